@@ -1,0 +1,1 @@
+//! Strict JSON in, RFC 8785 bytes and digests out.

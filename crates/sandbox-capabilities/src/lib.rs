@@ -1,0 +1,17 @@
+#![doc = include_str!("../README.md")]
+#![forbid(unsafe_code)]
+
+mod access;
+mod address;
+mod block;
+mod error;
+mod network;
+mod parse;
+mod path;
+
+pub use access::Access;
+pub use address::{Cidr, is_public};
+pub use block::{Capabilities, Reconciliation, Relation};
+pub use error::Error;
+pub use network::{Host, NetworkRule};
+pub use parse::Lenient;

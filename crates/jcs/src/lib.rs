@@ -1,1 +1,19 @@
-//! Strict JSON in, RFC 8785 bytes and digests out.
+#![doc = include_str!("../README.md")]
+#![forbid(unsafe_code)]
+
+mod canonical;
+mod digest;
+mod document;
+mod error;
+mod outline;
+mod parser;
+mod scan;
+mod string;
+
+pub use canonical::{canonicalize, to_vec};
+pub use digest::Digest;
+pub use document::{Document, Items, Kind, Members, Node};
+pub use error::{Error, ErrorKind};
+pub use outline::Outline;
+pub use parser::Parser;
+pub use string::{quote, write_string};

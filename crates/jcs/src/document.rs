@@ -1,0 +1,242 @@
+use std::borrow::Cow;
+use std::fmt;
+use std::ops::Range;
+
+use serde_json::{Number, Value};
+
+use crate::string::{Escapes, unescape};
+use crate::{Error, ErrorKind, Parser};
+
+/// A JSON type.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Kind {
+    /// `null`.
+    Null,
+    /// `true` or `false`.
+    Bool,
+    /// A number.
+    Number,
+    /// A string.
+    String,
+    /// An array.
+    Array,
+    /// An object.
+    Object,
+}
+
+/// One value or key. Tokens are in document order, a container before its contents.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Token {
+    pub(crate) start: u32,
+    pub(crate) end: u32,
+    /// The index of the first token that is not inside this one.
+    pub(crate) next: u32,
+    pub(crate) kind: Kind,
+    pub(crate) escapes: Escapes,
+}
+
+/// What an index past the end reads as: no text and no children.
+const NOTHING: Token =
+    Token { start: 0, end: 0, next: 0, kind: Kind::Null, escapes: Escapes::None };
+
+/// Checked JSON, and an index of its values.
+#[derive(Clone)]
+pub struct Document<'a> {
+    pub(crate) text: &'a str,
+    pub(crate) tokens: Vec<Token>,
+}
+
+impl<'a> Document<'a> {
+    /// Parses strictly, with the default [`Parser`].
+    pub fn parse(input: &'a [u8]) -> Result<Self, Error> {
+        Parser::new().parse(input)
+    }
+
+    /// The outermost value.
+    #[inline]
+    pub fn root(&self) -> Node<'_> {
+        self.node(0)
+    }
+
+    #[inline]
+    pub(crate) fn node(&self, index: usize) -> Node<'_> {
+        let token = self.tokens.get(index).unwrap_or(&NOTHING);
+        Node { document: self, token, index }
+    }
+
+    #[inline]
+    pub(crate) fn slice(&self, span: Range<usize>) -> &'a str {
+        self.text.get(span).unwrap_or_default()
+    }
+}
+
+impl fmt::Debug for Document<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Document").field(&self.text).finish()
+    }
+}
+
+/// One value in a [`Document`].
+#[derive(Clone, Copy)]
+pub struct Node<'a> {
+    document: &'a Document<'a>,
+    pub(crate) token: &'a Token,
+    index: usize,
+}
+
+impl<'a> Node<'a> {
+    /// The value's type.
+    #[inline]
+    pub fn kind(self) -> Kind {
+        self.token.kind
+    }
+
+    /// Where the value stands in the parsed input.
+    #[inline]
+    pub fn span(self) -> Range<usize> {
+        self.token.start as usize..self.token.end as usize
+    }
+
+    /// The value exactly as it was written.
+    #[inline]
+    pub fn raw(self) -> &'a str {
+        self.document.slice(self.span())
+    }
+
+    /// A string's text. `None` for another type, and for a string with a lone surrogate.
+    #[inline]
+    pub fn as_str(self) -> Option<Cow<'a, str>> {
+        if self.kind() != Kind::String {
+            return None;
+        }
+        let span = self.span();
+        let source = self.document.slice(span.start + 1..span.end - 1);
+        match self.token.escapes {
+            Escapes::None => Some(Cow::Borrowed(source)),
+            Escapes::Canonical | Escapes::Other => unescape(source).map(Cow::Owned),
+        }
+    }
+
+    /// A boolean's value.
+    pub fn as_bool(self) -> Option<bool> {
+        (self.kind() == Kind::Bool).then(|| self.raw() == "true")
+    }
+
+    /// A number that is written in digits alone and fits.
+    pub fn as_u64(self) -> Option<u64> {
+        self.raw().parse().ok()
+    }
+
+    /// An object's member, in time linear in the number of members.
+    #[inline]
+    pub fn get(self, key: &str) -> Option<Self> {
+        self.members().find_map(|(name, value)| (name == key).then_some(value))
+    }
+
+    /// An object's members, in their order. Empty for another type.
+    #[inline]
+    pub fn members(self) -> Members<'a> {
+        Members(self.children(Kind::Object))
+    }
+
+    /// An array's elements. Empty for another type.
+    #[inline]
+    pub fn items(self) -> Items<'a> {
+        self.children(Kind::Array)
+    }
+
+    /// An object's members with each key as a node, for those who need its span.
+    #[inline]
+    pub fn entries(self) -> impl Iterator<Item = (Self, Self)> + Clone {
+        let mut children = self.children(Kind::Object);
+        std::iter::from_fn(move || children.next().zip(children.next()))
+    }
+
+    #[inline]
+    pub(crate) fn keys(self) -> impl Iterator<Item = Self> {
+        self.entries().map(|(key, _)| key)
+    }
+
+    #[inline]
+    fn children(self, of: Kind) -> Items<'a> {
+        let end = if self.kind() == of { self.token.next as usize } else { 0 };
+        Items { document: self.document, next: self.index + 1, end }
+    }
+
+    /// Copies the value. An integer beyond 64 bits becomes the nearest double.
+    pub fn to_value(self) -> Result<Value, Error> {
+        Ok(match self.kind() {
+            Kind::Null => Value::Null,
+            Kind::Bool => Value::Bool(self.raw() == "true"),
+            Kind::Number => match (self.raw().parse::<u64>(), self.raw().parse::<i64>()) {
+                (Ok(unsigned), _) => unsigned.into(),
+                (_, Ok(signed)) => signed.into(),
+                _ => Number::from_f64(self.double()?).into(),
+            },
+            Kind::String => Value::String(self.text()?.into_owned()),
+            Kind::Array => {
+                Value::Array(self.items().map(Self::to_value).collect::<Result<_, _>>()?)
+            }
+            Kind::Object => Value::Object(
+                self.members()
+                    .map(|(key, value)| Ok((key.into_owned(), value.to_value()?)))
+                    .collect::<Result<_, Error>>()?,
+            ),
+        })
+    }
+
+    pub(crate) fn double(self) -> Result<f64, Error> {
+        let double = self.raw().parse().ok().filter(|double: &f64| double.is_finite());
+        double.ok_or_else(|| self.error(ErrorKind::NumberOutOfRange))
+    }
+
+    pub(crate) fn text(self) -> Result<Cow<'a, str>, Error> {
+        self.as_str().ok_or_else(|| self.error(ErrorKind::LoneSurrogate))
+    }
+
+    fn error(self, kind: ErrorKind) -> Error {
+        Error::at(kind, self.document.text.as_bytes(), self.span().start)
+    }
+}
+
+impl fmt::Debug for Node<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Node").field(&self.raw()).finish()
+    }
+}
+
+/// The elements of an array, from [`Node::items`].
+#[derive(Clone, Debug)]
+pub struct Items<'a> {
+    document: &'a Document<'a>,
+    next: usize,
+    end: usize,
+}
+
+impl<'a> Iterator for Items<'a> {
+    type Item = Node<'a>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Node<'a>> {
+        if self.next >= self.end {
+            return None;
+        }
+        let node = self.document.node(self.next);
+        self.next = node.token.next as usize;
+        Some(node)
+    }
+}
+
+/// The members of an object, from [`Node::members`].
+#[derive(Clone, Debug)]
+pub struct Members<'a>(Items<'a>);
+
+impl<'a> Iterator for Members<'a> {
+    type Item = (Cow<'a, str>, Node<'a>);
+
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        // No parser lets a lone surrogate into a key, so every key has text.
+        Some((self.0.next()?.as_str()?, self.0.next()?))
+    }
+}

@@ -1,0 +1,53 @@
+use crate::scan::{Depths, scan};
+use crate::{Document, Error, Outline};
+
+/// How to read JSON. [`Document::parse`] uses the default.
+#[derive(Clone, Copy, Debug)]
+pub struct Parser {
+    max_depth: usize,
+    lone_surrogates: bool,
+}
+
+impl Default for Parser {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Parser {
+    /// The most that [`Parser::max_depth`] accepts, so that recursion fits a thread's stack.
+    pub const DEEPEST: usize = 1024;
+
+    /// A strict parser that allows 128 levels of nesting.
+    pub const fn new() -> Self {
+        Self { max_depth: 128, lone_surrogates: false }
+    }
+
+    /// Allows this many nested arrays and objects, up to [`Parser::DEEPEST`].
+    #[must_use]
+    pub fn max_depth(self, levels: usize) -> Self {
+        Self { max_depth: levels.min(Self::DEEPEST), ..self }
+    }
+
+    /// Lets half a surrogate pair stand in a string value, though never in an indexed key.
+    ///
+    /// JavaScript programs write these when they cut text, and a relay should not care. Such a
+    /// string has no [`as_str`](crate::Node::as_str) and no canonical form.
+    #[must_use]
+    pub const fn allow_lone_surrogates(self) -> Self {
+        Self { lone_surrogates: true, ..self }
+    }
+
+    /// Checks the input and indexes every value in it.
+    pub fn parse<'a>(&self, input: &'a [u8]) -> Result<Document<'a>, Error> {
+        scan(input, Depths { allowed: self.max_depth, indexed: usize::MAX }, self.lone_surrogates)
+    }
+
+    /// Checks the input's syntax, but indexes only the outermost value's direct children.
+    ///
+    /// Duplicate keys are found at that level alone.
+    pub fn outline<'a>(&self, input: &'a [u8]) -> Result<Outline<'a>, Error> {
+        scan(input, Depths { allowed: self.max_depth, indexed: 1 }, self.lone_surrogates)
+            .map(Outline)
+    }
+}

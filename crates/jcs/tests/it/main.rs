@@ -1,0 +1,7 @@
+//! Tests of the public API.
+#![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
+
+mod canonical;
+mod fixtures;
+mod parsing;
+mod properties;

@@ -1,0 +1,64 @@
+//! Development tasks, run as `cargo xtask TASK`.
+
+mod conformance;
+mod interop;
+mod layers;
+mod process;
+mod vectors;
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+use lexopt::prelude::*;
+
+const USAGE: &str = "\
+Usage: cargo xtask TASK
+
+  vectors [SUITE...]      Run the conformance vectors, and check that they are up to date
+      --write             Regenerate the files first
+      --against COMMAND   Run them on another implementation, over JSON Lines
+      --spec-only         Leave out the cases that rest on a ruling of ours
+  layers                  Check what each crate depends on
+  interop [FILTER]        Install real servers and clients, and run the tests that need them
+      --install-only      Stop after the install
+      -p, --package NAME  Test this package only
+
+Exit status: 0 if all is well, 1 if a check failed, 2 if the task could not run.";
+
+fn main() -> ExitCode {
+    match run() {
+        Ok(true) => ExitCode::SUCCESS,
+        Ok(false) => ExitCode::from(1),
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::from(2)
+        }
+    }
+}
+
+/// Runs the task on the command line, and says whether its checks passed.
+fn run() -> Result<bool> {
+    let mut args = lexopt::Parser::from_env();
+    match args.next()? {
+        Some(Value(task)) if task == "vectors" => {
+            conformance::run(vectors::SUITES, &conformance::Options::parse(args)?)
+        }
+        Some(Value(task)) if task == "layers" => match args.next()? {
+            None => layers::run(),
+            Some(extra) => Err(extra.unexpected().into()),
+        },
+        Some(Value(task)) if task == "interop" => interop::run(&interop::Options::parse(args)?),
+        None | Some(Long("help") | Short('h')) => {
+            println!("{USAGE}");
+            Ok(true)
+        }
+        Some(other) => bail!("{}\n\n{USAGE}", other.unexpected()),
+    }
+}
+
+/// The workspace's root folder.
+fn workspace() -> &'static Path {
+    let xtask = Path::new(env!("CARGO_MANIFEST_DIR"));
+    xtask.parent().unwrap_or(xtask)
+}

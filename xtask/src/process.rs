@@ -1,0 +1,25 @@
+//! Running other programs.
+
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+
+/// The cargo that started us, in the workspace's root.
+pub(crate) fn cargo() -> Command {
+    let mut command = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    command.current_dir(crate::workspace());
+    command
+}
+
+/// Runs a command that must succeed, and returns what it printed.
+pub(crate) fn stdout_of(command: &mut Command) -> Result<String> {
+    command.stdin(Stdio::null()).stderr(Stdio::inherit());
+    let output = command.output().with_context(|| format!("cannot start {command:?}"))?;
+    ensure!(output.status.success(), "{command:?} failed with {}", output.status);
+    String::from_utf8(output.stdout).with_context(|| format!("{command:?} did not print UTF-8"))
+}
+
+/// Runs a command that must succeed. What it prints is progress, so it goes to stderr.
+pub(crate) fn run(command: &mut Command) -> Result<()> {
+    stdout_of(command.stdout(std::io::stderr())).map(drop)
+}

@@ -1,0 +1,33 @@
+#![doc = include_str!("../README.md")]
+
+mod channel;
+mod child;
+mod link;
+mod message;
+mod stdio;
+
+pub use child::{Child, SpawnError, relay_stderr};
+pub use link::{Closed, DEFAULT_MAX_MESSAGE, HIGH_WATER, Link, Receiver, Sender};
+pub use message::{Context, End, Incoming, Message, Oversized};
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// No code here panics while it holds a lock, so poison carries no information.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Waits until `check` gives a value, looking again each time `changed` wakes its waiters.
+async fn wait_for<T>(changed: &tokio::sync::Notify, mut check: impl FnMut() -> Option<T>) -> T {
+    if let Some(value) = check() {
+        return value;
+    }
+    loop {
+        // Made before the check, so that a wake-up in between is not lost.
+        let notified = changed.notified();
+        if let Some(value) = check() {
+            return value;
+        }
+        notified.await;
+    }
+}

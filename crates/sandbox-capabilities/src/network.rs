@@ -110,6 +110,11 @@ impl NetworkRule {
         Self(Rule::Exact(host, port))
     }
 
+    /// Whether this entry is `*`.
+    pub fn is_any(&self) -> bool {
+        self.0 == Rule::Any
+    }
+
     /// The one host that this entry names, unless it is a wildcard.
     pub fn host(&self) -> Option<&Host> {
         match &self.0 {

@@ -1,0 +1,21 @@
+#![doc = include_str!("../README.md")]
+#![forbid(unsafe_code)]
+
+pub mod compose;
+pub mod edit;
+mod era;
+mod id;
+mod inert;
+mod list;
+mod message;
+mod pager;
+mod subscriptions;
+
+pub use era::{Era, meta};
+pub use id::Id;
+pub use inert::{Inert, is_hidden};
+pub use list::List;
+pub use message::{Frame, Invalid, Message, code, has_lookalike, one_line};
+pub use pager::{ListError, Listed, PageLimits, Pager, Turn};
+pub use subscriptions::Subscriptions;
+pub use toolbound_jcs::Parser;

@@ -1,0 +1,119 @@
+use crate::Algorithm;
+
+/// Why a key or a signature was refused. Text from the input is shown short and escaped.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The text is not a JWS of the expected form.
+    #[error("malformed JWS: {problem}")]
+    MalformedJws {
+        /// What is wrong with it.
+        problem: &'static str,
+    },
+    /// The algorithm is neither ES256 nor EdDSA.
+    #[error("algorithm {alg:?} is not allowed; use ES256 or EdDSA")]
+    AlgNotAllowed {
+        /// The name that was given.
+        alg: String,
+    },
+    /// The header names an algorithm that is not the key's.
+    #[error("the header says {header}, but the key is for {key}")]
+    AlgMismatch {
+        /// The header's algorithm.
+        header: Algorithm,
+        /// The key's algorithm.
+        key: Algorithm,
+    },
+    /// The header asks for an extension.
+    #[error("the header has `{member}`, and no JWS extension is supported")]
+    UnsupportedExtension {
+        /// `crit` or `b64`.
+        member: &'static str,
+    },
+    /// The signature was made for another purpose.
+    #[error("the signature's `typ` is {}, but must be {}", shown(found.as_deref()), shown(*expected))]
+    WrongTyp {
+        /// The `typ` that was asked for.
+        expected: Option<&'static str>,
+        /// The `typ` in the header.
+        found: Option<String>,
+    },
+    /// No key could have made this signature.
+    #[error("no known key fits the signature, whose `kid` is {}", shown(kid.as_deref()))]
+    UnknownKey {
+        /// The header's `kid`.
+        kid: Option<String>,
+    },
+    /// The payload was changed, or another key signed it.
+    #[error("the signature does not verify: the content was changed, or another key signed it")]
+    BadSignature,
+    /// A key or key set is not JSON.
+    #[error("the key file is not strict JSON: {problem}")]
+    NotJson {
+        /// What the parser found.
+        problem: String,
+    },
+    /// A member of a key or key set is missing or wrong.
+    #[error("malformed key: `{field}` {problem}")]
+    MalformedKey {
+        /// The member's path, such as `keys[1].x`.
+        field: String,
+        /// What is wrong with it.
+        problem: &'static str,
+    },
+    /// The key is not a P-256 or Ed25519 signature key.
+    #[error("`{field}` shows that this is not a P-256 or Ed25519 signature key")]
+    UnsupportedKey {
+        /// The member that rules it out.
+        field: &'static str,
+    },
+    /// A key set is past its limit.
+    #[error("the key set holds more than {limit} keys")]
+    TooManyKeys {
+        /// The limit in force.
+        limit: usize,
+    },
+    /// The random bytes are not a P-256 scalar, which happens once in 2³² draws.
+    #[error("these random bytes do not make a key; draw again")]
+    UnusableRandomness,
+    /// The text is not a thumbprint.
+    #[error("a key thumbprint is 43 base64url characters (RFC 7638 with SHA-256)")]
+    MalformedThumbprint,
+}
+
+impl Error {
+    /// A stable name for the cause, such as `jose.alg-not-allowed`.
+    pub fn code(&self) -> &'static str {
+        match self {
+            Self::MalformedJws { .. } => "jose.malformed-jws",
+            Self::AlgNotAllowed { .. } => "jose.alg-not-allowed",
+            Self::AlgMismatch { .. } => "jose.alg-mismatch",
+            Self::UnsupportedExtension { .. } => "jose.unsupported-extension",
+            Self::WrongTyp { .. } => "jose.wrong-typ",
+            Self::UnknownKey { .. } => "jose.unknown-key",
+            Self::BadSignature => "jose.bad-signature",
+            Self::NotJson { .. } | Self::MalformedKey { .. } => "jose.malformed-key",
+            Self::UnsupportedKey { .. } => "jose.unsupported-key",
+            Self::TooManyKeys { .. } => "jose.too-many-keys",
+            Self::UnusableRandomness => "jose.unusable-randomness",
+            Self::MalformedThumbprint => "jose.malformed-thumbprint",
+        }
+    }
+
+    pub(crate) fn key(field: &str, problem: &'static str) -> Self {
+        Self::MalformedKey { field: field.to_owned(), problem }
+    }
+
+    pub(crate) fn jws(problem: &'static str) -> Self {
+        Self::MalformedJws { problem }
+    }
+}
+
+fn shown(text: Option<&str>) -> String {
+    text.map_or_else(|| "absent".to_owned(), |text| format!("{text:?}"))
+}
+
+/// Keeps a hostile value from flooding a log.
+pub(crate) fn excerpt(text: &str) -> String {
+    text.chars().take(80).collect()
+}

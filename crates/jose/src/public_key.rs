@@ -1,0 +1,222 @@
+use std::{fmt, sync::Arc};
+
+use p256::ecdsa::signature::Verifier;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser::SerializeMap};
+use toolbound_jcs::{Kind, Node};
+
+use crate::{Algorithm, Error, Thumbprint, Typ, VerifiedJws, encoding, jwk, jws::Jws};
+
+/// A parsed and validated public key, cheap to clone. Two keys are equal when their thumbprints are.
+///
+/// It serialises as a JWK.
+#[derive(Clone)]
+pub struct PublicKey(Arc<Inner>);
+
+#[derive(Clone)]
+struct Inner {
+    point: Point,
+    thumbprint: Thumbprint,
+    kid: Option<String>,
+}
+
+#[derive(Clone)]
+pub(crate) enum Point {
+    P256(p256::ecdsa::VerifyingKey),
+    Ed25519(ed25519_dalek::VerifyingKey),
+}
+
+impl Point {
+    /// The members that RFC 7638 hashes, in its order.
+    fn members(&self) -> Vec<(&'static str, String)> {
+        match self {
+            Self::P256(key) => {
+                let point = key.to_sec1_point(false);
+                let x = point.x().map(|x| encoding::encode(x)).unwrap_or_default();
+                let y = point.y().map(|y| encoding::encode(y)).unwrap_or_default();
+                vec![("crv", "P-256".into()), ("kty", "EC".into()), ("x", x), ("y", y)]
+            }
+            Self::Ed25519(key) => {
+                let x = encoding::encode(key.as_bytes());
+                vec![("crv", "Ed25519".into()), ("kty", "OKP".into()), ("x", x)]
+            }
+        }
+    }
+
+    fn read(jwk: Node<'_>, algorithm: Algorithm) -> Result<Self, Error> {
+        let mut x = [0; 32];
+        jwk::bytes(jwk, "x", &mut x)?;
+        match algorithm {
+            Algorithm::Es256 => {
+                let mut y = [0; 32];
+                jwk::bytes(jwk, "y", &mut y)?;
+                p256::ecdsa::VerifyingKey::from_sec1_bytes(&[&[4][..], &x, &y].concat())
+                    .map(Self::P256)
+                    .map_err(|_| Error::key("y", "and `x` are not a point on P-256"))
+            }
+            // A second encoding of one point would give one key two thumbprints.
+            Algorithm::EdDsa => ed25519_dalek::VerifyingKey::from_bytes(&x)
+                .ok()
+                .filter(|key| !key.is_weak() && key.to_edwards().compress().to_bytes() == x)
+                .map(Self::Ed25519)
+                .ok_or_else(|| Error::key("x", "is not a sound Ed25519 point")),
+        }
+    }
+}
+
+impl PublicKey {
+    pub(crate) fn new(point: Point, kid: Option<String>) -> Self {
+        let members: Vec<_> =
+            point.members().iter().map(|(name, value)| format!(r#""{name}":"{value}""#)).collect();
+        let thumbprint = Thumbprint::of(&format!("{{{}}}", members.join(",")));
+        Self(Arc::new(Inner { point, thumbprint, kid }))
+    }
+
+    /// Reads a public JWK. One that holds `d` is refused, since a published secret proves nothing.
+    pub fn from_jwk(json: &[u8]) -> Result<Self, Error> {
+        Self::from_node(jwk::document(json)?.root())
+    }
+
+    /// As [`from_jwk`](Self::from_jwk), from JSON that is already parsed.
+    pub fn from_node(jwk: Node<'_>) -> Result<Self, Error> {
+        let key = Self::read(jwk, "verify")?;
+        if jwk.get("d").is_some() {
+            return Err(Error::key("d", "is a private key, where only a public one belongs"));
+        }
+        Ok(key)
+    }
+
+    /// Reads the public members of a JWK that must allow `operation`.
+    pub(crate) fn read(jwk: Node<'_>, operation: &str) -> Result<Self, Error> {
+        let unsupported = |field| Err(Error::UnsupportedKey { field });
+        let (curve, algorithm) = match &*jwk::required(jwk, "kty")? {
+            "EC" => ("P-256", Algorithm::Es256),
+            "OKP" => ("Ed25519", Algorithm::EdDsa),
+            _ => return unsupported("kty"),
+        };
+        if jwk::required(jwk, "crv")? != curve {
+            return unsupported("crv");
+        }
+        if jwk::optional(jwk, "use")?.is_some_and(|usage| usage != "sig") {
+            return unsupported("use");
+        }
+        if jwk::optional(jwk, "alg")?.is_some_and(|alg| alg.parse() != Ok(algorithm)) {
+            return unsupported("alg");
+        }
+        if let Some(operations) = jwk.get("key_ops") {
+            if operations.kind() != Kind::Array {
+                return Err(Error::key("key_ops", "is not an array"));
+            }
+            if !operations.items().any(|item| item.as_str().is_some_and(|op| op == operation)) {
+                return unsupported("key_ops");
+            }
+        }
+        let kid = jwk::optional(jwk, "kid")?.map(String::from);
+        Ok(Self::new(Point::read(jwk, algorithm)?, kid))
+    }
+
+    /// The same key under another `kid`.
+    #[must_use]
+    pub fn with_kid(mut self, kid: impl Into<String>) -> Self {
+        Arc::make_mut(&mut self.0).kid = Some(kid.into());
+        self
+    }
+
+    /// The key's identity.
+    pub fn thumbprint(&self) -> Thumbprint {
+        self.0.thumbprint
+    }
+
+    /// The name that its owner gave it, which anyone can copy.
+    pub fn kid(&self) -> Option<&str> {
+        self.0.kid.as_deref()
+    }
+
+    /// The only algorithm that this key verifies.
+    pub fn algorithm(&self) -> Algorithm {
+        match self.0.point {
+            Point::P256(_) => Algorithm::Es256,
+            Point::Ed25519(_) => Algorithm::EdDsa,
+        }
+    }
+
+    /// The public JWK, on one line.
+    pub fn to_jwk(&self) -> String {
+        let mut json = format!(r#"{{"alg":"{}""#, self.algorithm());
+        for (name, value) in self.members() {
+            jwk::push_member(&mut json, name, &value);
+        }
+        json + "}"
+    }
+
+    /// Checks that this key signed `payload` for the purpose `typ`, whatever the header's `kid`.
+    pub fn verify_detached<'p>(
+        &self,
+        typ: Typ,
+        jws: &str,
+        payload: &'p [u8],
+    ) -> Result<VerifiedJws<'p>, Error> {
+        Jws::detached(typ, jws, payload)?.verify([self])
+    }
+
+    /// As [`verify_detached`](Self::verify_detached), for a JWS that carries its payload.
+    pub fn verify_compact(&self, typ: Typ, jws: &str) -> Result<VerifiedJws<'static>, Error> {
+        Jws::compact(typ, jws)?.verify([self])
+    }
+
+    pub(crate) fn signed(&self, input: &[u8], signature: &[u8; 64]) -> bool {
+        match &self.0.point {
+            Point::P256(key) => p256::ecdsa::Signature::from_slice(signature)
+                .is_ok_and(|signature| key.verify(input, &signature).is_ok()),
+            Point::Ed25519(key) => {
+                key.verify_strict(input, &ed25519_dalek::Signature::from_bytes(signature)).is_ok()
+            }
+        }
+    }
+
+    /// Every member but `alg`.
+    fn members(&self) -> Vec<(&'static str, String)> {
+        let mut members = self.0.point.members();
+        members.push(("use", "sig".into()));
+        members.extend(self.0.kid.clone().map(|kid| ("kid", kid)));
+        members
+    }
+}
+
+impl PartialEq for PublicKey {
+    fn eq(&self, other: &Self) -> bool {
+        self.thumbprint() == other.thumbprint()
+    }
+}
+
+impl Eq for PublicKey {}
+
+impl fmt::Debug for PublicKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("PublicKey")
+            .field("algorithm", &self.algorithm())
+            .field("thumbprint", &self.thumbprint())
+            .field("kid", &self.kid())
+            .finish()
+    }
+}
+
+impl Serialize for PublicKey {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let members = self.members();
+        let mut map = serializer.serialize_map(Some(members.len() + 1))?;
+        map.serialize_entry("alg", self.algorithm().as_str())?;
+        for (name, value) in &members {
+            map.serialize_entry(name, value)?;
+        }
+        map.end()
+    }
+}
+
+/// Reads back what `Serialize` wrote: a JWK whose members are all strings.
+impl<'de> Deserialize<'de> for PublicKey {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let members = std::collections::BTreeMap::<String, String>::deserialize(deserializer)?;
+        let json = toolbound_jcs::to_vec(&members).map_err(de::Error::custom)?;
+        Self::from_jwk(&json).map_err(de::Error::custom)
+    }
+}

@@ -1,0 +1,71 @@
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+use toolbound_jose::{PrivateKey, Typ};
+
+use crate::{
+    Error, Issue, Kind, SignedAttestation, VerifiedManifest, error::excerpt, fields, writer::Object,
+};
+
+/// What a verifier saw of one tool that it called.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ToolVerdict {
+    /// The tool's name.
+    pub name: String,
+    /// Each access beyond the tool's `capabilities`, in the verifier's own format. None means conformant.
+    pub violations: Vec<Value>,
+}
+
+/// What a verifier states in an attestation.
+#[derive(Clone, Debug)]
+pub struct AttestationDraft {
+    /// The verifier's identity.
+    pub verifier: String,
+    /// The tools that were called. Verdicts on one tool are joined, and the manifest's other tools
+    /// are listed as unexercised.
+    pub tools: Vec<ToolVerdict>,
+    /// When, and for how long.
+    pub issue: Issue,
+}
+
+impl AttestationDraft {
+    /// Signs the verdicts, good or bad, for this very manifest. A key of the publisher's is refused.
+    pub fn sign(
+        &self,
+        manifest: &VerifiedManifest,
+        key: &PrivateKey,
+    ) -> Result<SignedAttestation, Error> {
+        let signer = key.public().thumbprint();
+        if manifest.publisher_keys().contains(&signer) {
+            return Err(Error::SelfAttested { key: signer });
+        }
+        let mut seen = BTreeMap::<&str, Vec<&Value>>::new();
+        for tool in &self.tools {
+            if manifest.manifest().named(Kind::Tool, &tool.name).is_none_or(<[_]>::is_empty) {
+                return Err(Error::NotInManifest { kind: Kind::Tool, key: excerpt(&tool.name) });
+            }
+            seen.entry(&tool.name).or_default().extend(&tool.violations);
+        }
+        let verdict = |(name, found): (_, &Vec<_>)| json!({"name": name, "conformant": found.is_empty(), "violations": found});
+        let unexercised = manifest.names(Kind::Tool).filter(|name| !seen.contains_key(name));
+
+        let mut out = Object::default();
+        out.text("type", super::TYPE)
+            .text("server", manifest.server().as_str())
+            .text("manifestHash", &manifest.digest().to_string())
+            .text("verifier", &self.verifier)
+            .text("method", "runtime-observation")
+            .text(
+                "result",
+                if seen.values().all(Vec::is_empty) { "conformant" } else { "nonconformant" },
+            )
+            .raw("tools", &Value::from_iter(seen.iter().map(verdict)).to_string())
+            .raw("unexercised", &Value::from_iter(unexercised).to_string());
+        self.issue.write(&mut out)?;
+        let body = fields::utf8(toolbound_jcs::canonicalize(out.one_line().as_bytes())?)?;
+        let signature = key.sign_detached(Typ::NONE, body.as_bytes());
+        let json =
+            Object::default().raw("attestation", &body).text("signature", &signature).one_line();
+        SignedAttestation::parse(json.as_bytes())
+    }
+}

@@ -1,0 +1,70 @@
+use std::{sync::Arc, time::SystemTime};
+
+use toolbound_jcs::{Digest, Document, Node};
+use toolbound_jose::{KeySet, Typ};
+
+use crate::{Error, VerifiedAttestation, VerifiedManifest, fields, writer::Object};
+
+/// `{"attestation", "signature"}`, not yet verified. Cheap to clone.
+///
+/// Its body is judged only by [`verify`](Self::verify), so one in a format unknown here does no
+/// harm to the manifest that carries it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SignedAttestation {
+    body: Arc<str>,
+    signature: Arc<str>,
+    verifier: Option<Arc<str>>,
+    manifest: Option<Digest>,
+}
+
+impl SignedAttestation {
+    /// Reads the envelope.
+    pub fn from_node(node: Node<'_>) -> Result<Self, Error> {
+        let body = fields::object(node, "attestation")?;
+        Ok(Self {
+            body: fields::canonical(body)?.into(),
+            signature: fields::filled(node, "signature")?.into(),
+            verifier: fields::text(body, "verifier").ok().map(Into::into),
+            manifest: fields::digest(body, "manifestHash").ok(),
+        })
+    }
+
+    /// As [`from_node`](Self::from_node), from JSON text.
+    pub fn parse(json: &[u8]) -> Result<Self, Error> {
+        Self::from_node(Document::parse(json)?.root())
+    }
+
+    /// The verifier that it names: whose keys to try, and no more than a claim.
+    pub fn claimed_verifier(&self) -> Option<&str> {
+        self.verifier.as_deref()
+    }
+
+    /// The digest of the manifest that it names.
+    pub fn claimed_manifest(&self) -> Option<Digest> {
+        self.manifest
+    }
+
+    /// Checks that one of `verifier_keys`, which you trust, found this very manifest conformant.
+    ///
+    /// A key that is also the publisher's is refused, and so is a genuine `nonconformant` verdict.
+    pub fn verify(
+        &self,
+        manifest: &VerifiedManifest,
+        verifier_keys: &KeySet,
+        now: SystemTime,
+    ) -> Result<VerifiedAttestation, Error> {
+        let proof = verifier_keys
+            .verify_detached(Typ::NONE, &self.signature, self.body.as_bytes())
+            .map_err(Error::AttestationSignature)?;
+        VerifiedAttestation::judge(&proof, manifest, now)
+            .map_err(|error| error.within("attestation"))
+    }
+
+    /// The envelope, on one line.
+    pub fn to_json(&self) -> String {
+        Object::default()
+            .raw("attestation", &self.body)
+            .text("signature", &self.signature)
+            .one_line()
+    }
+}

@@ -1,0 +1,187 @@
+//! Statements that keys make about keys. Each carries its signer's key, so it is verified as it is read.
+
+use std::time::SystemTime;
+
+use toolbound_jcs::{Document, Node};
+use toolbound_jose::{PrivateKey, PublicKey, Thumbprint, Typ};
+
+use crate::{Error, fields, rfc3339, writer::Object};
+
+const ENDORSEMENT: Typ = Typ::new("toolbound-key-endorsement+jws");
+const ACCEPTANCE: Typ = Typ::new("toolbound-key-acceptance+jws");
+const REVOCATION: Typ = Typ::new("toolbound-key-revocation+jws");
+
+/// An old key's word that a new key speaks for the same publisher, countersigned by the new key.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Endorsement {
+    json: String,
+    publisher: String,
+    key: PublicKey,
+    successor: PublicKey,
+    issued_at: SystemTime,
+}
+
+impl Endorsement {
+    /// Has `old` vouch for `new`.
+    pub fn sign(
+        publisher: &str,
+        old: &PrivateKey,
+        new: &PrivateKey,
+        now: SystemTime,
+    ) -> Result<Self, Error> {
+        let mut body = statement(old, now);
+        body.text("publisher", publisher).raw("successor", &new.public().to_jwk());
+        let signers = [("signature", old, ENDORSEMENT), ("countersignature", new, ACCEPTANCE)];
+        Self::from_node(Document::parse(seal("endorsement", &body, &signers)?.as_bytes())?.root())
+    }
+
+    /// Reads one, and verifies both signatures.
+    pub fn from_node(node: Node<'_>) -> Result<Self, Error> {
+        let body = fields::object(node, "endorsement")?;
+        let read = || {
+            fields::format_version(body)?;
+            Ok::<_, Error>(Self {
+                json: String::new(),
+                publisher: fields::filled(body, "publisher")?,
+                key: fields::key(body, "key")?,
+                successor: fields::key(body, "successor")?,
+                issued_at: fields::time(body, "issuedAt")?,
+            })
+        };
+        let claim = read().map_err(|error| error.within("endorsement"))?;
+        let signers = [
+            ("signature", &claim.key, ENDORSEMENT),
+            ("countersignature", &claim.successor, ACCEPTANCE),
+        ];
+        Ok(Self { json: open(node, "endorsement", &signers)?, ..claim })
+    }
+
+    /// The publisher for which it holds.
+    pub fn publisher(&self) -> &str {
+        &self.publisher
+    }
+
+    /// The key that vouches.
+    pub fn key(&self) -> &PublicKey {
+        &self.key
+    }
+
+    /// The key that is vouched for.
+    pub fn successor(&self) -> &PublicKey {
+        &self.successor
+    }
+
+    /// When the signer says that it was made. A thief can backdate, so no decision rests on it.
+    pub fn issued_at(&self) -> SystemTime {
+        self.issued_at
+    }
+
+    /// The signed statement, on one line.
+    pub fn as_json(&self) -> &str {
+        &self.json
+    }
+}
+
+/// A key's word that a key, perhaps itself, must never be trusted again.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Revocation {
+    json: String,
+    key: PublicKey,
+    revoked: Thumbprint,
+    issued_at: SystemTime,
+    reason: Option<String>,
+}
+
+impl Revocation {
+    /// Has `key` revoke `revoked`.
+    pub fn sign(
+        key: &PrivateKey,
+        revoked: Thumbprint,
+        reason: Option<&str>,
+        now: SystemTime,
+    ) -> Result<Self, Error> {
+        let mut body = statement(key, now);
+        body.text("revoked", &revoked.to_string());
+        if let Some(reason) = reason {
+            body.text("reason", reason);
+        }
+        let json = seal("revocation", &body, &[("signature", key, REVOCATION)])?;
+        Self::from_node(Document::parse(json.as_bytes())?.root())
+    }
+
+    /// Reads one, and verifies its signature.
+    pub fn from_node(node: Node<'_>) -> Result<Self, Error> {
+        let body = fields::object(node, "revocation")?;
+        let read = || {
+            fields::format_version(body)?;
+            Ok::<_, Error>(Self {
+                json: String::new(),
+                key: fields::key(body, "key")?,
+                revoked: fields::parsed(body, "revoked", "is not a key thumbprint")?,
+                issued_at: fields::time(body, "issuedAt")?,
+                reason: fields::optional(body, "reason", fields::text)?.map(String::from),
+            })
+        };
+        let claim = read().map_err(|error| error.within("revocation"))?;
+        Ok(Self {
+            json: open(node, "revocation", &[("signature", &claim.key, REVOCATION)])?,
+            ..claim
+        })
+    }
+
+    /// The key that signed it.
+    pub fn key(&self) -> &PublicKey {
+        &self.key
+    }
+
+    /// The key that it revokes.
+    pub fn revoked(&self) -> Thumbprint {
+        self.revoked
+    }
+
+    /// When the signer says that it was made. It applies to earlier signatures too.
+    pub fn issued_at(&self) -> SystemTime {
+        self.issued_at
+    }
+
+    /// The signer's free text. Escape it before showing it.
+    pub fn reason(&self) -> Option<&str> {
+        self.reason.as_deref()
+    }
+
+    /// The signed statement, on one line.
+    pub fn as_json(&self) -> &str {
+        &self.json
+    }
+}
+
+fn statement(key: &PrivateKey, now: SystemTime) -> Object {
+    let mut body = Object::default();
+    body.raw("v", "1").raw("key", &key.public().to_jwk()).text("issuedAt", &rfc3339::format(now));
+    body
+}
+
+/// Wraps `body` as the member `name`, beside a signature from each signer.
+fn seal(name: &str, body: &Object, signers: &[(&str, &PrivateKey, Typ)]) -> Result<String, Error> {
+    let payload = fields::utf8(toolbound_jcs::canonicalize(body.one_line().as_bytes())?)?;
+    let mut out = Object::default();
+    out.raw(name, &payload);
+    for (member, key, typ) in signers {
+        out.text(member, &key.sign_detached(*typ, payload.as_bytes()));
+    }
+    Ok(out.one_line())
+}
+
+/// Verifies what [`seal`] wrote, and returns it without any unsigned extras.
+fn open(node: Node<'_>, name: &str, signers: &[(&str, &PublicKey, Typ)]) -> Result<String, Error> {
+    let payload = fields::canonical(fields::object(node, name)?)?;
+    let mut out = Object::default();
+    out.raw(name, &payload);
+    for (member, key, typ) in signers {
+        let jws = fields::text(node, member)?;
+        key.verify_detached(*typ, &jws, payload.as_bytes())
+            .map_err(|source| Error::KeyStatement { field: (*member).into(), source })?;
+        out.text(member, &jws);
+    }
+    Ok(out.one_line())
+}

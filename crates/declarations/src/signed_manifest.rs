@@ -1,0 +1,160 @@
+use std::{sync::Arc, time::SystemTime};
+
+use toolbound_jcs::{Digest, Document, Node};
+use toolbound_jose::{KeySet, Thumbprint, Typ};
+
+use crate::{
+    Error, KeyHistory, Limits, ServerUri, SignedAttestation, Standing, VerifiedManifest,
+    error::excerpt, fields, manifest::Manifest, writer::Object,
+};
+
+/// The result of `declarations/manifest`: well formed, and not yet verified.
+///
+/// Keys, key statements and attestations travel beside the signature and are not covered by it.
+#[derive(Clone, Debug)]
+pub struct SignedManifest {
+    pub(crate) manifest: Arc<Manifest>,
+    pub(crate) limits: Limits,
+    signature: String,
+    offered_keys: KeySet,
+    history: KeyHistory,
+    attestations: Vec<SignedAttestation>,
+}
+
+impl SignedManifest {
+    /// Reads a `declarations/manifest` result. Key statements are verified here, as they carry their keys.
+    pub fn from_node(result: Node<'_>, limits: &Limits) -> Result<Self, Error> {
+        fields::format_version(result)?;
+        let manifest = Manifest::read(fields::object(result, "manifest")?, limits);
+        let jwks = result.get("jwks").map(|jwks| fields::key_set(jwks, "jwks", limits.keys));
+        Ok(Self {
+            manifest: Arc::new(manifest.map_err(|error| error.within("manifest"))?),
+            limits: *limits,
+            signature: fields::filled(result, "signature")?,
+            offered_keys: jwks.transpose()?.unwrap_or_default(),
+            history: KeyHistory::from_node(result, limits)?,
+            attestations: fields::each(
+                result,
+                "attestations",
+                limits.attestations,
+                SignedAttestation::from_node,
+            )?,
+        })
+    }
+
+    /// As [`from_node`](Self::from_node), from JSON text and with the default limits.
+    pub fn parse(json: &[u8]) -> Result<Self, Error> {
+        Self::from_node(Document::parse(json)?.root(), &Limits::default())
+    }
+
+    /// Checks the signature against `keys`, then revocation, the audience and the time.
+    ///
+    /// Success names the signer and does not mean that it is trusted, least of all when `keys` are
+    /// the [offered](Self::offered_keys) ones: ask [`VerifiedManifest::standing`] next.
+    /// Pass the publisher's keys alone, because none of `keys` may attest this manifest.
+    pub fn verify(
+        &self,
+        keys: &KeySet,
+        server: &ServerUri,
+        now: SystemTime,
+    ) -> Result<VerifiedManifest, Error> {
+        let manifest = &*self.manifest;
+        let proof = keys
+            .verify_detached(Typ::NONE, &self.signature, manifest.canonical.as_bytes())
+            .map_err(Error::Signature)?;
+        let signer = proof.signer().thumbprint();
+        let given: Vec<Thumbprint> = keys.keys().iter().map(|key| key.thumbprint()).collect();
+        if self.history.standing(&manifest.publisher, signer, &given, &[]) == Standing::Revoked {
+            return Err(Error::KeyRevoked { key: signer });
+        }
+        if manifest.server != *server {
+            let found = excerpt(manifest.server.as_str());
+            return Err(Error::WrongServer { expected: server.to_string(), found });
+        }
+        let verified = VerifiedManifest::new(self.clone(), proof.signer().clone(), given);
+        verified.check_time(now)?;
+        Ok(verified)
+    }
+
+    /// The publisher that it names: where to look for keys, and no more than a claim.
+    pub fn claimed_publisher(&self) -> &str {
+        &self.manifest.publisher
+    }
+
+    /// The server that it names.
+    pub fn claimed_server(&self) -> &ServerUri {
+        &self.manifest.server
+    }
+
+    /// Its `issuedAt`.
+    pub fn claimed_issued_at(&self) -> SystemTime {
+        self.manifest.validity.issued_at
+    }
+
+    /// Its `expiresAt`.
+    pub fn claimed_expires_at(&self) -> SystemTime {
+        self.manifest.validity.expires_at
+    }
+
+    /// The digest of the canonical manifest, which is what an attestation binds.
+    pub fn digest(&self) -> Digest {
+        self.manifest.digest
+    }
+
+    /// The keys of the `jwks` member. The server chose them, so they count only if otherwise trusted.
+    pub fn offered_keys(&self) -> &KeySet {
+        &self.offered_keys
+    }
+
+    /// The endorsements and revocations that came with it.
+    pub fn history(&self) -> &KeyHistory {
+        &self.history
+    }
+
+    /// The attestations that came with it, unverified.
+    pub fn attestations(&self) -> &[SignedAttestation] {
+        &self.attestations
+    }
+
+    /// Adds keys to the `jwks` member.
+    #[must_use]
+    pub fn with_keys(mut self, keys: &KeySet) -> Self {
+        self.offered_keys.extend(keys.keys().iter().cloned());
+        self
+    }
+
+    /// Adds key statements, such as those of a publisher document.
+    #[must_use]
+    pub fn with_history(mut self, history: &KeyHistory) -> Self {
+        self.history.merge(history);
+        self
+    }
+
+    /// Adds an attestation, unless it is already there.
+    #[must_use]
+    pub fn with_attestation(mut self, attestation: SignedAttestation) -> Self {
+        if !self.attestations.contains(&attestation) {
+            self.attestations.push(attestation);
+        }
+        self
+    }
+
+    /// The `declarations/manifest` result, on one line.
+    pub fn to_json(&self) -> String {
+        self.members().one_line()
+    }
+
+    pub(crate) fn members(&self) -> Object {
+        let mut out = Object::default();
+        out.raw("manifest", &self.manifest.canonical).text("signature", &self.signature);
+        if !self.offered_keys.is_empty() {
+            out.raw("jwks", &self.offered_keys.to_json());
+        }
+        self.history.write(&mut out);
+        out.any(
+            "attestations",
+            &Vec::from_iter(self.attestations.iter().map(SignedAttestation::to_json)),
+        );
+        out
+    }
+}

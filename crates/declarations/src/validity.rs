@@ -1,0 +1,55 @@
+use std::time::{Duration, SystemTime};
+
+use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
+use toolbound_jcs::Node;
+
+use crate::{Error, fields, rfc3339, writer::Object};
+
+/// When a manifest or an attestation is issued, and for how long.
+#[derive(Clone, Copy, Debug)]
+pub struct Issue {
+    /// The time of signing, which is kept to the millisecond.
+    pub at: SystemTime,
+    /// How long it stays valid.
+    pub lifetime: Duration,
+    /// Fresh random bytes.
+    pub nonce: [u8; 16],
+}
+
+impl Issue {
+    pub(crate) fn write(&self, out: &mut Object) -> Result<(), Error> {
+        let expiry = self.at.checked_add(self.lifetime);
+        let expiry = expiry.ok_or_else(|| Error::malformed("expiresAt", "is too far away"))?;
+        out.text("issuedAt", &rfc3339::format(self.at))
+            .text("expiresAt", &rfc3339::format(expiry))
+            .text("nonce", &URL_SAFE_NO_PAD.encode(self.nonce));
+        Ok(())
+    }
+}
+
+/// The window that a signed statement claims.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Validity {
+    pub(crate) issued_at: SystemTime,
+    pub(crate) expires_at: SystemTime,
+}
+
+impl Validity {
+    pub(crate) fn read(statement: Node<'_>) -> Result<Self, Error> {
+        let issued_at = fields::time(statement, "issuedAt")?;
+        let expires_at = fields::time(statement, "expiresAt")?;
+        fields::filled(statement, "nonce")?;
+        if expires_at < issued_at {
+            return Err(Error::malformed("expiresAt", "is before `issuedAt`"));
+        }
+        Ok(Self { issued_at, expires_at })
+    }
+
+    pub(crate) fn is_early(self, now: SystemTime, skew: Duration) -> bool {
+        self.issued_at.duration_since(now).is_ok_and(|ahead| ahead > skew)
+    }
+
+    pub(crate) fn is_over(self, now: SystemTime, skew: Duration) -> bool {
+        now.duration_since(self.expires_at).is_ok_and(|past| past > skew)
+    }
+}

@@ -1,1 +1,5 @@
 //! Tests of the public API.
+
+mod addresses;
+mod algebra;
+mod parsing;

@@ -1,0 +1,17 @@
+#![doc = include_str!("../README.md")]
+#![forbid(unsafe_code)]
+
+mod error;
+mod labels;
+mod ledger;
+mod notice;
+mod serve;
+mod signer;
+mod source;
+
+pub use error::Error;
+pub use labels::LabelsFile;
+pub use notice::Notice;
+pub use serve::{Limits, Output, Session};
+pub use signer::{Release, Signer};
+pub use source::Source;

@@ -1,0 +1,124 @@
+use std::{fmt, time::SystemTime};
+
+use toolbound_declarations::{Declaration, Kind, rfc3339};
+use toolbound_jcs::Digest;
+use toolbound_trust_policy::Adjustment;
+
+/// Something that the publisher should hear of. Its text is safe in a terminal.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "the fields are explained by their variants")]
+pub enum Notice {
+    /// A manifest was signed.
+    Signed { digest: Digest, expires_at: SystemTime },
+    /// Signing again left this many attestations bound to the old manifest.
+    AttestationsVoided { count: usize },
+    /// The bundle being served has expired, so clients deny everything.
+    Expired { expires_at: SystemTime },
+    /// A declaration is new or has changed, and now has this version.
+    Versioned { kind: Kind, key: String, version: u64 },
+    /// A declaration is gone.
+    Removed { kind: Kind, key: String },
+    /// A tool has no `effect` label, so clients assume the worst.
+    Unlabelled { tool: String },
+    /// The labels file names something that the server did not list.
+    UnusedLabels { kind: Kind, key: String },
+    /// A tool's capabilities contradict its labels, so clients raise them.
+    Contradiction { tool: String, adjustment: Adjustment },
+    /// A live declaration is not in the bundle as it now stands, so it is withheld.
+    Mismatch { kind: Kind, key: String },
+    /// Several declarations share a name or URI, so all of them are left out.
+    Duplicate { kind: Kind, key: String },
+    /// An item of a list cannot be signed, so it is left out.
+    Malformed { kind: Kind, problem: String },
+    /// The server did not give a list.
+    ListFailed { kind: Kind, problem: String },
+    /// The server sent something that is not a message, and it was dropped.
+    Dropped { problem: String },
+}
+
+impl Notice {
+    /// A stable name for the kind of notice.
+    pub fn code(&self) -> &'static str {
+        match self {
+            Self::Signed { .. } => "publisher.signed",
+            Self::AttestationsVoided { .. } => "publisher.attestations-voided",
+            Self::Expired { .. } => "publisher.expired",
+            Self::Versioned { .. } => "publisher.versioned",
+            Self::Removed { .. } => "publisher.removed",
+            Self::Unlabelled { .. } => "publisher.unlabelled",
+            Self::UnusedLabels { .. } => "publisher.unused-labels",
+            Self::Contradiction { .. } => "publisher.contradiction",
+            Self::Mismatch { .. } => "publisher.mismatch",
+            Self::Duplicate { .. } => "publisher.duplicate",
+            Self::Malformed { .. } => "publisher.malformed",
+            Self::ListFailed { .. } => "publisher.list-failed",
+            Self::Dropped { .. } => "publisher.dropped",
+        }
+    }
+
+    /// Whether it calls for action, rather than reporting progress.
+    pub fn is_warning(&self) -> bool {
+        !matches!(self, Self::Signed { .. } | Self::Versioned { .. } | Self::Removed { .. })
+    }
+}
+
+impl fmt::Display for Notice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let text = match self {
+            Self::Signed { digest, expires_at } => {
+                format!(
+                    "signed the manifest {digest}, valid until {}",
+                    rfc3339::format(*expires_at)
+                )
+            }
+            Self::AttestationsVoided { count } => {
+                format!(
+                    "signing again voided {count} attestation(s); have the new manifest attested"
+                )
+            }
+            Self::Expired { expires_at } => {
+                format!(
+                    "the bundle expired at {}, so clients deny everything; sign it again",
+                    rfc3339::format(*expires_at)
+                )
+            }
+            Self::Versioned { kind, key, version } => {
+                format!("{kind} {key:?} is now at version {version}")
+            }
+            Self::Removed { kind, key } => format!("{kind} {key:?} is gone"),
+            Self::Unlabelled { tool } => {
+                format!(
+                    "tool {tool:?} has no `effect` in the labels file, so clients take it as destructive"
+                )
+            }
+            Self::UnusedLabels { kind, key } => {
+                format!("the labels file names the {kind} {key:?}, which the server did not list")
+            }
+            Self::Contradiction { tool, adjustment } => {
+                format!("clients will overrule the labels of tool {tool:?}: {adjustment}")
+            }
+            Self::Mismatch { kind, key } => {
+                format!(
+                    "withholding {kind} {key:?}, which does not match the bundle; review it and sign again"
+                )
+            }
+            Self::Duplicate { kind, key } => {
+                format!("leaving out {kind} {key:?}, which is listed more than once")
+            }
+            Self::Malformed { kind, problem } => {
+                format!("leaving out a malformed {kind}: {problem}")
+            }
+            Self::ListFailed { kind, problem } => {
+                format!("could not get the server's {}: {problem}", kind.member())
+            }
+            Self::Dropped { problem } => format!("dropped a line from the server: {problem}"),
+        };
+        toolbound_wire::Inert(text).fmt(f)
+    }
+}
+
+/// A declaration's key, cut short so that it cannot flood a log.
+pub(crate) fn shown_key(declaration: &Declaration) -> String {
+    declaration.key().chars().take(200).collect()
+}

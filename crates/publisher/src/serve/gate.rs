@@ -1,0 +1,68 @@
+//! Which requests use a declaration, and whether a bundle still vouches for it.
+
+use toolbound_declarations::Kind;
+use toolbound_wire::edit;
+
+use super::catalogue::Catalogue;
+
+/// The declaration that a request uses.
+#[derive(Debug)]
+pub(super) struct Target {
+    kind: Kind,
+    /// `None` where the request does not name exactly one.
+    key: Option<String>,
+}
+
+impl Target {
+    pub(super) fn of(method: &str, params: Option<&str>) -> Option<Self> {
+        let params = params.unwrap_or_default();
+        let (kind, object, member) = match method {
+            "tools/call" => (Kind::Tool, params, "name"),
+            "prompts/get" => (Kind::Prompt, params, "name"),
+            "resources/read" | "resources/subscribe" => (Kind::Resource, params, "uri"),
+            _ => return None,
+        };
+        // A server that ignores case could read a second spelling in place of the one checked here.
+        let upper = member.to_uppercase();
+        let members = edit::members(object);
+        let mut spellings =
+            members.iter().filter(|(name, _)| name.to_uppercase().replace('İ', "I") == upper);
+        let key = match (spellings.next(), spellings.next()) {
+            (Some((name, value)), None) if name == member => edit::text(value).map(String::from),
+            _ => None,
+        };
+        Some(Self { kind, key })
+    }
+
+    pub(super) fn kind(&self) -> Kind {
+        self.kind
+    }
+
+    /// The lists that decide it.
+    pub(super) fn kinds(&self) -> &'static [Kind] {
+        match self.kind {
+            Kind::Tool => &[Kind::Tool],
+            Kind::Prompt => &[Kind::Prompt],
+            _ => &[Kind::Resource, Kind::ResourceTemplate],
+        }
+    }
+
+    pub(super) fn is_admitted(&self, catalogue: &Catalogue) -> bool {
+        let Some(key) = &self.key else { return false };
+        let is_exposed = |kind, key| !catalogue.exposed.all_with_key(kind, key).is_empty();
+        if is_exposed(self.kind, key) {
+            return true;
+        }
+        // Results link to resources that no list holds, so only what is withheld is refused.
+        // A template is taken to yield every URI that starts as it does.
+        let under_withheld_template = || {
+            catalogue.live.of(Kind::ResourceTemplate).iter().any(|template| {
+                let start = template.key().split('{').next().unwrap_or_default();
+                key.starts_with(start) && !is_exposed(Kind::ResourceTemplate, template.key())
+            })
+        };
+        self.kind == Kind::Resource
+            && catalogue.live.all_with_key(self.kind, key).is_empty()
+            && !under_withheld_template()
+    }
+}

@@ -1,0 +1,196 @@
+//! Messages from the host.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use toolbound_declarations::{Kind, MANIFEST_METHOD};
+use toolbound_wire::{Era, Frame, Id, Invalid, Message, Subscriptions, code, compose, edit};
+
+use super::{Session, Watched, gate::Target, outbox::Outbox, waiting::Held};
+
+/// A JSON-RPC code, a stable reason and a message.
+type Refusal = (i64, &'static str, &'static str);
+
+const BUSY: Refusal =
+    (code::INTERNAL_ERROR, "serve.busy", "too many requests are waiting for the server");
+const RESERVED_ID: Refusal =
+    (code::INVALID_REQUEST, "serve.reserved-id", "this request id is reserved");
+const BAD_CURSOR: Refusal =
+    (code::INVALID_PARAMS, "serve.bad-cursor", "lists come in one page, so no cursor is valid");
+
+impl Session {
+    pub(super) fn host_message<'a>(
+        &mut self,
+        message: Message<'a>,
+        bytes: &'a [u8],
+        out: &mut Outbox<'a>,
+    ) {
+        match message {
+            Message::Request { id, method, params } => {
+                if let Err((code, reason, why)) =
+                    self.host_request(&id, &method, params, bytes, out)
+                {
+                    self.reply(&id, compose::failure(Some(&id), code, reason, why), out);
+                }
+            }
+            Message::Notification { method, params } => match &*method {
+                "notifications/initialized" => {
+                    self.subscriptions.initialized();
+                    out.server(bytes);
+                }
+                "notifications/cancelled" => self.cancel(params, bytes, out),
+                // Some servers run a call that has no id. Its refusal has nowhere to go.
+                _ => self.pass(None, &method, params, bytes, out).unwrap_or_default(),
+            },
+            Message::Response { .. } => out.server(bytes),
+        }
+    }
+
+    pub(super) fn host_batch<'a>(&mut self, items: &[&'a str], out: &mut Outbox<'a>) {
+        if self.batches.unanswered() + items.len() > self.limits.waiting {
+            let (code, reason, why) = BUSY;
+            return out.host(compose::failure(None, code, reason, why));
+        }
+        let (mut ids, mut errors, mut messages) = (BTreeSet::new(), Vec::new(), Vec::new());
+        for item in items.iter().map(|item| item.as_bytes()) {
+            let invalid = match Frame::read(item, &self.limits.parser) {
+                Ok(Frame::Single(Message::Request { id, .. })) if !ids.insert(id.clone()) => {
+                    Invalid::Envelope("a batch repeats an id")
+                }
+                Ok(Frame::Single(message)) => {
+                    messages.push((message, item));
+                    continue;
+                }
+                Ok(Frame::Batch(_)) => Invalid::Envelope("a batch holds a batch"),
+                Err(invalid) => invalid,
+            };
+            errors.push(compose::failure(
+                None,
+                invalid.rpc_code(),
+                invalid.code(),
+                &invalid.to_string(),
+            ));
+        }
+        self.batches.open(ids, &errors, out);
+        messages.into_iter().for_each(|(message, item)| self.host_message(message, item, out));
+    }
+
+    fn host_request<'a>(
+        &mut self,
+        id: &Id,
+        method: &str,
+        params: Option<&str>,
+        bytes: &'a [u8],
+        out: &mut Outbox<'a>,
+    ) -> Result<(), Refusal> {
+        if self.is_own(id) {
+            return Err(RESERVED_ID);
+        }
+        if let Some(kind) = Kind::from_list_method(method) {
+            if params
+                .and_then(|params| edit::get(params, &["cursor"]))
+                .is_some_and(|cursor| cursor != "null")
+            {
+                return Err(BAD_CURSOR);
+            }
+            self.make_wait(params, bytes)?;
+            self.fetch_for_host(id.clone(), kind, params.unwrap_or("{}"), out);
+            return Ok(());
+        }
+        let watched = match method {
+            MANIFEST_METHOD => return self.ask_manifest(id, params, bytes, out),
+            "initialize" | "server/discover" => Watched::Introduction,
+            Subscriptions::LISTEN => Watched::Subscription,
+            _ => return self.pass(Some(id), method, params, bytes, out),
+        };
+        self.make_wait(params, bytes)?;
+        if let Watched::Subscription = watched {
+            self.subscriptions.open(id.clone(), params);
+        }
+        self.watched.insert(id.clone(), watched);
+        out.server(bytes);
+        Ok(())
+    }
+
+    /// Makes room for a request to wait, and speaks for its client from now on.
+    fn make_wait(&mut self, params: Option<&str>, bytes: &[u8]) -> Result<(), Refusal> {
+        if !self.has_room(bytes.len()) {
+            return Err(BUSY);
+        }
+        self.era = Era::of(params);
+        Ok(())
+    }
+
+    fn ask_manifest(
+        &mut self,
+        id: &Id,
+        params: Option<&str>,
+        bytes: &[u8],
+        out: &mut Outbox<'_>,
+    ) -> Result<(), Refusal> {
+        self.make_wait(params, bytes)?;
+        let stateless = self.era.is_stateless();
+        // What the host has just listed is signed as it saw it, however old: listing again could
+        // find a change, and hand it a manifest that denies its own list.
+        let is_needed = |kind: &Kind| {
+            !self.gates_calls
+                && !self.catalogue.is_current(*kind, out.now, Duration::MAX)
+                && if *kind == Kind::Instructions {
+                    stateless
+                } else {
+                    self.catalogue.is_offered(*kind)
+                }
+        };
+        let needs: Vec<_> = Kind::ALL.into_iter().filter(is_needed).collect();
+        self.hold(Held::Manifest { id: id.clone(), stateless }, &needs, out);
+        Ok(())
+    }
+
+    /// Forwards a message, unless it uses a declaration that a bundle has yet to vouch for.
+    fn pass<'a>(
+        &mut self,
+        id: Option<&Id>,
+        method: &str,
+        params: Option<&str>,
+        bytes: &'a [u8],
+        out: &mut Outbox<'a>,
+    ) -> Result<(), Refusal> {
+        let is_current =
+            |kind: &Kind| self.catalogue.is_current(*kind, out.now, self.limits.listing_age);
+        let needs_a_look = |target: &Target| {
+            !(target.kinds().iter().all(is_current) && target.is_admitted(&self.catalogue))
+        };
+        match self.gates_calls.then(|| Target::of(method, params)).flatten().filter(needs_a_look) {
+            None => out.server(bytes),
+            Some(target) => {
+                self.make_wait(params, bytes)?;
+                let needs = target.kinds();
+                self.hold(
+                    Held::Call { id: id.cloned(), target, message: bytes.to_vec() },
+                    needs,
+                    out,
+                );
+            }
+        }
+        Ok(())
+    }
+
+    fn cancel<'a>(&mut self, params: Option<&str>, bytes: &'a [u8], out: &mut Outbox<'a>) {
+        let named = params.and_then(|params| Id::from_json(edit::get(params, &["requestId"])?));
+        let (Some(id), Some(params)) = (named, params) else { return out.server(bytes) };
+        if self.is_own(&id) {
+            return;
+        }
+        self.batches.settle(&id, None, self.limits.waiting_bytes, out);
+        self.subscriptions.close(&id);
+        // An introduction stays watched: its answer may come regardless, and must carry the offer.
+        if let Some(Watched::Subscription) = self.watched.get(&id) {
+            self.watched.remove(&id);
+        }
+        if let Some(own) = self.abandon_fetch_for(&id) {
+            let params = edit::set(params, &["requestId"], own.json());
+            out.server(compose::notification("notifications/cancelled", Some(&params)));
+        } else if !self.abandon_held(&id) {
+            out.server(bytes);
+        }
+    }
+}

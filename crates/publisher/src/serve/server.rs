@@ -1,0 +1,108 @@
+//! Messages from the server.
+
+use toolbound_declarations::{Kind, MANIFEST_METHOD};
+use toolbound_jcs::quote;
+use toolbound_wire::{Frame, Id, Invalid, Message, Subscriptions, code, compose, edit};
+
+use super::{Session, Watched, outbox::Outbox, waiting::Held};
+use crate::Notice;
+
+impl Session {
+    pub(super) fn server_message<'a>(
+        &mut self,
+        message: Message<'a>,
+        bytes: &'a [u8],
+        out: &mut Outbox<'a>,
+    ) {
+        match message {
+            Message::Response { id: Some(id), outcome } if self.is_own(&id) => {
+                self.fetched(&id, outcome, out)
+            }
+            Message::Response { id: Some(id), outcome } => {
+                match (self.watched.remove(&id), outcome) {
+                    (Some(Watched::Introduction), Ok(result)) => {
+                        let result = self.catalogue.introduce(&self.source, result, out);
+                        self.reply(&id, compose::response(Some(&id), Ok(&result)), out);
+                    }
+                    _ => {
+                        self.subscriptions.close(&id);
+                        self.reply(&id, bytes, out);
+                    }
+                }
+            }
+            Message::Notification { method, params } if method == Subscriptions::ACKNOWLEDGED => {
+                let own = Subscriptions::named_in(params)
+                    .and_then(|id| self.subscriptions.acknowledge(&id, params));
+                match own {
+                    Some(acknowledgement) => out.host(acknowledgement),
+                    None => out.host(bytes),
+                }
+            }
+            Message::Notification { method, params } => {
+                match Kind::LISTS
+                    .iter()
+                    .find_map(|kind| kind.changed_method().filter(|name| *name == method))
+                {
+                    Some(method) => self.list_changed(method, params.unwrap_or("{}"), out),
+                    None => out.host(bytes),
+                }
+            }
+            Message::Request { .. } | Message::Response { id: None, .. } => out.host(bytes),
+        }
+    }
+
+    pub(super) fn server_batch<'a>(&mut self, items: &[&'a str], out: &mut Outbox<'a>) {
+        for item in items.iter().map(|item| item.as_bytes()) {
+            match Frame::read(item, &self.limits.parser) {
+                Ok(Frame::Single(message)) => self.server_message(message, item, out),
+                Ok(Frame::Batch(_)) => {
+                    self.server_garbage(item, &Invalid::Envelope("a batch holds a batch"), out)
+                }
+                Err(invalid) => self.server_garbage(item, &invalid, out),
+            }
+        }
+    }
+
+    /// Drops what is not a message. If it was meant as a response, its request fails rather than hangs.
+    pub(super) fn server_garbage(&mut self, bytes: &[u8], invalid: &Invalid, out: &mut Outbox<'_>) {
+        out.notices.push(Notice::Dropped { problem: invalid.to_string() });
+        let Some(id) = Id::recover(bytes, bytes) else { return };
+        let error =
+            failure(invalid.code(), &format!("the server's response is unreadable: {invalid}"));
+        if self.is_own(&id) {
+            self.fetched(&id, Err(&error), out);
+        } else if !bytes.windows(8).any(|window| window == br#""method""#) {
+            self.watched.remove(&id);
+            self.subscriptions.close(&id);
+            self.reply(&id, compose::response(Some(&id), Err(&error)), out);
+        }
+    }
+
+    /// Holds an announcement back until a new listing can say what changed.
+    fn list_changed(&mut self, method: &'static str, params: &str, out: &mut Outbox<'_>) {
+        let mut kinds: Vec<_> =
+            Kind::LISTS.into_iter().filter(|kind| kind.changed_method() == Some(method)).collect();
+        kinds.iter().for_each(|kind| self.outdate(*kind));
+        kinds.retain(|kind| self.catalogue.told.is_listed(*kind));
+
+        let params =
+            edit::with(params, &[("changed", None), ("manifest", Some(&quote(MANIFEST_METHOD)))]);
+        if self.is_announcing(method, &params) {
+            // The listing under way is now outdated, and starts again.
+        } else if kinds.is_empty() || !self.has_room(params.len()) {
+            out.host(compose::notification(method, Some(&params)));
+        } else {
+            self.hold(Held::Announcement { method, params }, &kinds, out);
+        }
+    }
+}
+
+/// A JSON-RPC error object for a fault of the server's.
+pub(super) fn failure(reason: &str, message: &str) -> String {
+    format!(
+        r#"{{"code":{},"message":{},"data":{{"reason":{}}}}}"#,
+        code::INTERNAL_ERROR,
+        quote(message),
+        quote(reason)
+    )
+}

@@ -1,0 +1,172 @@
+//! Messages that are held until the session has seen the lists that they depend on.
+
+use std::collections::BTreeMap;
+
+use toolbound_declarations::{Kind, ListChanged};
+use toolbound_wire::{Id, Subscriptions, code, compose, edit};
+
+use super::{Session, fetch, gate::Target, outbox::Outbox};
+
+#[derive(Debug)]
+pub(super) enum Held {
+    Call { id: Option<Id>, target: Target, message: Vec<u8> },
+    Manifest { id: Id, stateless: bool },
+    Announcement { method: &'static str, params: String },
+}
+
+#[derive(Debug)]
+pub(super) struct Waiter {
+    held: Held,
+    needs: Vec<Kind>,
+    /// The error object of the first of its lists that failed.
+    failure: Option<String>,
+}
+
+impl Waiter {
+    pub(super) fn bytes(&self) -> usize {
+        match &self.held {
+            Held::Call { message, .. } => message.len(),
+            Held::Announcement { params, .. } => params.len(),
+            Held::Manifest { .. } => 0,
+        }
+    }
+}
+
+impl Session {
+    /// Holds a message until each of these kinds has been listed again.
+    pub(super) fn hold(&mut self, held: Held, needs: &[Kind], out: &mut Outbox<'_>) {
+        needs.iter().for_each(|kind| self.refresh(*kind, out));
+        self.waiters.push_back(Waiter { held, needs: needs.to_vec(), failure: None });
+        self.deliver_ready(out);
+    }
+
+    /// Notes that a kind was listed, or with `failure` that it could not be.
+    pub(super) fn release(&mut self, kind: Kind, failure: Option<&str>, out: &mut Outbox<'_>) {
+        for waiter in self.waiters.iter_mut().filter(|waiter| waiter.needs.contains(&kind)) {
+            waiter.needs.retain(|need| *need != kind);
+            // One broken list must not take the signature away from the others.
+            let can_do_without =
+                matches!(waiter.held, Held::Manifest { .. }) && kind != Kind::Instructions;
+            if waiter.failure.is_none() && !can_do_without {
+                waiter.failure = failure.map(str::to_owned);
+            }
+        }
+        self.deliver_ready(out);
+    }
+
+    /// Forgets a request that is held, and says whether there was one.
+    pub(super) fn abandon_held(&mut self, cancelled: &Id) -> bool {
+        let before = self.waiters.len();
+        self.waiters.retain(|waiter| match &waiter.held {
+            Held::Call { id: Some(id), .. } | Held::Manifest { id, .. } => id != cancelled,
+            Held::Call { id: None, .. } | Held::Announcement { .. } => true,
+        });
+        self.waiters.len() < before
+    }
+
+    /// Whether the same announcement to the same listener is already held.
+    pub(super) fn is_announcing(&self, method: &str, params: &str) -> bool {
+        let listener = Subscriptions::named_in(Some(params));
+        self.waiters.iter().any(|waiter| {
+            matches!(&waiter.held, Held::Announcement { method: held, params }
+                if *held == method && Subscriptions::named_in(Some(params)) == listener)
+        })
+    }
+
+    fn deliver_ready(&mut self, out: &mut Outbox<'_>) {
+        let (ready, waiting) =
+            std::mem::take(&mut self.waiters).into_iter().partition(|w| w.needs.is_empty());
+        self.waiters = waiting;
+        // Worked out once for each method, so that every listener hears of the same changes.
+        let mut changes = BTreeMap::new();
+        for Waiter { held, failure, .. } in ready {
+            match (held, failure) {
+                (Held::Call { id: Some(id), .. } | Held::Manifest { id, .. }, Some(error)) => {
+                    self.reply(&id, compose::response(Some(&id), Err(&error)), out);
+                }
+                (Held::Call { target, message, .. }, None)
+                    if target.is_admitted(&self.catalogue) =>
+                {
+                    out.server(message)
+                }
+                (Held::Call { id: Some(id), target, .. }, None) => {
+                    let why = format!(
+                        "this {} is not in the signed bundle as it now stands; its publisher must sign again",
+                        target.kind()
+                    );
+                    self.reply(
+                        &id,
+                        compose::failure(Some(&id), code::INVALID_PARAMS, "serve.not-signed", &why),
+                        out,
+                    );
+                }
+                (Held::Call { id: None, .. }, _) => {}
+                (Held::Manifest { id, stateless }, None) => {
+                    self.answer_manifest(&id, stateless, out)
+                }
+                (Held::Announcement { method, params }, Some(_)) => {
+                    out.host(compose::notification(method, Some(&params)))
+                }
+                (Held::Announcement { method, params }, None) => {
+                    let changed = changes
+                        .entry(method)
+                        .or_insert_with(|| self.take_changes(method).changed_json());
+                    out.host(compose::notification(
+                        method,
+                        Some(&edit::set(&params, &["changed"], changed)),
+                    ));
+                }
+            }
+        }
+    }
+
+    /// How the lists behind a notification differ from what the host last heard, as it now will.
+    fn take_changes(&mut self, method: &str) -> ListChanged {
+        let catalogue = &mut self.catalogue;
+        let is_behind =
+            |kind: &Kind| kind.changed_method() == Some(method) && catalogue.told.is_listed(*kind);
+        let kinds: Vec<_> = Kind::LISTS.into_iter().filter(is_behind).collect();
+        let changes = ListChanged::between(&catalogue.told, &catalogue.exposed, &kinds);
+        kinds.into_iter().for_each(|kind| catalogue.tell(kind));
+        changes
+    }
+
+    fn answer_manifest(&mut self, id: &Id, stateless: bool, out: &mut Outbox<'_>) {
+        let (manifest, stamped) =
+            match self.source.manifest(&self.catalogue.live, out.now, &mut out.notices) {
+                Ok(signed) => signed,
+                Err(error) => {
+                    let why = format!("cannot sign the manifest: {error}");
+                    return self.reply(
+                        id,
+                        compose::failure(Some(id), code::INTERNAL_ERROR, error.code(), &why),
+                        out,
+                    );
+                }
+            };
+        let mut result = manifest.to_json();
+        if stateless {
+            let members =
+                [("resultType", r#""complete""#), ("ttlMs", "0"), ("cacheScope", r#""private""#)];
+            result = edit::with(&result, &members.map(|(name, value)| (name, Some(value))));
+        }
+        self.reply(id, compose::response(Some(id), Ok(&result)), out);
+
+        // Another session's server may have moved a version that this host has already seen.
+        let before = self.catalogue.exposed.clone();
+        self.catalogue.exposed.update(&stamped);
+        for list in stamped
+            .kinds()
+            .filter(|kind| before.of(*kind) != stamped.of(*kind))
+            .filter_map(fetch::list)
+        {
+            let changes = self.take_changes(list.changed_method());
+            if !changes.changed.is_empty() {
+                self.subscriptions
+                    .announce(list, Some(&changes.to_json()))
+                    .into_iter()
+                    .for_each(|line| out.host(line));
+            }
+        }
+    }
+}

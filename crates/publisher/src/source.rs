@@ -1,0 +1,193 @@
+use std::{
+    collections::HashSet,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::SystemTime,
+};
+
+use toolbound_declarations::{
+    Bundle, Declaration, Error as Refusal, Kind, Listing, SignedAttestation, SignedManifest,
+    VerifiedManifest,
+};
+use toolbound_jcs::Digest;
+use toolbound_jose::KeySet;
+
+use crate::{Error, Limits, Notice, Session, Signer, notice::shown_key};
+
+/// What signing adds to a live declaration.
+const ADDED: [&str; 3] = ["trust", "version", "contentHash"];
+/// How many warnings are remembered, so as to give each only once.
+const REMEMBERED: usize = 50_000;
+
+/// Where sessions get their signatures: a bundle or a key. Clones share one state, across threads too.
+#[derive(Clone, Debug)]
+pub struct Source(Arc<Mutex<State>>);
+
+#[derive(Debug)]
+struct State {
+    mode: Mode,
+    warned: HashSet<Digest>,
+    sessions: u64,
+}
+
+#[derive(Debug)]
+enum Mode {
+    Bundle { bundle: Box<Bundle>, verified: VerifiedManifest },
+    Key(Box<Signer>),
+}
+
+impl Source {
+    /// Serves a bundle that was signed offline, once it verifies under `keys`. Those are then
+    /// offered to clients; `bundle.signed().offered_keys()` will do for a bundle of your own.
+    pub fn from_bundle(bundle: &Bundle, keys: &KeySet, now: SystemTime) -> Result<Self, Error> {
+        let verified = bundle.verify(keys, bundle.signed().claimed_server(), now)?;
+        let bundle = Bundle::new(bundle.signed().clone().with_keys(keys), bundle.listing().clone());
+        Ok(Self::new(Mode::Bundle { bundle: Box::new(bundle), verified }))
+    }
+
+    /// Signs whatever the server lists, again after each change and before each expiry.
+    pub fn from_signer(signer: Signer) -> Self {
+        Self::new(Mode::Key(Box::new(signer)))
+    }
+
+    fn new(mode: Mode) -> Self {
+        Self(Arc::new(Mutex::new(State { mode, warned: HashSet::new(), sessions: 0 })))
+    }
+
+    /// Carries an attestation in the manifest result. It must name the current manifest, which for
+    /// a signer is that of the bundle that it [resumed](Signer::resume) from.
+    pub fn attach(&self, attestation: SignedAttestation) -> Result<(), Error> {
+        let mut state = self.lock();
+        let current = match &mut state.mode {
+            Mode::Bundle { bundle, .. } => Some(&mut **bundle),
+            Mode::Key(signer) => signer.latest(),
+        };
+        let bundle = current
+            .filter(|bundle| attestation.claimed_manifest() == Some(bundle.signed().digest()))
+            .ok_or(Refusal::AttestationWrongManifest)?;
+        let signed = bundle.signed().clone().with_attestation(attestation);
+        // One attestation too many would make clients refuse the manifest itself.
+        *bundle = Bundle::new(
+            SignedManifest::parse(signed.to_json().as_bytes())?,
+            bundle.listing().clone(),
+        );
+        Ok(())
+    }
+
+    /// Starts a session between one host and one connection to the server.
+    pub fn session(&self) -> Session {
+        self.session_with(Limits::default())
+    }
+
+    /// As [`session`](Self::session), with limits of your own.
+    pub fn session_with(&self, limits: Limits) -> Session {
+        let mut state = self.lock();
+        state.sessions += 1;
+        let number = state.sessions;
+        let (tag, gates_calls) = match &mut state.mode {
+            Mode::Bundle { verified, .. } => (verified.digest(), true),
+            Mode::Key(signer) => (signer.draw(), false),
+        };
+        let tag = u32::from_be_bytes(tag.as_bytes().first_chunk().copied().unwrap_or_default());
+        Session::new(self.clone(), format!("serve-{tag:08x}-{number}-"), gates_calls, limits)
+    }
+
+    /// The latest bundle as a file, or `None` before the first signature.
+    pub fn bundle_json(&self) -> Option<String> {
+        match &self.lock().mode {
+            Mode::Bundle { bundle, .. } => Some(bundle.to_json()),
+            Mode::Key(signer) => signer.latest_json(),
+        }
+    }
+
+    /// What a host may see of one kind, now that a session's listing went from `before` to `live`.
+    pub(crate) fn expose(
+        &self,
+        before: &Listing,
+        live: &Listing,
+        kind: Kind,
+        now: SystemTime,
+        notices: &mut Vec<Notice>,
+    ) -> Vec<Declaration> {
+        let mut state = self.lock();
+        let exposed = match &mut state.mode {
+            Mode::Bundle { verified, .. } if !verified.covers(kind) => live.of(kind).to_vec(),
+            Mode::Bundle { bundle, .. } => matching(bundle.listing(), live, kind, notices),
+            Mode::Key(signer) => {
+                let stamped = signer.stamp(live, kind, now, notices);
+                signer.retire_gone(before, live, notices);
+                stamped
+            }
+        };
+        state.drop_repeats(notices);
+        exposed
+    }
+
+    /// A manifest that covers `live`, and the stamped listing that goes with it. Both come from
+    /// one hold of the lock, so that no other session can come between them.
+    pub(crate) fn manifest(
+        &self,
+        live: &Listing,
+        now: SystemTime,
+        notices: &mut Vec<Notice>,
+    ) -> Result<(SignedManifest, Listing), Error> {
+        let mut state = self.lock();
+        let mut stamped = Listing::new();
+        let manifest = match &mut state.mode {
+            Mode::Bundle { bundle, verified } => {
+                if let Err(Refusal::Expired { .. }) = verified.check_time(now) {
+                    notices.push(Notice::Expired { expires_at: verified.expires_at() });
+                }
+                Ok(bundle.signed().clone())
+            }
+            Mode::Key(signer) => {
+                live.kinds()
+                    .for_each(|kind| stamped.replace(kind, signer.stamp(live, kind, now, notices)));
+                signer.retire_gone(live, live, notices);
+                signer.manifest(now, notices)
+            }
+        };
+        state.drop_repeats(notices);
+        Ok((manifest?, stamped))
+    }
+
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl State {
+    /// Lists are fetched again and again, and their faults with them.
+    fn drop_repeats(&mut self, notices: &mut Vec<Notice>) {
+        if self.warned.len() > REMEMBERED {
+            self.warned.clear();
+        }
+        notices.retain(|notice| {
+            !notice.is_warning()
+                || matches!(notice, Notice::AttestationsVoided { .. })
+                || self.warned.insert(Digest::of(notice.to_string()))
+        });
+    }
+}
+
+/// The signed form of each live declaration that is still what was signed.
+fn matching(
+    signed: &Listing,
+    live: &Listing,
+    kind: Kind,
+    notices: &mut Vec<Notice>,
+) -> Vec<Declaration> {
+    let mut exposed = Vec::new();
+    for declaration in live.of(kind) {
+        let body = declaration.hash_without(&ADDED).ok();
+        let is_same = |candidate: &&Declaration| {
+            body.is_some() && candidate.hash_without(&ADDED).ok() == body
+        };
+        let key = shown_key(declaration);
+        match signed.all_with_key(kind, declaration.key()).iter().find(is_same) {
+            _ if live.is_duplicate(declaration) => notices.push(Notice::Duplicate { kind, key }),
+            Some(signed) => exposed.push(signed.clone()),
+            None => notices.push(Notice::Mismatch { kind, key }),
+        }
+    }
+    exposed
+}

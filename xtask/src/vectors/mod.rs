@@ -1,7 +1,10 @@
 //! The conformance suites, one module each. `jcs` is the model to follow.
 
+mod attestation;
 mod capabilities;
+mod declarations;
 mod jcs;
+mod jose;
 mod policy;
 
 use crate::conformance::{Basis, Case, Suite};
@@ -9,7 +12,10 @@ use crate::conformance::{Basis, Case, Suite};
 /// Every suite, in the order of the table.
 #[rustfmt::skip]
 pub(crate) const SUITES: &[Suite] = &[
+    attestation::SUITE,
     capabilities::SUITE,
+    declarations::SUITE,
     jcs::SUITE,
+    jose::SUITE,
     policy::SUITE,
 ];

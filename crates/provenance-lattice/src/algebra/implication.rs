@@ -1,0 +1,188 @@
+//! Facts about two constraints that hold under every kind and folding.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::automaton::{Leaf, search};
+use crate::constraint::{Atom, Member, Subject, holds};
+use crate::kinds::{Kind, Mode};
+use crate::limits::{Budget, Spent};
+use crate::reading::{HOLE, Slot};
+use crate::rule::{Condition, Presence, Rule};
+
+/// Answers, and remembers, questions about pairs of atoms within one budget.
+pub(super) struct Prover {
+    pub(super) budget: Budget,
+    /// By address. Each entry keeps its atoms alive, so that an address is never reused.
+    known: HashMap<(usize, usize), Answer>,
+}
+
+type Answer = (bool, [Arc<Atom>; 2]);
+
+impl Prover {
+    pub(super) fn new(steps: u64) -> Self {
+        Self { budget: Budget::of_steps(steps), known: HashMap::new() }
+    }
+
+    /// Whether `outer` provably matches every call that `inner`, a rule for the same tool, does.
+    pub(super) fn covers(&mut self, outer: &Rule, inner: &Rule) -> Result<bool, Spent> {
+        self.budget.spend(1 + outer.conditions.len())?;
+        for wide in &outer.conditions {
+            match inner.condition(wide.name.as_str()) {
+                Some(narrow) if self.satisfies(narrow, wide)? => {}
+                _ => return Ok(false),
+            }
+        }
+        Ok(true)
+    }
+
+    fn satisfies(&mut self, narrow: &Condition, wide: &Condition) -> Result<bool, Spent> {
+        match (narrow.presence, wide.presence) {
+            (Presence::Absent | Presence::Optional, Presence::Required) => return Ok(false),
+            (Presence::Absent, _) => return Ok(true),
+            (_, Presence::Absent) => return Ok(false),
+            _ if narrow.each != wide.each => return Ok(false),
+            _ => {}
+        }
+        for atom in &wide.atoms {
+            if !self.follows(atom, &narrow.atoms)? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// Whether one of `premises` implies `atom`.
+    pub(super) fn follows(
+        &mut self,
+        atom: &Arc<Atom>,
+        premises: &[Arc<Atom>],
+    ) -> Result<bool, Spent> {
+        for premise in premises {
+            self.budget.spend(1)?;
+            if Arc::ptr_eq(premise, atom) || same_pattern(premise, atom) {
+                return Ok(true);
+            }
+        }
+        for premise in premises {
+            if self.implies(premise, atom)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    fn implies(&mut self, a: &Arc<Atom>, b: &Arc<Atom>) -> Result<bool, Spent> {
+        self.budget.spend(2)?;
+        match (&**a, &**b) {
+            (Atom::Set(set), _) => {
+                for member in &set.members {
+                    if !self.always_passes(member, b)? {
+                        return Ok(false);
+                    }
+                }
+                return Ok(true);
+            }
+            (_, Atom::Set(_)) => return Ok(false),
+            (Atom::Prefix(a), Atom::Prefix(b)) if a.is_plain(true) && b.is_plain(true) => {
+                return Ok(a.raw().starts_with(b.raw()));
+            }
+            _ if self.disjoint(a, b)? => return Ok(false),
+            _ => {}
+        }
+        let key = (Arc::as_ptr(a).addr(), Arc::as_ptr(b).addr());
+        if let Some((answer, _)) = self.known.get(&key) {
+            return Ok(*answer);
+        }
+        let answer = self.includes(b, a)?;
+        self.known.insert(key, (answer, [Arc::clone(a), Arc::clone(b)]));
+        Ok(answer)
+    }
+
+    /// Inclusion of one pattern in another under each reading.
+    fn includes(&mut self, outer: &Atom, inner: &Atom) -> Result<bool, Spent> {
+        let (inner, outer) = (Leaf::Pattern(inner), Leaf::Pattern(outer));
+        for fold in [false, true] {
+            let mut proved = Vec::new();
+            for slot in Slot::for_patterns(Some(Kind::Text)).chain(Slot::for_patterns(None)) {
+                let forms = (inner.form(slot, fold), outer.form(slot, fold));
+                // Undeclared text ranges over more strings than any later reading.
+                let key = (forms, slot == Slot::TEXT, slot.is_url());
+                if proved.contains(&key)
+                    || proved.contains(&(forms, key.1, false))
+                        && forms
+                            == (
+                                inner.form(Slot::UNDECLARED, fold),
+                                outer.form(Slot::UNDECLARED, fold),
+                            )
+                {
+                    continue;
+                }
+                let search = search(&[inner], &[outer], slot, fold, &mut self.budget)?;
+                if !search.complete || search.found.iter().any(|found| !found.mask.has(0)) {
+                    return Ok(false);
+                }
+                proved.push(key);
+            }
+        }
+        Ok(true)
+    }
+
+    /// Whether `atom` holds wherever a value can equal `member`.
+    fn always_passes(&mut self, member: &Member, atom: &Atom) -> Result<bool, Spent> {
+        for mode in Mode::ALL {
+            if self.is_live(member, mode)?
+                && !holds(atom.check(&member.subject, mode, &mut self.budget))?
+            {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// Whether any value equals `member`.
+    pub(super) fn is_live(&mut self, member: &Member, mode: Mode) -> Result<bool, Spent> {
+        self.budget.spend(4 + member.subject.len() / 8)?;
+        Ok(match &member.subject {
+            Subject::String(text) if text.is_plain(mode.fold) => mode.kind != Some(Kind::Uri),
+            Subject::String(text) => {
+                self.budget.spend(16 + member.subject.len())?;
+                Slot::for_equality(mode.kind).all(|slot| text.read(slot, mode.fold).is_ok())
+            }
+            _ => true,
+        })
+    }
+
+    /// Whether two patterns provably share no value, because their leading literals part ways.
+    pub(super) fn disjoint(&mut self, a: &Atom, b: &Atom) -> Result<bool, Spent> {
+        let (Some(a), Some(b)) = (a.pattern(), b.pattern()) else { return Ok(false) };
+        let cost = 2 + a.raw().len().min(b.raw().len()) / 8;
+        let part = |a: &str, b: &str| {
+            let literals = a.chars().zip(b.chars()).take_while(|&(a, b)| a != HOLE && b != HOLE);
+            // `/a/` also admits `/a`, which no longer pattern that differs there can match.
+            literals.into_iter().any(|(a, b)| a != b)
+        };
+        if a.is_plain(true) && b.is_plain(true) {
+            return self.budget.spend(cost).map(|()| part(a.raw(), b.raw()));
+        }
+        // Each kind holds its first reading, so one reading a kind is enough.
+        for mode in Mode::ALL {
+            self.budget.spend(cost)?;
+            let slot = Slot::first(mode.kind);
+            if let (Ok(a), Ok(b)) = (a.read(slot, mode.fold), b.read(slot, mode.fold))
+                && !part(a, b)
+            {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+}
+
+pub(super) fn same_pattern(a: &Atom, b: &Atom) -> bool {
+    match (a, b) {
+        (Atom::Prefix(a), Atom::Prefix(b)) => a.raw() == b.raw(),
+        (Atom::Glob(a), Atom::Glob(b)) => a.source == b.source,
+        _ => false,
+    }
+}

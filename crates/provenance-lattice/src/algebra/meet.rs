@@ -1,0 +1,177 @@
+//! The exact intersection of bounds (SEP-3246 §3.3).
+
+use std::borrow::Cow;
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+
+use super::implication::Prover;
+use crate::constraint::{Atom, Atoms, Member, Set, check_all, holds};
+use crate::error::{Error, Problem};
+use crate::kinds::Mode;
+use crate::limits::{Limits, Spent};
+use crate::rule::{self, Condition, Rule, Rules};
+
+/// The meet of wire bounds, within one budget for all of them.
+pub(crate) fn meet<'r>(
+    first: &Rules,
+    rest: impl IntoIterator<Item = &'r Rules>,
+    limits: &Limits,
+    steps: u64,
+) -> Result<Rules, Error> {
+    let mut prover = Prover::new(steps);
+    let mut met: Option<Rules> = None;
+    for next in rest {
+        met = Some(meet_two(met.as_ref().unwrap_or(first), next, limits, &mut prover)?);
+    }
+    let met = met.unwrap_or_else(|| Rules::new(first.list.clone()));
+    // Rules share their operands, so the text can be far larger than the work was.
+    let mut bytes = 1;
+    for rule in &met.list {
+        bytes += rule::to_json([rule]).len() - 1;
+        if bytes > limits.chain_bytes {
+            return Err(Problem::MeetBudget("chain_bytes").into());
+        }
+    }
+    Ok(met)
+}
+
+fn meet_two(
+    left: &Rules,
+    right: &Rules,
+    limits: &Limits,
+    prover: &mut Prover,
+) -> Result<Rules, Problem> {
+    let spent = |Spent| Problem::MeetBudget("meet_steps");
+    let mut list = Vec::new();
+    let mut done = HashSet::new();
+    for tool in left.list.iter().map(|rule| &*rule.tool).filter(|tool| done.insert(*tool)) {
+        prover.budget.spend(8).map_err(spent)?;
+        let mut kept = Vec::new();
+        for (_, a) in left.for_tool(tool) {
+            for (_, b) in right.for_tool(tool) {
+                if let Some(rule) =
+                    simplify(merge([a, b], prover).map_err(spent)?, prover).map_err(spent)?
+                {
+                    keep_uncovered(&mut kept, rule, prover).map_err(spent)?;
+                }
+                if list.len() + kept.len() > limits.rules {
+                    return Err(Problem::MeetBudget("rules"));
+                }
+            }
+        }
+        list.append(&mut kept);
+    }
+    Ok(Rules::new(list))
+}
+
+fn keep_uncovered(kept: &mut Vec<Rule>, rule: Rule, prover: &mut Prover) -> Result<(), Spent> {
+    for other in kept.iter() {
+        if prover.covers(other, &rule)? {
+            return Ok(());
+        }
+    }
+    let covered =
+        kept.iter().map(|other| prover.covers(&rule, other)).collect::<Result<Vec<_>, _>>()?;
+    let mut covered = covered.into_iter();
+    kept.retain(|_| covered.next() != Some(true));
+    kept.push(rule);
+    Ok(())
+}
+
+/// The meet of rules for one tool, simplified if the budget allows. `None` if it is empty.
+pub(crate) fn conjoin(rules: &[Cow<'_, Rule>], steps: u64) -> Option<Rule> {
+    let merged = merge(rules.iter().map(|rule| &**rule), &mut Prover::new(u64::MAX)).ok()?;
+    simplify(merged.clone(), &mut Prover::new(steps)).unwrap_or(Some(merged))
+}
+
+/// Puts every condition of the rules into one.
+fn merge<'r>(
+    rules: impl IntoIterator<Item = &'r Rule>,
+    prover: &mut Prover,
+) -> Result<Rule, Spent> {
+    let mut tool = "";
+    let mut conditions: BTreeMap<&str, Condition> = BTreeMap::new();
+    for rule in rules {
+        tool = &rule.tool;
+        prover.budget.spend(4 + tool.len() / 4)?;
+        for condition in &rule.conditions {
+            prover
+                .budget
+                .spend(4 + 2 * condition.atoms.len() + condition.name.as_str().len() / 4)?;
+            (conditions.entry(condition.name.as_str()))
+                .and_modify(|known| known.atoms.extend(condition.atoms.iter().cloned()))
+                .or_insert_with(|| condition.clone());
+        }
+    }
+    Ok(Rule { tool: tool.into(), conditions: conditions.into_values().collect() })
+}
+
+fn simplify(mut rule: Rule, prover: &mut Prover) -> Result<Option<Rule>, Spent> {
+    for condition in &mut rule.conditions {
+        if !narrow_sets(&mut condition.atoms, prover)? || clash(&condition.atoms, prover)? {
+            return Ok(None);
+        }
+        drop_implied(&mut condition.atoms, prover)?;
+    }
+    Ok(Some(rule))
+}
+
+/// Takes out each member that no guard would let through the other atoms. False if a set empties.
+fn narrow_sets(atoms: &mut Atoms, prover: &mut Prover) -> Result<bool, Spent> {
+    for at in 0..atoms.len() {
+        let Some(Atom::Set(set)) = atoms.get(at).map(|atom| &**atom) else { continue };
+        let mut kept = Vec::new();
+        for member in &set.members {
+            if atoms.len() == 1 || can_pass(member, atoms, prover)? {
+                kept.push(member);
+            }
+        }
+        prover.budget.spend(kept.len() / 4)?;
+        if kept.is_empty() {
+            return Ok(false);
+        }
+        if kept.len() < set.members.len() {
+            prover.budget.spend(kept.iter().map(|member| 32 + member.subject.len()).sum())?;
+            let single = kept.len() == 1;
+            let narrowed = Set::new(kept.into_iter().map(Member::duplicate).collect(), single);
+            if let Some(atom) = atoms.get_mut(at) {
+                *atom = Arc::new(Atom::Set(narrowed));
+            }
+        }
+    }
+    Ok(true)
+}
+
+fn can_pass(member: &Member, atoms: &Atoms, prover: &mut Prover) -> Result<bool, Spent> {
+    for mode in Mode::ALL {
+        if prover.is_live(member, mode)?
+            && holds(check_all(atoms, &member.subject, mode, &mut prover.budget))?
+        {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+fn clash(atoms: &Atoms, prover: &mut Prover) -> Result<bool, Spent> {
+    for (at, a) in atoms.iter().enumerate() {
+        prover.budget.spend(at)?;
+        for b in atoms.iter().take(at) {
+            if prover.disjoint(a, b)? {
+                return Ok(true);
+            }
+        }
+    }
+    Ok(false)
+}
+
+/// Goes from the last, so that of two equivalent atoms the earlier stays.
+fn drop_implied(atoms: &mut Atoms, prover: &mut Prover) -> Result<(), Spent> {
+    for at in (0..atoms.len()).rev() {
+        let atom = atoms.remove(at);
+        if !prover.follows(&atom, atoms)? {
+            atoms.insert(at, atom);
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,161 @@
+//! Whether one bound is within another: yes by proof, no by example.
+
+use std::collections::BTreeSet;
+
+use super::implication::Prover;
+use super::outcomes::outcomes;
+use super::witness::{self, Witness};
+use super::{Least, Mask};
+use crate::kinds::{Kinds, Mode};
+use crate::limits::{Limits, Spent};
+use crate::rule::{Presence, Rule, Rules};
+
+/// Whether one bound is within another.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[must_use]
+pub enum Subset {
+    /// Proved.
+    Yes,
+    /// Admission confirms that the inner bound admits this call, and the outer refuses it.
+    No(Witness),
+    /// Neither a proof nor a witness was found within the budget. Treat it as no.
+    Undecided,
+}
+
+pub(crate) fn subset(inner: &Rules, outer: &Rules, kinds: &Kinds, limits: &Limits) -> Subset {
+    let mut prover = Prover::new(limits.subset_steps);
+    let mut verdict = Subset::Yes;
+    let mut open = Vec::new();
+    // The cheap proofs come first, so that one hard rule cannot use up the budget before them.
+    for rule in &inner.list {
+        let rivals: Vec<&Rule> = outer.for_tool(&rule.tool).map(|(_, rule)| rule).collect();
+        match one_covers(rule, &rivals, &mut prover) {
+            Ok(true) => {}
+            Ok(false) => open.push(rule),
+            Err(Spent) => return Subset::Undecided,
+        }
+    }
+    for rule in open {
+        let rivals: Vec<&Rule> = outer.for_tool(&rule.tool).map(|(_, rule)| rule).collect();
+        let found = union_covers(rule, &rivals, Some(kinds), &mut prover).and_then(|covered| {
+            if covered {
+                return Ok(None);
+            }
+            verdict = Subset::Undecided;
+            witness::find(rule, &rivals, kinds, &mut prover)
+        });
+        match found {
+            Ok(Some(witness)) if witness.separates(inner, outer, kinds, limits) => {
+                return Subset::No(witness);
+            }
+            Ok(_) => {}
+            Err(Spent) => return Subset::Undecided,
+        }
+    }
+    verdict
+}
+
+/// Whether `inner` is proved to be within each of `outers`, under every kind and folding.
+pub(crate) fn always_within<'r>(
+    inner: &Rules,
+    outers: impl IntoIterator<Item = &'r Rules>,
+    steps: u64,
+) -> bool {
+    let mut prover = Prover::new(steps);
+    outers.into_iter().all(|outer| {
+        inner.list.iter().all(|rule| {
+            let rivals: Vec<&Rule> = outer.for_tool(&rule.tool).map(|(_, rule)| rule).collect();
+            is_covered(rule, &rivals, None, &mut prover) == Ok(true)
+        })
+    })
+}
+
+/// Each rule that the rest make needless, and whether it matches nothing at all.
+pub(crate) fn dead_rules(rules: &Rules, kinds: &Kinds, limits: &Limits) -> Vec<(usize, bool)> {
+    let mut prover = Prover::new(limits.subset_steps);
+    let mut dead = std::collections::BTreeMap::new();
+    // From the last, so that of two equal rules the earlier lives.
+    for (at, rule) in rules.list.iter().enumerate().rev() {
+        let alive = rules
+            .for_tool(&rule.tool)
+            .filter(|(other, _)| *other != at && !dead.contains_key(other));
+        let rivals: Vec<&Rule> = alive.map(|(_, rule)| rule).collect();
+        match is_covered(rule, &rivals, Some(kinds), &mut prover) {
+            Ok(true) => {
+                _ = dead.insert(at, union_covers(rule, &[], Some(kinds), &mut prover) == Ok(true))
+            }
+            Ok(false) => {}
+            Err(Spent) => break,
+        }
+    }
+    dead.into_iter().collect()
+}
+
+fn is_covered(
+    rule: &Rule,
+    rivals: &[&Rule],
+    kinds: Option<&Kinds>,
+    prover: &mut Prover,
+) -> Result<bool, Spent> {
+    Ok(one_covers(rule, rivals, prover)? || union_covers(rule, rivals, kinds, prover)?)
+}
+
+fn one_covers(rule: &Rule, rivals: &[&Rule], prover: &mut Prover) -> Result<bool, Spent> {
+    prover.budget.spend(2 + rivals.len() / 2)?;
+    for rival in rivals {
+        if prover.covers(rival, rule)? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+/// Every argument that any of the rules names.
+pub(super) fn names<'r>(
+    rule: &'r Rule,
+    rivals: &[&'r Rule],
+    prover: &mut Prover,
+) -> Result<BTreeSet<&'r str>, Spent> {
+    let rules = || rivals.iter().copied().chain([rule]);
+    prover.budget.spend(rules().map(|rule| 1 + 8 * rule.conditions.len()).sum())?;
+    Ok(rules().flat_map(|rule| &rule.conditions).map(|condition| condition.name.as_str()).collect())
+}
+
+/// Arguments vary independently, so a call escapes only if it can pick, for each, an outcome such
+/// that no rival is in them all. Without `kinds`, each argument may be read in any way.
+fn union_covers(
+    rule: &Rule,
+    rivals: &[&Rule],
+    kinds: Option<&Kinds>,
+    prover: &mut Prover,
+) -> Result<bool, Spent> {
+    if needs_an_ambiguous_key(rule, prover)? {
+        return Ok(true);
+    }
+    let mut survivors = Least::one(Mask::filled(rivals.len(), true), ());
+    for name in names(rule, rivals, prover)? {
+        let outer: Vec<_> = rivals.iter().map(|rival| rival.condition(name)).collect();
+        let stated = kinds.map(|kinds| [kinds.mode(&rule.tool, name)]);
+        let mut possible = Least::default();
+        for &mode in stated.as_ref().map_or(&Mode::ALL[..], |mode| mode) {
+            for (mask, ()) in outcomes(rule.condition(name), &outer, mode, prover)?.masks.0 {
+                possible.insert(mask, (), &mut prover.budget)?;
+            }
+            if possible.masks().any(Mask::is_empty) {
+                break;
+            }
+        }
+        survivors = survivors.cross(&possible, |(), ()| (), &mut prover.budget)?;
+    }
+    Ok(!survivors.masks().any(Mask::is_empty))
+}
+
+/// A rule that names both `a` and `A`, and requires one of them, matches nothing.
+fn needs_an_ambiguous_key(rule: &Rule, prover: &mut Prover) -> Result<bool, Spent> {
+    prover.budget.spend(rule.conditions.len().saturating_pow(2))?;
+    Ok(rule.conditions.iter().filter(|a| a.presence == Presence::Required).any(|a| {
+        rule.conditions
+            .iter()
+            .any(|b| a.name.resembles(&b.name) && a.name.as_str() != b.name.as_str())
+    }))
+}

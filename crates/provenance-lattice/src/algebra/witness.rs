@@ -1,0 +1,208 @@
+//! Finds a call that one rule admits and others do not. Candidates are guesses; admission judges.
+
+use std::collections::HashSet;
+
+use toolbound_jcs::Document;
+
+use super::implication::Prover;
+use super::outcomes::{Outer, outcomes, quote};
+use super::subset::names;
+use super::{Least, Mask};
+use crate::admit::first_match;
+use crate::call::{Argument, Call};
+use crate::constraint::holds;
+use crate::json::Json;
+use crate::kinds::{Kinds, Mode};
+use crate::limits::{Limits, Spent};
+use crate::rule::{Condition, Presence, Rule, Rules};
+
+/// How many example strings are combined with each other.
+const COMBINED: usize = 12;
+
+/// A call that shows one bound to be wider than another.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Witness {
+    tool: String,
+    arguments: String,
+}
+
+impl Witness {
+    /// The tool's name.
+    pub fn tool(&self) -> &str {
+        &self.tool
+    }
+
+    /// The arguments, as JSON text so that no number is rounded.
+    pub fn arguments(&self) -> &str {
+        &self.arguments
+    }
+
+    /// The call as `{"tool": …, "arguments": …}`.
+    pub fn to_json(&self) -> String {
+        format!("{{\"tool\":{},\"arguments\":{}}}", quote(&self.tool), self.arguments)
+    }
+
+    /// A refusal for want of budget confirms nothing.
+    pub(super) fn separates(
+        &self,
+        inner: &Rules,
+        outer: &Rules,
+        kinds: &Kinds,
+        limits: &Limits,
+    ) -> bool {
+        let Ok(document) = Document::parse(self.arguments.as_bytes()) else { return false };
+        let call = Call::new(&self.tool, Some(document.root()), kinds).with_limits(limits);
+        let admits = |rules| {
+            call.budgeted(|budget| first_match(rules, &call, budget).map(|rule| rule.is_some()))
+        };
+        admits(inner) == Ok(true) && admits(outer) == Ok(false)
+    }
+}
+
+pub(super) fn find(
+    rule: &Rule,
+    rivals: &[&Rule],
+    kinds: &Kinds,
+    prover: &mut Prover,
+) -> Result<Option<Witness>, Spent> {
+    // Each partial call is the members of its arguments object so far.
+    let mut calls = Least::one(Mask::filled(rivals.len(), true), String::new());
+    for name in names(rule, rivals, prover)? {
+        let outer: Vec<_> = rivals.iter().map(|rival| rival.condition(name)).collect();
+        let values = values(rule.condition(name), &outer, kinds.mode(&rule.tool, name), prover)?;
+        let longest = |lengths: &mut dyn Iterator<Item = usize>| lengths.max().unwrap_or(0);
+        let size = longest(&mut calls.0.iter().map(|(_, members)| members.len()))
+            + longest(&mut values.0.iter().flat_map(|(_, value)| value).map(String::len));
+        prover.budget.spend((calls.0.len() * values.0.len()).saturating_mul(size + name.len()))?;
+        let add = |members: &String, value: &Option<String>| match value {
+            Some(value) if members.is_empty() => format!("{}:{value}", quote(name)),
+            Some(value) => format!("{members},{}:{value}", quote(name)),
+            None => members.clone(),
+        };
+        calls = calls.cross(&values, add, &mut prover.budget)?;
+    }
+    let escaping = calls.0.into_iter().find(|(mask, _)| mask.is_empty());
+    Ok(escaping.map(|(_, members)| Witness {
+        tool: rule.tool.to_string(),
+        arguments: format!("{{{members}}}"),
+    }))
+}
+
+/// JSON values that satisfy `inner` and as few of `outer` as can be found. `None` leaves it out.
+fn values(
+    inner: Option<&Condition>,
+    outer: &Outer<'_>,
+    mode: Mode,
+    prover: &mut Prover,
+) -> Result<Least<Option<String>>, Spent> {
+    let mut least = Least::default();
+    let floor = Mask::of(outer.iter().map(Option::is_none));
+    let mut candidates: Box<dyn Iterator<Item = String>> = match inner {
+        // Some number is in no set, and a number fails every other condition.
+        None => Box::new([quote("x")].into_iter().chain((0u64..).map(|number| number.to_string()))),
+        Some(_) => {
+            let found = outcomes(inner, outer, mode, prover)?;
+            Box::new(
+                found.members.into_iter().chain(strings(found.strings).map(|text| quote(&text))),
+            )
+        }
+    };
+    if let Some(inner) = inner.filter(|inner| inner.each) {
+        let single = Condition { each: false, ..inner.clone() };
+        let tests: Vec<_> =
+            outer.iter().map(|c| c.map(|c| Condition { each: false, ..c.clone() })).collect();
+        let tests: Vec<_> = tests.iter().map(Option::as_ref).collect();
+        let mut elements = Least::default();
+        for json in candidates {
+            if let Some(mask) = judge(&json, Some(&single), &tests, mode, prover)? {
+                elements.insert(mask, json, &mut prover.budget)?;
+            }
+        }
+        let elements: Vec<String> = elements.0.into_iter().map(|(_, json)| json).collect();
+        let all = elements.join(",");
+        let arrays =
+            elements.into_iter().chain([all.clone(), String::new(), format!("{all},{all},{all}")]);
+        candidates = Box::new(arrays.map(|items| format!("[{items}]")));
+    }
+    let absent = Mask::of(outer.iter().map(|c| c.is_none_or(|c| c.presence != Presence::Required)));
+    if inner.is_none_or(|inner| inner.presence != Presence::Required) {
+        least.insert(absent, None, &mut prover.budget)?;
+    }
+    for json in candidates {
+        if least.masks().any(|mask| *mask == floor) {
+            break;
+        }
+        if let Some(mask) = judge(&json, inner, outer, mode, prover)? {
+            least.insert(mask, Some(json), &mut prover.budget)?;
+        }
+    }
+    Ok(least)
+}
+
+/// The outer rules that a value satisfies, if it satisfies the inner one.
+fn judge(
+    json: &str,
+    inner: Option<&Condition>,
+    outer: &Outer<'_>,
+    mode: Mode,
+    prover: &mut Prover,
+) -> Result<Option<Mask>, Spent> {
+    let budget = &mut prover.budget;
+    budget.spend(128 + 16 * json.len() + outer.len())?;
+    let Ok(document) = Document::parse(json.as_bytes()) else { return Ok(None) };
+    let argument = Argument::new("".into(), Json::Node(document.root()));
+    let mut passes =
+        |c: Option<&Condition>| c.map_or(Ok(true), |c| holds(argument.check(c, mode, budget)));
+    if !passes(inner)? {
+        return Ok(None);
+    }
+    outer.iter().map(|c| passes(*c)).collect::<Result<Vec<_>, _>>().map(|bits| Some(Mask::of(bits)))
+}
+
+/// The examples, then other spellings of them, then strings that read as one example in one way
+/// and as another in another.
+fn strings(mut examples: Vec<String>) -> impl Iterator<Item = String> {
+    let mut seen = HashSet::new();
+    examples.retain(|example| seen.insert(example.clone()));
+    examples.sort_by_key(String::is_empty);
+    let few: Vec<String> = examples.iter().take(COMBINED).cloned().collect();
+    let respelled = few.clone().into_iter().flat_map(|text| respell(&text));
+    let spliced = few.clone().into_iter().flat_map(move |seen| {
+        few.iter().flat_map(|meant| splice(&seen, meant)).collect::<Vec<_>>()
+    });
+    examples.into_iter().chain(respelled).chain(spliced)
+}
+
+fn respell(text: &str) -> Vec<String> {
+    let mut spellings: Vec<String> =
+        ["x", "/x", "/", "/.", "\\", "%2F", "\\x", "%2Fx", "x/x", "x://x/x", "/x/.."]
+            .map(|end| format!("{text}{end}"))
+            .into();
+    spellings.extend([
+        format!("./{text}"),
+        format!("x{text}"),
+        text.replace('/', "//"),
+        text.to_uppercase(),
+    ]);
+    // A separator that only some readings see, or a letter, at each early position.
+    for (at, _) in text.char_indices().take(32) {
+        let (head, tail) = text.split_at(at);
+        spellings
+            .extend(["x", "\\", "%2F", "\\x", "x/"].map(|extra| format!("{head}{extra}{tail}")));
+    }
+    spellings
+}
+
+/// Starts as `seen`, climbs back out, and goes on as `meant`.
+fn splice(seen: &str, meant: &str) -> Vec<String> {
+    let segments = |text: &str| text.split('/').filter(|segment| !segment.is_empty()).count();
+    let mut spliced = Vec::new();
+    for start in [seen.to_owned(), format!("{seen}x")] {
+        for separator in ["/", "%2F", "\\"] {
+            let climb = format!("{separator}..").repeat(segments(&start));
+            let rest = meant.trim_start_matches('/').replace('/', separator);
+            spliced.push(format!("{start}{climb}{separator}{rest}"));
+        }
+    }
+    spliced
+}

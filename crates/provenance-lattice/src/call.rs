@@ -1,0 +1,200 @@
+//! A call, with each argument read at most once however many hops look at it.
+
+use std::borrow::Cow;
+use std::cell::{Cell, OnceCell};
+use std::fmt;
+
+use serde_json::Value;
+use smallvec::SmallVec;
+use toolbound_jcs::{Kind as JsonKind, Node};
+
+use crate::constraint::{Miss, Subject, check_all};
+use crate::fold::Name;
+use crate::json::Json;
+use crate::kinds::{Kinds, Mode};
+use crate::limits::{Budget, Limits};
+use crate::reading::{Slot, Unreadable};
+use crate::rule::{Condition, Presence};
+
+/// A tool's name and arguments, ready to be judged. Its `Debug` shows no values.
+pub struct Call<'a> {
+    tool: &'a str,
+    kinds: &'a Kinds,
+    /// In caseless order if there are too many to scan.
+    arguments: SmallVec<[Argument<'a>; 4]>,
+    /// The arguments are an object whose keys can all be read, or there are none.
+    pub(crate) well_formed: bool,
+    steps: u64,
+    reading_bytes: Cell<usize>,
+}
+
+pub(crate) struct Argument<'a> {
+    name: Name<Cow<'a, str>>,
+    pub(crate) json: Json<'a>,
+    mode: Cell<Option<Mode>>,
+    subject: OnceCell<Subject<'a>>,
+}
+
+impl<'a> Call<'a> {
+    const SCANNED: usize = 16;
+
+    /// A call from a parsed message. Arguments that are left out or `null` count as `{}`.
+    #[inline]
+    pub fn new(tool: &'a str, arguments: Option<Node<'a>>, kinds: &'a Kinds) -> Self {
+        Self::of(tool, arguments.map(Json::Node), kinds)
+    }
+
+    /// A call whose arguments are a `Value`.
+    #[inline]
+    pub fn from_value(tool: &'a str, arguments: Option<&'a Value>, kinds: &'a Kinds) -> Self {
+        Self::of(tool, arguments.map(Json::Value), kinds)
+    }
+
+    /// Replaces the default [`Limits::admit_steps`] and [`Limits::reading_bytes`].
+    #[inline]
+    #[must_use]
+    pub fn with_limits(mut self, limits: &Limits) -> Self {
+        self.steps = limits.admit_steps;
+        self.reading_bytes.set(limits.reading_bytes);
+        self
+    }
+
+    /// The tool's name.
+    #[inline]
+    pub fn tool(&self) -> &'a str {
+        self.tool
+    }
+
+    #[inline]
+    fn of(tool: &'a str, arguments: Option<Json<'a>>, kinds: &'a Kinds) -> Self {
+        let mut call = Self {
+            tool,
+            kinds,
+            arguments: SmallVec::new(),
+            well_formed: true,
+            steps: Limits::DEFAULT.admit_steps,
+            reading_bytes: Cell::new(Limits::DEFAULT.reading_bytes),
+        };
+        match arguments.map(|json| (json, json.kind())) {
+            None | Some((_, JsonKind::Null)) => {}
+            Some((object, JsonKind::Object)) => object.for_each_member(|name, json| match name {
+                Some(name) => call.arguments.push(Argument::new(name, json)),
+                None => call.well_formed = false,
+            }),
+            Some(_) => call.well_formed = false,
+        }
+        if call.arguments.len() > Self::SCANNED {
+            call.arguments.sort_unstable_by(|a, b| a.name.cmp_caseless(&b.name));
+        }
+        call
+    }
+
+    /// Runs one decision on a fresh budget of steps. Readings outlive it, so their cost does too.
+    #[inline]
+    pub(crate) fn budgeted<T>(&self, decide: impl FnOnce(&mut Budget) -> T) -> T {
+        let mut budget = Budget::new(self.steps, self.reading_bytes.get());
+        let outcome = decide(&mut budget);
+        self.reading_bytes.set(budget.reading_bytes);
+        outcome
+    }
+
+    /// The argument that a condition names. A server that ignores case might read another one.
+    #[inline]
+    pub(crate) fn find(&self, condition: &Condition) -> Result<Option<&Argument<'a>>, Miss> {
+        let name = &condition.name;
+        let mut candidates = self.arguments.as_slice();
+        if candidates.len() > Self::SCANNED {
+            let start = candidates.partition_point(|other| other.name.cmp_caseless(name).is_lt());
+            candidates = candidates.get(start..candidates.len().min(start + 2)).unwrap_or_default();
+        }
+        let mut found = None;
+        for argument in candidates {
+            if argument.name.as_str() == name.as_str() && found.is_none() {
+                found = Some(argument);
+            } else if argument.name.resembles(name) {
+                return Err(Miss::Ambiguous);
+            }
+        }
+        Ok(found)
+    }
+
+    #[inline]
+    pub(crate) fn mode(&self, argument: &Argument<'_>) -> Mode {
+        let mode = argument
+            .mode
+            .get()
+            .unwrap_or_else(|| self.kinds.mode(self.tool, argument.name.as_str()));
+        argument.mode.set(Some(mode));
+        mode
+    }
+
+    #[inline]
+    pub(crate) fn check(&self, condition: &Condition, budget: &mut Budget) -> Result<(), Miss> {
+        match self.find(condition)? {
+            None if condition.presence == Presence::Required => Err(Miss::Missing),
+            None => Ok(()),
+            Some(argument) => argument.check(condition, self.mode(argument), budget),
+        }
+    }
+}
+
+impl<'a> Argument<'a> {
+    #[inline]
+    pub(crate) fn new(name: Cow<'a, str>, json: Json<'a>) -> Self {
+        Self { name: Name::new(name), json, mode: Cell::new(None), subject: OnceCell::new() }
+    }
+
+    #[inline]
+    pub(crate) fn check(
+        &self,
+        condition: &Condition,
+        mode: Mode,
+        budget: &mut Budget,
+    ) -> Result<(), Miss> {
+        if condition.presence == Presence::Absent {
+            return Err(Miss::Present);
+        }
+        if condition.each {
+            return self.check_each(condition, mode, budget);
+        }
+        match self.subject.get_or_init(|| Subject::of(self.json)) {
+            Subject::Invalid if self.json.kind() == JsonKind::String => {
+                Err(Miss::Unreadable(Unreadable::LoneSurrogate, Slot::TEXT))
+            }
+            subject => check_all(&condition.atoms, subject, mode, budget),
+        }
+    }
+
+    /// Elements are read afresh and dropped, so they cost steps rather than memory.
+    fn check_each(
+        &self,
+        condition: &Condition,
+        mode: Mode,
+        budget: &mut Budget,
+    ) -> Result<(), Miss> {
+        if self.json.kind() != JsonKind::Array {
+            return Err(Miss::NotArray);
+        }
+        self.json.items().try_for_each(|item| {
+            let subject = Subject::of(item);
+            let before = budget.reading_bytes;
+            let outcome = check_all(&condition.atoms, &subject, mode, budget);
+            let read = before - std::mem::replace(&mut budget.reading_bytes, before);
+            let size =
+                if matches!(subject, Subject::Invalid) { item.text().len() } else { subject.len() };
+            budget.spend(read.saturating_mul(16).saturating_add(8 + size))?;
+            outcome
+        })
+    }
+}
+
+impl fmt::Debug for Call<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let names: Vec<&str> =
+            self.arguments.iter().map(|argument| argument.name.as_str()).collect();
+        f.debug_struct("Call")
+            .field("tool", &self.tool)
+            .field("arguments", &names)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,109 @@
+//! The provenance object of SEP-3246 §2.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+use toolbound_jcs::{Kind, Node};
+
+use crate::admit::{self, AdmittedCall};
+use crate::algebra;
+use crate::bound::Bound;
+use crate::call::Call;
+use crate::error::{Error, Problem};
+use crate::json::Json;
+use crate::limits::Limits;
+use crate::parse::{RuleParser, expect, string, with_root, within};
+use crate::refusal::Refusal;
+
+/// The key under `_meta` that carries a chain.
+pub const META_KEY: &str = "io.noescalation/provenance";
+
+/// A validated delegation chain. It owns its data and is cheap to clone, so it can be memoised.
+#[derive(Debug, Clone)]
+pub struct Chain {
+    hops: Arc<[Hop]>,
+    /// The size of the JSON that it came from.
+    pub(crate) bytes: usize,
+}
+
+/// One delegator, and the bound that it conferred.
+#[derive(Debug, Clone)]
+pub struct Hop {
+    component: Box<str>,
+    bound: Bound,
+}
+
+impl Hop {
+    /// The delegator's name. It is untrusted text, and plays no part in a decision.
+    pub fn component(&self) -> &str {
+        &self.component
+    }
+
+    /// What it conferred.
+    pub fn bound(&self) -> &Bound {
+        &self.bound
+    }
+
+    fn parse(hop: Node<'_>, parser: &mut RuleParser<'_>) -> Result<Self, Error> {
+        let hop = expect(Some(hop), Kind::Object, "a hop must be an object")?;
+        let component = string(hop.get("component"), "a hop needs `component`, a string")?.into();
+        Ok(Self { component, bound: Bound::new(parser.rules(hop.get("bound"))?) })
+    }
+}
+
+impl Chain {
+    /// Reads a provenance object. Unknown members of the object or of a hop are ignored.
+    pub fn parse(json: &[u8], limits: &Limits) -> Result<Self, Error> {
+        with_root(json, limits.chain_bytes, |root| Self::from_node(root, limits))
+    }
+
+    /// Reads a provenance object out of a parsed message.
+    pub fn from_node(node: Node<'_>, limits: &Limits) -> Result<Self, Error> {
+        let bytes = node.raw().len();
+        within("chain_bytes", bytes, limits.chain_bytes)?;
+        expect(Some(node), Kind::Object, "the provenance must be an object")?;
+        let version = expect(node.get("v"), Kind::Number, "the provenance needs `v`, an integer")?;
+        if version.raw() != "1" && Json::Node(version).identity().as_deref() != Some("1e0") {
+            return Err(Problem::Version.into());
+        }
+        let chain =
+            expect(node.get("chain"), Kind::Array, "the provenance needs `chain`, an array")?;
+        let mut parser = RuleParser::wire(limits);
+        let mut hops = Vec::new();
+        for (at, hop) in chain.items().enumerate() {
+            within("hops", at + 1, limits.hops)?;
+            hops.push(Hop::parse(hop, &mut parser).map_err(|error| error.in_hop(at))?);
+        }
+        Ok(Self { hops: hops.into(), bytes })
+    }
+
+    /// Reads a provenance object from a `Value`. Prefer the bytes, in which no number has been
+    /// rounded and no duplicate key dropped.
+    pub fn from_value(value: &Value, limits: &Limits) -> Result<Self, Error> {
+        Self::parse(value.to_string().as_bytes(), limits)
+    }
+
+    /// The hops, oldest first.
+    pub fn hops(&self) -> &[Hop] {
+        &self.hops
+    }
+
+    /// Admits a call that every hop admits. A chain with no hops admits nothing.
+    #[inline]
+    pub fn admit<'c, 'a>(&self, call: &'c Call<'a>) -> Result<AdmittedCall<'c, 'a>, Refusal> {
+        admit::admit(Some(self), None, call)
+    }
+
+    /// Whether every hop has a rule for the tool. If not, no call to it is admitted.
+    pub fn may_admit(&self, tool: &str) -> bool {
+        !self.hops.is_empty()
+            && self.hops.iter().all(|hop| hop.bound.rules.for_tool(tool).next().is_some())
+    }
+
+    /// The meet of every hop's bound. It can be exponentially large, and admission never needs it.
+    pub fn effective_bound(&self, limits: &Limits) -> Result<Bound, Error> {
+        let Some((first, rest)) = self.hops.split_first() else { return Ok(Bound::default()) };
+        let rest = rest.iter().map(|hop| &*hop.bound.rules);
+        algebra::meet(&first.bound.rules, rest, limits, limits.meet_steps).map(Bound::new)
+    }
+}

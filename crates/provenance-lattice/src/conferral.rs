@@ -1,0 +1,142 @@
+//! The bound that a guard puts in its own hop.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use crate::admit::{AdmittedCall, first_match};
+use crate::algebra;
+use crate::call::Call;
+use crate::chain::Chain;
+use crate::constraint::{Atom, Atoms, Member, Set};
+use crate::limits::Limits;
+use crate::policy::Policy;
+use crate::rule::{self, Condition, Presence, Rule, Rules};
+
+/// Room left in a chain for the hop's own framing and component.
+const HOP_OVERHEAD: usize = 256;
+
+const NOTHING: &str = "[]";
+
+/// What a guard confers, given its policy and the chain that it received.
+///
+/// It never exceeds that chain, under any kind or folding. It is the policy itself where that is
+/// provably within the chain, and else their meet. Making one does the costly work, so keep it
+/// for as long as the policy and the chain stay the same.
+#[derive(Debug, Clone)]
+pub struct Conferral {
+    policy: Policy,
+    inbound: Option<Chain>,
+    /// The JSON for the rules that do not depend on the call, and how many there are.
+    /// `None` if that is past a limit.
+    shared: Option<(Arc<str>, usize)>,
+    /// Some rule uses `each` or `optional`.
+    varies: bool,
+    /// What the hop may take.
+    room: Limits,
+}
+
+impl Conferral {
+    /// Works out all that does not depend on a call. Without `inbound`, the guard originates.
+    pub fn new(policy: &Policy, inbound: Option<&Chain>, limits: &Limits) -> Self {
+        let used = inbound.map_or(0, |chain| chain.bytes) + HOP_OVERHEAD;
+        let room =
+            Limits { chain_bytes: limits.chain_bytes.saturating_sub(used), ..limits.clone() };
+        let list = &policy.rules.list;
+        let is_local = |rule: &Rule| rule.conditions.iter().any(|c| c.local_form().is_some());
+        let stripped = list.iter().any(is_local).then(|| {
+            let fixed = list.iter().filter(|rule| !Policy::varies(rule));
+            Rules::new(fixed.filter_map(|rule| to_wire(rule, None)).collect())
+        });
+        let shared = narrow(stripped.as_ref().unwrap_or(&policy.rules), inbound, &room);
+        let varies = list.iter().any(Policy::varies);
+        Self { policy: policy.clone(), inbound: inbound.cloned(), shared, varies, room }
+    }
+
+    /// The JSON of the bound, if it is the same for every call.
+    pub fn fixed(&self) -> Option<&str> {
+        self.shared.as_ref().filter(|_| !self.varies).map(|(json, _)| &**json)
+    }
+
+    /// The JSON of the bound for a call that this policy and chain admitted. It admits that call.
+    ///
+    /// It is borrowed when it holds nothing particular to the call. If the meet is past its
+    /// budget, it is the meet of just the rules that admitted the call.
+    pub fn bound_for(&self, admitted: &AdmittedCall<'_, '_>) -> Cow<'_, str> {
+        if let Some(json) = self.fixed() {
+            return json.into();
+        }
+        self.particular(admitted.call()).unwrap_or(NOTHING.into())
+    }
+
+    /// The JSON of the bound for a refused call that audit mode forwards all the same.
+    pub fn bound_for_refused(&self) -> &str {
+        self.shared.as_ref().map_or(NOTHING, |(json, _)| json)
+    }
+
+    /// The rules are matched again, so a proof from some other policy can confer nothing extra.
+    fn particular(&self, call: &Call<'_>) -> Option<Cow<'_, str>> {
+        let matching = |rules| call.budgeted(|budget| first_match(rules, call, budget)).ok()?;
+        let (_, own) = matching(&self.policy.rules)?;
+        if let Some((shared, _)) = self.shared.as_ref().filter(|_| !Policy::varies(own)) {
+            return Some(Cow::Borrowed(shared));
+        }
+        let mut parts = vec![Cow::Owned(to_wire(own, Some(call))?)];
+        if let Some(chain) = &self.inbound {
+            chain.hops().first()?;
+            for hop in chain.hops() {
+                parts.push(Cow::Borrowed(matching(&hop.bound().rules)?.1));
+            }
+        }
+        let mut json = rule::to_json([&algebra::conjoin(&parts, self.room.conferral_steps)?]);
+        if let Some((shared, count @ 1..)) = &self.shared
+            && *count < self.room.rules
+            && shared.len() + json.len() <= self.room.chain_bytes
+        {
+            json = [shared.strip_suffix(']')?, ",", json.strip_prefix('[')?].concat();
+        }
+        Some(json.into())
+    }
+}
+
+/// `own` if it is within the chain, else their meet.
+fn narrow(own: &Rules, inbound: Option<&Chain>, room: &Limits) -> Option<(Arc<str>, usize)> {
+    let hops = || inbound.map_or(&[][..], Chain::hops).iter().map(|hop| &*hop.bound().rules);
+    if inbound.is_some() && hops().next().is_none() {
+        return Some((NOTHING.into(), 0));
+    }
+    let met;
+    let rules = if algebra::always_within(own, hops(), room.conferral_steps) {
+        own
+    } else {
+        met = algebra::meet(own, hops(), room, room.conferral_steps).ok()?;
+        &met
+    };
+    let json = (rules.list.len() <= room.rules).then(|| rule::to_json(&rules.list))?;
+    (json.len() <= room.chain_bytes).then(|| (json.into(), rules.list.len()))
+}
+
+/// A rule as the wire can say it. `call` is needed for `each` and `optional`.
+fn to_wire(rule: &Rule, call: Option<&Call<'_>>) -> Option<Rule> {
+    let mut conditions = Vec::new();
+    for condition in &rule.conditions {
+        let atoms = match condition.presence {
+            Presence::Absent => continue,
+            Presence::Required if !condition.each => condition.atoms.clone(),
+            _ => match call?.find(condition).ok()? {
+                None => continue,
+                Some(array) if condition.each => {
+                    let exactly = Set::new(vec![Member::new(array.json)?], true);
+                    Atoms::from_iter([Arc::new(Atom::Set(exactly))])
+                }
+                Some(_) => condition.atoms.clone(),
+            },
+        };
+        conditions.push(Condition {
+            name: condition.name.clone(),
+            presence: Presence::Required,
+            each: false,
+            atoms,
+        });
+    }
+    Some(Rule { tool: rule.tool.clone(), conditions })
+}

@@ -1,0 +1,126 @@
+//! Why a chain, a bound or a policy was not accepted.
+
+use std::fmt;
+
+/// A chain, bound or policy that is malformed or too large, or a meet past its budget.
+///
+/// The message names the place and the cause. Names taken from the input are quoted and escaped.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{}{}", .0.place, .0.problem)]
+pub struct Error(Box<Located>);
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+struct Located {
+    place: Place,
+    problem: Problem,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum Problem {
+    #[error("not strict JSON: {0}")]
+    Json(String),
+    #[error("`v` must be 1, the only version of the provenance object known here")]
+    Version,
+    #[error("{0}")]
+    Shape(&'static str),
+    #[error("a rule has only `tool` and `args`, not {}", Quoted(.0))]
+    RuleMember(String),
+    #[error("{} is not an operator; the operators are {}", Quoted(.0), .1)]
+    Operator(String, &'static str),
+    #[error("bad glob: {0}")]
+    Glob(&'static str),
+    #[error("over the limit `{0}`, which is {1}")]
+    Limit(&'static str, usize),
+    #[error(
+        "the operand has a `.` or `..` segment, so it matches no path; write the path resolved"
+    )]
+    DotSegment,
+    #[error("`{0}` exists only in a local policy, and cannot be put in a chain")]
+    LocalForm(&'static str),
+    #[error("the meet is too large to work out within the limit `{0}`")]
+    MeetBudget(&'static str),
+}
+
+impl From<Problem> for Error {
+    fn from(problem: Problem) -> Self {
+        Self(Box::new(Located { place: Place::default(), problem }))
+    }
+}
+
+impl Error {
+    /// A stable code, such as `bounds.bad-glob`.
+    pub fn code(&self) -> &'static str {
+        match self.0.problem {
+            Problem::Json(_) => "bounds.invalid-json",
+            Problem::Version => "bounds.unsupported-version",
+            Problem::Shape(_) | Problem::RuleMember(_) => "bounds.malformed",
+            Problem::Operator(..) => "bounds.unknown-operator",
+            Problem::Glob(_) => "bounds.bad-glob",
+            Problem::Limit(..) => "bounds.too-large",
+            Problem::DotSegment => "bounds.dot-segment",
+            Problem::LocalForm(_) => "bounds.local-form",
+            Problem::MeetBudget(_) => "bounds.meet-over-budget",
+        }
+    }
+
+    /// The hop at fault, counted from 0.
+    pub fn hop(&self) -> Option<usize> {
+        self.0.place.hop
+    }
+
+    /// The rule at fault, counted from 0.
+    pub fn rule(&self) -> Option<usize> {
+        self.0.place.rule
+    }
+
+    /// The argument whose constraint is at fault.
+    pub fn argument(&self) -> Option<&str> {
+        self.0.place.argument.as_deref()
+    }
+
+    pub(crate) fn in_hop(mut self, hop: usize) -> Self {
+        self.0.place.hop = Some(hop);
+        self
+    }
+
+    pub(crate) fn in_rule(mut self, rule: usize) -> Self {
+        self.0.place.rule = Some(rule);
+        self
+    }
+
+    pub(crate) fn in_argument(mut self, argument: &str) -> Self {
+        self.0.place.argument = Some(argument.to_owned());
+        self
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+struct Place {
+    hop: Option<usize>,
+    rule: Option<usize>,
+    argument: Option<String>,
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let parts = [
+            self.hop.map(|hop| format!("hop {hop}")),
+            self.rule.map(|rule| format!("rule {rule}")),
+            self.argument.as_deref().map(|name| format!("argument {}", Quoted(name))),
+        ];
+        let parts: Vec<String> = parts.into_iter().flatten().collect();
+        if parts.is_empty() { Ok(()) } else { write!(f, "{}: ", parts.join(", ")) }
+    }
+}
+
+/// An untrusted name, shown short and with everything but printable ASCII escaped.
+pub(crate) struct Quoted<'a>(pub(crate) &'a str);
+
+impl fmt::Display for Quoted<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut chars = self.0.chars();
+        f.write_str("\"")?;
+        chars.by_ref().take(128).try_for_each(|c| write!(f, "{}", c.escape_default()))?;
+        f.write_str(if chars.next().is_some() { "\"..." } else { "\"" })
+    }
+}

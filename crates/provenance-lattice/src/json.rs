@@ -1,0 +1,163 @@
+//! One view of a call's JSON, and exact equality for values that are not strings.
+
+use std::borrow::Cow;
+use std::fmt::Write;
+
+use serde_json::Value;
+use toolbound_jcs::{Kind, Node};
+use unicode_normalization::UnicodeNormalization;
+
+/// How deep a compared value or a nest of `and`s may go.
+pub(crate) const MAX_DEPTH: usize = 128;
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Json<'a> {
+    Node(Node<'a>),
+    Value(&'a Value),
+}
+
+impl<'a> Json<'a> {
+    #[inline]
+    pub(crate) fn kind(self) -> Kind {
+        match self {
+            Self::Node(node) => node.kind(),
+            Self::Value(Value::Null) => Kind::Null,
+            Self::Value(Value::Bool(_)) => Kind::Bool,
+            Self::Value(Value::Number(_)) => Kind::Number,
+            Self::Value(Value::String(_)) => Kind::String,
+            Self::Value(Value::Array(_)) => Kind::Array,
+            Self::Value(Value::Object(_)) => Kind::Object,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn as_str(self) -> Option<Cow<'a, str>> {
+        match self {
+            Self::Node(node) => node.as_str(),
+            Self::Value(value) => value.as_str().map(Cow::Borrowed),
+        }
+    }
+
+    /// The JSON text, with numbers as they were written.
+    pub(crate) fn text(self) -> Cow<'a, str> {
+        match self {
+            Self::Node(node) => node.raw().into(),
+            Self::Value(value) => value.to_string().into(),
+        }
+    }
+
+    pub(crate) fn items(self) -> impl Iterator<Item = Self> {
+        let (node, value) = match self {
+            Self::Node(node) => (Some(node.items()), None),
+            Self::Value(value) => (None, value.as_array()),
+        };
+        node.into_iter()
+            .flatten()
+            .map(Self::Node)
+            .chain(value.into_iter().flatten().map(Self::Value))
+    }
+
+    /// Visits an object's members. A key is `None` if it holds a lone surrogate.
+    #[inline]
+    pub(crate) fn for_each_member(self, mut visit: impl FnMut(Option<Cow<'a, str>>, Self)) {
+        match self {
+            Self::Node(node) => {
+                members(node).for_each(|(key, value)| visit(key, Self::Node(value)))
+            }
+            Self::Value(value) => (value.as_object().into_iter().flatten())
+                .for_each(|(key, value)| visit(Some(key.into()), Self::Value(value))),
+        }
+    }
+
+    /// Compact JSON text that equal values share, and no others. It is itself an equal value.
+    /// `None` for a lone surrogate or nesting past [`MAX_DEPTH`].
+    pub(crate) fn identity(self) -> Option<String> {
+        let mut out = String::new();
+        self.write_identity(&mut out, 0).map(|()| out)
+    }
+
+    fn write_identity(self, out: &mut String, depth: usize) -> Option<()> {
+        match self.kind() {
+            Kind::Null | Kind::Bool => out.push_str(&self.text()),
+            Kind::Number => write_number(out, &self.text()),
+            Kind::String => match self.as_str()? {
+                text if text.is_ascii() => write_string(out, &text),
+                text => write_string(out, &text.nfc().collect::<String>()),
+            },
+            _ if depth >= MAX_DEPTH => return None,
+            Kind::Array => {
+                out.push('[');
+                for item in self.items() {
+                    separate(out);
+                    item.write_identity(out, depth + 1)?;
+                }
+                out.push(']');
+            }
+            Kind::Object => {
+                let mut members = Vec::new();
+                self.for_each_member(|key, value| members.push((key, value)));
+                members.sort_by(|a, b| a.0.cmp(&b.0));
+                out.push('{');
+                for (key, value) in members {
+                    separate(out);
+                    write_string(out, &key?);
+                    out.push(':');
+                    value.write_identity(out, depth + 1)?;
+                }
+                out.push('}');
+            }
+        }
+        Some(())
+    }
+
+    /// The JSON text on one line.
+    pub(crate) fn compact(self) -> String {
+        let (mut in_string, mut escaped) = (false, false);
+        let mut text = self.text().into_owned();
+        text.retain(|c| {
+            in_string ^= c == '"' && !escaped;
+            escaped = c == '\\' && !escaped;
+            in_string || !c.is_ascii_whitespace()
+        });
+        text
+    }
+}
+
+#[inline]
+pub(crate) fn members(node: Node<'_>) -> impl Iterator<Item = (Option<Cow<'_, str>>, Node<'_>)> {
+    node.entries().map(|(key, value)| (key.as_str(), value))
+}
+
+/// Writes a number as its significant digits and a power of ten, with no rounding.
+fn write_number(out: &mut String, text: &str) {
+    let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
+    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+    let all = [whole.trim_start_matches('-'), fraction].concat();
+    let unpadded = all.trim_start_matches('0');
+    let digits = unpadded.trim_end_matches('0');
+    let sign = if text.starts_with('-') { "-" } else { "" };
+    match exponent.parse::<i64>() {
+        _ if digits.is_empty() => out.push('0'),
+        Ok(exponent) => {
+            let shift = (unpadded.len() - digits.len()) as i128 - fraction.len() as i128;
+            let _ = write!(out, "{sign}{digits}e{}", i128::from(exponent) + shift);
+        }
+        // An exponent this large equals only its own spelling.
+        Err(_) => out.push_str(text),
+    }
+}
+
+/// Puts a comma before any element or member but the first.
+pub(crate) fn separate(out: &mut String) {
+    if !out.ends_with(['[', '{']) {
+        out.push(',');
+    }
+}
+
+pub(crate) fn write_string(out: &mut String, text: &str) {
+    if text.bytes().any(|byte| byte < 0x20 || byte == b'"' || byte == b'\\') {
+        let _ = write!(out, "{}", Value::from(text));
+    } else {
+        out.extend(["\"", text, "\""]);
+    }
+}

@@ -1,0 +1,138 @@
+//! What each argument denotes, which decides how its strings are read.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde_json::Value;
+
+/// What a string argument denotes. An argument with no kind is *undeclared*: `prefix` and `glob`
+/// must then hold under every reading, and `eq` and `in` compare text.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Kind {
+    /// Free text, compared as it is after NFC.
+    Text,
+    /// A path, which a server may percent-decode, and may split at backslashes.
+    Path,
+    /// A `file:` URL or an absolute URL with a host.
+    Uri,
+}
+
+impl Kind {
+    /// The kind called `text`, `path` or `uri`.
+    pub fn from_name(name: &str) -> Option<Self> {
+        [Self::Text, Self::Path, Self::Uri].into_iter().find(|kind| kind.name() == name)
+    }
+
+    /// The name that a config uses.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Text => "text",
+            Self::Path => "path",
+            Self::Uri => "uri",
+        }
+    }
+
+    /// No format gives `text`: a server's schema may not switch the path checks off.
+    fn from_format(format: &str) -> Option<Self> {
+        match format {
+            "uri" | "url" | "iri" => Some(Self::Uri),
+            "path" | "file-path" | "directory-path" => Some(Self::Path),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+/// The kinds of one server's arguments, and whether its resources ignore case.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Kinds {
+    tools: BTreeMap<Box<str>, BTreeMap<Box<str>, Kind>>,
+    fold: bool,
+}
+
+impl Kinds {
+    /// Every argument undeclared, and case significant.
+    pub const fn new() -> Self {
+        Self { tools: BTreeMap::new(), fold: false }
+    }
+
+    /// Declares an argument's kind. For an array under `each`, it is the kind of the elements.
+    pub fn declare(&mut self, tool: &str, argument: &str, kind: Kind) -> &mut Self {
+        self.tools.entry(tool.into()).or_default().insert(argument.into(), kind);
+        self
+    }
+
+    /// Declares kinds from the `format`s in an approved `inputSchema`, keeping any declared before.
+    pub fn fill_from_schema(&mut self, tool: &str, input_schema: &Value) -> &mut Self {
+        let properties = input_schema.get("properties").and_then(Value::as_object);
+        for (argument, schema) in properties.into_iter().flatten() {
+            if let (None, Some(kind)) = (self.get(tool, argument), schema_kind(schema)) {
+                self.declare(tool, argument, kind);
+            }
+        }
+        self
+    }
+
+    /// Sets whether values and operands are compared under Unicode simple case folding.
+    pub fn set_case_folding(&mut self, fold: bool) -> &mut Self {
+        self.fold = fold;
+        self
+    }
+
+    /// Whether case is folded.
+    pub fn case_folding(&self) -> bool {
+        self.fold
+    }
+
+    /// An argument's kind, or `None` if it is undeclared.
+    #[inline]
+    pub fn get(&self, tool: &str, argument: &str) -> Option<Kind> {
+        self.tools.get(tool)?.get(argument).copied()
+    }
+
+    #[inline]
+    pub(crate) fn mode(&self, tool: &str, argument: &str) -> Mode {
+        Mode { kind: self.get(tool, argument), fold: self.fold }
+    }
+}
+
+/// The kind on which a property's alternatives agree, looking through `null` and into `items`.
+fn schema_kind(schema: &Value) -> Option<Kind> {
+    let own = |schema: &Value| {
+        let format = schema.get("format").or_else(|| schema.get("items")?.get("format"))?;
+        Kind::from_format(format.as_str()?)
+    };
+    own(schema).or_else(|| {
+        let branches = schema.get("anyOf").or_else(|| schema.get("oneOf"))?.as_array()?;
+        let is_null = |branch: &&Value| branch.get("type").is_some_and(|name| name == "null");
+        let mut kinds = branches.iter().filter(|branch| !is_null(branch)).map(own);
+        let first = kinds.next()??;
+        kinds.all(|kind| kind == Some(first)).then_some(first)
+    })
+}
+
+/// One way in which a guard may be set to read an argument.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Mode {
+    pub(crate) kind: Option<Kind>,
+    pub(crate) fold: bool,
+}
+
+impl Mode {
+    pub(crate) const ALL: [Self; 8] = [
+        Self { kind: None, fold: false },
+        Self { kind: Some(Kind::Text), fold: false },
+        Self { kind: Some(Kind::Path), fold: false },
+        Self { kind: Some(Kind::Uri), fold: false },
+        Self { kind: None, fold: true },
+        Self { kind: Some(Kind::Text), fold: true },
+        Self { kind: Some(Kind::Path), fold: true },
+        Self { kind: Some(Kind::Uri), fold: true },
+    ];
+}

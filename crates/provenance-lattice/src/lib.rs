@@ -1,0 +1,34 @@
+#![doc = include_str!("../README.md")]
+#![forbid(unsafe_code)]
+
+mod admit;
+mod algebra;
+mod bound;
+mod call;
+mod chain;
+mod conferral;
+mod constraint;
+mod error;
+mod fold;
+mod glob;
+mod json;
+mod kinds;
+mod limits;
+mod parse;
+mod policy;
+mod reading;
+mod refusal;
+mod rule;
+
+pub use crate::admit::AdmittedCall;
+pub use crate::algebra::{Subset, Witness};
+pub use crate::bound::Bound;
+pub use crate::call::Call;
+pub use crate::chain::{Chain, Hop, META_KEY};
+pub use crate::conferral::Conferral;
+pub use crate::error::Error;
+pub use crate::kinds::{Kind, Kinds};
+pub use crate::limits::Limits;
+pub use crate::policy::{DeadRule, Policy, Warning};
+pub use crate::reading::Reading;
+pub use crate::refusal::Refusal;

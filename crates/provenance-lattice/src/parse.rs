@@ -1,0 +1,200 @@
+//! JSON to rules. Anything that is not understood is an error, since ignoring it could widen.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use toolbound_jcs::{Document, Kind, Node};
+
+use crate::constraint::{Atom, Atoms, Member, Set};
+use crate::error::{Error, Problem};
+use crate::fold::Name;
+use crate::glob::Glob;
+use crate::json::{Json, MAX_DEPTH, members};
+use crate::limits::Limits;
+use crate::reading::{Role, Text};
+use crate::rule::{Condition, Presence, Rule, Rules};
+
+/// Pattern bytes of one chain that may keep their automata, which caps what a memo of it holds.
+const AUTOMATA_ALLOWANCE: usize = 4096;
+
+const SURROGATE: Problem = Problem::Shape("a string holds a lone surrogate");
+
+pub(crate) fn within(limit: &'static str, size: usize, most: usize) -> Result<(), Problem> {
+    if size <= most { Ok(()) } else { Err(Problem::Limit(limit, most)) }
+}
+
+/// Checks the size before parsing, then hands `read` the root.
+pub(crate) fn with_root<T>(
+    bytes: &[u8],
+    most: usize,
+    read: impl FnOnce(Node<'_>) -> Result<T, Error>,
+) -> Result<T, Error> {
+    within("chain_bytes", bytes.len(), most)?;
+    let document = Document::parse(bytes).map_err(|why| Problem::Json(why.to_string()))?;
+    read(document.root())
+}
+
+pub(crate) fn expect<'a>(
+    node: Option<Node<'a>>,
+    kind: Kind,
+    otherwise: &'static str,
+) -> Result<Node<'a>, Problem> {
+    node.filter(|node| node.kind() == kind).ok_or(Problem::Shape(otherwise))
+}
+
+pub(crate) fn string<'a>(
+    node: Option<Node<'a>>,
+    otherwise: &'static str,
+) -> Result<Cow<'a, str>, Problem> {
+    expect(node, Kind::String, otherwise)?.as_str().ok_or(SURROGATE)
+}
+
+pub(crate) struct RuleParser<'l> {
+    limits: &'l Limits,
+    /// Whether the config-only forms are allowed.
+    local: bool,
+    allowance: usize,
+}
+
+impl<'l> RuleParser<'l> {
+    pub(crate) fn wire(limits: &'l Limits) -> Self {
+        Self { limits, local: false, allowance: AUTOMATA_ALLOWANCE }
+    }
+
+    pub(crate) fn local(limits: &'l Limits) -> Self {
+        Self { limits, local: true, allowance: usize::MAX }
+    }
+
+    pub(crate) fn rules(&mut self, bound: Option<Node<'_>>) -> Result<Rules, Error> {
+        let mut list = Vec::new();
+        for (at, rule) in
+            expect(bound, Kind::Array, "a bound must be an array of rules")?.items().enumerate()
+        {
+            within("rules", at + 1, self.limits.rules)?;
+            list.push(self.rule(rule).map_err(|error| error.in_rule(at))?);
+        }
+        Ok(Rules::new(list))
+    }
+
+    fn rule(&mut self, rule: Node<'_>) -> Result<Rule, Error> {
+        let (mut tool, mut args) = (None, None);
+        for (key, value) in members(expect(Some(rule), Kind::Object, "a rule must be an object")?) {
+            match &*key.ok_or(SURROGATE)? {
+                "tool" => tool = Some(value),
+                "args" => {
+                    args = Some(expect(Some(value), Kind::Object, "`args` must be an object")?)
+                }
+                other => return Err(Problem::RuleMember(other.to_owned()).into()),
+            }
+        }
+        let tool = string(tool, "a rule needs `tool`, a string")?.into();
+        let mut conditions = Vec::with_capacity(usize::from(args.is_some()));
+        for (name, constraint) in args.into_iter().flat_map(members) {
+            let name = name.ok_or(SURROGATE)?;
+            let condition = self.condition(&name, constraint);
+            conditions.push(condition.map_err(|why| Error::from(why).in_argument(&name))?);
+        }
+        conditions.sort_by(|a, b| a.name.as_str().cmp(b.name.as_str()));
+        Ok(Rule { tool, conditions })
+    }
+
+    fn condition(&mut self, name: &str, constraint: Node<'_>) -> Result<Condition, Problem> {
+        let mut condition = Condition {
+            name: Name::new(name.into()),
+            presence: Presence::Required,
+            each: false,
+            atoms: Atoms::new(),
+        };
+        let (mut operator, mut operand) = operation(constraint)?;
+        if self.local {
+            if operator == "absent" {
+                if operand.as_bool() != Some(true) {
+                    return Err(Problem::Shape("`absent` takes only `true`"));
+                }
+                return Ok(Condition { presence: Presence::Absent, ..condition });
+            }
+            if operator == "optional" {
+                condition.presence = Presence::Optional;
+                (operator, operand) = operation(operand)?;
+            }
+            if operator == "each" {
+                condition.each = true;
+                (operator, operand) = operation(operand)?;
+            }
+        }
+        self.atoms(&operator, operand, &mut condition.atoms, 0)?;
+        Ok(condition)
+    }
+
+    fn atoms(
+        &mut self,
+        operator: &str,
+        operand: Node<'_>,
+        out: &mut Atoms,
+        depth: usize,
+    ) -> Result<(), Problem> {
+        let member = |node| {
+            Member::new(Json::Node(node))
+                .ok_or(Problem::Shape("an operand holds a lone surrogate or nests too deep"))
+        };
+        let atom = match operator {
+            "eq" => Atom::Set(Set::new(vec![member(operand)?], true)),
+            "in" => {
+                let items = expect(Some(operand), Kind::Array, "`in` takes an array")?.items();
+                Atom::Set(Set::new(items.map(member).collect::<Result<_, _>>()?, false))
+            }
+            "prefix" => {
+                let prefix = self.pattern(operand, "`prefix` takes a string")?;
+                Atom::Prefix(Text::new(prefix.into_owned().into(), Role::Prefix))
+            }
+            "glob" => {
+                let source = self.pattern(operand, "`glob` takes a string")?;
+                Atom::Glob(Glob::parse(&source, &mut self.allowance).map_err(Problem::Glob)?)
+            }
+            "and" => {
+                const SHAPE: &str = "`and` takes an array of one or more constraints";
+                within("nesting", depth + 1, MAX_DEPTH)?;
+                let before = out.len();
+                for part in expect(Some(operand), Kind::Array, SHAPE)?.items() {
+                    let (operator, operand) = operation(part)?;
+                    self.atoms(&operator, operand, out, depth + 1)?;
+                }
+                return if out.len() > before { Ok(()) } else { Err(Problem::Shape(SHAPE)) };
+            }
+            "each" | "optional" | "absent" if self.local => {
+                return Err(Problem::Shape(
+                    "`each`, `optional` and `absent` go outermost; only `optional` may hold an `each`",
+                ));
+            }
+            other => {
+                let known = if self.local {
+                    "eq, in, prefix, glob, and, each, optional, absent"
+                } else {
+                    "eq, in, prefix, glob, and"
+                };
+                return Err(Problem::Operator(other.to_owned(), known));
+            }
+        };
+        out.push(Arc::new(atom));
+        Ok(())
+    }
+
+    fn pattern<'a>(
+        &self,
+        operand: Node<'a>,
+        otherwise: &'static str,
+    ) -> Result<Cow<'a, str>, Problem> {
+        let pattern = string(Some(operand), otherwise)?;
+        within("pattern_bytes", pattern.len(), self.limits.pattern_bytes)?;
+        Ok(pattern)
+    }
+}
+
+fn operation(constraint: Node<'_>) -> Result<(Cow<'_, str>, Node<'_>), Problem> {
+    const SHAPE: &str = "a constraint must be an object with exactly one operator";
+    let mut members = members(expect(Some(constraint), Kind::Object, SHAPE)?);
+    match (members.next(), members.next()) {
+        (Some((operator, operand)), None) => Ok((operator.ok_or(SURROGATE)?, operand)),
+        _ => Err(Problem::Shape(SHAPE)),
+    }
+}

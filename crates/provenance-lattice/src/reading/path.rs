@@ -1,0 +1,131 @@
+//! Percent-decoding and path normalisation.
+
+use super::{Canonical, HOLE, ROUNDS, Role, Unreadable};
+
+pub(super) struct Scan {
+    pub(super) ascii: bool,
+    pub(super) upper: bool,
+    /// Nothing to decode or resolve, and no scheme. When in doubt, false.
+    pub(super) normal: bool,
+}
+
+const NON_ASCII: u8 = 1;
+const UPPER: u8 = 2;
+const ENCODED: u8 = 4;
+const NUL: u8 = 8;
+const COLON: u8 = 16;
+/// A separator followed by a separator or a dot.
+const SUSPECT: u8 = 32;
+
+/// One branch-free pass settles most strings.
+#[inline]
+pub(super) fn scan(text: &str, role: Role) -> Scan {
+    let (mut seen, mut previous) = (0, 0);
+    for byte in text.bytes() {
+        seen |= (NON_ASCII * u8::from(byte >= 0x80))
+            | (UPPER * u8::from(byte.is_ascii_uppercase()))
+            | (ENCODED * u8::from((byte == b'%') | (byte == b'\\')))
+            | (NUL * u8::from(byte == 0))
+            | (COLON * u8::from(byte == b':'))
+            | (SUSPECT * u8::from((previous == b'/') & ((byte == b'/') | (byte == b'.'))));
+        previous = byte;
+    }
+    let has = |flag: u8| seen & flag != 0;
+    let odd = has(ENCODED)
+        || (has(NUL) && !matches!(role, Role::Glob { .. }))
+        || (has(COLON) && text.split('/').next().is_some_and(|head| head.contains(':')))
+        || (previous == b'/' && text.len() > 1 && role != Role::Prefix)
+        || ((has(SUSPECT) || text.starts_with('.'))
+            && (text.contains("//") || text.split('/').any(is_dots)));
+    Scan { ascii: !has(NON_ASCII), upper: has(UPPER), normal: !odd }
+}
+
+fn is_dots(segment: &str) -> bool {
+    segment == "." || segment == ".."
+}
+
+/// Whether some path reading of an operand has a `.` or `..` segment.
+pub(crate) fn has_dot_segment(operand: &super::Text<'_>) -> bool {
+    super::Slot::for_patterns(Some(crate::Kind::Path))
+        .any(|slot| operand.read(slot, false) == Err(Unreadable::DotSegment))
+}
+
+fn escape(bytes: &[u8]) -> Option<u8> {
+    let [b'%', high, low, ..] = *bytes else { return None };
+    let digit = |byte: u8| char::from(byte).to_digit(16);
+    u8::try_from(digit(high)? * 16 + digit(low)?).ok()
+}
+
+pub(crate) fn count_escapes(text: &str) -> usize {
+    text.as_bytes().windows(3).filter(|bytes| escape(bytes).is_some()).count()
+}
+
+/// The string, then each round of decoding that changes it. Only the last can be an error.
+pub(super) fn decodings(text: &str, role: Role, fold: bool) -> Vec<Result<String, Unreadable>> {
+    let mut rounds = vec![Ok(text.to_owned())];
+    while let Some(Ok(last)) = rounds.last()
+        && count_escapes(last) > 0
+    {
+        if rounds.len() > ROUNDS {
+            rounds.truncate(1);
+            rounds.push(Err(Unreadable::Unstable));
+        } else {
+            rounds.push(decode(last, role, fold));
+        }
+    }
+    rounds
+}
+
+fn decode(text: &str, role: Role, fold: bool) -> Result<String, Unreadable> {
+    let mut decoded = Vec::with_capacity(text.len());
+    let mut rest = text.as_bytes();
+    while let Some(&first) = rest.first() {
+        let (byte, width) = escape(rest).map_or((first, 1), |byte| (byte, 3));
+        // A decoded NUL must not pass for a wildcard.
+        if byte == 0 && (width == 3 || !matches!(role, Role::Glob { .. })) {
+            return Err(Unreadable::Nul);
+        }
+        decoded.push(byte);
+        rest = rest.get(width..).unwrap_or_default();
+    }
+    let decoded = String::from_utf8(decoded).map_err(|_| Unreadable::NotUtf8)?;
+    let canonical = Canonical::of(&decoded, fold);
+    if canonical.hides_escape { Err(Unreadable::HiddenEscape) } else { Ok(canonical.text) }
+}
+
+/// Resolves dot segments and collapses separators. The root stays `/`.
+pub(super) fn normalise(
+    text: &str,
+    role: Role,
+    backslash: bool,
+    keep_trailing: bool,
+) -> Result<String, Unreadable> {
+    let is_glob = matches!(role, Role::Glob { .. });
+    if !is_glob && text.contains(HOLE) {
+        return Err(Unreadable::Nul);
+    }
+    let separator = |c: char| c == '/' || (c == '\\' && backslash && !is_glob);
+    let mut out = String::with_capacity(text.len());
+    if text.starts_with(separator) {
+        out.push('/');
+    }
+    let root = out.len();
+    for segment in text.split(separator) {
+        match segment {
+            "." | ".." if role != Role::Value => return Err(Unreadable::DotSegment),
+            "" | "." => {}
+            ".." if out.len() == root => return Err(Unreadable::AboveRoot),
+            ".." => out.truncate(out.rfind('/').unwrap_or(0).max(root)),
+            _ => {
+                if out.len() > root {
+                    out.push('/');
+                }
+                out.push_str(segment);
+            }
+        }
+    }
+    if keep_trailing && out.len() > root && text.ends_with(separator) {
+        out.push('/');
+    }
+    Ok(out)
+}

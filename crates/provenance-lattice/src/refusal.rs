@@ -1,0 +1,164 @@
+//! Why a call was not admitted.
+
+use std::fmt;
+
+use crate::constraint::Miss;
+use crate::error::Quoted;
+use crate::kinds::Kind;
+use crate::reading::Reading;
+
+/// Why a call is outside a chain, a bound or a policy. It holds no argument's value.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Refusal(Box<Details>);
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+struct Details {
+    tool: String,
+    hop: Option<(usize, String)>,
+    cause: Cause,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum Cause {
+    BadArguments,
+    EmptyChain,
+    OverBudget,
+    NoRule,
+    Rule(Nearest),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Nearest {
+    pub(crate) rule: usize,
+    pub(crate) argument: String,
+    pub(crate) miss: Miss,
+    pub(crate) lifted_by: Option<Kind>,
+}
+
+impl Refusal {
+    #[cold]
+    pub(crate) fn new(tool: &str, cause: Cause) -> Self {
+        Self(Box::new(Details { tool: tool.to_owned(), hop: None, cause }))
+    }
+
+    #[cold]
+    pub(crate) fn at(mut self, hop: usize, component: &str) -> Self {
+        self.0.hop = Some((hop, component.to_owned()));
+        self
+    }
+
+    /// A stable code, such as `bounds.argument-outside`.
+    pub fn code(&self) -> &'static str {
+        match &self.0.cause {
+            Cause::BadArguments => "bounds.bad-arguments",
+            Cause::EmptyChain => "bounds.empty-chain",
+            Cause::NoRule => "bounds.tool-not-conferred",
+            Cause::OverBudget => "bounds.over-budget",
+            Cause::Rule(nearest) => match nearest.miss {
+                Miss::Missing => "bounds.argument-missing",
+                Miss::Ambiguous => "bounds.argument-ambiguous",
+                Miss::Present => "bounds.argument-forbidden",
+                Miss::NotString | Miss::NotArray => "bounds.argument-type",
+                Miss::Outside(..) => "bounds.argument-outside",
+                Miss::Unreadable(..) => "bounds.argument-unreadable",
+                Miss::Spent => "bounds.over-budget",
+            },
+        }
+    }
+
+    /// The first hop that refused, counted from 0. `None` if it was the policy or a lone bound.
+    pub fn hop(&self) -> Option<usize> {
+        self.0.hop.as_ref().map(|(at, _)| *at)
+    }
+
+    /// That hop's component, which is untrusted text.
+    pub fn component(&self) -> Option<&str> {
+        self.0.hop.as_ref().map(|(_, component)| &**component)
+    }
+
+    /// The rule that came nearest to matching, counted from 0 in its bound.
+    pub fn rule(&self) -> Option<usize> {
+        self.nearest().map(|nearest| nearest.rule)
+    }
+
+    /// The name of the argument on which that rule failed.
+    pub fn argument(&self) -> Option<&str> {
+        self.nearest().map(|nearest| &*nearest.argument)
+    }
+
+    /// The first reading of that argument that failed.
+    pub fn reading(&self) -> Option<Reading> {
+        match self.nearest()?.miss {
+            Miss::Outside(_, Some(slot)) | Miss::Unreadable(_, slot) => Some(slot.reading()),
+            _ => None,
+        }
+    }
+
+    /// For an undeclared argument, a kind under which it would satisfy that rule. Declaring it is
+    /// right only if the server does read the argument that way.
+    pub fn lifted_by(&self) -> Option<Kind> {
+        self.nearest()?.lifted_by
+    }
+
+    fn nearest(&self) -> Option<&Nearest> {
+        match &self.0.cause {
+            Cause::Rule(nearest) => Some(nearest),
+            _ => None,
+        }
+    }
+}
+
+impl std::error::Error for Refusal {}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let tool = Quoted(&self.0.tool);
+        let bound = match &self.0.hop {
+            Some((at, component)) => format!("the bound of hop {at} ({})", Quoted(component)),
+            None => "the bound".to_owned(),
+        };
+        match &self.0.cause {
+            Cause::BadArguments => {
+                write!(f, "the arguments of {tool} are not a readable JSON object")
+            }
+            Cause::EmptyChain => write!(f, "the chain has no hops, so it does not confer {tool}"),
+            Cause::NoRule => write!(f, "{bound} has no rule for {tool}"),
+            Cause::OverBudget => write!(
+                f,
+                "checking {tool} against {bound} passed the limit `admit_steps` or `reading_bytes`"
+            ),
+            Cause::Rule(nearest) => write!(f, "this call to {tool} is outside {bound}: {nearest}"),
+        }
+    }
+}
+
+impl fmt::Display for Nearest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "in rule {}, argument {} ", self.rule, Quoted(&self.argument))?;
+        match self.miss {
+            Miss::Missing => f.write_str("is required"),
+            Miss::Ambiguous => {
+                f.write_str("could be confused with a key that differs only by case")
+            }
+            Miss::Present => f.write_str("must be left out"),
+            Miss::NotString => f.write_str("must be a string"),
+            Miss::NotArray => f.write_str("must be an array"),
+            Miss::Spent => f.write_str("is too costly to check"),
+            Miss::Outside(operator, Some(slot)) if !slot.is_text() => {
+                write!(f, "does not satisfy `{operator}` under the {} reading", slot.reading())
+            }
+            Miss::Outside(operator, _) => write!(f, "does not satisfy `{operator}`"),
+            Miss::Unreadable(why, slot) => write!(f, "has no {} reading, as {why}", slot.reading()),
+        }?;
+        let Some(kind) = self.lifted_by else { return Ok(()) };
+        let what = match kind {
+            Kind::Text => "free text, never a path or a URL",
+            Kind::Path => "a path",
+            Kind::Uri => "a URL",
+        };
+        write!(
+            f,
+            "; if the server takes it as {what}, the operator can declare its kind as `{kind}`"
+        )
+    }
+}

@@ -1,0 +1,182 @@
+//! The draft that will be renamed over a file is also that file's lock. So nothing stays beside
+//! the file, and a killed writer leaves one draft at most, which the next writer clears away.
+
+use std::ffi::OsString;
+use std::fs::{self, File, OpenOptions, TryLockError};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use super::Text;
+use crate::error::if_exists;
+use crate::{Error, ErrorKind, os};
+
+const LONGEST_PAUSE: Duration = Duration::from_millis(20);
+
+/// The sole right, among all processes that use this crate, to read a file and then replace it.
+///
+/// Readers need no lock: they see the old bytes or the new. Dropping an `Edit` changes nothing.
+/// A symbolic link stays a link, and its target is replaced. Missing folders are created, private.
+#[derive(Debug)]
+#[must_use = "the file changes only on `commit`"]
+pub struct Edit {
+    target: PathBuf,
+    draft_path: PathBuf,
+    draft: File,
+    private: bool,
+}
+
+impl Edit {
+    /// How long to wait for another writer, unless told otherwise.
+    pub const DEFAULT_PATIENCE: Duration = Duration::from_secs(30);
+
+    /// Locks the file, which need not exist. It will keep its mode and owner.
+    pub fn begin(path: impl AsRef<Path>) -> Result<Self, Error> {
+        Self::begin_within(path, Self::DEFAULT_PATIENCE)
+    }
+
+    /// Like [`Edit::begin`], but gives up after `patience`.
+    pub fn begin_within(path: impl AsRef<Path>, patience: Duration) -> Result<Self, Error> {
+        Self::lock(path.as_ref(), false, patience)
+    }
+
+    /// Like [`Edit::begin`], but the new file will be readable by its owner alone.
+    pub fn begin_private(path: impl AsRef<Path>) -> Result<Self, Error> {
+        Self::lock(path.as_ref(), true, Self::DEFAULT_PATIENCE)
+    }
+
+    fn lock(path: &Path, private: bool, patience: Duration) -> Result<Self, Error> {
+        let failed = |error| ErrorKind::Write(error).at(path);
+        let target = os::follow_links(path).map_err(failed)?;
+        let is_special = fs::metadata(path).is_ok_and(|metadata| !metadata.is_file());
+        let Some(name) = target.file_name().filter(|_| !is_special) else {
+            return Err(ErrorKind::NotAFile.at(path));
+        };
+        let draft_name = OsString::from_iter([".".as_ref(), name, ".toolbound-draft".as_ref()]);
+        let draft_path = target.with_file_name(draft_name);
+        os::create_folders_above(&target).map_err(failed)?;
+
+        let started = Instant::now();
+        let mut pause = Duration::from_micros(200);
+        loop {
+            // Only a file that is new and not private takes its mode from the umask.
+            let options = if private || target.exists() { os::private() } else { File::options() };
+            if let Some(draft) = claim(&draft_path, options).map_err(failed)? {
+                return Ok(Self { target, draft_path, draft, private });
+            }
+            let obstacle = clear_abandoned(&draft_path);
+            if started.elapsed() > patience {
+                return Err(match obstacle {
+                    Ok(()) => ErrorKind::Busy(patience).at(path),
+                    Err(error) => ErrorKind::Write(error).at(&draft_path),
+                });
+            }
+            thread::sleep(pause);
+            pause = LONGEST_PAUSE.min(pause * 2);
+        }
+    }
+
+    /// The file's exact bytes, or `None` if it does not exist.
+    pub fn read_bytes(&self, max_bytes: u64) -> Result<Option<Vec<u8>>, Error> {
+        if_exists(super::read_bytes(&self.target, max_bytes))
+    }
+
+    /// The file's text, or `None` if it does not exist.
+    pub fn read_text(&self, max_bytes: u64) -> Result<Option<Text>, Error> {
+        if_exists(super::read_text(&self.target, max_bytes))
+    }
+
+    /// Replaces the file, atomically and durably, and unlocks it.
+    pub fn commit(self, bytes: impl AsRef<[u8]>) -> Result<(), Error> {
+        let commit = || {
+            match fs::metadata(&self.target) {
+                Ok(old) if !self.private => os::inherit(&self.draft, &old)?,
+                Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
+                _ => {}
+            }
+            self.fill(bytes.as_ref())?;
+            fs::rename(&self.draft_path, &self.target)?;
+            os::sync_folder_above(&self.target)
+        };
+        commit().map_err(|error| ErrorKind::Write(error).at(&self.target))
+    }
+
+    /// Removes the file, and says whether it existed.
+    pub fn remove(self) -> Result<bool, Error> {
+        match fs::remove_file(&self.target).and_then(|()| os::sync_folder_above(&self.target)) {
+            Ok(()) => Ok(true),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
+            Err(error) => Err(ErrorKind::Write(error).at(&self.target)),
+        }
+    }
+
+    fn fill(&self, bytes: &[u8]) -> io::Result<()> {
+        (&self.draft).write_all(bytes)?;
+        self.draft.sync_all()
+    }
+}
+
+impl Drop for Edit {
+    fn drop(&mut self) {
+        // After a commit the name may already be the next writer's. A failure here leaves a draft
+        // that the next writer clears.
+        if os::is_at(&self.draft, &self.draft_path).unwrap_or(false) {
+            drop(fs::remove_file(&self.draft_path));
+        }
+    }
+}
+
+/// Makes a new draft and locks it. We never write to a file that someone else put there.
+fn claim(path: &Path, mut options: OpenOptions) -> io::Result<Option<File>> {
+    match options.write(true).create_new(true).open(path) {
+        Ok(draft) => Ok(holds(&draft, path)?.then_some(draft)),
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(None),
+        Err(error) => Err(error),
+    }
+}
+
+/// Removes a draft that nobody has locked. If its maker was only slow, it notices and starts over.
+fn clear_abandoned(path: &Path) -> io::Result<()> {
+    // NFS locks only what is open for writing, but the draft of a read-only file cannot be.
+    let opened = os::wary().write(true).open(path).or_else(|_| os::wary().read(true).open(path));
+    match opened {
+        Ok(draft) if holds(&draft, path)? => fs::remove_file(path),
+        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
+        _ => Ok(()),
+    }
+}
+
+/// Whether we got the lock on `draft` while it still had this name. Only such a holder renames or
+/// removes it.
+fn holds(draft: &File, path: &Path) -> io::Result<bool> {
+    match draft.try_lock() {
+        Ok(()) => os::is_at(draft, path),
+        Err(TryLockError::WouldBlock) => Ok(false),
+        Err(TryLockError::Error(error)) => Err(error),
+    }
+}
+
+/// Creates or replaces a file, atomically and durably, as [`Edit`] does.
+pub fn replace(path: impl AsRef<Path>, bytes: impl AsRef<[u8]>) -> Result<(), Error> {
+    Edit::begin(path)?.commit(bytes)
+}
+
+/// Creates a file that only its owner can read, whole or not at all. It never overwrites.
+pub fn create_private(path: impl AsRef<Path>, bytes: impl AsRef<[u8]>) -> Result<(), Error> {
+    let path = path.as_ref();
+    let vacant = || match fs::symlink_metadata(path) {
+        Ok(_) => Err(ErrorKind::AlreadyExists.at(path)),
+        Err(_) => Ok(()),
+    };
+    let failed = |error| ErrorKind::Write(error).at(path);
+    vacant()?;
+    let edit = Edit::begin_private(path)?;
+    edit.fill(bytes.as_ref()).map_err(failed)?;
+    // Unlike a rename, a link fails if the name is taken. Where there are none, the lock must do.
+    if fs::hard_link(&edit.draft_path, path).is_err() {
+        vacant()?;
+        fs::rename(&edit.draft_path, path).map_err(failed)?;
+    }
+    os::sync_folder_above(path).map_err(failed)
+}

@@ -1,0 +1,186 @@
+//! State that guards share: single-use ids, revocations, quarantines and flow labels.
+//!
+//! Every method blocks. What one has written is seen by every process once it returns. A caller
+//! that gets an error has no answer, and must refuse.
+
+mod query;
+mod records;
+#[cfg(feature = "redis")]
+mod redis;
+#[cfg(feature = "sqlite")]
+mod sqlite;
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, SystemTime};
+
+pub use self::query::{Answer, Query, Spend};
+pub use self::records::{FlowLabel, Quarantine, Revocation, RevocationKind};
+use crate::{Error, ErrorKind};
+
+/// How long to wait for a busy database or a silent server, unless there is a reason to differ.
+pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5);
+
+const FORMAT: i64 = 1;
+
+/// When ids are purged, the latest expiry among them is kept for each span of this many seconds,
+/// and an id that expires no later is never fresh. So a clock that goes back readmits nothing.
+/// With one mark for all time, a clock that was briefly a year ahead would refuse a year's calls.
+const PURGE_SPAN: i64 = 3600;
+
+/// A spend purges at most this many ids, which bounds its cost and still outpaces their arrival.
+const PURGE_BATCH: i64 = 64;
+
+type Outcome<T> = Result<T, ErrorKind>;
+
+trait Backend: Send + Sync {
+    /// Names the store in errors, without its credentials.
+    fn place(&self) -> String;
+    fn exists(&self) -> bool;
+    fn connect(&self, declared_new: bool, now: i64) -> Outcome<()>;
+    fn check(&self, query: &Query, now: i64) -> Outcome<Answer>;
+    fn revoke(&self, revocation: &Revocation) -> Outcome<bool>;
+    fn revocations(&self) -> Outcome<Vec<Revocation>>;
+    fn quarantine(&self, quarantine: &Quarantine) -> Outcome<bool>;
+    fn quarantines(&self) -> Outcome<Vec<Quarantine>>;
+    fn release(&self, server: &str, tool: Option<&str>) -> Outcome<bool>;
+    fn raise_flow(&self, label: &FlowLabel) -> Outcome<bool>;
+    fn flows(&self) -> Outcome<Vec<FlowLabel>>;
+    fn clear_flow(&self, flow: &str) -> Outcome<bool>;
+}
+
+/// A handle on the shared state, for any number of threads. Making one does no I/O.
+pub struct SharedState(Box<dyn Backend>);
+
+impl SharedState {
+    /// State in an SQLite file, for the guards of one machine. The first write creates it.
+    #[cfg(feature = "sqlite")]
+    pub fn sqlite(path: impl Into<std::path::PathBuf>, timeout: Duration) -> Self {
+        Self(Box::new(sqlite::Sqlite::new(path.into(), timeout)))
+    }
+
+    /// State in Redis or Valkey, at `redis://[USER:PASSWORD@]HOST[:PORT][/DB]` or `unix:///PATH`.
+    /// The time-out applies to connecting, and to each read and write.
+    #[cfg(feature = "redis")]
+    pub fn redis(url: &str, timeout: Duration) -> Result<Self, Error> {
+        let backend =
+            redis::Redis::new(url, timeout).map_err(|kind| kind.about("the Redis URL"))?;
+        Ok(Self(Box::new(backend)))
+    }
+
+    /// Whether anything may be on record: one `stat` for SQLite, and always true for Redis.
+    /// While this is false, a call that spends no id can skip [`SharedState::check`].
+    pub fn exists(&self) -> bool {
+        self.0.exists()
+    }
+
+    /// Finds out now, and not at the first call, whether the state can be used. Creates no file.
+    ///
+    /// A guard that uses Redis should call this as it starts and every few seconds after. That is
+    /// how an idle guard learns of revocations, and puts back any that a restart of Redis lost.
+    pub fn connect(&self, now: SystemTime) -> Result<(), Error> {
+        self.placed(self.0.connect(false, records::seconds(now)))
+    }
+
+    /// Takes the operator's word that an empty Redis is new and has not lost its data, so that ids
+    /// can be spent at once. It changes nothing where a guard has already been, nor in SQLite.
+    pub fn danger_declare_new(&self, now: SystemTime) -> Result<(), Error> {
+        self.placed(self.0.connect(true, records::seconds(now)))
+    }
+
+    /// Answers all of a call's questions atomically, in one round trip.
+    pub fn check(&self, query: &Query, now: SystemTime) -> Result<Answer, Error> {
+        if query.is_empty() {
+            return Ok(Answer::default());
+        }
+        self.placed(self.0.check(query, records::seconds(now)))
+    }
+
+    /// Spends one id, as [`Query::spend`] does.
+    pub fn spend(
+        &self,
+        id: &str,
+        valid: Range<SystemTime>,
+        now: SystemTime,
+    ) -> Result<Spend, Error> {
+        let answer = self.check(&Query::new().spend(id, valid), now)?;
+        self.placed(answer.spends.first().copied().ok_or_else(damaged))
+    }
+
+    /// Records a revocation, and says whether it is new. The first record of an id stands.
+    pub fn revoke(&self, revocation: &Revocation) -> Result<bool, Error> {
+        self.placed(self.0.revoke(revocation))
+    }
+
+    /// Every revocation, by kind and id.
+    pub fn revocations(&self) -> Result<Vec<Revocation>, Error> {
+        self.placed(self.0.revocations().map(sorted))
+    }
+
+    /// Records a quarantine, and says whether it is new. The first reason stands.
+    pub fn quarantine(&self, quarantine: &Quarantine) -> Result<bool, Error> {
+        self.placed(self.0.quarantine(quarantine))
+    }
+
+    /// Every quarantine, by server and tool.
+    pub fn quarantines(&self) -> Result<Vec<Quarantine>, Error> {
+        self.placed(self.0.quarantines().map(sorted))
+    }
+
+    /// Ends the one quarantine with this server and tool, and says whether there was one.
+    pub fn release(&self, server: &str, tool: Option<&str>) -> Result<bool, Error> {
+        self.placed(self.0.release(server, tool))
+    }
+
+    /// Records the label unless its flow is already as high, and says whether it did.
+    pub fn raise_flow(&self, label: &FlowLabel) -> Result<bool, Error> {
+        self.placed(self.0.raise_flow(label))
+    }
+
+    /// A flow's label, if it has been raised.
+    pub fn flow(&self, flow: &str) -> Result<Option<FlowLabel>, Error> {
+        Ok(self.check(&Query::new().flow(flow), SystemTime::now())?.flow)
+    }
+
+    /// Every flow's label, by name.
+    pub fn flows(&self) -> Result<Vec<FlowLabel>, Error> {
+        self.placed(self.0.flows().map(sorted))
+    }
+
+    /// Forgets a flow's label, and says whether it had one.
+    pub fn clear_flow(&self, flow: &str) -> Result<bool, Error> {
+        self.placed(self.0.clear_flow(flow))
+    }
+
+    fn placed<T>(&self, outcome: Outcome<T>) -> Result<T, Error> {
+        outcome.map_err(|kind| kind.about(self.0.place()))
+    }
+}
+
+/// The file's path or the server's address, without credentials.
+impl fmt::Display for SharedState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.place())
+    }
+}
+
+impl fmt::Debug for SharedState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("SharedState").field(&self.0.place()).finish()
+    }
+}
+
+fn sorted<T: Ord>(mut records: Vec<T>) -> Vec<T> {
+    records.sort_unstable();
+    records
+}
+
+fn damaged() -> ErrorKind {
+    ErrorKind::Unavailable("it holds something that toolbound did not write".into())
+}
+
+/// What our mutexes guard stays whole through a panic: transactions roll back as they unwind.
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

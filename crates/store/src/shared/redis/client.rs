@@ -1,0 +1,129 @@
+//! Connections to Redis, and errors that keep its password out.
+
+use std::sync::Mutex;
+use std::time::Duration;
+
+use redis::{Connection, InfoDict, RedisError, RedisResult, Script};
+use serde_json::Value;
+
+use crate::ErrorKind;
+use crate::shared::{FORMAT, Outcome, damaged, locked};
+
+/// In the order that the script takes them.
+const KEYS: [&str; 5] = [
+    "{toolbound}:meta",
+    "{toolbound}:spent",
+    "{toolbound}:revocations",
+    "{toolbound}:quarantines",
+    "{toolbound}:flows",
+];
+const MAX_IDLE_CONNECTIONS: usize = 16;
+const SHORTEST_TIMEOUT: Duration = Duration::from_millis(1);
+const LONGEST_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
+
+pub(super) struct Client {
+    client: redis::Client,
+    timeout: Duration,
+    script: Script,
+    idle: Mutex<Vec<Link>>,
+}
+
+struct Link {
+    connection: Connection,
+    /// Names the server process at the other end, which cannot change under one connection.
+    run_id: String,
+}
+
+pub(super) struct Reply {
+    /// Changes whenever the server may have lost data.
+    pub(super) epoch: String,
+    pub(super) revocation_count: usize,
+    pub(super) strings: Vec<String>,
+}
+
+impl Client {
+    pub(super) fn new(url: &str, timeout: Duration) -> Outcome<Self> {
+        let (scheme, rest) = url.split_once("://").unwrap_or_default();
+        if matches!(scheme, "rediss" | "valkeys") {
+            return Err(ErrorKind::BadUrl("TLS is not supported; use a local TLS proxy"));
+        }
+        // Part of such a password would be read as the host, and be shown and looked up as one.
+        let after_host = rest.split_once(['/', '?', '#']).filter(|(host, _)| !host.is_empty());
+        if after_host.is_some_and(|(_, after)| after.contains('@')) {
+            return Err(ErrorKind::BadUrl("write `/`, `?` and `#` in a password as %2F, %3F, %23"));
+        }
+        let client = redis::Client::open(url).map_err(|_| {
+            ErrorKind::BadUrl("expected redis://[USER:PASSWORD@]HOST[:PORT][/DB] or unix:///PATH")
+        })?;
+        let timeout = timeout.clamp(SHORTEST_TIMEOUT, LONGEST_TIMEOUT);
+        let script = Script::new(include_str!("state.lua"));
+        Ok(Self { client, timeout, script, idle: Mutex::default() })
+    }
+
+    pub(super) fn place(&self) -> String {
+        format!("Redis at {}", self.client.get_connection_info().addr())
+    }
+
+    /// Runs the script on a request.
+    pub(super) fn ask(&self, mut request: Value) -> Outcome<Reply> {
+        if let Some(members) = request.as_object_mut() {
+            members.insert("format".into(), FORMAT.into());
+        }
+        let request = request.to_string();
+        let idle = locked(&self.idle).pop();
+        // An idle connection may have been closed, or lead to a server that is now a replica.
+        // Asking twice is safe: at worst, an id that the first try spent counts as replayed.
+        let reply = match idle.map(|link| self.exchange(link, &request)) {
+            Some(Ok(reply)) => Ok(reply),
+            Some(Err(error)) if error.is_timeout() => Err(error),
+            _ => self.connect().and_then(|link| self.exchange(link, &request)),
+        };
+        match reply.map_err(|error| self.failed(&error))? {
+            (FORMAT, epoch, revocation_count, strings) => {
+                Ok(Reply { epoch, revocation_count, strings })
+            }
+            (newer, ..) if newer > FORMAT => Err(ErrorKind::NewerFormat(newer)),
+            _ => Err(damaged()),
+        }
+    }
+
+    /// A connection that failed is dropped, so that a late reply never answers another request.
+    fn exchange(
+        &self,
+        mut link: Link,
+        request: &str,
+    ) -> RedisResult<(i64, String, usize, Vec<String>)> {
+        let mut call = self.script.key(KEYS.as_slice());
+        let reply = call.arg(&link.run_id).arg(request).invoke(&mut link.connection)?;
+        let mut idle = locked(&self.idle);
+        if idle.len() < MAX_IDLE_CONNECTIONS {
+            idle.push(link);
+        }
+        Ok(reply)
+    }
+
+    fn connect(&self) -> RedisResult<Link> {
+        let mut connection = self.client.get_connection_with_timeout(self.timeout)?;
+        connection.set_read_timeout(Some(self.timeout))?;
+        connection.set_write_timeout(Some(self.timeout))?;
+        let info: InfoDict = redis::cmd("INFO").arg("server").query(&mut connection)?;
+        let run_id = info.get("run_id");
+        let run_id = run_id.ok_or_else(|| std::io::Error::other("INFO gives no run_id"))?;
+        Ok(Link { connection, run_id })
+    }
+
+    fn failed(&self, error: &RedisError) -> ErrorKind {
+        if error.is_timeout() {
+            return ErrorKind::Unavailable(format!("no answer in {:?}", self.timeout));
+        }
+        // A server that does not know AUTH repeats its arguments, perhaps cut short.
+        let text = error.to_string();
+        let text = text.split(", with args").next().unwrap_or_default();
+        ErrorKind::Unavailable(
+            match self.client.get_connection_info().redis_settings().password() {
+                Some(password) if !password.is_empty() => text.replace(password, "***"),
+                _ => text.into(),
+            },
+        )
+    }
+}

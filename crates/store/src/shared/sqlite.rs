@@ -1,0 +1,294 @@
+//! The shared state in one SQLite file.
+
+use std::path::PathBuf;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+use std::{fs, io, thread};
+
+use rusqlite::TransactionBehavior::{Deferred, Immediate};
+use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ValueRef};
+use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, Params, Row};
+
+use super::query::SingleUse;
+use super::{
+    Answer, Backend, FORMAT, FlowLabel, Outcome, PURGE_BATCH, PURGE_SPAN, Quarantine, Query,
+    Revocation, RevocationKind, Spend, damaged, locked,
+};
+use crate::{ErrorKind, os};
+
+/// SQLite counts milliseconds in 32 bits.
+const LONGEST_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
+
+pub(super) struct Sqlite {
+    path: PathBuf,
+    timeout: Duration,
+    open: Mutex<Option<Open>>,
+}
+
+struct Open {
+    db: Connection,
+    inode: (u64, u64),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Access {
+    Read,
+    /// A write that has nothing to do while there is no file.
+    Remove,
+    Add,
+}
+
+impl Sqlite {
+    pub(super) fn new(path: PathBuf, timeout: Duration) -> Self {
+        // SQLite gives a meaning of its own to names such as `:memory:` and `file:x`.
+        let path = if path.is_absolute() { path } else { PathBuf::from(".").join(path) };
+        Self { path, timeout: timeout.min(LONGEST_TIMEOUT), open: Mutex::new(None) }
+    }
+
+    /// Runs `work` in a transaction. Without a file, only `Add` has anything to work on.
+    fn transact<T: Default>(
+        &self,
+        access: Access,
+        work: impl FnOnce(&Connection) -> rusqlite::Result<T>,
+    ) -> Outcome<T> {
+        let mut slot = locked(&self.open);
+        // If the file was removed or replaced, other processes are writing to the new one.
+        let inode = self.inode()?;
+        let open = match slot.take().filter(|open| Some(open.inode) == inode) {
+            Some(open) => open,
+            None if inode.is_none() && access != Access::Add => return Ok(T::default()),
+            None => self.open()?,
+        };
+        let behaviour = if access == Access::Read { Deferred } else { Immediate };
+        let transaction =
+            slot.insert(open).db.transaction_with_behavior(behaviour).map_err(failed)?;
+        // A newer toolbound may upgrade the file while we run.
+        supported(format(&transaction).map_err(failed)?)?;
+        let value = work(&transaction).map_err(failed)?;
+        transaction.commit().map_err(failed)?;
+        Ok(value)
+    }
+
+    fn inode(&self) -> Outcome<Option<(u64, u64)>> {
+        match fs::metadata(&self.path) {
+            Ok(metadata) if metadata.is_file() => Ok(Some(os::inode(&metadata))),
+            Ok(_) => Err(ErrorKind::NotAFile),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            Err(error) => Err(ErrorKind::Read(error)),
+        }
+    }
+
+    fn open(&self) -> Outcome<Open> {
+        let inode = self.create().map_err(ErrorKind::Write)?;
+        let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+        let mut db = Connection::open_with_flags(&self.path, flags).map_err(failed)?;
+        db.busy_timeout(self.timeout).map_err(failed)?;
+        db.set_prepared_statement_cache_capacity(32);
+        let started = Instant::now();
+        // SQLite does not wait by itself when two processes switch a new file to WAL at once.
+        while let Err(error) = prepare(&mut db) {
+            let busy = error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy);
+            if !busy || started.elapsed() > self.timeout {
+                return Err(failed(error));
+            }
+            thread::sleep(Duration::from_millis(2));
+        }
+        Ok(Open { db, inode })
+    }
+
+    /// Makes the file private if it is new; SQLite gives its side files the same mode.
+    fn create(&self) -> io::Result<(u64, u64)> {
+        // Closing any descriptor of a file drops the whole process's POSIX locks on it, so no
+        // other thread may open the database until ours is closed.
+        static CREATING: Mutex<()> = Mutex::new(());
+        let _alone = locked(&CREATING);
+        let path = os::follow_links(&self.path)?;
+        os::create_folders_above(&path)?;
+        match os::private().write(true).create_new(true).open(&path) {
+            Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(error),
+            _ => Ok(os::inode(&fs::metadata(&path)?)),
+        }
+    }
+
+    /// Says whether the statement changed a row.
+    fn change(&self, access: Access, sql: &str, values: impl Params) -> Outcome<bool> {
+        self.transact(access, |db| Ok(db.prepare_cached(sql)?.execute(values)? > 0))
+    }
+
+    fn list<T>(&self, sql: &str, record: fn(&Row<'_>) -> rusqlite::Result<T>) -> Outcome<Vec<T>> {
+        self.transact(Access::Read, |db| db.prepare_cached(sql)?.query_map([], record)?.collect())
+    }
+}
+
+impl Backend for Sqlite {
+    fn place(&self) -> String {
+        self.path.display().to_string()
+    }
+
+    fn exists(&self) -> bool {
+        !matches!(self.inode(), Ok(None))
+    }
+
+    fn connect(&self, _declared_new: bool, _now: i64) -> Outcome<()> {
+        self.transact(Access::Read, |_| Ok(()))
+    }
+
+    fn check(&self, query: &Query, now: i64) -> Outcome<Answer> {
+        let access = if query.spends.is_empty() { Access::Read } else { Access::Add };
+        self.transact(access, |db| {
+            let mut answer = Answer::default();
+            for (kind, id) in &query.revocations {
+                let sql = "SELECT * FROM revocations WHERE kind = ? AND id = ?";
+                answer.revoked.extend(find(db, sql, (kind.as_str(), id), revocation)?);
+            }
+            if let Some((server, tool)) = &query.quarantine {
+                let sql = "SELECT * FROM quarantines WHERE server = ?1 AND has_tool = 0 UNION ALL \
+                           SELECT * FROM quarantines WHERE server = ?1 AND has_tool = 1 AND tool = ?2";
+                answer.quarantine = find(db, sql, (server, tool), quarantine)?;
+            }
+            if let Some(flow) = &query.flow {
+                answer.flow = find(db, "SELECT * FROM flows WHERE flow = ?", [flow], flow_label)?;
+            }
+            for single_use in &query.spends {
+                answer.spends.push(spend(db, single_use, now)?);
+            }
+            Ok(answer)
+        })
+    }
+
+    fn revoke(&self, Revocation { kind, id, reason, at }: &Revocation) -> Outcome<bool> {
+        let sql = "INSERT INTO revocations VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING";
+        self.change(Access::Add, sql, (kind.as_str(), id, reason, at))
+    }
+
+    fn revocations(&self) -> Outcome<Vec<Revocation>> {
+        self.list("SELECT * FROM revocations", revocation)
+    }
+
+    fn quarantine(&self, Quarantine { server, tool, reason, at }: &Quarantine) -> Outcome<bool> {
+        let sql = "INSERT INTO quarantines VALUES (?, ?, ?, ?, ?) ON CONFLICT DO NOTHING";
+        let name = tool.as_deref().unwrap_or_default();
+        self.change(Access::Add, sql, (server, tool.is_some(), name, reason, at))
+    }
+
+    fn quarantines(&self) -> Outcome<Vec<Quarantine>> {
+        self.list("SELECT * FROM quarantines", quarantine)
+    }
+
+    fn release(&self, server: &str, tool: Option<&str>) -> Outcome<bool> {
+        let sql = "DELETE FROM quarantines WHERE server = ? AND has_tool = ? AND tool = ?";
+        self.change(Access::Remove, sql, (server, tool.is_some(), tool.unwrap_or_default()))
+    }
+
+    fn raise_flow(&self, FlowLabel { flow, level, source, at }: &FlowLabel) -> Outcome<bool> {
+        let sql = "INSERT INTO flows VALUES (?1, ?2, ?3, ?4) \
+                   ON CONFLICT DO UPDATE SET level = ?2, source = ?3, at = ?4 WHERE level < ?2";
+        self.change(Access::Add, sql, (flow, level, source, at))
+    }
+
+    fn flows(&self) -> Outcome<Vec<FlowLabel>> {
+        self.list("SELECT * FROM flows", flow_label)
+    }
+
+    fn clear_flow(&self, flow: &str) -> Outcome<bool> {
+        self.change(Access::Remove, "DELETE FROM flows WHERE flow = ?", [flow])
+    }
+}
+
+/// Sets the connection up, and gives an empty file our tables. Any other file is left alone.
+fn prepare(db: &mut Connection) -> rusqlite::Result<()> {
+    // A spent id that a power cut took back could be spent again.
+    db.pragma_update(None, "synchronous", "FULL")?;
+    let is_empty = |db: &Connection| -> rusqlite::Result<bool> {
+        let tables: i64 =
+            db.query_row("SELECT count(*) FROM sqlite_schema", [], |row| row.get(0))?;
+        Ok(tables == 0 && format(db)? == 0)
+    };
+    if !is_empty(db)? {
+        return Ok(());
+    }
+    db.pragma_update(None, "journal_mode", "WAL")?;
+    let transaction = db.transaction_with_behavior(Immediate)?;
+    if is_empty(&transaction)? {
+        transaction.execute_batch(include_str!("schema.sql"))?;
+        transaction.pragma_update(None, "user_version", FORMAT)?;
+    }
+    transaction.commit()
+}
+
+fn format(db: &Connection) -> rusqlite::Result<i64> {
+    db.prepare_cached("PRAGMA user_version")?.query_row([], |row| row.get(0))
+}
+
+fn supported(format: i64) -> Outcome<()> {
+    match format {
+        FORMAT => Ok(()),
+        newer if newer > FORMAT => Err(ErrorKind::NewerFormat(newer)),
+        _ => Err(damaged()),
+    }
+}
+
+fn spend(db: &Connection, single_use: &SingleUse, now: i64) -> rusqlite::Result<Spend> {
+    let SingleUse { id, expires, .. } = single_use;
+    if *expires <= now {
+        return Ok(Spend::Expired);
+    }
+    purge(db, now)?;
+    let sql = "INSERT INTO spent VALUES (?, ?) ON CONFLICT DO NOTHING";
+    if db.prepare_cached(sql)?.execute((id, expires))? == 0 {
+        return Ok(Spend::Replayed);
+    }
+    let sql = "SELECT 1 FROM purged WHERE span = ? AND expires >= ?";
+    let forgotten = db.prepare_cached(sql)?.exists([expires / PURGE_SPAN, *expires])?;
+    Ok(if forgotten { Spend::Forgotten } else { Spend::Fresh })
+}
+
+fn purge(db: &Connection, now: i64) -> rusqlite::Result<()> {
+    let sql = "DELETE FROM spent WHERE id IN (SELECT id FROM spent WHERE expires <= ? LIMIT ?) \
+               RETURNING expires";
+    let mut delete = db.prepare_cached(sql)?;
+    let expiries = delete.query_map([now, PURGE_BATCH], |row| row.get(0))?;
+    for expires in expiries.collect::<Result<Vec<i64>, _>>()? {
+        let sql = "INSERT INTO purged VALUES (?1, ?2) \
+                   ON CONFLICT DO UPDATE SET expires = ?2 WHERE expires < ?2";
+        db.prepare_cached(sql)?.execute([expires / PURGE_SPAN, expires])?;
+    }
+    Ok(())
+}
+
+fn find<T>(
+    db: &Connection,
+    sql: &str,
+    values: impl Params,
+    record: fn(&Row<'_>) -> rusqlite::Result<T>,
+) -> rusqlite::Result<Option<T>> {
+    db.prepare_cached(sql)?.query_row(values, record).optional()
+}
+
+/// Keeps rusqlite's traits off a public type.
+struct KindColumn(RevocationKind);
+
+impl FromSql for KindColumn {
+    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
+        RevocationKind::named(value.as_str()?).map(Self).ok_or(FromSqlError::InvalidType)
+    }
+}
+
+fn revocation(row: &Row<'_>) -> rusqlite::Result<Revocation> {
+    let (KindColumn(kind), id, reason, at) = row.try_into()?;
+    Ok(Revocation { kind, id, reason, at })
+}
+
+fn quarantine(row: &Row<'_>) -> rusqlite::Result<Quarantine> {
+    let (server, has_tool, tool, reason, at) = row.try_into()?;
+    Ok(Quarantine { server, tool: bool::then_some(has_tool, tool), reason, at })
+}
+
+fn flow_label(row: &Row<'_>) -> rusqlite::Result<FlowLabel> {
+    let (flow, level, source, at) = row.try_into()?;
+    Ok(FlowLabel { flow, level, source, at })
+}
+
+fn failed(error: rusqlite::Error) -> ErrorKind {
+    ErrorKind::Unavailable(error.to_string())
+}

@@ -1,0 +1,76 @@
+use std::{
+    sync::{Mutex, MutexGuard, PoisonError},
+    time::SystemTime,
+};
+
+use serde_json::Value;
+use toolbound_jcs::Document;
+use toolbound_provenance_lattice::{self as lattice, Chain, Kinds};
+
+use crate::{Error, META_KEY, RevocationId, VerifiedCall, Verifier, json, ledger::Ledger};
+
+/// The check that a server with authority of its own makes before it acts (SEP-3246 §4.7, R3).
+///
+/// It keeps replay ids and revocations in memory, so they bind one process until it ends, and it
+/// takes an `input_required` retry that was not sealed again for a replay. For more than that,
+/// use a [`Verifier`] with a store.
+#[derive(Debug)]
+pub struct Deputy {
+    verifier: Verifier,
+    kinds: Kinds,
+    ledger: Mutex<Ledger>,
+}
+
+impl Deputy {
+    /// A deputy that takes its roots, audience and limits from `verifier`.
+    pub fn new(verifier: Verifier) -> Self {
+        Self { verifier, kinds: Kinds::new(), ledger: Mutex::default() }
+    }
+
+    /// Says which arguments are text, paths or URLs. Otherwise a string must pass as any of them.
+    #[must_use]
+    pub fn with_kinds(self, kinds: Kinds) -> Self {
+        Self { kinds, ..self }
+    }
+
+    /// Admits a call that is sealed, inside every hop's bound, not revoked and not a replay.
+    ///
+    /// `meta` is the request's `_meta`. For absent arguments, pass `{}`. A number that was rounded
+    /// on its way into a `Value` is not the one that was sealed, so the call is refused.
+    pub fn admit(
+        &self,
+        meta: &Value,
+        tool: &str,
+        arguments: &Value,
+        now: SystemTime,
+    ) -> Result<VerifiedCall, Error> {
+        let text = |key| meta.get(key).map(Value::to_string);
+        let provenance = text(lattice::META_KEY).ok_or(Error::Unsealed("it carries no chain"))?;
+        let seals = text(META_KEY).ok_or(Error::Unsealed("its chain has no seals"))?;
+        let arguments = arguments.to_string();
+        let documents = [
+            json::parse(provenance.as_bytes(), "provenance object")?,
+            json::parse(seals.as_bytes(), "seals object")?,
+            json::parse(arguments.as_bytes(), "arguments")?,
+        ];
+        let [provenance, seals, arguments] = documents.each_ref().map(Document::root);
+
+        let pending =
+            self.verifier.verify(Some(provenance), Some(seals), tool, Some(arguments), now)?;
+        let limits = self.verifier.limits();
+        let call = lattice::Call::new(tool, Some(arguments), &self.kinds);
+        Chain::from_node(provenance, &limits.for_bounds())?.admit(&call)?;
+        self.ledger().confirm(pending, now, limits.replay_ids)
+    }
+
+    /// Withdraws a key or a delegation, and all that was delegated from it.
+    ///
+    /// Once this returns, no call under it is admitted. Calls already admitted are not recalled.
+    pub fn revoke(&self, id: RevocationId) {
+        self.ledger().revoked.insert(id);
+    }
+
+    fn ledger(&self) -> MutexGuard<'_, Ledger> {
+        self.ledger.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

@@ -1,0 +1,79 @@
+use std::{collections::BTreeSet, time::SystemTime};
+
+use toolbound_provenance_lattice::{self as lattice, Bound, Chain, Kinds, Subset};
+
+use crate::{Error, error::excerpt, json, link::Terms, provenance::Envelope, time};
+
+/// What a delegator confers: a bound, on some servers, until some time.
+#[derive(Clone, Debug)]
+pub struct Grant {
+    component: String,
+    bound: String,
+    servers: Option<BTreeSet<String>>,
+    expires: Option<SystemTime>,
+    clipped: bool,
+}
+
+impl Grant {
+    /// `component` is the delegator's own name in the chain, and `bound` a JSON array of rules.
+    pub fn new(component: impl Into<String>, bound: impl Into<String>) -> Self {
+        let (component, bound) = (component.into(), bound.into());
+        Self { component, bound, servers: None, expires: None, clipped: false }
+    }
+
+    /// The server URIs that it is good for. By default, all of the delegator's.
+    #[must_use]
+    pub fn servers(self, servers: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { servers: Some(servers.into_iter().map(Into::into).collect()), ..self }
+    }
+
+    /// When it becomes void, rounded down to a second. By default, when the delegator's does.
+    #[must_use]
+    pub fn expires(self, time: SystemTime) -> Self {
+        Self { expires: Some(time), ..self }
+    }
+
+    /// Cuts a bound that exceeds the delegator's chain down to the meet, instead of refusing it.
+    #[must_use]
+    pub fn clipped(self) -> Self {
+        Self { clipped: true, ..self }
+    }
+
+    pub(crate) fn terms(&self, held: Option<&Terms>) -> Result<Terms, Error> {
+        let servers = self.servers.as_ref().or(held.map(|held| &held.servers));
+        let servers = servers.filter(|servers| !servers.is_empty());
+        let exp = self.expires.map(time::seconds).or(held.map(|held| held.exp));
+        Ok(Terms {
+            servers: servers
+                .ok_or_else(|| Error::malformed("grant", "it names no server"))?
+                .clone(),
+            exp: exp.ok_or_else(|| Error::malformed("grant", "it has no expiry"))?,
+        })
+    }
+
+    /// The delegator's hop. Its bound is within each of the `held` hops, however a guard reads it.
+    pub(crate) fn hop(&self, held: &[String], limits: &lattice::Limits) -> Result<String, Error> {
+        let asked = Bound::parse(self.bound.as_bytes(), limits)?;
+        let chain = Chain::parse(Envelope::default().around(held).as_bytes(), limits)?;
+        let mut bound = asked.clone();
+        for (position, hop) in chain.hops().iter().enumerate() {
+            if asked.is_always_within(hop.bound(), limits) {
+                continue;
+            }
+            if !self.clipped {
+                let exceeded = |why| Err(Error::BoundExceeded { hop: position, why });
+                match asked.subset(hop.bound(), &Kinds::new(), limits) {
+                    // Within for undeclared arguments. The meet makes it so for every kind.
+                    Subset::Yes => {}
+                    Subset::No(call) => {
+                        return exceeded(format!("it admits {:?}", excerpt(&call.to_json())));
+                    }
+                    Subset::Undecided => return exceeded("it is too hard to compare".to_owned()),
+                }
+            }
+            bound = bound.meet(hop.bound(), limits)?;
+        }
+        let (component, bound) = (json::quote(&self.component), bound.to_json());
+        Ok(format!(r#"{{"component":{component},"bound":{bound}}}"#))
+    }
+}

@@ -1,0 +1,56 @@
+use std::{
+    cmp::Reverse,
+    collections::{BinaryHeap, HashSet},
+    time::SystemTime,
+};
+
+use toolbound_jcs::Digest;
+
+use crate::{Error, PendingCall, Replay, Revocation, RevocationId, VerifiedCall, limits::at_most};
+
+/// The store of a single process.
+#[derive(Debug, Default)]
+pub(crate) struct Ledger {
+    pub(crate) revoked: HashSet<RevocationId>,
+    seen: HashSet<Digest>,
+    lapses: BinaryHeap<Reverse<(SystemTime, Digest)>>,
+    /// Ids that lapse by then may be gone, which matters if the clock steps back.
+    forgotten_until: Option<SystemTime>,
+}
+
+impl Ledger {
+    pub(crate) fn confirm(
+        &mut self,
+        call: PendingCall,
+        now: SystemTime,
+        capacity: usize,
+    ) -> Result<VerifiedCall, Error> {
+        let revoked = call.revocation_ids().find(|id| self.revoked.contains(id));
+        if let Some(id) = revoked {
+            return Err(Error::Revoked(id.to_string()));
+        }
+        let replay = self.record(call.replay_id(), call.remember_until(), now, capacity)?;
+        call.confirm(Revocation::NoneRevoked, replay)
+    }
+
+    fn record(
+        &mut self,
+        id: Digest,
+        until: SystemTime,
+        now: SystemTime,
+        capacity: usize,
+    ) -> Result<Replay, Error> {
+        while let Some(&Reverse((lapse, old))) = self.lapses.peek().filter(|next| next.0.0 <= now) {
+            self.lapses.pop();
+            self.seen.remove(&old);
+            self.forgotten_until = Some(lapse);
+        }
+        if self.seen.contains(&id) || Some(until) <= self.forgotten_until {
+            return Ok(Replay::SeenBefore);
+        }
+        at_most(self.seen.len() + 1, capacity, "recent calls to remember")?;
+        self.seen.insert(id);
+        self.lapses.push(Reverse((until, id)));
+        Ok(Replay::FirstUse)
+    }
+}

@@ -1,0 +1,34 @@
+#![doc = include_str!("../README.md")]
+#![forbid(unsafe_code)]
+
+mod call_seal;
+mod delegation;
+mod deputy;
+mod error;
+mod exact;
+mod grant;
+mod held;
+mod json;
+mod ledger;
+mod limits;
+mod link;
+mod memo;
+mod proof;
+mod provenance;
+mod revocation;
+mod sealer;
+mod time;
+mod verifier;
+
+pub use delegation::Delegation;
+pub use deputy::Deputy;
+pub use error::Error;
+pub use grant::Grant;
+pub use limits::Limits;
+pub use proof::{PendingCall, Replay, Revocation, VerifiedCall};
+pub use revocation::RevocationId;
+pub use sealer::{Call, Sealed, Sealer};
+pub use verifier::Verifier;
+
+/// The `_meta` key under which seals travel.
+pub const META_KEY: &str = "toolbound/seals";

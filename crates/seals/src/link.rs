@@ -1,0 +1,161 @@
+//! Links, what every seal shares with them, and the state that a run of links leads to.
+
+use std::collections::BTreeSet;
+
+use toolbound_jcs::{Digest, Node};
+use toolbound_jose::{self as jose, PrivateKey, PublicKey, Thumbprint, Typ};
+
+use crate::{
+    Error, Limits, RevocationId,
+    error::excerpt,
+    exact,
+    json::{self, Object},
+};
+
+pub(crate) const TYP: Typ = Typ::new("toolbound-link+jws");
+const MEMBERS: &[&str] = &["index", "prev", "by", "hops", "next", "servers", "exp", "jws"];
+
+/// Where and until when a link is good.
+#[derive(Clone, Debug)]
+pub(crate) struct Terms {
+    pub(crate) servers: BTreeSet<String>,
+    pub(crate) exp: u64,
+}
+
+/// The end of a run of links whose signatures all hold. It depends on their text alone.
+#[derive(Clone, Debug)]
+pub(crate) struct Tip {
+    /// The key that may sign next.
+    pub(crate) holder: PublicKey,
+    /// Every holder's thumbprint, from the root's to `holder`'s.
+    pub(crate) holders: Vec<Thumbprint>,
+    pub(crate) link_ids: Vec<Digest>,
+    pub(crate) hops: Vec<Digest>,
+    /// `None` for a root, which nothing limits.
+    pub(crate) terms: Option<Terms>,
+}
+
+impl Tip {
+    pub(crate) fn root(key: PublicKey) -> Self {
+        let holders = vec![key.thumbprint()];
+        Self { holder: key, holders, link_ids: Vec::new(), hops: Vec::new(), terms: None }
+    }
+
+    /// Checks the next link.
+    pub(crate) fn follow(&self, link: Node<'_>, limits: &Limits) -> Result<Self, Error> {
+        let link = Object::new(link, "link")?.only(MEMBERS)?;
+        let hops: Vec<Digest> = link.list("hops")?;
+        limits.check_hops(self.hops.len() + hops.len())?;
+        let holder = json::read_key(link.member("next")?)?;
+        let servers = link.list("servers")?.into_iter().collect();
+        let terms = Terms { servers, exp: link.time("exp")? };
+
+        self.check_place(link)?;
+        if link.parsed::<Thumbprint>("by")? != self.holder.thumbprint() {
+            return Err(Error::Spliced { index: self.link_ids.len() });
+        }
+        let payload = self.check_signature(link, TYP)?;
+        self.check_narrows(&terms)?;
+        Ok(Self {
+            holders: [&self.holders[..], &[holder.thumbprint()]].concat(),
+            holder,
+            link_ids: [&self.link_ids[..], &[Digest::of(payload.as_bytes())]].concat(),
+            hops: [&self.hops[..], &hops].concat(),
+            terms: Some(terms),
+        })
+    }
+
+    /// Checks that a seal was made to come right after this tip.
+    pub(crate) fn check_place(&self, seal: Object<'_>) -> Result<(), Error> {
+        let index = self.link_ids.len();
+        if seal.integer("index")? != index as u64
+            || seal.optional("prev")?.as_ref() != self.link_ids.last()
+        {
+            return Err(Error::Spliced { index });
+        }
+        Ok(())
+    }
+
+    /// Checks that the holder signed a seal, and gives its payload.
+    pub(crate) fn check_signature(&self, seal: Object<'_>, typ: Typ) -> Result<String, Error> {
+        let payload = exact::form(seal.node, &["jws"], seal.part)?;
+        match self.holder.verify_detached(typ, &seal.text("jws")?, payload.as_bytes()) {
+            Ok(_) => Ok(payload),
+            Err(jose::Error::BadSignature) => {
+                Err(Error::Edited(format!("seal {}", self.link_ids.len())))
+            }
+            Err(error) => Err(Error::malformed(seal.part, error)),
+        }
+    }
+
+    pub(crate) fn check_narrows(&self, terms: &Terms) -> Result<(), Error> {
+        let Some(held) = &self.terms else { return Ok(()) };
+        if let Some(server) = terms.servers.difference(&held.servers).next() {
+            return Err(Error::Widened(format!("adds server {:?}", excerpt(server))));
+        }
+        if terms.exp > held.exp {
+            return Err(Error::Widened(format!("lasts {} s longer", terms.exp - held.exp)));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn check_unexpired(&self, now: u64) -> Result<(), Error> {
+        match self.terms.as_ref().and_then(|terms| now.checked_sub(terms.exp)) {
+            Some(seconds) => Err(Error::Expired { seconds }),
+            None => Ok(()),
+        }
+    }
+
+    /// Terms only narrow, so the last link's speak for all.
+    pub(crate) fn check_good_for(&self, server: &str, now: u64) -> Result<(), Error> {
+        self.check_unexpired(now)?;
+        if self.terms.as_ref().is_some_and(|terms| !terms.servers.contains(server)) {
+            return Err(Error::OtherServer { part: "delegation", server: excerpt(server) });
+        }
+        Ok(())
+    }
+
+    pub(crate) fn revocation_ids(&self) -> impl Iterator<Item = RevocationId> {
+        let keys = self.holders.iter().copied().map(RevocationId::Key);
+        keys.chain(self.link_ids.iter().copied().map(RevocationId::Delegation))
+    }
+
+    /// The unsigned text of the next seal: the members that all seals share, then `rest`.
+    pub(crate) fn draft(&self, hops: &[Digest], rest: &str) -> String {
+        let prev = self.link_ids.last().map(|id| format!(r#""prev":"{id}","#)).unwrap_or_default();
+        let (index, by) = (self.link_ids.len(), self.holder.thumbprint());
+        let hops = json::quote_all(hops);
+        format!(r#"{{"index":{index},{prev}"by":"{by}","hops":{hops},{rest}}}"#)
+    }
+
+    /// `next` is a JWK from [`json::write_key`].
+    pub(crate) fn draft_link(&self, hops: &[Digest], next: &str, terms: &Terms) -> String {
+        let (servers, exp) = (json::quote_all(&terms.servers), terms.exp);
+        self.draft(hops, &format!(r#""next":{next},"servers":{servers},"exp":{exp}"#))
+    }
+}
+
+/// Turns a draft into a seal.
+pub(crate) fn sign(key: &PrivateKey, typ: Typ, draft: &str) -> Result<String, Error> {
+    let mut seal = exact::form(json::parse(draft.as_bytes(), "seal")?.root(), &[], "seal")?;
+    let jws = key.sign_detached(typ, seal.as_bytes());
+    seal.pop();
+    seal.extend([r#","jws":""#, &jws, r#""}"#]);
+    Ok(seal)
+}
+
+/// Names a shuffled or missing seal, which [`Tip::check_place`] would only call spliced.
+pub(crate) fn check_order<'a>(seals: impl Iterator<Item = Node<'a>>) -> Result<(), Error> {
+    let mut indexes = seals
+        .map(|seal| Object::new(seal, "seal")?.integer("index"))
+        .collect::<Result<Vec<_>, _>>()?;
+    let count = indexes.len() as u64;
+    if indexes.iter().copied().eq(0..count) {
+        return Ok(());
+    }
+    if indexes.is_sorted_by(|a, b| a < b) {
+        return Err(Error::CutShort("a link is missing"));
+    }
+    indexes.sort_unstable();
+    if indexes.into_iter().eq(0..count) { Err(Error::Reordered("seals")) } else { Ok(()) }
+}

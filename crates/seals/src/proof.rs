@@ -1,0 +1,123 @@
+use std::{sync::Arc, time::SystemTime};
+
+use toolbound_jcs::Digest;
+use toolbound_jose::Thumbprint;
+
+use crate::{
+    Error, RevocationId, call_seal::CallSeal, error::excerpt, held::Held, link::Tip,
+    provenance::Envelope,
+};
+
+/// What the store knows of [`PendingCall::revocation_ids`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Revocation {
+    /// It was asked about every id, and none is revoked.
+    NoneRevoked,
+    /// This id is revoked.
+    Revoked(String),
+}
+
+/// What happened when the store recorded [`PendingCall::replay_id`], in one atomic step.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Replay {
+    /// The id was new.
+    FirstUse,
+    /// The id was already there.
+    SeenBefore,
+    /// The id is now recorded, new or not, and the call has spent a single-use
+    /// `input_required` state that was issued for its [`PendingCall::call_digest`].
+    RetryStateSpent,
+}
+
+/// A call whose seals hold, but which may yet be a replay or revoked.
+///
+/// Ask your store, then [`confirm`](Self::confirm).
+#[derive(Debug)]
+#[must_use = "the call is not verified until the store has answered `confirm`"]
+pub struct PendingCall {
+    pub(crate) call: VerifiedCall,
+    pub(crate) remember_until: SystemTime,
+    /// The seal's age, where it is so old that the store may have forgotten its replay id.
+    pub(crate) overdue: Option<u64>,
+}
+
+impl PendingCall {
+    /// The id to record. It comes from the signer and the nonce, never from a signature.
+    pub fn replay_id(&self) -> Digest {
+        self.call.seal.replay_id(&self.call.tip)
+    }
+
+    /// When the store may forget the replay id.
+    pub fn remember_until(&self) -> SystemTime {
+        self.remember_until
+    }
+
+    /// Every key and delegation that the call depends on. If one is revoked, so is the call.
+    pub fn revocation_ids(&self) -> impl Iterator<Item = RevocationId> {
+        let handed_over = self.call.handover.as_ref().map(|handover| &handover.held.tip);
+        handed_over.unwrap_or(&self.call.tip).revocation_ids()
+    }
+
+    /// Identifies this call under this chain, whatever its nonce and time.
+    pub fn call_digest(&self) -> Digest {
+        self.call.call_digest()
+    }
+
+    /// Completes the check with the store's answers. If the store cannot be reached, drop the call.
+    pub fn confirm(self, revocation: Revocation, replay: Replay) -> Result<VerifiedCall, Error> {
+        match (revocation, replay, self.overdue) {
+            (Revocation::Revoked(id), ..) => Err(Error::Revoked(excerpt(&id))),
+            (_, Replay::SeenBefore, _) => Err(Error::Replayed),
+            (_, Replay::FirstUse, Some(seconds)) => {
+                Err(Error::StaleCall { seconds, direction: "ago" })
+            }
+            (Revocation::NoneRevoked, Replay::FirstUse | Replay::RetryStateSpent, _) => {
+                Ok(self.call)
+            }
+        }
+    }
+}
+
+/// Proof that a trusted root conferred a call's chain, and that its last holder made the call.
+///
+/// It does not say that the chain's bounds admit the call: check that with the lattice.
+#[derive(Debug)]
+pub struct VerifiedCall {
+    pub(crate) tip: Arc<Tip>,
+    pub(crate) seal: CallSeal,
+    pub(crate) handover: Option<Box<Handover>>,
+}
+
+/// The chain that a call's sender conferred on this guard.
+#[derive(Debug)]
+pub(crate) struct Handover {
+    pub(crate) held: Held,
+    pub(crate) envelope: Envelope,
+}
+
+impl VerifiedCall {
+    /// The key that signed the call.
+    pub fn signer(&self) -> Thumbprint {
+        self.tip.holder.thumbprint()
+    }
+
+    /// The keys that the chain went through, from the root to the signer.
+    pub fn holders(&self) -> &[Thumbprint] {
+        &self.tip.holders
+    }
+
+    /// The ids of the delegations between those keys.
+    pub fn delegations(&self) -> &[Digest] {
+        &self.tip.link_ids
+    }
+
+    /// Identifies this call under this chain. Bind an `input_required` state to it.
+    pub fn call_digest(&self) -> Digest {
+        self.seal.call_digest(&self.tip)
+    }
+
+    /// Whether [`Sealer::pass_on`](crate::Sealer::pass_on) can take the call further.
+    pub fn is_handed_over(&self) -> bool {
+        self.handover.is_some()
+    }
+}

@@ -1,0 +1,208 @@
+use std::{
+    collections::BTreeSet,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
+
+use toolbound_jcs::{Digest, Node};
+use toolbound_jose::Thumbprint;
+
+use crate::{
+    Error, Limits, PendingCall, VerifiedCall,
+    call_seal::CallSeal,
+    exact,
+    held::Held,
+    json::{self, Object},
+    link::{self, Tip},
+    memo::Memo,
+    proof::Handover,
+    provenance::Provenance,
+    time,
+};
+
+/// Checks sealed calls to one server against a set of root keys. Share it between threads.
+#[derive(Debug)]
+pub struct Verifier {
+    roots: BTreeSet<Thumbprint>,
+    audience: String,
+    own_key: Option<Thumbprint>,
+    limits: Limits,
+    memo: Memo<Arc<Tip>>,
+}
+
+/// A tip, and the hash of all the text that led to it.
+struct Step {
+    tip: Arc<Tip>,
+    text: Digest,
+}
+
+impl Verifier {
+    /// Trusts chains that start from one of `roots`, for calls to the server URI `audience`.
+    ///
+    /// A chain carries its root's public key, so a thumbprint is enough.
+    pub fn new(roots: impl IntoIterator<Item = Thumbprint>, audience: impl Into<String>) -> Self {
+        let limits = Limits::default();
+        let (roots, memo) = (roots.into_iter().collect(), Memo::new(limits.memo_links));
+        Self { roots, audience: audience.into(), own_key: None, limits, memo }
+    }
+
+    /// Replaces the default limits.
+    #[must_use]
+    pub fn with_limits(self, limits: Limits) -> Self {
+        Self { limits, memo: Memo::new(limits.memo_links), ..self }
+    }
+
+    /// Also accepts calls that were handed over to `key`, as a middle guard must.
+    #[must_use]
+    pub fn with_own_key(self, key: Thumbprint) -> Self {
+        Self { own_key: Some(key), ..self }
+    }
+
+    /// Checks a call, given the two members of its `_meta`, its name and its arguments.
+    pub fn verify(
+        &self,
+        provenance: Option<Node<'_>>,
+        seals: Option<Node<'_>>,
+        tool: &str,
+        arguments: Option<Node<'_>>,
+        now: SystemTime,
+    ) -> Result<PendingCall, Error> {
+        self.check(provenance, seals, tool, arguments, now, self.limits.call_age)
+    }
+
+    /// As [`verify`](Self::verify), for a call that carries an `input_required` state.
+    ///
+    /// The seal may be as old as [`Limits::retry_age`], but then only
+    /// [`Replay::RetryStateSpent`](crate::Replay::RetryStateSpent) confirms it.
+    pub fn verify_retry(
+        &self,
+        provenance: Option<Node<'_>>,
+        seals: Option<Node<'_>>,
+        tool: &str,
+        arguments: Option<Node<'_>>,
+        now: SystemTime,
+    ) -> Result<PendingCall, Error> {
+        let max_age = self.limits.retry_age.max(self.limits.call_age);
+        self.check(provenance, seals, tool, arguments, now, max_age)
+    }
+
+    pub(crate) fn limits(&self) -> &Limits {
+        &self.limits
+    }
+
+    fn check(
+        &self,
+        provenance: Option<Node<'_>>,
+        seals: Option<Node<'_>>,
+        tool: &str,
+        arguments: Option<Node<'_>>,
+        now: SystemTime,
+        max_age: Duration,
+    ) -> Result<PendingCall, Error> {
+        let provenance = provenance.ok_or(Error::Unsealed("it carries no chain"))?;
+        let seals = seals.ok_or(Error::Unsealed("its chain has no seals"))?;
+        self.limits.check_seals(seals.raw())?;
+        let provenance = Provenance::read(provenance, &self.limits)?;
+        let seals = Object::new(seals, "seals object")?.version_1()?;
+        seals.only(&["v", "root", "links", "call", "handover"])?;
+        let call = seals.member("call")?;
+        // Each seal covers at least one hop.
+        self.limits.check_hops(seals.array("links")?.count() + 1)?;
+
+        let mut step = self.root(seals.member("root")?)?;
+        link::check_order(seals.array("links")?.chain([call]))?;
+        for link in seals.array("links")? {
+            step = self.follow(&step, link)?;
+        }
+        let seal = CallSeal::verify(call, &step.tip)?;
+        let sealed_hops = [&step.tip.hops[..], &seal.hops].concat();
+        provenance.check_hops(&sealed_hops)?;
+        if provenance.envelope_digest()? != seal.envelope {
+            return Err(Error::Edited("the provenance object".to_owned()));
+        }
+        let handover = self.handover(seals, &provenance, &step, &seal, &sealed_hops)?;
+
+        let now = time::seconds(now);
+        let last = handover.as_ref().map_or(&step.tip, |handover| &handover.held.tip);
+        last.check_good_for(&self.audience, now)?;
+        if seal.effect.aud != self.audience {
+            return Err(Error::OtherServer { part: "call seal", server: self.audience.clone() });
+        }
+        let age = self.check_age(seal.iat, now, max_age)?;
+
+        if seal.effect.tool != tool {
+            return Err(Error::Edited("the tool's name".to_owned()));
+        }
+        if seal.effect.arguments != exact::arguments_digest(arguments)? {
+            return Err(Error::Edited("the arguments".to_owned()));
+        }
+
+        let Limits { call_age, clock_skew, .. } = self.limits;
+        // One more second, since `now` is rounded down.
+        let kept = call_age.saturating_add(clock_skew).as_secs().saturating_add(1);
+        Ok(PendingCall {
+            remember_until: time::instant(seal.iat.saturating_add(kept)),
+            overdue: (age > call_age.as_secs()).then_some(age),
+            call: VerifiedCall { tip: step.tip, seal, handover },
+        })
+    }
+
+    fn root(&self, jwk: Node<'_>) -> Result<Step, Error> {
+        let text = Digest::of([b"root", jwk.raw().as_bytes()].concat());
+        let tip = self.memo.get_or(text, || {
+            let key = json::read_key(jwk)?;
+            if !self.roots.contains(&key.thumbprint()) {
+                return Err(Error::UntrustedRoot(key.thumbprint()));
+            }
+            Ok(Arc::new(Tip::root(key)))
+        })?;
+        Ok(Step { tip, text })
+    }
+
+    fn follow(&self, from: &Step, link: Node<'_>) -> Result<Step, Error> {
+        let text = Digest::of([b"link", &from.text.as_bytes()[..], link.raw().as_bytes()].concat());
+        let tip = self.memo.get_or(text, || from.tip.follow(link, &self.limits).map(Arc::new))?;
+        Ok(Step { tip, text })
+    }
+
+    fn handover(
+        &self,
+        seals: Object<'_>,
+        provenance: &Provenance<'_>,
+        step: &Step,
+        seal: &CallSeal,
+        sealed_hops: &[Digest],
+    ) -> Result<Option<Box<Handover>>, Error> {
+        let link = match (seal.to, seals.node.get("handover")) {
+            (None, None) => return Ok(None),
+            (None, Some(_)) => return Err(Error::Spliced { index: step.tip.link_ids.len() }),
+            (to, _) if to != self.own_key => {
+                return Err(Error::CutShort("the call was sealed to go through another guard"));
+            }
+            (Some(_), None) => return Err(Error::CutShort("the handover is missing")),
+            (Some(_), Some(link)) => link,
+        };
+        let tip = self.follow(step, link)?.tip;
+        if Some(tip.holder.thumbprint()) != seal.to || tip.hops != sealed_hops {
+            return Err(Error::Spliced { index: step.tip.link_ids.len() });
+        }
+        let held = Held {
+            tip,
+            root: json::one_line(seals.member("root")?),
+            links: seals.array("links")?.chain([link]).map(json::one_line).collect(),
+            hops: provenance.hops.iter().copied().map(json::one_line).collect(),
+        };
+        Ok(Some(Box::new(Handover { held, envelope: provenance.envelope()? })))
+    }
+
+    fn check_age(&self, iat: u64, now: u64, max_age: Duration) -> Result<u64, Error> {
+        let (age, ahead) = (now.saturating_sub(iat), iat.saturating_sub(now));
+        if age > max_age.as_secs() {
+            return Err(Error::StaleCall { seconds: age, direction: "ago" });
+        }
+        if ahead > self.limits.clock_skew.as_secs() {
+            return Err(Error::StaleCall { seconds: ahead, direction: "ahead" });
+        }
+        Ok(age)
+    }
+}

@@ -1,0 +1,12 @@
+//! Seals, through the public API.
+#![cfg(test)]
+
+mod common;
+mod delegation;
+mod deputy;
+mod edits;
+mod encoding;
+mod limits;
+mod replay;
+mod series;
+mod tampering;

@@ -1,0 +1,201 @@
+//! Reading and writing the stored formats.
+
+use std::fmt::{Display, Write as _};
+use std::str::FromStr;
+use std::time::SystemTime;
+
+use toolbound_declarations::rfc3339;
+use toolbound_jcs::{Document, Kind, Node, Parser, quote};
+
+use crate::Error;
+
+/// The version of the lock, the baseline and the saved offer.
+pub(crate) const VERSION: u64 = 1;
+
+/// Deeper values stay on one line, so that indentation cannot multiply a file's size.
+const MAX_INDENT: usize = 32;
+
+/// A stored declaration sits a few levels deeper than it did on the wire.
+pub(crate) fn parse(json: &[u8]) -> Result<Document<'_>, Error> {
+    Ok(Parser::new().max_depth(Parser::DEEPEST).parse(json)?)
+}
+
+/// A value that knows its place in the file.
+pub(crate) struct Field<'a> {
+    pub(crate) node: Node<'a>,
+    place: String,
+}
+
+impl<'a> Field<'a> {
+    /// The top of a file, once its version is known to be ours.
+    pub(crate) fn root(node: Node<'a>, members: &[&str]) -> Result<Self, Error> {
+        let root = Self { node, place: String::new() };
+        let version = root.required("version")?;
+        match version.node.as_u64() {
+            Some(VERSION) => root.only(members).map(|()| root),
+            Some(found) if found > VERSION => Err(Error::NewerFormat { found, supported: VERSION }),
+            _ => Err(version.fault("is not a format version")),
+        }
+    }
+
+    pub(crate) fn fault(&self, problem: impl Display) -> Error {
+        let place = if self.place.is_empty() { "top level" } else { &self.place };
+        Error::Malformed { place: place.to_owned(), problem: problem.to_string() }
+    }
+
+    fn child(&self, name: &str, node: Node<'a>) -> Self {
+        let dot = if self.place.is_empty() { "" } else { "." };
+        let name: String = name.chars().take(120).flat_map(char::escape_debug).collect();
+        Self { node, place: format!("{}{dot}{name}", self.place) }
+    }
+
+    pub(crate) fn optional(&self, name: &str) -> Option<Self> {
+        self.node.get(name).map(|node| self.child(name, node))
+    }
+
+    pub(crate) fn required(&self, name: &str) -> Result<Self, Error> {
+        self.expect(Kind::Object, "is not an object")?;
+        self.optional(name).ok_or_else(|| self.fault(format_args!("has no `{name}`")))
+    }
+
+    pub(crate) fn members(&self) -> Result<impl Iterator<Item = (String, Self)>, Error> {
+        self.expect(Kind::Object, "is not an object")?;
+        Ok(self.node.members().map(|(name, node)| (name.to_string(), self.child(&name, node))))
+    }
+
+    /// Reads each item of the array `name`, which may be left out.
+    pub(crate) fn each<T, C: FromIterator<T>>(
+        &self,
+        name: &str,
+        read: impl Fn(&Self) -> Result<T, Error>,
+    ) -> Result<C, Error> {
+        let Some(array) = self.optional(name) else { return Ok(C::from_iter([])) };
+        array.expect(Kind::Array, "is not an array")?;
+        let item = |(at, node)| read(&Self { node, place: format!("{}[{at}]", array.place) });
+        array.node.items().enumerate().map(item).collect()
+    }
+
+    /// Refuses any other member, since rewriting the file would lose it.
+    pub(crate) fn only(&self, known: &[&str]) -> Result<(), Error> {
+        match self.members()?.find(|(name, _)| !known.contains(&name.as_str())) {
+            Some((_, unknown)) => Err(unknown.fault("is not a known member")),
+            None => Ok(()),
+        }
+    }
+
+    pub(crate) fn text(&self) -> Result<String, Error> {
+        self.node.as_str().map(String::from).ok_or_else(|| self.fault("is not a string"))
+    }
+
+    pub(crate) fn parsed<T: FromStr<Err: Display>>(&self) -> Result<T, Error> {
+        self.text()?.parse().map_err(|error| self.fault(error))
+    }
+
+    pub(crate) fn time(&self) -> Result<SystemTime, Error> {
+        rfc3339::parse(&self.text()?).ok_or_else(|| self.fault("is not an RFC 3339 time"))
+    }
+
+    pub(crate) fn read<T, E: Display>(
+        &self,
+        read: impl FnOnce(Node<'a>) -> Result<T, E>,
+    ) -> Result<T, Error> {
+        read(self.node).map_err(|error| self.fault(error))
+    }
+
+    fn expect(&self, kind: Kind, problem: &str) -> Result<(), Error> {
+        if self.node.kind() == kind { Ok(()) } else { Err(self.fault(problem)) }
+    }
+}
+
+pub(crate) fn text(value: impl Display) -> String {
+    quote(&value.to_string())
+}
+
+/// An object from its keys and their JSON.
+pub(crate) fn object<'k>(members: impl IntoIterator<Item = (&'k str, String)>) -> String {
+    let members: Vec<_> = members.into_iter().map(|(key, json)| quote(key) + ":" + &json).collect();
+    format!("{{{}}}", members.join(","))
+}
+
+pub(crate) fn array(items: impl IntoIterator<Item = String>) -> String {
+    format!("[{}]", Vec::from_iter(items).join(","))
+}
+
+/// Lays JSON out for a diff: sorted keys, a value a line, and hidden characters escaped.
+pub(crate) fn readable(json: &str) -> Result<String, Error> {
+    let mut out = String::with_capacity(json.len() * 2);
+    write_node(parse(json.as_bytes())?.root(), 0, &mut out);
+    Ok(out + "\n")
+}
+
+fn write_node(node: Node<'_>, depth: usize, out: &mut String) {
+    let (open, close, mut children): (_, _, Vec<_>) = match (node.kind(), node.as_str()) {
+        (Kind::Object, _) => ('{', '}', node.members().map(|(k, v)| (Some(k), v)).collect()),
+        (Kind::Array, _) => ('[', ']', node.items().map(|item| (None, item)).collect()),
+        (_, Some(text)) => return write_text(&text, out),
+        (_, None) => return out.push_str(node.raw()),
+    };
+    // Stable, so an array keeps its order.
+    children.sort_by(|a, b| a.0.cmp(&b.0));
+    let new_line = |out: &mut String, indent| {
+        if depth < MAX_INDENT {
+            out.push('\n');
+            out.extend(std::iter::repeat_n("  ", indent));
+        }
+    };
+    out.push(open);
+    for (at, (key, child)) in children.iter().enumerate() {
+        if at > 0 {
+            out.push(',');
+        }
+        new_line(out, depth + 1);
+        if let Some(key) = key {
+            write_text(key, out);
+            out.push_str(": ");
+        }
+        write_node(*child, depth + 1, out);
+    }
+    if !children.is_empty() {
+        new_line(out, depth);
+    }
+    out.push(close);
+}
+
+fn write_text(text: &str, out: &mut String) {
+    for character in quote(text).chars() {
+        if is_hidden(character) {
+            for unit in character.encode_utf16(&mut [0; 2]) {
+                // Writing to a `String` cannot fail.
+                let _ = write!(out, "\\u{unit:04x}");
+            }
+        } else {
+            out.push(character);
+        }
+    }
+}
+
+/// Controls, line separators and Unicode's default-ignorable characters. The ranges are spelled
+/// out so that a lock's bytes do not depend on the compiler's Unicode version.
+fn is_hidden(character: char) -> bool {
+    matches!(
+        u32::from(character),
+        0x7f..=0x9f
+            | 0xad
+            | 0x34f
+            | 0x61c
+            | 0x115f..=0x1160
+            | 0x17b4..=0x17b5
+            | 0x180b..=0x180f
+            | 0x200b..=0x200f
+            | 0x2028..=0x202e
+            | 0x2060..=0x206f
+            | 0x3164
+            | 0xfe00..=0xfe0f
+            | 0xfeff
+            | 0xffa0
+            | 0xfff0..=0xfffb
+            | 0x1bca0..=0x1bca3
+            | 0x1d173..=0x1d17a
+            | 0xe0000..=0xe0fff
+    )
+}

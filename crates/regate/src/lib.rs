@@ -1,0 +1,30 @@
+#![doc = include_str!("../README.md")]
+#![forbid(unsafe_code)]
+
+mod attestation;
+mod by_key;
+mod change;
+mod consent;
+mod entry;
+mod error;
+mod facts;
+mod json;
+mod judge;
+mod lock;
+mod lock_format;
+mod offer;
+mod reason;
+mod review;
+mod standing;
+
+pub use attestation::AttestationCheck;
+pub use change::{Change, Difference};
+pub use consent::{Consent, Unsigned};
+pub use entry::{Assurance, Entry, Exposed, Grounds, Remedy, Verdict, Withheld};
+pub use error::Error;
+pub use facts::{Anchor, Attestation, Facts, Resources, Restrictions, TrustSettings};
+pub use lock::{Approval, Lock, ServerLock, Signer};
+pub use offer::{Discovered, Offer, Signing};
+pub use reason::Reason;
+pub use review::{Review, review};
+pub use standing::{Failure, Standing};

@@ -1,0 +1,220 @@
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use toolbound_declarations::{Declaration, Kind, VerifiedManifest};
+use toolbound_jcs::Digest;
+use toolbound_jose::{PublicKey, Thumbprint};
+use toolbound_sandbox_capabilities::Capabilities;
+use toolbound_trust_policy::Provenance;
+
+use crate::{by_key::ByKey, json};
+
+pub(crate) static NOTHING_RECORDED: ServerLock =
+    ServerLock { signer: None, revoked_keys: BTreeSet::new(), approvals: ByKey::new() };
+
+/// What the operator approved, for every server: the contents of `toolbound.lock`.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Lock {
+    pub(crate) servers: BTreeMap<String, ServerLock>,
+}
+
+impl Lock {
+    /// One server's part, which is empty if nothing of it was approved.
+    pub fn server(&self, name: &str) -> &ServerLock {
+        self.servers.get(name).unwrap_or(&NOTHING_RECORDED)
+    }
+
+    /// One server's part, to record consent in.
+    pub fn server_mut(&mut self, name: &str) -> &mut ServerLock {
+        self.servers.entry(name.to_owned()).or_default()
+    }
+
+    /// Forgets a server, returning its part.
+    pub fn remove_server(&mut self, name: &str) -> Option<ServerLock> {
+        self.servers.remove(name)
+    }
+
+    /// The servers of which something is recorded, by name.
+    pub fn servers(&self) -> impl Iterator<Item = (&str, &ServerLock)> {
+        let recorded = self.servers.iter().filter(|(_, server)| !server.is_empty());
+        recorded.map(|(name, server)| (name.as_str(), server))
+    }
+}
+
+/// One server's approved declarations, and who signed them.
+///
+/// The same type holds the baseline: what a guard exposed on first sight, without an approval.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct ServerLock {
+    pub(crate) signer: Option<Signer>,
+    pub(crate) revoked_keys: BTreeSet<Thumbprint>,
+    pub(crate) approvals: ByKey<Approval>,
+}
+
+impl ServerLock {
+    /// Whether nothing at all is recorded.
+    pub fn is_empty(&self) -> bool {
+        *self == NOTHING_RECORDED
+    }
+
+    /// Who signed the server at its latest approval. In a lock, this is the first-use key.
+    pub fn signer(&self) -> Option<&Signer> {
+        self.signer.as_ref()
+    }
+
+    /// The keys that this server's publisher was seen to revoke.
+    pub fn revoked_keys(&self) -> impl Iterator<Item = Thumbprint> {
+        self.revoked_keys.iter().copied()
+    }
+
+    /// The approval of one declaration.
+    pub fn get(&self, kind: Kind, key: &str) -> Option<&Approval> {
+        self.approvals.get(kind, key)
+    }
+
+    /// Every approval, by kind and then key.
+    pub fn approvals(&self) -> impl Iterator<Item = &Approval> {
+        self.approvals.values()
+    }
+
+    /// Takes an approval back.
+    pub fn remove(&mut self, kind: Kind, key: &str) -> Option<Approval> {
+        self.approvals.remove(kind, key)
+    }
+
+    /// Each tool approved under the recorded signer, with what its `capabilities` block grants.
+    ///
+    /// Build a sandbox from the lock's answer, capped by the operator's ceiling, and never from a
+    /// baseline's: only an approval may widen it. A tool without a block is granted nothing.
+    pub fn signed_capabilities(&self) -> impl Iterator<Item = (&str, Capabilities)> {
+        let signer = self.signer.as_ref().map(|signer| signer.key.thumbprint());
+        let is_current = move |approval: &&Approval| {
+            approval.signature.as_ref().is_some_and(|signature| Some(signature.key) == signer)
+        };
+        self.approvals.of(Kind::Tool).filter(is_current).map(|Approval { declaration, .. }| {
+            (declaration.name(), granted_to(declaration).unwrap_or_default())
+        })
+    }
+
+    pub(crate) fn insert(&mut self, approval: Approval) {
+        let declaration = approval.declaration.clone();
+        self.approvals.insert(declaration.kind(), declaration.key(), approval);
+    }
+}
+
+fn granted_to(tool: &Declaration) -> Option<Capabilities> {
+    let block = tool.document().ok()?.root().get("trust")?.get("capabilities")?.to_value().ok()?;
+    Some(Capabilities::parse_lenient(&block).granted)
+}
+
+/// A declaration in full, and the provenance that it was approved under.
+#[derive(Clone, Debug)]
+pub struct Approval {
+    pub(crate) declaration: Declaration,
+    pub(crate) signature: Option<Signature>,
+}
+
+impl Approval {
+    /// What was approved.
+    pub fn declaration(&self) -> &Declaration {
+        &self.declaration
+    }
+
+    /// How far its signer was trusted.
+    pub fn provenance(&self) -> Provenance {
+        self.signature.as_ref().map_or(Provenance::Unsigned, |signature| signature.provenance)
+    }
+}
+
+/// Layout does not count, so a lock equals itself after a round trip through its file.
+impl PartialEq for Approval {
+    fn eq(&self, other: &Self) -> bool {
+        let content = |d: &Declaration| (d.kind(), d.content_hash(), d.claimed_hash());
+        content(&self.declaration) == content(&other.declaration)
+            && self.signature == other.signature
+    }
+}
+
+impl Eq for Approval {}
+
+/// Each approval keeps its own, so that accepting a new key or an older manifest for one
+/// declaration does not release the rest.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Signature {
+    pub(crate) provenance: Provenance,
+    pub(crate) publisher: String,
+    pub(crate) key: Thumbprint,
+    pub(crate) issued_at: SystemTime,
+}
+
+/// Who signed a manifest, when, and how far they are trusted.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Signer {
+    pub(crate) provenance: Provenance,
+    pub(crate) publisher: String,
+    pub(crate) key: PublicKey,
+    pub(crate) issued_at: SystemTime,
+    /// The manifest's digest without the members that change at each signing.
+    pub(crate) contents: Digest,
+}
+
+impl Signer {
+    pub(crate) fn new(manifest: &VerifiedManifest, provenance: Provenance) -> Self {
+        // The lock keeps milliseconds, and finer digits must not make a later comparison differ.
+        let since_epoch = manifest.issued_at().duration_since(UNIX_EPOCH).unwrap_or_default();
+        let finer = Duration::from_nanos((since_epoch.subsec_nanos() % 1_000_000).into());
+        Self {
+            provenance,
+            publisher: manifest.publisher().to_owned(),
+            key: manifest.signer_key().clone(),
+            issued_at: manifest.issued_at() - finer,
+            contents: contents(manifest).unwrap_or_else(|| manifest.digest()),
+        }
+    }
+
+    /// How far the key is trusted. Never [`Provenance::Unsigned`].
+    pub fn provenance(&self) -> Provenance {
+        self.provenance
+    }
+
+    /// The publisher that the manifest names. This is the server's text: escape it to show it.
+    pub fn publisher(&self) -> &str {
+        &self.publisher
+    }
+
+    /// The key that signed.
+    pub fn key(&self) -> &PublicKey {
+        &self.key
+    }
+
+    /// The manifest's `issuedAt`.
+    pub fn issued_at(&self) -> SystemTime {
+        self.issued_at
+    }
+
+    /// This signer as it should be recorded in place of `recorded`.
+    ///
+    /// Signing the same contents again does not move the time on. Otherwise each process of a
+    /// server that signs as it starts would make its elder siblings look like rollbacks.
+    pub(crate) fn succeeding(&self, recorded: Option<&Self>) -> Self {
+        let same = recorded.filter(|old| old.key == self.key && old.contents == self.contents);
+        let issued_at = same.map_or(self.issued_at, |old| old.issued_at.min(self.issued_at));
+        Self { issued_at, ..self.clone() }
+    }
+
+    pub(crate) fn signature(&self) -> Signature {
+        Signature {
+            provenance: self.provenance,
+            publisher: self.publisher.clone(),
+            key: self.key.thumbprint(),
+            issued_at: self.issued_at,
+        }
+    }
+}
+
+fn contents(manifest: &VerifiedManifest) -> Option<Digest> {
+    let result = manifest.signed().to_json();
+    let document = json::parse(result.as_bytes()).ok()?;
+    let body = document.root().get("manifest")?;
+    body.canonical_without(&["issuedAt", "expiresAt", "nonce"]).ok().map(Digest::of)
+}

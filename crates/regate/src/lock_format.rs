@@ -1,0 +1,145 @@
+//! The lock and the baseline as JSON.
+
+use toolbound_declarations::{Declaration, Kind, rfc3339};
+use toolbound_jose::PublicKey;
+use toolbound_trust_policy::Provenance;
+
+use crate::json::{self, Field, VERSION, array, object, text};
+use crate::lock::Signature;
+use crate::{Approval, Error, Lock, ServerLock, Signer};
+
+impl Lock {
+    /// Reads a lock file.
+    ///
+    /// # Errors
+    /// If it is damaged, naming the place, or has a newer format. Withhold everything then, and
+    /// do not overwrite it.
+    pub fn parse(json: &[u8]) -> Result<Self, Error> {
+        let document = json::parse(json)?;
+        let servers = Field::root(document.root(), &["version", "servers"])?.required("servers")?;
+        let read = |(name, server)| Ok((name, read_server(&server)?));
+        Ok(Self { servers: servers.members()?.map(read).collect::<Result<_, Error>>()? })
+    }
+
+    /// The file's text: sorted, a value a line, with invisible characters escaped.
+    ///
+    /// # Errors
+    /// If [`Lock::parse`] could not read it back, because a declaration nests too deeply.
+    pub fn to_json(&self) -> Result<String, Error> {
+        let servers = object(self.servers().map(|(name, server)| (name, write_server(server))));
+        json::readable(&object([("version", VERSION.to_string()), ("servers", servers)]))
+    }
+}
+
+impl ServerLock {
+    /// Reads a baseline that [`ServerLock::to_json`] wrote.
+    ///
+    /// # Errors
+    /// As [`Lock::parse`].
+    pub fn parse(json: &[u8]) -> Result<Self, Error> {
+        let document = json::parse(json)?;
+        read_server(&Field::root(document.root(), &["version", "server"])?.required("server")?)
+    }
+
+    /// This part alone, with a format version, to store as a baseline.
+    ///
+    /// # Errors
+    /// As [`Lock::to_json`].
+    pub fn to_json(&self) -> Result<String, Error> {
+        json::readable(&object([("version", VERSION.to_string()), ("server", write_server(self))]))
+    }
+}
+
+fn write_server(server: &ServerLock) -> String {
+    let mut members = Vec::from_iter(server.signer().map(|s| ("signer", write_signer(s))));
+    if !server.revoked_keys.is_empty() {
+        members.push(("revokedKeys", array(server.revoked_keys().map(text))));
+    }
+    for kind in Kind::ALL.into_iter().filter(|kind| server.approvals.of(*kind).next().is_some()) {
+        let approvals = server.approvals.of(kind).map(|a| (a.declaration.key(), write_approval(a)));
+        members.push((kind.member(), object(approvals)));
+    }
+    object(members)
+}
+
+fn read_server(field: &Field<'_>) -> Result<ServerLock, Error> {
+    field.only(&[&["signer", "revokedKeys"][..], &Kind::ALL.map(Kind::member)].concat())?;
+    let mut server = ServerLock {
+        signer: field.optional("signer").as_ref().map(read_signer).transpose()?,
+        revoked_keys: field.each("revokedKeys", Field::parsed)?,
+        ..ServerLock::default()
+    };
+    for kind in Kind::ALL {
+        let Some(approvals) = field.optional(kind.member()) else { continue };
+        for (key, field) in approvals.members()? {
+            let approval = read_approval(kind, &field)?;
+            if approval.declaration.key() != key {
+                return Err(field.fault(format_args!("holds another {kind}'s declaration")));
+            }
+            server.insert(approval);
+        }
+    }
+    Ok(server)
+}
+
+fn write_signer(signer: &Signer) -> String {
+    object([
+        ("provenance", text(signer.provenance)),
+        ("publisher", text(&signer.publisher)),
+        ("key", signer.key.to_jwk()),
+        ("issuedAt", text(rfc3339::format(signer.issued_at))),
+        ("contents", text(signer.contents)),
+    ])
+}
+
+fn read_signer(field: &Field<'_>) -> Result<Signer, Error> {
+    field.only(&["provenance", "publisher", "key", "issuedAt", "contents"])?;
+    Ok(Signer {
+        provenance: read_trusted(field)?,
+        publisher: field.required("publisher")?.text()?,
+        key: field.required("key")?.read(PublicKey::from_node)?,
+        issued_at: field.required("issuedAt")?.time()?,
+        contents: field.required("contents")?.parsed()?,
+    })
+}
+
+fn write_approval(approval: &Approval) -> String {
+    let under = approval.signature.as_ref().map_or_else(
+        || text(Provenance::Unsigned),
+        |signature| {
+            object([
+                ("provenance", text(signature.provenance)),
+                ("publisher", text(&signature.publisher)),
+                ("key", text(signature.key)),
+                ("issuedAt", text(rfc3339::format(signature.issued_at))),
+            ])
+        },
+    );
+    object([("approvedUnder", under), ("declaration", approval.declaration.raw().to_owned())])
+}
+
+fn read_approval(kind: Kind, field: &Field<'_>) -> Result<Approval, Error> {
+    field.only(&["approvedUnder", "declaration"])?;
+    let under = field.required("approvedUnder")?;
+    let is_unsigned = under.node.as_str().as_deref() == Some(Provenance::Unsigned.as_str());
+    Ok(Approval {
+        declaration: field.required("declaration")?.read(|n| Declaration::from_node(kind, n))?,
+        signature: if is_unsigned { None } else { Some(read_signature(&under)?) },
+    })
+}
+
+fn read_signature(field: &Field<'_>) -> Result<Signature, Error> {
+    field.only(&["provenance", "publisher", "key", "issuedAt"])?;
+    Ok(Signature {
+        provenance: read_trusted(field)?,
+        publisher: field.required("publisher")?.text()?,
+        key: field.required("key")?.parsed()?,
+        issued_at: field.required("issuedAt")?.time()?,
+    })
+}
+
+fn read_trusted(parent: &Field<'_>) -> Result<Provenance, Error> {
+    let field = parent.required("provenance")?;
+    let trusted = field.parsed::<Provenance>().ok().filter(|provenance| provenance.is_trusted());
+    trusted.ok_or_else(|| field.fault("is not pinned, allowlisted or tofu"))
+}

@@ -6,6 +6,7 @@ mod delegation;
 mod deputy;
 mod edits;
 mod encoding;
+mod interop;
 mod limits;
 mod replay;
 mod series;

@@ -6,6 +6,7 @@ mod declarations;
 mod jcs;
 mod jose;
 mod policy;
+mod seals;
 
 use crate::conformance::{Basis, Case, Suite};
 
@@ -18,4 +19,5 @@ pub(crate) const SUITES: &[Suite] = &[
     jcs::SUITE,
     jose::SUITE,
     policy::SUITE,
+    seals::SUITE,
 ];

@@ -86,7 +86,8 @@ impl Forge {
     }
 
     fn seal(&self, by: &PrivateKey, typ: Typ, hop: &Value, members: [&Value; 2]) -> Result<Value> {
-        let mut seal = json!({"index": self.links.len(), "by": thumbprint(by), "hops": [digest(hop)?]});
+        let mut seal =
+            json!({"index": self.links.len(), "by": thumbprint(by), "hops": [digest(hop)?]});
         if let Some(link) = self.links.last() {
             merge(&mut seal, &json!({"prev": link_id(link)?}));
         }
@@ -112,7 +113,13 @@ impl Forge {
     }
 
     /// Adds a hop under the call seal, with `changes` made before signing.
-    pub(super) fn call(mut self, by: &PrivateKey, typ: Typ, hop: Value, changes: Value) -> Result<Self> {
+    pub(super) fn call(
+        mut self,
+        by: &PrivateKey,
+        typ: Typ,
+        hop: Value,
+        changes: Value,
+    ) -> Result<Self> {
         let members = json!({
             "envelope": digest(&json!({"v": 1}))?, "tool": "read", "arguments": digest(&arguments())?,
             "aud": SERVER, "iat": NOW, "nonce": NONCE,
@@ -135,7 +142,8 @@ impl Forge {
     pub(super) fn to_input(&self) -> Result<Value> {
         let mut provenance = json!({"v": 1, "chain": self.hops});
         merge(&mut provenance, &self.provenance);
-        let mut seals = json!({"v": 1, "root": jwk(&self.root)?, "links": self.links, "call": self.call});
+        let mut seals =
+            json!({"v": 1, "root": jwk(&self.root)?, "links": self.links, "call": self.call});
         merge(&mut seals, &self.seals);
         let mut input = json!({
             "roots": [thumbprint(&self.root)], "audience": SERVER, "now": NOW, "tool": "read",
@@ -158,7 +166,15 @@ impl Forge {
         let hops = self.hops.iter().map(digest).collect::<Result<Vec<_>>>()?;
         let signed = |name| self.call.get(name).context("the call is not sealed yet");
         let (envelope, arguments) = (signed("envelope")?, signed("arguments")?);
-        digest(&json!(["call", self.holders, hops, envelope, signed("tool")?, arguments, signed("aud")?]))
+        digest(&json!([
+            "call",
+            self.holders,
+            hops,
+            envelope,
+            signed("tool")?,
+            arguments,
+            signed("aud")?
+        ]))
     }
 }
 

@@ -150,8 +150,15 @@ fn chains(story: &Story, cases: &mut Cases) -> Result<()> {
     cases.valid("three-hops", honest)?;
     cases.valid("three-hops-es256", &Story::new(Algorithm::Es256, "/srv/")?.honest)?;
     cases.valid("root-alone", &Forge::new(host).call(host, CALL, workers_hop(), Value::Null)?)?;
-    cases.valid("two-hops", &story.to_planner.clone().call(planner, CALL, planners_hop(), Value::Null)?)?;
-    cases.refused("untrusted-root", "another-key", &honest.given(json!({"roots": [thumbprint(worker)]})))?;
+    cases.valid(
+        "two-hops",
+        &story.to_planner.clone().call(planner, CALL, planners_hop(), Value::Null)?,
+    )?;
+    cases.refused(
+        "untrusted-root",
+        "another-key",
+        &honest.given(json!({"roots": [thumbprint(worker)]})),
+    )?;
     cases.refused("unsealed", "no-seals", &honest.given(json!({"seals": null})))?;
     cases.refused("unsealed", "no-chain", &honest.given(json!({"provenance": null})))?;
     cases.refused("unsealed", "extra-hop", &honest.with(|call| call.hops.push(workers_hop())))?;
@@ -169,14 +176,22 @@ fn tampering(story: &Story, cases: &mut Cases) -> Result<()> {
             cases.refused("edited", &format!("{name}-{id}"), &call)?;
         }
     }
-    cases.refused("edited", "envelope", &honest.with(|call| call.provenance = json!({"note": 1})))?;
+    cases.refused(
+        "edited",
+        "envelope",
+        &honest.with(|call| call.provenance = json!({"note": 1})),
+    )?;
     cases.refused("edited", "tool", &honest.given(json!({"tool": "write"})))?;
     cases.refused("edited", "arguments", &honest.given(json!({"arguments": "{}"})))?;
     let renewed = honest.with(|call| merge(&mut call.call, &json!({"iat": NOW + 1})));
     cases.refused("edited", "call-seal", &renewed)?;
     let posing = json!({"by": thumbprint(planner)});
     let forged = story.to_planner.clone().link(worker, hop("planner", "/"), worker, posing)?;
-    cases.refused("edited", "forged-link", &forged.call(worker, CALL, workers_hop(), Value::Null)?)?;
+    cases.refused(
+        "edited",
+        "forged-link",
+        &forged.call(worker, CALL, workers_hop(), Value::Null)?,
+    )?;
 
     cases.rule = "A chain counts only whole and in the order in which it was sealed.";
     cases.refused("reordered", "hops", &honest.with(|call| call.hops.swap(0, 1)))?;
@@ -187,23 +202,36 @@ fn tampering(story: &Story, cases: &mut Cases) -> Result<()> {
     let resealed = story.to_planner.clone().call(worker, CALL, workers_hop(), Value::Null)?;
     cases.refused("cut-short", "sealed-again", &resealed)?;
 
-    cases.rule = "A seal fits only the chain that it was made for, even where the keys are the same.";
+    cases.rule =
+        "A seal fits only the chain that it was made for, even where the keys are the same.";
     let wide = Story::new(Algorithm::EdDsa, "/")?;
     let mut mixed = wide.to_planner.clone();
     mixed.hops.push(planners_hop());
     mixed.links.extend(story.to_worker.links.last().cloned());
     cases.refused("spliced", "link", &mixed.call(worker, CALL, workers_hop(), Value::Null)?)?;
-    cases.refused("spliced", "call-seal", &wide.honest.with(|call| call.call = honest.call.clone()))?;
+    cases.refused(
+        "spliced",
+        "call-seal",
+        &wide.honest.with(|call| call.call = honest.call.clone()),
+    )?;
     let usurped = story.to_planner.clone().link(host, planners_hop(), worker, Value::Null)?;
     cases.refused("spliced", "signer", &usurped.call(worker, CALL, workers_hop(), Value::Null)?)
 }
 
 fn terms(story: &Story, cases: &mut Cases) -> Result<()> {
     let honest = &story.honest;
-    cases.rule = "A link's servers and expiry only narrow, and it is void from the second that `exp` names.";
-    cases.valid("same-terms", &story.under_link(json!({"servers": [OTHER_SERVER, SERVER], "exp": NOW + 3600}))?)?;
+    cases.rule =
+        "A link's servers and expiry only narrow, and it is void from the second that `exp` names.";
+    cases.valid(
+        "same-terms",
+        &story.under_link(json!({"servers": [OTHER_SERVER, SERVER], "exp": NOW + 3600}))?,
+    )?;
     cases.refused("widened", "expiry", &story.under_link(json!({"exp": NOW + 3601}))?)?;
-    cases.refused("widened", "servers", &story.under_link(json!({"servers": [SERVER, "urn:example:bank"]}))?)?;
+    cases.refused(
+        "widened",
+        "servers",
+        &story.under_link(json!({"servers": [SERVER, "urn:example:bank"]}))?,
+    )?;
     cases.valid("last-second", &honest.given(json!({"now": NOW + 99})))?;
     cases.refused("expired", "at-exp", &honest.given(json!({"now": NOW + 100})))?;
 
@@ -225,18 +253,21 @@ fn store(story: &Story, cases: &mut Cases) -> Result<()> {
     let seen = json!({"seen": [honest.replay_id()?]});
     cases.refused("replayed", "same-seal", &honest.given(seen.clone()))?;
     cases.refused("replayed", "same-nonce", &story.call(json!({"iat": NOW + 1}))?.given(seen))?;
-    cases.rule = "Revoking a key or a link withdraws all that was delegated from it, and nothing above it.";
+    cases.rule =
+        "Revoking a key or a link withdraws all that was delegated from it, and nothing above it.";
     let names = ["root-key", "planner-key", "worker-key", "first-link", "second-link"];
     let ids = honest.revocation_ids()?;
     for (name, id) in names.into_iter().zip(&ids) {
         cases.refused("revoked", name, &honest.given(json!({"revoked": [id]})))?;
     }
-    let planners = story.to_planner.clone().call(&story.keys[1], CALL, planners_hop(), Value::Null)?;
+    let planners =
+        story.to_planner.clone().call(&story.keys[1], CALL, planners_hop(), Value::Null)?;
     cases.valid("revoked-below", &planners.given(json!({"revoked": [ids.get(2), ids.get(4)]})))
 }
 
 fn exact_form(story: &Story, cases: &mut Cases) -> Result<()> {
-    cases.rule = "Digests are over the exact form: any spelling of a value fits, and no number is rounded.";
+    cases.rule =
+        "Digests are over the exact form: any spelling of a value fits, and no number is rounded.";
     // Rows of an id, the exact form that was signed, the text that arrives, and whether they agree.
     for (id, signed, sent, valid) in [
         ("whole-number", "[5,100,0]", "[5.0, 1e2, -0.0]", true),
@@ -263,7 +294,8 @@ fn exact_form(story: &Story, cases: &mut Cases) -> Result<()> {
 
 fn handover(story: &Story, cases: &mut Cases) -> Result<()> {
     let [_, planner, worker] = &story.keys;
-    cases.rule = "A call that is handed over is good only at the guard that `to` names, with its link.";
+    cases.rule =
+        "A call that is handed over is good only at the guard that `to` names, with its link.";
     let to = json!({"to": thumbprint(worker)});
     let bare = story.to_planner.clone().call(planner, CALL, planners_hop(), to)?;
     let call = bare.with(|call| call.seals = json!({"handover": story.to_worker.links.last()}));
@@ -280,8 +312,16 @@ fn handover(story: &Story, cases: &mut Cases) -> Result<()> {
 fn shape(story: &Story, cases: &mut Cases) -> Result<()> {
     let honest = &story.honest;
     cases.rule = "Seals have one shape and one version, each kind has its own `typ`, and a chain has at most 64 hops.";
-    cases.refused("unsupported-version", "seals", &honest.with(|call| call.seals = json!({"v": 2})))?;
-    cases.refused("unsupported-version", "chain", &honest.with(|call| call.provenance = json!({"v": 2})))?;
+    cases.refused(
+        "unsupported-version",
+        "seals",
+        &honest.with(|call| call.seals = json!({"v": 2})),
+    )?;
+    cases.refused(
+        "unsupported-version",
+        "chain",
+        &honest.with(|call| call.provenance = json!({"v": 2})),
+    )?;
     cases.refused("malformed", "not-an-object", &honest.given(json!({"seals": "[]"})))?;
     cases.refused("malformed", "unknown-member", &story.call(json!({"caveat": true}))?)?;
     cases.refused("malformed", "short-nonce", &story.call(json!({"nonce": "AAAA"}))?)?;

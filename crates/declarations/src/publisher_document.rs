@@ -76,6 +76,7 @@ impl PublisherDocument {
         if self.history.revocations().iter().any(|statement| statement.revoked() == key) {
             return Err(Error::KeyRevoked { key });
         }
+        check_room("endorsements", self.history.endorsements().len())?;
         self.history.endorse(Endorsement::sign(publisher, old, new, now)?);
         self.keys.insert(new.public().clone());
         Ok(())
@@ -91,6 +92,7 @@ impl PublisherDocument {
         reason: Option<&str>,
         now: SystemTime,
     ) -> Result<(), Error> {
+        check_room("revocations", self.history.revocations().len())?;
         self.history.revoke(Revocation::sign(signer, revoked, reason, now)?);
         self.keys =
             self.keys.keys().iter().filter(|key| key.thumbprint() != revoked).cloned().collect();
@@ -116,4 +118,10 @@ impl PublisherDocument {
         self.history.write(&mut out);
         out.lines()
     }
+}
+
+/// One statement past the default limit would make clients refuse the whole document.
+fn check_room(field: &str, held: usize) -> Result<(), Error> {
+    let limit = Limits::default().key_statements;
+    if held < limit { Ok(()) } else { Err(Error::TooMany { field: field.into(), limit }) }
 }

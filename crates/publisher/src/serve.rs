@@ -129,7 +129,7 @@ impl Session {
                 ));
             }
         }
-        out.finish()
+        out.finish(&self.source)
     }
 
     /// Takes one message, or one batch, from the server.
@@ -142,7 +142,7 @@ impl Session {
             Err(_) if bytes.trim_ascii().is_empty() => {}
             Err(invalid) => self.server_garbage(bytes, &invalid, &mut out),
         }
-        out.finish()
+        out.finish(&self.source)
     }
 
     /// Whether a message is held back until the server answers. When the host's input ends, keep

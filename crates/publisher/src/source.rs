@@ -109,7 +109,7 @@ impl Source {
         notices: &mut Vec<Notice>,
     ) -> Vec<Declaration> {
         let mut state = self.lock();
-        let exposed = match &mut state.mode {
+        match &mut state.mode {
             Mode::Bundle { verified, .. } if !verified.covers(kind) => live.of(kind).to_vec(),
             Mode::Bundle { bundle, .. } => matching(bundle.listing(), live, kind, notices),
             Mode::Key(signer) => {
@@ -117,9 +117,7 @@ impl Source {
                 signer.retire_gone(before, live, notices);
                 stamped
             }
-        };
-        state.drop_repeats(notices);
-        exposed
+        }
     }
 
     /// A manifest that covers `live`, and the stamped listing that goes with it. Both come from
@@ -146,26 +144,25 @@ impl Source {
                 signer.manifest(now, notices)
             }
         };
-        state.drop_repeats(notices);
         Ok((manifest?, stamped))
+    }
+
+    /// Keeps each warning only the first time: lists are fetched again and again, and their faults with them.
+    pub(crate) fn drop_repeats(&self, notices: &mut Vec<Notice>) {
+        notices.retain(|notice| {
+            if !notice.is_warning() || matches!(notice, Notice::AttestationsVoided { .. }) {
+                return true;
+            }
+            let warned = &mut self.lock().warned;
+            if warned.len() == REMEMBERED {
+                warned.clear();
+            }
+            warned.insert(Digest::of(notice.to_string()))
+        });
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-impl State {
-    /// Lists are fetched again and again, and their faults with them.
-    fn drop_repeats(&mut self, notices: &mut Vec<Notice>) {
-        if self.warned.len() > REMEMBERED {
-            self.warned.clear();
-        }
-        notices.retain(|notice| {
-            !notice.is_warning()
-                || matches!(notice, Notice::AttestationsVoided { .. })
-                || self.warned.insert(Digest::of(notice.to_string()))
-        });
     }
 }
 

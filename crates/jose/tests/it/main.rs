@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, clippy::indexing_slicing, reason = "tests")]
 
 mod fixtures;
+mod interop;
 mod keys;
 mod peer;
 mod signatures;

@@ -162,7 +162,10 @@ impl Field<'_> {
         Capabilities::parse(block).map_err(|error| {
             let (path, message) = (format!("{}.{}", self.path, error.place()), error.to_string());
             let problem = message.strip_prefix(&format!("{}: ", error.place())).unwrap_or(&message);
-            self.nearest(&path).fault(problem)
+            let place = self.nearest(&path);
+            // An unknown member is reported at its parent, and quoted.
+            let is_quoted = |member: &Self| problem.starts_with(&format!("{:?}", member.name));
+            place.children().into_iter().find(is_quoted).unwrap_or(place).fault(problem)
         })
     }
 }

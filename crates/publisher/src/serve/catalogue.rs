@@ -45,9 +45,8 @@ impl Catalogue {
         }
         let before = self.live.clone();
         self.live.replace(kind, declarations);
-        let mut notices = std::mem::take(&mut out.notices);
-        self.exposed.replace(kind, source.expose(&before, &self.live, kind, out.now, &mut notices));
-        out.notices = notices;
+        self.exposed
+            .replace(kind, source.expose(&before, &self.live, kind, out.now, &mut out.notices));
         self.listed_at.insert(kind, out.now);
     }
 

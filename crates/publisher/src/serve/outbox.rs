@@ -2,7 +2,7 @@ use std::{borrow::Cow, collections::BTreeSet, time::SystemTime};
 
 use toolbound_wire::{Id, one_line};
 
-use crate::{Notice, Output};
+use crate::{Notice, Output, Source};
 
 /// A message that was received or composed.
 pub(super) trait Line<'a> {
@@ -57,7 +57,8 @@ impl<'a> Outbox<'a> {
     }
 
     /// Notices come first, so that a new signature can be stored before a client sees it.
-    pub(super) fn finish(mut self) -> Vec<Output<'a>> {
+    pub(super) fn finish(mut self, source: &Source) -> Vec<Output<'a>> {
+        source.drop_repeats(&mut self.notices);
         self.messages.splice(..0, self.notices.into_iter().map(Output::Notice));
         self.messages
     }

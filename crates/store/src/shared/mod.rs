@@ -78,7 +78,7 @@ impl SharedState {
     /// Finds out now, and not at the first call, whether the state can be used. Creates no file.
     ///
     /// A guard that uses Redis should call this as it starts and every few seconds after. That is
-    /// how an idle guard learns of revocations, and puts back any that a restart of Redis lost.
+    /// how an idle guard keeps its copy of the records, and puts back any that Redis has lost.
     pub fn connect(&self, now: SystemTime) -> Result<(), Error> {
         self.placed(self.0.connect(false, records::seconds(now)))
     }

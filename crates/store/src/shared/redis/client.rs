@@ -1,22 +1,17 @@
 //! Connections to Redis, and errors that keep its password out.
 
+use std::collections::HashMap;
 use std::sync::Mutex;
 use std::time::Duration;
 
 use redis::{Connection, InfoDict, RedisError, RedisResult, Script};
-use serde_json::Value;
+use serde::Serialize;
 
 use crate::ErrorKind;
 use crate::shared::{FORMAT, Outcome, damaged, locked};
 
 /// In the order that the script takes them.
-const KEYS: [&str; 5] = [
-    "{toolbound}:meta",
-    "{toolbound}:spent",
-    "{toolbound}:revocations",
-    "{toolbound}:quarantines",
-    "{toolbound}:flows",
-];
+const KEYS: [&str; 3] = ["{toolbound}:meta", "{toolbound}:spent", "{toolbound}:records"];
 const MAX_IDLE_CONNECTIONS: usize = 16;
 const SHORTEST_TIMEOUT: Duration = Duration::from_millis(1);
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
@@ -34,11 +29,15 @@ struct Link {
     run_id: String,
 }
 
+type Fields = (i64, String, String, i64, Vec<String>, HashMap<String, String>);
+
+/// What the script returns.
 pub(super) struct Reply {
-    /// Changes whenever the server may have lost data.
+    pub(super) status: String,
     pub(super) epoch: String,
-    pub(super) revocation_count: usize,
-    pub(super) strings: Vec<String>,
+    pub(super) revision: i64,
+    pub(super) results: Vec<String>,
+    pub(super) records: HashMap<String, String>,
 }
 
 impl Client {
@@ -65,11 +64,9 @@ impl Client {
     }
 
     /// Runs the script on a request.
-    pub(super) fn ask(&self, mut request: Value) -> Outcome<Reply> {
-        if let Some(members) = request.as_object_mut() {
-            members.insert("format".into(), FORMAT.into());
-        }
-        let request = request.to_string();
+    pub(super) fn ask(&self, request: &impl Serialize) -> Outcome<Reply> {
+        let request = serde_json::to_string(request)
+            .map_err(|error| ErrorKind::Unavailable(error.to_string()))?;
         let idle = locked(&self.idle).pop();
         // An idle connection may have been closed, or lead to a server that is now a replica.
         // Asking twice is safe: at worst, an id that the first try spent counts as replayed.
@@ -79,8 +76,8 @@ impl Client {
             _ => self.connect().and_then(|link| self.exchange(link, &request)),
         };
         match reply.map_err(|error| self.failed(&error))? {
-            (FORMAT, epoch, revocation_count, strings) => {
-                Ok(Reply { epoch, revocation_count, strings })
+            (FORMAT, status, epoch, revision, results, records) => {
+                Ok(Reply { status, epoch, revision, results, records })
             }
             (newer, ..) if newer > FORMAT => Err(ErrorKind::NewerFormat(newer)),
             _ => Err(damaged()),
@@ -88,11 +85,7 @@ impl Client {
     }
 
     /// A connection that failed is dropped, so that a late reply never answers another request.
-    fn exchange(
-        &self,
-        mut link: Link,
-        request: &str,
-    ) -> RedisResult<(i64, String, usize, Vec<String>)> {
+    fn exchange(&self, mut link: Link, request: &str) -> RedisResult<Fields> {
         let mut call = self.script.key(KEYS.as_slice());
         let reply = call.arg(&link.run_id).arg(request).invoke(&mut link.connection)?;
         let mut idle = locked(&self.idle);

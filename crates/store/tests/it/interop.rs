@@ -1,0 +1,243 @@
+//! A real redis-server, and a disk that really fills.
+
+use std::collections::BTreeSet;
+use std::net::{TcpListener, TcpStream};
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, SystemTime};
+use std::{fs, thread};
+
+use tempfile::{TempDir, tempdir};
+use toolbound_store::shared::RevocationKind::Key;
+use toolbound_store::shared::{
+    DEFAULT_TIMEOUT, FlowLabel, Quarantine, Query, Revocation, SharedState, Spend,
+};
+
+use crate::worker::{self, Worker};
+use crate::{at, contract, faults, names};
+
+struct Server {
+    child: Child,
+    port: u16,
+    folder: TempDir,
+}
+
+impl Server {
+    fn start() -> Self {
+        let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        let folder = tempdir().unwrap();
+        Self { child: Self::spawn(port, &folder), port, folder }
+    }
+
+    fn spawn(port: u16, folder: &TempDir) -> Child {
+        let mut child = Command::new("redis-server")
+            .args(["--bind", "127.0.0.1", "--port", &port.to_string(), "--save", ""])
+            .args(["--requirepass", "hunter2/#", "--unixsocket", "socket"])
+            .current_dir(folder)
+            .stdout(Stdio::null())
+            .spawn()
+            .unwrap();
+        while !folder.path().join("socket").exists()
+            || TcpStream::connect(("127.0.0.1", port)).is_err()
+        {
+            assert_eq!(child.try_wait().unwrap(), None, "redis-server did not start");
+            thread::sleep(Duration::from_millis(20));
+        }
+        child
+    }
+
+    fn kill(&mut self) {
+        self.child.kill().unwrap();
+        self.child.wait().unwrap();
+    }
+
+    fn restart(&mut self) {
+        self.kill();
+        fs::remove_file(self.folder.path().join("socket")).unwrap();
+        self.child = Self::spawn(self.port, &self.folder);
+        // It refuses commands while it loads a snapshot.
+        while self.try_run("DBSIZE").is_err() {
+            thread::sleep(Duration::from_millis(20));
+        }
+    }
+
+    fn url(&self) -> String {
+        format!("redis://:hunter2%2F%23@127.0.0.1:{}/1", self.port)
+    }
+
+    fn guard(&self) -> SharedState {
+        SharedState::redis(&self.url(), DEFAULT_TIMEOUT).unwrap()
+    }
+
+    /// The first guard of a deployment, which need not wait.
+    fn first_guard(&self) -> SharedState {
+        let guard = self.guard();
+        guard.danger_declare_new(at(0)).unwrap();
+        guard
+    }
+
+    fn try_run(&self, command: &str) -> redis::RedisResult<()> {
+        let words = Vec::from_iter(command.split(' '));
+        redis::Cmd::new().arg(words).exec(&mut redis::Client::open(self.url())?.get_connection()?)
+    }
+
+    fn run(&self, command: &str) {
+        self.try_run(command).unwrap();
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.kill();
+    }
+}
+
+/// Ways for a server to lose what was written after `SAVE`.
+const LOSSES: [fn(&mut Server); 6] = [
+    |server| server.restart(),
+    |server| {
+        fs::remove_file(server.folder.path().join("dump.rdb")).unwrap();
+        server.restart();
+    },
+    |server| server.run("FLUSHALL"),
+    |server| server.run("DEL {toolbound}:meta"),
+    |server| server.run("DEL {toolbound}:spent"),
+    |server| server.run("DEL {toolbound}:records"),
+];
+
+#[test]
+#[ignore = "run by cargo xtask interop"]
+fn redis_keeps_the_contract() {
+    let server = Server::start();
+    let socket = server.folder.path().join("socket");
+    let url = format!("unix://{}?db=1&pass=hunter2%2F%23", socket.display());
+    for check in contract::CHECKS {
+        server.run("FLUSHALL");
+        check(&server.first_guard(), &SharedState::redis(&url, DEFAULT_TIMEOUT).unwrap());
+    }
+}
+
+#[test]
+#[ignore = "run by cargo xtask interop"]
+fn sixteen_guards_share_one_redis() {
+    let server = Server::start();
+    server.first_guard();
+    faults::race_on_shared_state(&server.url());
+}
+
+#[test]
+#[ignore = "run by cargo xtask interop"]
+fn redis_losing_data_readmits_no_id_even_at_a_new_guard() {
+    for lose in LOSSES {
+        let mut server = Server::start();
+        let old = server.first_guard();
+        server.run("SAVE");
+        let now = SystemTime::now();
+        let minute = Duration::from_secs(60);
+        assert_eq!(old.spend("n", now..now + 9 * minute, now).unwrap(), Spend::Fresh);
+        lose(&mut server);
+        let spend = server.guard().spend("n", now..now + 9 * minute, now);
+        assert!(matches!(spend.unwrap(), Spend::Forgotten | Spend::Replayed));
+
+        old.danger_declare_new(now).unwrap();
+        assert_eq!(old.spend("m", now..now + 9 * minute, now).unwrap(), Spend::Forgotten);
+        let later = now + 2 * minute;
+        assert_eq!(old.spend("later", later..later + minute, later).unwrap(), Spend::Fresh);
+    }
+}
+
+#[test]
+#[ignore = "run by cargo xtask interop"]
+fn a_running_guard_obeys_and_restores_what_redis_lost() {
+    let query = Query::new().revoked(Key, "k").quarantined("fs", "write").flow("chat");
+    for lose in LOSSES {
+        let mut server = Server::start();
+        let (witness, other) = (server.first_guard(), server.guard());
+        server.run("SAVE");
+        other.revoke(&Revocation::new(Key, "k", "", at(0))).unwrap();
+        other.quarantine(&Quarantine::new("fs", Some("write"), "", at(0))).unwrap();
+        other.quarantine(&Quarantine::new("git", None, "", at(0))).unwrap();
+        other.raise_flow(&FlowLabel::new("chat", 2, "", at(0))).unwrap();
+        witness.connect(at(0)).unwrap();
+        other.release("git", None).unwrap();
+        let before = other.check(&query, at(0)).unwrap();
+        witness.connect(at(0)).unwrap();
+
+        lose(&mut server);
+        server.guard().revoke(&Revocation::new(Key, "new", "", at(0))).unwrap();
+        assert_eq!(witness.check(&query, at(0)).unwrap(), before);
+        assert_eq!(witness.revocations().unwrap().len(), 2);
+        assert_eq!(server.guard().check(&query, at(0)).unwrap(), before);
+        assert_eq!(server.guard().quarantines().unwrap().len(), 1);
+    }
+}
+
+#[test]
+#[ignore = "run by cargo xtask interop"]
+fn a_guard_outlives_a_dropped_connection_a_stall_a_full_server_and_an_outage() {
+    let mut server = Server::start();
+    server.first_guard();
+    let guard = SharedState::redis(&server.url(), Duration::from_secs(1)).unwrap();
+    let spend = |id| guard.spend(id, at(0)..at(9), at(1)).map_err(|error| error.code());
+    assert_eq!(spend("a"), Ok(Spend::Fresh));
+    server.run("CLIENT KILL TYPE normal");
+    server.run("SCRIPT FLUSH");
+    assert_eq!(spend("b"), Ok(Spend::Fresh));
+
+    server.run("CLIENT PAUSE 60000 WRITE");
+    assert_eq!(spend("c"), Err("store.unavailable"));
+    server.run("CLIENT UNPAUSE");
+    assert_eq!(spend("a"), Ok(Spend::Replayed));
+
+    server.run("CONFIG SET maxmemory 1");
+    assert_eq!(spend("d"), Err("store.unavailable"));
+    server.run("CONFIG SET maxmemory 0");
+    assert_eq!(spend("d"), Ok(Spend::Fresh));
+
+    // The port is held, so that it cannot become another program's.
+    server.kill();
+    let _held = TcpListener::bind(("127.0.0.1", server.port)).unwrap();
+    assert_eq!(spend("e"), Err("store.unavailable"));
+}
+
+#[test]
+#[ignore = "run by cargo xtask interop"]
+fn redis_refuses_a_wrong_password_and_we_refuse_a_newer_format() {
+    let server = Server::start();
+    let wrong = SharedState::redis(&server.url().replace("%23", ""), DEFAULT_TIMEOUT).unwrap();
+    let error = wrong.connect(at(0)).unwrap_err().to_string();
+    assert!(error.contains("WRONGPASS") && !error.contains("hunter2"), "{error}");
+
+    let guard = server.first_guard();
+    server.run("HSET {toolbound}:meta format 2");
+    assert_eq!(guard.flows().unwrap_err().code(), "store.newer-format");
+}
+
+#[test]
+#[ignore = "run by cargo xtask interop"]
+#[cfg(target_os = "linux")]
+fn a_full_disk_is_reported_and_loses_nothing() {
+    // Runs a job on a file system of 300 KiB, and returns a copy of what it left there.
+    let fill = |job: &str| {
+        let (disk, copy) = (tempdir().unwrap(), tempdir().unwrap());
+        let mut bwrap = Command::new("bwrap");
+        bwrap.args(["--dev-bind", "/", "/", "--size", "307200", "--tmpfs"]).arg(disk.path());
+        bwrap.args(["sh", "-c", r#"from=$1 to=$2; shift 2; "$@" && cp -R "$from/." "$to""#, "sh"]);
+        bwrap.args([disk.path(), copy.path()]);
+        let job = worker::command(job, disk.path().join("file"), 1000);
+        let mut done = Worker::start(worker::within(bwrap, &job)).finish();
+        let error = done.pop().unwrap();
+        assert!(error.contains("No space left") || error.contains("disk is full"), "{error}");
+        assert!(!done.is_empty());
+        (done, copy.path().join("file"), copy)
+    };
+
+    let (done, file, folder) = fill("count");
+    assert!(fs::read_to_string(file).unwrap() == worker::counter_file(done.len() as u64));
+    assert_eq!(names(&folder), ["file"]);
+
+    let (done, file, _folder) = fill("log");
+    assert_eq!(faults::logged(&file).0, done);
+
+    let (done, file, _folder) = fill("revoke");
+    assert_eq!(faults::revoked(file.to_str().unwrap()), BTreeSet::from_iter(done));
+}

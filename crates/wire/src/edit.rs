@@ -4,6 +4,7 @@
 //! object, or an object with a duplicate key, a read finds nothing and a write starts a new object.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 
 use toolbound_jcs::{Document, Kind, Outline, Parser, quote};
 
@@ -62,12 +63,16 @@ pub fn set(json: &str, path: &[&str], value: &str) -> String {
 /// The object with each named member replaced in place, added at the end, or for `None` removed.
 pub fn with(object: &str, changes: &[(&str, Option<&str>)]) -> String {
     let existing = members(object);
-    let changed = |key: &str| changes.iter().find(|(name, _)| *name == key).map(|change| change.1);
-    let kept = existing.iter().map(|(key, value)| (&**key, changed(key).unwrap_or(Some(value))));
-    let added = changes.iter().copied().filter(|(name, _)| existing.iter().all(|(k, _)| k != name));
+    let mut unused: BTreeMap<_, _> = changes.iter().copied().collect();
+    let kept: Vec<_> = existing
+        .iter()
+        .map(|(key, value)| (&**key, unused.remove(&**key).unwrap_or(Some(value))))
+        .collect();
+    let added = changes.iter().copied().filter(|(name, _)| unused.contains_key(name));
     let mut out = String::with_capacity(object.len() + 64);
     out.push('{');
-    for (key, value) in kept.chain(added).filter_map(|(key, value)| Some((key, value?))) {
+    for (key, value) in kept.into_iter().chain(added).filter_map(|(key, value)| Some((key, value?)))
+    {
         if out.len() > 1 {
             out.push(',');
         }

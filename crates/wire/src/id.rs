@@ -43,17 +43,27 @@ impl Id {
     /// It looks among the scalar members before the first nested value and after the last one.
     /// The answer serves to address an error, never to admit anything.
     pub fn recover(head: &[u8], tail: &[u8]) -> Option<Self> {
-        let is_bracket = |c| matches!(c, '{' | '}' | '[' | ']');
-        let (head, tail) = (String::from_utf8_lossy(head), String::from_utf8_lossy(tail));
-        let leading = head.trim_start().strip_prefix('{').and_then(|h| h.split(is_bracket).next());
-        let trailing = tail.trim_end().strip_suffix('}').and_then(|t| t.rsplit(is_bracket).next());
-        [leading, trailing].into_iter().flatten().flat_map(|run| run.split(',')).find_map(
-            |member| {
-                let (key, value) = member.split_once(':')?;
-                (key.trim() == "\"id\"").then(|| Self::from_json(value.trim()))?
-            },
-        )
+        Self::from_json(&outer_member(head, tail, "id")?)
     }
+
+    /// As [`recover`](Self::recover), for what looks like a JSON-RPC response and nothing else.
+    pub fn recover_response(head: &[u8], tail: &[u8]) -> Option<Self> {
+        let has = |key| outer_member(head, tail, key).is_some();
+        Self::recover(head, tail).filter(|_| has("jsonrpc") && !has("method"))
+    }
+}
+
+fn outer_member(head: &[u8], tail: &[u8], name: &str) -> Option<String> {
+    const SEARCHED: usize = 4096;
+    let is_bracket = |c| matches!(c, '{' | '}' | '[' | ']');
+    let head = String::from_utf8_lossy(head.get(..SEARCHED).unwrap_or(head));
+    let tail = String::from_utf8_lossy(tail.get(tail.len().saturating_sub(SEARCHED)..)?);
+    let leading = head.trim_start().strip_prefix('{')?.split(is_bracket).next();
+    let trailing = tail.trim_end().strip_suffix('}').and_then(|t| t.rsplit(is_bracket).next());
+    [leading, trailing].into_iter().flatten().flat_map(|run| run.split(',')).find_map(|member| {
+        let (key, value) = member.split_once(':')?;
+        (key.trim() == quote(name)).then(|| value.trim().to_owned())
+    })
 }
 
 impl From<u64> for Id {

@@ -157,7 +157,7 @@ pub fn has_lookalike(object: Node<'_>, names: &[&'static str]) -> Option<&'stati
 }
 
 /// Whether `key` is not the ASCII `name`, yet matches it where case is ignored: `ſ` matches `s`.
-fn is_lookalike(key: &str, name: &str) -> bool {
+pub fn is_lookalike(key: &str, name: &str) -> bool {
     const COMBINING_DOT: char = '\u{307}';
     if key.is_ascii() {
         return key != name && key.eq_ignore_ascii_case(name);

@@ -51,6 +51,11 @@ fn an_id_is_recovered_from_either_end_but_never_from_inside() {
     let last = Id::recover(br#"{"result":{"id":5,"te"#, br#"xt","id":6},"id":"a:b"}"#);
     assert_eq!((first, last), (Some(Id::from(4)), Some(Id::text("a:b"))));
     assert_eq!(Id::recover(br#"{"result":{"id":5,"#, br#""id":6}}"#), None);
+
+    let response = |line: &str| Id::recover_response(line.as_bytes(), line.as_bytes());
+    assert_eq!(response(r#"{"jsonrpc":"2.0","id":1,"result":NaN}"#), Some(Id::from(1)));
+    assert_eq!(response(r#"{"jsonrpc":"2.0","id":1,"method":"ping","params":NaN}"#), None);
+    assert_eq!(response(r#"got {"jsonrpc":"2.0","id":1}"#), None);
 }
 
 #[test]

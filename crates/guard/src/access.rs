@@ -1,0 +1,60 @@
+//! Requests that name a prompt or a resource.
+
+use std::borrow::Cow;
+
+use toolbound_declarations::Kind;
+use toolbound_jcs::Node;
+use toolbound_trust_policy::Sensitivity;
+use toolbound_wire::List;
+
+use crate::guard::Expected;
+use crate::host::{Next, Request, Stop, invalid_params, plain_object};
+use crate::refusal::excerpt;
+use crate::{Decision, Guard, Outcome, Outlet, Query, Refusal};
+
+pub(crate) const RESOURCE_LISTS: [List; 2] = [List::Resources, List::ResourceTemplates];
+
+impl<O: Outlet> Guard<O> {
+    pub(crate) fn access(&mut self, request: &Request<'_>) -> Result<Next, Stop> {
+        let (kind, subject) = subject(request)?;
+        let lists = if kind == Kind::Prompt { &[List::Prompts][..] } else { &RESOURCE_LISTS };
+        self.policy.seals.check_unsealed_access(kind)?;
+        self.need(lists, request)?;
+        let sensitivity = match self.reach(kind, &subject) {
+            Ok(sensitivity) => sensitivity,
+            Err(refusal) => return self.look_again(lists, request).and(Err(refusal.into())),
+        };
+        self.consult(Query { tool: None, rests_on: &[], nonce: None, flow: None })?;
+        let returns_content = matches!(request.method, "prompts/get" | "resources/read");
+        let taint = returns_content.then_some(sensitivity);
+        self.raise_flow(taint)?;
+        self.commit(&Decision {
+            subject: Some(excerpt(&subject)),
+            arguments: request.param("arguments"),
+            ..Decision::new(request.id, request.method, Outcome::Admitted)
+        })?;
+        Ok(Next::Relay(Expected { taint, ..Expected::default() }))
+    }
+
+    /// How sensitive the prompt or resource is, if the host may have it.
+    fn reach(&self, kind: Kind, subject: &str) -> Result<Sensitivity, Refusal> {
+        match kind {
+            Kind::Prompt => {
+                Ok(self.catalogue.exposed(kind, subject, &self.policy)?.labels.data_sensitivity)
+            }
+            _ => self.catalogue.readable(subject, &self.policy),
+        }
+    }
+}
+
+fn subject<'a>(request: &Request<'a>) -> Result<(Kind, Cow<'a, str>), Refusal> {
+    let mut holder = plain_object(request.params, "params", &["name", "uri", "ref"])?;
+    let mut is_prompt = request.method == "prompts/get";
+    if request.method == "completion/complete" {
+        holder = plain_object(holder.get("ref"), "ref", &["type", "name", "uri"])?;
+        is_prompt = holder.get("type").and_then(Node::as_str).as_deref() == Some("ref/prompt");
+    }
+    let (kind, member) = if is_prompt { (Kind::Prompt, "name") } else { (Kind::Resource, "uri") };
+    let text = holder.get(member).and_then(Node::as_str);
+    Ok((kind, text.ok_or_else(|| invalid_params(format!("`{member}` must be a string")))?))
+}

@@ -1,0 +1,198 @@
+//! The bounds that a call must lie within, and the hop that the guard adds (SEP-3246, section 4).
+
+use std::borrow::Cow;
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, OnceLock};
+
+use toolbound_declarations::Declaration;
+use toolbound_jcs::{Node, quote};
+use toolbound_provenance_lattice::{self as lattice, Call, Chain, Conferral, Kinds};
+use toolbound_wire::edit;
+
+use crate::refusal::{Fault, excerpt};
+use crate::tool_call::ToolCall;
+use crate::{Mode, Policy, Refusal, retry};
+
+/// With no bound of its own and more tools than this, a guard confers only the tool being called.
+const CONFERRED_TOOLS: usize = 256;
+
+#[derive(Debug)]
+pub(crate) struct Authority {
+    state_prefix: Arc<str>,
+    /// The start of this guard's hop, up to its bound.
+    hop_start: String,
+    kinds: Kinds,
+    /// The tools whose schemas `kinds` has taken in.
+    tools_read: HashSet<String>,
+    /// Every exposed tool, for a guard with no bound of its own.
+    every_tool: Option<Option<lattice::Policy>>,
+    /// Compiled chains by their text. The empty text stands for absent provenance.
+    memo: HashMap<Box<str>, Arc<Compiled>>,
+    memo_bytes: usize,
+}
+
+#[derive(Debug)]
+struct Compiled {
+    /// The delegation's hops, then the host's.
+    chain: Option<Chain>,
+    conferral: OnceLock<Conferral>,
+}
+
+/// The guard's hop for one call.
+pub(crate) struct Hop {
+    /// `None` where the chain cannot be read, and so must not be extended.
+    pub(crate) json: Option<String>,
+    /// What audit mode lets pass.
+    pub(crate) violation: Option<Refusal>,
+}
+
+impl Authority {
+    pub(crate) fn new(policy: &Policy) -> Self {
+        Self {
+            state_prefix: retry::prefix(&policy.component, &policy.server).into(),
+            hop_start: format!(r#"{{"component":{},"bound":"#, quote(&policy.component)),
+            kinds: policy.kinds.clone(),
+            tools_read: HashSet::new(),
+            every_tool: None,
+            memo: HashMap::new(),
+            memo_bytes: 0,
+        }
+    }
+
+    pub(crate) fn state_prefix(&self) -> &str {
+        &self.state_prefix
+    }
+
+    /// Checks the call against every hop and the guard's own bound.
+    pub(crate) fn confer<'t, Tools: Iterator<Item = &'t str>>(
+        &mut self,
+        policy: &Policy,
+        call: &ToolCall<'_>,
+        tool: &Declaration,
+        exposed: impl FnOnce() -> Tools,
+    ) -> Result<Hop, Refusal> {
+        let compiled = match self.compile(policy, call.provenance) {
+            Ok(compiled) => compiled,
+            Err(refusal) => {
+                return Ok(Hop { json: None, violation: Some(policy.mode.excuse(refusal)?) });
+            }
+        };
+        self.read_schema(tool);
+        let lasting = policy.bound.as_ref().or_else(|| {
+            let few = |tools: Vec<_>| {
+                (tools.len() <= CONFERRED_TOOLS).then(|| lattice::Policy::allow_tools(tools))
+            };
+            self.every_tool.get_or_insert_with(|| few(exposed().collect())).as_ref()
+        });
+        let own = lasting
+            .map_or_else(|| Cow::Owned(lattice::Policy::allow_tools([&call.name])), Cow::Borrowed);
+        let (chain, limits) = (compiled.chain.as_ref(), &policy.limits.bounds);
+        let once = OnceLock::new();
+        let kept = if lasting.is_some() { &compiled.conferral } else { &once };
+        let conferral = || kept.get_or_init(|| Conferral::new(&own, chain, limits));
+
+        let judged = Call::new(&call.name, call.arguments, &self.kinds).with_limits(limits);
+        let (bound, violation) = match own.admit(chain, &judged) {
+            Ok(admitted) => (conferral().bound_for(&admitted), None),
+            Err(outside) => {
+                let violation = policy.mode.excuse(explain(&outside, policy, chain, &call.name))?;
+                (conferral().bound_for_refused().into(), Some(violation))
+            }
+        };
+        Ok(Hop { json: Some([&self.hop_start, &*bound, "}"].concat()), violation })
+    }
+
+    fn compile(
+        &mut self,
+        policy: &Policy,
+        provenance: Option<Node<'_>>,
+    ) -> Result<Arc<Compiled>, Refusal> {
+        let text = provenance.map_or("", Node::raw);
+        if let Some(compiled) = self.memo.get(text) {
+            return Ok(Arc::clone(compiled));
+        }
+        let limits = &policy.limits.bounds;
+        let mut chain =
+            provenance.map(|node| Chain::from_node(node, limits)).transpose().map_err(malformed)?;
+        // An empty chain admits nothing, and must not vanish behind the delegation's hops.
+        if let Some(held) = policy.seals.held_provenance()
+            && chain.as_ref().is_none_or(|chain| !chain.hops().is_empty())
+        {
+            let hops = [held, text].map(|json| edit::get(json, &["chain"]).and_then(edit::items));
+            let hops: Vec<_> = hops.into_iter().flatten().flatten().collect();
+            let joined = format!(r#"{{"v":1,"chain":[{}]}}"#, hops.join(","));
+            chain = Some(Chain::parse(joined.as_bytes(), limits).map_err(malformed)?);
+        }
+        let compiled = Arc::new(Compiled { chain, conferral: OnceLock::new() });
+        // Each entry also holds a conferral, so even a short chain is charged a share.
+        let charge = text.len().max(4 << 10);
+        if charge <= policy.limits.memo_bytes {
+            if self.memo_bytes + charge > policy.limits.memo_bytes {
+                self.memo.clear();
+                self.memo_bytes = 0;
+            }
+            self.memo_bytes += charge;
+            self.memo.insert(text.into(), Arc::clone(&compiled));
+        }
+        Ok(compiled)
+    }
+
+    fn read_schema(&mut self, tool: &Declaration) {
+        if self.tools_read.contains(tool.name()) {
+            return;
+        }
+        self.tools_read.insert(tool.name().to_owned());
+        let schema =
+            tool.document().ok().and_then(|tool| tool.root().get("inputSchema")?.to_value().ok());
+        if let Some(schema) = schema {
+            self.kinds.fill_from_schema(tool.name(), &schema);
+        }
+    }
+}
+
+impl Mode {
+    /// In audit mode a violation is noted and the call goes on. Otherwise it ends the call.
+    pub(crate) fn excuse(self, violation: Refusal) -> Result<Refusal, Refusal> {
+        match self {
+            Self::Audit => Ok(violation),
+            Self::Enforce => Err(violation),
+        }
+    }
+}
+
+fn malformed(error: lattice::Error) -> Refusal {
+    let argument = error.argument().map(|name| excerpt(name).to_owned());
+    Refusal::new(error.code(), format_args!("its provenance is malformed: {error}"))
+        .with_fault(Fault { hop: error.hop(), rule: error.rule(), argument, ..Fault::default() })
+        .with_remedy("correct the component that wrote the chain")
+}
+
+fn explain(
+    outside: &lattice::Refusal,
+    policy: &Policy,
+    chain: Option<&Chain>,
+    tool: &str,
+) -> Refusal {
+    let server = &policy.server;
+    let earlier = chain.map_or(0, |chain| chain.hops().len());
+    let is_own = outside.hop().is_none() && chain.is_none_or(|chain| !chain.hops().is_empty());
+    let argument = outside.argument().map(excerpt);
+    let remedy = match (outside.lifted_by(), argument) {
+        (Some(kind), Some(argument)) => format!(
+            "if the server reads `{argument}` as {0}, set `{tool}.{argument} = \"{0}\"` under [servers.{server}.kinds]",
+            kind.name()
+        ),
+        _ if is_own => format!("stay within [[servers.{server}.allow]], or widen it in the config"),
+        _ => "stay within what was delegated, or ask that delegator for more".to_owned(),
+    };
+    let component = outside.component().or(is_own.then_some(&policy.component));
+    Refusal::new(outside.code(), format_args!("it is outside the conferred bound: {outside}"))
+        .with_remedy(remedy)
+        .with_fault(Fault {
+            hop: outside.hop().or(is_own.then_some(earlier)),
+            component: component.map(|name| excerpt(name).to_owned()),
+            rule: outside.rule(),
+            argument: argument.map(str::to_owned),
+            reading: outside.reading().map(|reading| reading.to_string()),
+        })
+}

@@ -1,0 +1,265 @@
+//! The path of a `tools/call`: every check that it must pass, in order.
+
+use std::mem;
+use std::sync::Arc;
+
+use toolbound_declarations::Kind;
+use toolbound_jcs::Digest;
+use toolbound_seals::{PendingCall, Replay, Revocation, RevocationId, VerifiedCall};
+use toolbound_wire::{List, code, one_line};
+
+use crate::confirmation::{QUESTION, is_accepted};
+use crate::guard::{Expected, Pending};
+use crate::host::{Next, Request, Stop};
+use crate::retry::Purpose;
+use crate::tool_call::{Attachment, ToolCall, spent_state};
+use crate::{
+    AbsentProvenance, ClearedCall, Facts, FlowAction, Guard, Outcome, Outlet, Policy, Query,
+    Refusal, ResultKind,
+};
+
+/// What an earlier round of the same call has already established.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Round {
+    First,
+    Retry,
+    Confirmed,
+}
+
+impl<O: Outlet> Guard<O> {
+    pub(crate) fn call(
+        &mut self,
+        request: &Request<'_>,
+        context: &mut O::Context,
+    ) -> Result<Next, Stop> {
+        let policy = Arc::clone(&self.policy);
+        let call = ToolCall::read(request, self.authority.state_prefix())?;
+        let mut violation = None;
+
+        // Who is calling. This comes first, so that a stranger learns nothing and causes no listing.
+        let sealed = self.authenticate(&policy, request, &call).or_else(|refusal| {
+            violation = Some(policy.mode.excuse(refusal)?);
+            Ok::<_, Refusal>(None)
+        })?;
+
+        // Whether the tool is the one that was approved.
+        let lists = match policy.results.refuses(ResultKind::WithheldLinks) {
+            true => &[List::Tools, List::Resources, List::ResourceTemplates][..],
+            false => &[List::Tools],
+        };
+        self.need(lists, request)?;
+        let tool = match self.catalogue.exposed(Kind::Tool, &call.name, &policy) {
+            Ok(tool) => tool,
+            Err(refusal) => {
+                return self.look_again(&[List::Tools], request).and(Err(refusal.into()));
+            }
+        };
+        self.outlet.check_context(context, &tool.declaration, call.arguments).map_err(
+            |mismatch| {
+                Refusal::new("message.header-mismatch", mismatch)
+                    .with_rpc_code(code::HEADER_MISMATCH)
+            },
+        )?;
+
+        // Whether every delegator conferred it.
+        let exposed = || self.catalogue.exposed_tools();
+        let hop = self.authority.confer(&policy, &call, &tool.declaration, exposed)?;
+        violation = violation.or(hop.violation);
+
+        // What other guards know: revocations, quarantines, replays and the flow's label.
+        let flow = policy.flow.as_ref().filter(|flow| flow.concerns(&tool.labels));
+        let rests_on: Vec<_> = sealed.iter().flat_map(PendingCall::revocation_ids).collect();
+        let facts = self.consult(Query {
+            tool: Some(&call.name),
+            rests_on: &rests_on,
+            nonce: sealed.as_ref().map(|sealed| policy.seals.nonce_of(sealed)).as_ref(),
+            flow: flow.map(|flow| flow.name.as_str()),
+        })?;
+        let call_digest = sealed.as_ref().map(PendingCall::call_digest);
+        let digest = || call_digest.unwrap_or_else(|| call.digest());
+        let round = self.round(request, &call, digest)?;
+        let verified = match sealed
+            .map(|sealed| sealed.confirm(Revocation::NoneRevoked, replay(round, &facts)))
+        {
+            Some(Err(replayed)) => {
+                violation = violation.or(Some(policy.mode.excuse(replayed.into())?));
+                None
+            }
+            Some(Ok(verified)) => Some(verified),
+            None => None,
+        };
+
+        // Whether a person must agree.
+        let mut ground = policy.confirm.ground(&call.name, &tool.labels);
+        if let Some((flow, why)) = flow.and_then(|flow| Some((flow, flow.ground(facts.flow)?))) {
+            match flow.external {
+                FlowAction::Refuse => {
+                    violation = violation.or(Some(policy.mode.excuse(flow.refusal(&why))?))
+                }
+                FlowAction::Confirm => ground = Some(why),
+            }
+        }
+        if let Some(ground) = ground.filter(|_| round != Round::Confirmed) {
+            return Ok(self.ask(request, &call, digest(), &ground)?);
+        }
+
+        let mut message = self.attach(
+            &policy,
+            &call,
+            hop.json.as_deref(),
+            verified.as_ref(),
+            violation.is_none(),
+        )?;
+        one_line(&mut message);
+        let taint = Some(tool.labels.data_sensitivity);
+        self.raise_flow(taint)?;
+        let outcome = match &violation {
+            Some(violation) => Outcome::WouldRefuse(violation),
+            None if round == Round::Confirmed => Outcome::Confirmed,
+            None => Outcome::Admitted,
+        };
+        self.commit(&call.decision(request, outcome))?;
+        if let Some(id) = request.id {
+            let retry = match round {
+                Round::Confirmed => Some((Purpose::ConfirmedInput, digest())),
+                Round::First | Round::Retry => call_digest.map(|digest| (Purpose::Input, digest)),
+            };
+            self.pending.insert(
+                id.clone(),
+                Pending::Relayed(Expected { taint, retry, ..Expected::default() }),
+            );
+        }
+        let cleared = ClearedCall {
+            id: request.id,
+            tool: &tool.declaration,
+            arguments: call.arguments,
+            message,
+        };
+        self.outlet.send_call(cleared, mem::take(context));
+        Ok(Next::Nothing)
+    }
+
+    /// Checks that the call has the provenance that this guard demands, and verifies its seals.
+    fn authenticate(
+        &self,
+        policy: &Policy,
+        request: &Request<'_>,
+        call: &ToolCall<'_>,
+    ) -> Result<Option<PendingCall>, Refusal> {
+        if let Some(verifier) = policy.seals.verifier() {
+            let is_retry = call.state.is_some() || request.history.consent.is_some();
+            let verify = if is_retry {
+                toolbound_seals::Verifier::verify_retry
+            } else {
+                toolbound_seals::Verifier::verify
+            };
+            return Ok(Some(verify(
+                verifier,
+                call.provenance,
+                call.seals,
+                &call.name,
+                call.arguments,
+                self.now,
+            )?));
+        }
+        let is_absent = call.provenance.is_none() && policy.seals.held_provenance().is_none();
+        if is_absent && policy.absent_provenance == AbsentProvenance::Reject {
+            return Err(Refusal::new(
+                "provenance.absent",
+                "it carries no provenance, which this guard requires",
+            )
+            .with_remedy("call through a guard that originates the chain"));
+        }
+        Ok(None)
+    }
+
+    /// Asks the ledger, adding what every request rests on. A revocation binds in audit mode too.
+    pub(crate) fn consult(&mut self, query: Query<'_>) -> Result<Facts, Refusal> {
+        let signers = self.catalogue.signing_keys().map(RevocationId::Key);
+        let rests_on: Vec<_> = query
+            .rests_on
+            .iter()
+            .chain(self.policy.seals.held_ids())
+            .copied()
+            .chain(signers)
+            .collect();
+        let facts = self.outlet.ledger().consult(&Query { rests_on: &rests_on, ..query });
+        let facts = facts.map_err(Refusal::store_unavailable)?;
+        if let Some(revoked) = &facts.revoked {
+            return Err(Refusal::new("authority.revoked", format_args!("{revoked} is revoked"))
+                .with_remedy("`toolbound revoke --list` shows when and why"));
+        }
+        if facts.quarantined {
+            return Err(self.policy.quarantined());
+        }
+        Ok(facts)
+    }
+
+    /// Spends the state that a retry carries, and reads the user's answer if there is one.
+    fn round(
+        &mut self,
+        request: &Request<'_>,
+        call: &ToolCall<'_>,
+        digest: impl FnOnce() -> Digest,
+    ) -> Result<Round, Refusal> {
+        let declined = || Refusal::new("confirmation.declined", "the user did not confirm it");
+        let state = match (request.history.consent, &call.state) {
+            (Some(true), _) => return Ok(Round::Confirmed),
+            (Some(false), _) => return Err(declined()),
+            (None, None) => return Ok(Round::First),
+            (None, Some(state)) => state,
+        };
+        let id = state.id(self.authority.state_prefix(), digest());
+        if !self.outlet.ledger().redeem(id).map_err(Refusal::store_unavailable)? {
+            return Err(spent_state());
+        }
+        let answer = request.param("inputResponses").and_then(|all| all.get(QUESTION));
+        match state.purpose {
+            Purpose::Input => Ok(Round::Retry),
+            Purpose::Confirmation if !answer.is_some_and(|answer| is_accepted(answer.raw())) => {
+                Err(declined())
+            }
+            Purpose::Confirmation | Purpose::ConfirmedInput => Ok(Round::Confirmed),
+        }
+    }
+
+    /// The message for the server, with this guard's hop and, if it holds a key, its seal.
+    fn attach(
+        &mut self,
+        policy: &Policy,
+        call: &ToolCall<'_>,
+        hop: Option<&str>,
+        verified: Option<&VerifiedCall>,
+        is_admitted: bool,
+    ) -> Result<Vec<u8>, Refusal> {
+        let verifies = policy.seals.verifier().is_some();
+        let Some(hop) = hop else { return Ok(call.onward(&Attachment::Nothing, verifies)) };
+        // A seal is this guard's word for a call, which it never gives to one that it would refuse.
+        let sealer = policy.seals.sealer().filter(|_| is_admitted);
+        let sealed = match (sealer, verified) {
+            (None, _) => return Ok(call.onward(&Attachment::Hops(hop), verifies)),
+            (Some(sealer), Some(verified)) => {
+                sealer.pass_on(verified, hop, self.now, self.entropy.nonce())
+            }
+            (Some(sealer), None) => {
+                let unsealed =
+                    toolbound_seals::Call::new(policy.seals.audience(), &call.name, call.arguments);
+                sealer.seal(
+                    unsealed.with_inbound(call.provenance),
+                    hop,
+                    self.now,
+                    self.entropy.nonce(),
+                )
+            }
+        };
+        Ok(call.onward(&Attachment::Sealed(sealed?), verifies))
+    }
+}
+
+fn replay(round: Round, facts: &Facts) -> Replay {
+    match round {
+        Round::Retry | Round::Confirmed => Replay::RetryStateSpent,
+        Round::First if facts.replayed => Replay::SeenBefore,
+        Round::First => Replay::FirstUse,
+    }
+}

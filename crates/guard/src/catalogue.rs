@@ -1,0 +1,390 @@
+//! What the server declares, how fresh that knowledge is, and what of it the host may have.
+
+use std::time::{Duration, SystemTime};
+
+use toolbound_declarations::{Declaration, Kind, Listing, SignedAttestation};
+use toolbound_jcs::Digest;
+use toolbound_jose::Thumbprint;
+use toolbound_regate::{
+    Discovered, Entry, Facts, Offer, Remedy, Review, ServerLock, Signing, Verdict, Withheld,
+};
+use toolbound_trust_policy::{Labels, Sensitivity};
+use toolbound_wire::List;
+
+use crate::greeting::Greeting;
+use crate::survey::Found;
+use crate::template::could_expand_to;
+use crate::{Policy, Refusal};
+
+/// A listing this young is not fetched again for a request that it cannot satisfy.
+const RECENT: Duration = Duration::from_secs(2);
+
+pub(crate) struct Catalogue {
+    offer: Offer,
+    greeting: Option<Greeting>,
+    shelves: [Shelf; 4],
+    discovered_attestations: Vec<SignedAttestation>,
+    /// Newer than the policy's, until the policy is replaced.
+    baseline: Option<ServerLock>,
+    /// `None` until there is something to review, and whenever everything must be withheld.
+    review: Option<Review>,
+    withheld: usize,
+    due: Option<SystemTime>,
+}
+
+/// What is known of one list. The numbers are points in the guard's sequence.
+#[derive(Default)]
+struct Shelf {
+    changed_at: u64,
+    /// When the survey that fetched it started; 0 if none has.
+    fetched_from: u64,
+    fetched_on: Option<SystemTime>,
+    /// The server's result, less its declarations.
+    rest: String,
+    unreadable: usize,
+    /// Stands for what the host may see, whatever the order.
+    view: Option<Digest>,
+    /// Stands for the same in order, so that a cursor fits one listing.
+    pages: Option<Digest>,
+}
+
+/// An exposed tool or prompt.
+pub(crate) struct Usable {
+    pub(crate) declaration: Declaration,
+    pub(crate) labels: Labels,
+}
+
+impl Default for Catalogue {
+    fn default() -> Self {
+        Self {
+            offer: Offer::unsigned(Listing::new()),
+            greeting: None,
+            shelves: Default::default(),
+            discovered_attestations: Vec::new(),
+            baseline: None,
+            review: None,
+            withheld: 0,
+            due: None,
+        }
+    }
+}
+
+fn kind_of(list: List) -> Kind {
+    match list {
+        List::Tools => Kind::Tool,
+        List::Prompts => Kind::Prompt,
+        List::Resources => Kind::Resource,
+        List::ResourceTemplates => Kind::ResourceTemplate,
+    }
+}
+
+/// Freshness.
+impl Catalogue {
+    fn shelf(&self, list: List) -> &Shelf {
+        let [tools, prompts, resources, templates] = &self.shelves;
+        match list {
+            List::Tools => tools,
+            List::Prompts => prompts,
+            List::Resources => resources,
+            List::ResourceTemplates => templates,
+        }
+    }
+
+    fn shelf_mut(&mut self, list: List) -> &mut Shelf {
+        let [tools, prompts, resources, templates] = &mut self.shelves;
+        match list {
+            List::Tools => tools,
+            List::Prompts => prompts,
+            List::Resources => resources,
+            List::ResourceTemplates => templates,
+        }
+    }
+
+    pub(crate) fn mark_changed(&mut self, list: List, at: u64) {
+        let shelf = self.shelf_mut(list);
+        shelf.changed_at = shelf.changed_at.max(at);
+    }
+
+    pub(crate) fn changed_at(&self, list: List) -> u64 {
+        self.shelf(list).changed_at
+    }
+
+    /// A change announced after a request came does not hold it up, or a chatty server could for ever.
+    pub(crate) fn is_current(&self, list: List, arrived: u64) -> bool {
+        let shelf = self.shelf(list);
+        shelf.fetched_from > shelf.changed_at.min(arrived)
+    }
+
+    pub(crate) fn is_recent(&self, list: List, arrived: u64, now: SystemTime) -> bool {
+        let shelf = self.shelf(list);
+        let age = shelf.fetched_on.and_then(|then| now.duration_since(then).ok());
+        shelf.fetched_from > arrived || age.is_some_and(|age| age < RECENT)
+    }
+
+    pub(crate) fn fetched(&self) -> Vec<List> {
+        List::ALL.into_iter().filter(|list| self.shelf(*list).fetched_from > 0).collect()
+    }
+
+    /// The offered lists of which the guard knows nothing. Resources and templates count as one.
+    pub(crate) fn offered_but_unfetched(&self) -> Vec<List> {
+        let fetched = self.fetched();
+        let offered = self.greeting.iter().flat_map(|greeting| &greeting.lists).copied();
+        offered
+            .filter(|list| fetched.iter().all(|known| known.capability() != list.capability()))
+            .collect()
+    }
+
+    /// Whether the review has run out. It says so once.
+    pub(crate) fn take_due(&mut self, now: SystemTime) -> bool {
+        self.due.take_if(|due| *due <= now).is_some()
+    }
+}
+
+/// Taking in what the server presents.
+impl Catalogue {
+    pub(crate) fn is_signed(&self) -> Option<bool> {
+        self.greeting.as_ref().map(|greeting| greeting.signed)
+    }
+
+    pub(crate) fn set_greeting(&mut self, greeting: &Greeting) {
+        self.offer.listing.replace(Kind::Instructions, greeting.instructions.clone());
+        if !greeting.signed {
+            self.offer.signing = Signing::NotOffered;
+        } else if matches!(self.offer.signing, Signing::NotOffered) {
+            self.offer.signing = Signing::Unavailable("it has not been fetched yet".to_owned());
+        }
+        self.greeting = Some(greeting.clone());
+    }
+
+    pub(crate) fn set_discovered(
+        &mut self,
+        keys: Vec<Discovered>,
+        attestations: Vec<SignedAttestation>,
+    ) {
+        (self.offer.discovered, self.discovered_attestations) = (keys, attestations);
+    }
+
+    pub(crate) fn absorb(&mut self, found: Found, started: u64, policy: &Policy, now: SystemTime) {
+        let parser = policy.limits.parser();
+        if let Some(greeting) = &found.greeting {
+            self.set_greeting(greeting);
+        }
+        for (list, listed) in found.lists {
+            if started < self.shelf(list).fetched_from {
+                continue;
+            }
+            let read = |item: &String| {
+                Declaration::from_node(kind_of(list), parser.parse(item.as_bytes()).ok()?.root())
+                    .ok()
+            };
+            let declarations: Vec<_> = listed.items.iter().filter_map(read).collect();
+            let shelf = self.shelf_mut(list);
+            (shelf.fetched_from, shelf.fetched_on) = (started, Some(now));
+            (shelf.unreadable, shelf.rest) = (listed.items.len() - declarations.len(), listed.rest);
+            self.offer.listing.replace(kind_of(list), declarations);
+        }
+        self.offer.signing = match found.manifest {
+            None => return,
+            Some(Ok(result)) => match parser.parse(result.as_bytes()) {
+                Ok(result) => Signing::from_result(result.root(), &policy.trust.limits),
+                Err(error) => Signing::Malformed(error.to_string()),
+            },
+            Some(Err(Some(code))) => {
+                Signing::Unavailable(format!("the server answered with error {code}"))
+            }
+            Some(Err(None)) => Signing::Unavailable("the server answered with an error".to_owned()),
+        };
+    }
+
+    pub(crate) fn offer(&self) -> &Offer {
+        &self.offer
+    }
+
+    pub(crate) fn unreadable(&self) -> usize {
+        self.shelves.iter().map(|shelf| shelf.unreadable).sum()
+    }
+}
+
+/// Judging it.
+impl Catalogue {
+    pub(crate) fn forget_baseline(&mut self) {
+        self.baseline = None;
+    }
+
+    /// Reviews the offer. Nothing is exposed until the review is [adopted](Self::adopt).
+    pub(crate) fn judge(&mut self, policy: &Policy, now: SystemTime) -> Option<Review> {
+        self.offer.listing.kinds().next()?;
+        self.offer.attestations =
+            [&self.discovered_attestations[..], &policy.attestations].concat();
+        let mut facts = Facts::new(&policy.trust, policy.approved.as_ref()?, now);
+        facts.baseline = self.baseline.as_ref().unwrap_or(&policy.baseline);
+        facts.restrictions = &policy.restrictions;
+        Some(toolbound_regate::review(&self.offer, &facts))
+    }
+
+    /// Gives the lists that now look different to a host that has seen them.
+    pub(crate) fn adopt(&mut self, review: Option<Review>, policy: &Policy) -> Vec<List> {
+        if let Some(baseline) = review.as_ref().and_then(Review::new_baseline) {
+            self.baseline = Some(baseline.clone());
+        }
+        self.due = review.as_ref().and_then(Review::redo_at);
+        let judged =
+            review.as_ref().map_or(self.offer.listing.len(), |review| review.withheld().count());
+        self.withheld = judged + self.unreadable();
+        self.review = review;
+        let mut changed = self.fetched();
+        changed.retain(|list| {
+            let mut items: Vec<_> = self
+                .shown_declarations(*list, policy)
+                .map(|item| *item.content_hash().as_bytes())
+                .collect();
+            let pages = Digest::of(items.as_flattened());
+            items.sort_unstable();
+            let (shelf, view) = (self.shelf_mut(*list), Digest::of(items.as_flattened()));
+            shelf.pages = Some(pages);
+            shelf.view.replace(view).is_some_and(|before| before != view)
+        });
+        changed
+    }
+
+    pub(crate) fn withheld(&self) -> usize {
+        self.withheld
+    }
+
+    fn shown_declarations<'a>(
+        &'a self,
+        list: List,
+        policy: &'a Policy,
+    ) -> impl Iterator<Item = &'a Declaration> {
+        let exposed = self.review.iter().flat_map(move |review| review.exposed_of(kind_of(list)));
+        exposed
+            .map(|exposed| exposed.declaration())
+            .filter(move |item| list != List::Tools || policy.may_admit(item.name()))
+    }
+
+    /// The JSON of each declaration that the host gets in this list.
+    pub(crate) fn shown<'a>(
+        &'a self,
+        list: List,
+        policy: &'a Policy,
+    ) -> impl Iterator<Item = &'a str> {
+        self.shown_declarations(list, policy).map(Declaration::raw)
+    }
+
+    pub(crate) fn rest(&self, list: List) -> &str {
+        &self.shelf(list).rest
+    }
+
+    pub(crate) fn cursor(&self, list: List, index: usize) -> String {
+        self.shelf(list).pages.map(|pages| format!("{index}.{pages}")).unwrap_or_default()
+    }
+
+    pub(crate) fn read_cursor(&self, list: List, cursor: &str) -> Option<usize> {
+        let index = cursor.split_once('.')?.0.parse().ok()?;
+        (self.cursor(list, index) == cursor).then_some(index)
+    }
+
+    /// The JSON of the instructions, if they are exposed.
+    pub(crate) fn instructions(&self) -> Option<&str> {
+        Some(self.review.as_ref()?.exposed_of(Kind::Instructions).next()?.json())
+    }
+
+    pub(crate) fn exposed_tools(&self) -> impl Iterator<Item = &str> {
+        let exposed = self.review.iter().flat_map(|review| review.exposed_of(Kind::Tool));
+        exposed.map(|tool| tool.declaration().name())
+    }
+
+    pub(crate) fn signing_keys(&self) -> impl Iterator<Item = Thumbprint> {
+        self.review.iter().filter_map(|review| Some(review.manifest()?.signer()))
+    }
+
+    fn usable_review(&self, policy: &Policy) -> Result<&Review, Refusal> {
+        self.review.as_ref().ok_or_else(|| match policy.approved {
+            None => {
+                Refusal::new("lock.damaged", "the lock cannot be read, so everything is withheld")
+                    .with_withheld(self.withheld)
+                    .with_remedy(
+                        "run `toolbound check` to see the fault, then repair or restore the lock",
+                    )
+            }
+            Some(_) => Refusal::new(
+                "audit.unavailable",
+                "the review could not be recorded, so everything is withheld",
+            )
+            .with_remedy("make the state folder writable"),
+        })
+    }
+
+    pub(crate) fn exposed(
+        &self,
+        kind: Kind,
+        key: &str,
+        policy: &Policy,
+    ) -> Result<Usable, Refusal> {
+        match self.usable_review(policy)?.get(kind, key) {
+            Some(entry) => self.usable(entry, policy),
+            None => Err(self.unlisted(kind, policy)),
+        }
+    }
+
+    /// How sensitive a resource is, if the host may read it: it is exposed, or fits an exposed template.
+    pub(crate) fn readable(&self, uri: &str, policy: &Policy) -> Result<Sensitivity, Refusal> {
+        let review = self.usable_review(policy)?;
+        let sensitivity = |entry| Ok(self.usable(entry, policy)?.labels.data_sensitivity);
+        if let Some(entry) = review.get(Kind::Resource, uri) {
+            return sensitivity(entry);
+        }
+        let templates = review.entries_of(Kind::ResourceTemplate).iter();
+        // The server chooses among the templates that fit, so each of them must be exposed.
+        let fitting =
+            templates.filter(|template| could_expand_to(template.key(), uri)).map(sensitivity);
+        match fitting.collect::<Result<Vec<_>, Refusal>>()?.into_iter().max() {
+            Some(highest) => Ok(highest),
+            None if review.resources_are_live() => Ok(Labels::MOST_RESTRICTIVE.data_sensitivity),
+            None => Err(self.unlisted(Kind::Resource, policy)),
+        }
+    }
+
+    fn usable(&self, entry: &Entry, policy: &Policy) -> Result<Usable, Refusal> {
+        match entry.verdict() {
+            Verdict::Exposed(exposed) => {
+                Ok(Usable { declaration: exposed.declaration().clone(), labels: *entry.labels() })
+            }
+            Verdict::Withheld(why) => Err(self.withholding(*why, policy)),
+        }
+    }
+
+    fn withholding(&self, why: Withheld, policy: &Policy) -> Refusal {
+        let detail =
+            format!("{why} ({} of `{}` withheld)", declarations(self.withheld), policy.server);
+        let refusal = Refusal::new(why.code(), detail).with_withheld(self.withheld);
+        match why.remedy() {
+            Remedy::Approve => refusal.with_remedy(policy.approve_remedy("")),
+            Remedy::ApproveAllowUnsigned => {
+                refusal.with_remedy(policy.approve_remedy(" --allow-unsigned"))
+            }
+            Remedy::NotApprovable => refusal.with_remedy(format_args!(
+                "no approval lifts this; {} to see why",
+                policy.approve_remedy("")
+            )),
+        }
+    }
+
+    fn unlisted(&self, kind: Kind, policy: &Policy) -> Refusal {
+        let refusal = Refusal::new(
+            "declaration.unlisted",
+            format_args!("the server lists no such {}", kind.as_str()),
+        );
+        match kind {
+            Kind::Resource => refusal.with_remedy(format_args!(
+                "if its resources come and go, set `resources = \"live\"` under [servers.{}]",
+                policy.server
+            )),
+            _ => refusal.with_remedy("ask for the list again"),
+        }
+    }
+}
+
+fn declarations(count: usize) -> String {
+    format!("{count} declaration{}", if count == 1 { "" } else { "s" })
+}

@@ -1,0 +1,201 @@
+//! Asking the user about one call: by elicitation, or by `input_required` in the stateless era.
+
+use std::fmt::Write as _;
+
+use toolbound_jcs::{Digest, Kind, Node, quote};
+use toolbound_trust_policy::{HostKind, Labels, PartialLabels};
+use toolbound_wire::{Id, Inert, compose, edit, meta};
+
+use crate::host::{CANCELLED, Next, Request};
+use crate::retry::{Purpose, State};
+use crate::tool_call::ToolCall;
+use crate::{Decision, Guard, Outcome, Outlet, Refusal};
+
+/// The guard's key among `inputRequests` and `inputResponses`.
+pub(crate) const QUESTION: &str = "toolbound/confirm";
+const ELICIT: &str = "elicitation/create";
+
+/// Which calls the user must confirm one by one.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Confirm {
+    /// Calls to these tools.
+    pub tools: Vec<String>,
+    /// Calls to a tool that has any one of these labels, or a more restrictive one.
+    pub labels: PartialLabels,
+}
+
+impl Confirm {
+    /// Why this tool needs confirmation, if it does.
+    pub(crate) fn ground(&self, tool: &str, labels: &Labels) -> Option<String> {
+        let from = &self.labels;
+        if self.tools.iter().any(|name| name == tool) {
+            Some("the operator asks for it".to_owned())
+        } else if from.effect.is_some_and(|effect| labels.effect >= effect) {
+            Some(format!("its effect is {}", labels.effect))
+        } else if from.egress.is_some_and(|egress| labels.egress >= egress) {
+            Some(format!("its egress is {}", labels.egress))
+        } else if from.data_sensitivity.is_some_and(|level| labels.data_sensitivity >= level) {
+            Some(format!("its data is {}", labels.data_sensitivity))
+        } else if from.reversible == Some(false) && !labels.reversible {
+            Some("it cannot be undone".to_owned())
+        } else {
+            (from.idempotent == Some(false) && !labels.idempotent)
+                .then(|| "it is not idempotent".to_owned())
+        }
+    }
+}
+
+/// Whether a client's capabilities include form elicitation. An empty object means forms alone.
+pub(crate) fn shows_forms(capabilities: Option<Node<'_>>) -> bool {
+    let modes = capabilities.and_then(|all| all.get("elicitation"));
+    modes.is_some_and(|modes| {
+        modes.kind() == Kind::Object && (modes.get("form").is_some() || modes.get("url").is_none())
+    })
+}
+
+pub(crate) fn is_accepted(answer: &str) -> bool {
+    edit::get_text(answer, &["action"]).as_deref() == Some("accept")
+}
+
+impl<O: Outlet> Guard<O> {
+    /// Puts the question. `digest` stands for the call, so that the answer serves no other.
+    pub(crate) fn ask(
+        &mut self,
+        request: &Request<'_>,
+        call: &ToolCall<'_>,
+        digest: Digest,
+        ground: &str,
+    ) -> Result<Next, Refusal> {
+        let is_stateless = request.era().is_stateless();
+        let can_ask = if is_stateless {
+            shows_forms(call.meta.and_then(|all| all.get(meta::CLIENT_CAPABILITIES)))
+        } else {
+            self.host_shows_forms
+        };
+        let cannot = |code, why| {
+            Refusal::new(code, format_args!("it needs confirmation because {ground}, and {why}"))
+                .with_remedy("call it from a host that can ask, or change the rule in the config")
+        };
+        if self.policy.host() == HostKind::Autonomous {
+            return Err(cannot("confirmation.autonomous", "an autonomous host has nobody to ask"));
+        }
+        let Some(id) = request.id.filter(|_| can_ask) else {
+            return Err(cannot("confirmation.unsupported", "this host cannot show a question"));
+        };
+        self.room_to_hold(request.bytes.len())?;
+        self.commit(&call.decision(request, Outcome::Asked))?;
+
+        let params = format!(
+            r#"{{"message":{},"requestedSchema":{{"type":"object","properties":{{}}}}}}"#,
+            quote(&question(&self.policy.server, call, ground))
+        );
+        if !is_stateless {
+            let question = self.entropy.request_id();
+            self.tell_host(
+                compose::request(&question, ELICIT, &params),
+                self.outlet.context_for(id),
+            );
+            return Ok(Next::Confirm(question));
+        }
+        let inner = match &call.state {
+            Some(own) => own.inner.clone(),
+            None => request.param("requestState").and_then(Node::as_str).map(Into::into),
+        };
+        let state = self.issue_state(Purpose::Confirmation, inner, digest)?;
+        let result = format!(
+            r#"{{"resultType":"input_required","inputRequests":{{"{QUESTION}":{{"method":"{ELICIT}","params":{params}}}}},"requestState":{state}}}"#
+        );
+        self.answer(id, compose::response(Some(id), Ok(&result)));
+        Ok(Next::Nothing)
+    }
+
+    /// Takes a legacy host's answer, and judges the call again. `false` if the guard never asked this.
+    pub(crate) fn take_consent(&mut self, question: &Id, answer: Result<&str, &str>) -> bool {
+        let Some((id, mut held)) = self.confirming.remove(question) else { return false };
+        self.held_bytes -= held.bytes.len();
+        self.pending.remove(&id);
+        held.history.arrived = self.next_in_sequence();
+        held.history.consent = Some(answer.is_ok_and(is_accepted));
+        self.enter(held);
+        true
+    }
+
+    pub(crate) fn abandon_question_for(&mut self, request: &Id) {
+        let abandoned: Vec<_> = self.confirming.extract_if(|_, (id, _)| id == request).collect();
+        for (question, (_, held)) in abandoned {
+            self.held_bytes -= held.bytes.len();
+            let params = format!(r#"{{"requestId":{question}}}"#);
+            self.tell_host(compose::notification(CANCELLED, Some(&params)), O::Context::default());
+        }
+    }
+
+    /// The result with a state of the guard's around the server's, if the server asks for input.
+    pub(crate) fn wrap_state(
+        &mut self,
+        retry: Option<(Purpose, Digest)>,
+        outcome: Result<&str, &str>,
+    ) -> Result<Option<String>, Refusal> {
+        let (Some((purpose, call)), Ok(result)) = (retry, outcome) else { return Ok(None) };
+        if edit::get_text(result, &["resultType"]).as_deref() != Some("input_required") {
+            return Ok(None);
+        }
+        let inner = edit::get_text(result, &["requestState"]).map(Into::into);
+        Ok(Some(edit::set(result, &["requestState"], &self.issue_state(purpose, inner, call)?)))
+    }
+
+    /// A new single-use state, as JSON.
+    fn issue_state(
+        &mut self,
+        purpose: Purpose,
+        inner: Option<String>,
+        call: Digest,
+    ) -> Result<String, Refusal> {
+        let state = State { purpose, token: self.entropy.token(), inner };
+        let prefix = self.authority.state_prefix();
+        let until = self.now.checked_add(self.policy.limits.state_lifetime).unwrap_or(self.now);
+        self.outlet
+            .ledger()
+            .issue(state.id(prefix, call), until)
+            .map_err(Refusal::store_unavailable)?;
+        Ok(quote(&state.write(prefix)))
+    }
+}
+
+impl<'a> ToolCall<'a> {
+    pub(crate) fn decision<'d>(
+        &'d self,
+        request: &Request<'d>,
+        outcome: Outcome<'d>,
+    ) -> Decision<'d> {
+        Decision {
+            subject: Some(&self.name),
+            arguments: self.arguments,
+            provenance: self.provenance,
+            ..Decision::new(request.id, request.method, outcome)
+        }
+    }
+}
+
+/// Each argument is cut on its own, so that a long one cannot push another out of sight.
+fn question(server: &str, call: &ToolCall<'_>, ground: &str) -> String {
+    const SHOWN_ARGUMENTS: usize = 32;
+    const SHOWN_BYTES: usize = 400;
+    let cut = |text: &str| match text.split_at(text.floor_char_boundary(SHOWN_BYTES)) {
+        (all, "") => Inert(all).to_string(),
+        (start, rest) => format!("{}… ({} more bytes not shown)", Inert(start), rest.len()),
+    };
+    let mut text = format!(
+        "toolbound: allow this call to `{}` on `{}`? It needs confirmation because {ground}.",
+        cut(&call.name),
+        Inert(server)
+    );
+    let mut arguments = call.arguments.into_iter().flat_map(Node::entries);
+    for (name, value) in arguments.by_ref().take(SHOWN_ARGUMENTS) {
+        let _infallible = write!(text, "\n  {}: {}", cut(name.raw()), cut(value.raw()));
+    }
+    if let hidden @ 1.. = arguments.count() {
+        let _infallible = write!(text, "\n  … and {hidden} more arguments not shown");
+    }
+    text
+}

@@ -1,0 +1,38 @@
+use std::fmt;
+
+use toolbound_jcs::Digest;
+use toolbound_wire::Id;
+
+/// Unguessable values: SHA-256 over a secret seed and a counter.
+pub(crate) struct Entropy {
+    seed: [u8; 32],
+    drawn: u64,
+}
+
+impl Entropy {
+    pub(crate) fn new(seed: [u8; 32]) -> Self {
+        Self { seed, drawn: 0 }
+    }
+
+    pub(crate) fn token(&mut self) -> Digest {
+        self.drawn += 1;
+        Digest::of([&self.seed[..], &self.drawn.to_be_bytes()].concat())
+    }
+
+    pub(crate) fn nonce(&mut self) -> [u8; 16] {
+        let mut nonce = [0; 16];
+        nonce.iter_mut().zip(self.token().as_bytes()).for_each(|(to, from)| *to = *from);
+        nonce
+    }
+
+    /// An id for a request of the guard's own. Neither peer can pick the same one.
+    pub(crate) fn request_id(&mut self) -> Id {
+        Id::text(&format!("toolbound-{:032x}", u128::from_be_bytes(self.nonce())))
+    }
+}
+
+impl fmt::Debug for Entropy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Entropy").finish_non_exhaustive()
+    }
+}

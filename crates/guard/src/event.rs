@@ -1,0 +1,91 @@
+use toolbound_jcs::Node;
+use toolbound_regate::{Offer, Review};
+use toolbound_wire::Id;
+
+use crate::Refusal;
+
+/// Something that belongs in the audit log.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Event<'a> {
+    /// The guard decided on a request, a result or a server's request.
+    Decision(&'a Decision<'a>),
+    /// The guard reviewed what the server declares.
+    #[non_exhaustive]
+    Review {
+        /// What the server presented. Keep it if something is withheld, so that it can be approved.
+        offer: &'a Offer,
+        /// The verdicts. Store any new baseline in it: if that fails, everything is withheld.
+        review: &'a Review,
+        /// How many declarations could not be read at all, and are left out of both.
+        unreadable: usize,
+    },
+    /// The server wrote something that is not a message, or answers nothing. It was dropped.
+    #[non_exhaustive]
+    Noise {
+        /// A stable code for what is wrong with it.
+        reason: &'static str,
+        /// The bytes. They are the server's own: escape them before showing them.
+        text: &'a [u8],
+    },
+}
+
+/// One decision.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Decision<'a> {
+    /// The request's id.
+    pub id: Option<&'a Id>,
+    /// The request's method. Empty where the message could not be read.
+    pub method: &'a str,
+    /// The tool, prompt or resource that the request names.
+    pub subject: Option<&'a str>,
+    /// The arguments. Their values may be secret.
+    pub arguments: Option<Node<'a>>,
+    /// The provenance object that came with the call, unchecked if the call was refused.
+    pub provenance: Option<Node<'a>>,
+    /// What was decided.
+    pub outcome: Outcome<'a>,
+}
+
+/// What became of a message.
+#[derive(Clone, Copy, Debug)]
+pub enum Outcome<'a> {
+    /// It was forwarded.
+    Admitted,
+    /// It was forwarded once the user had confirmed it.
+    Confirmed,
+    /// The user was asked to confirm it.
+    Asked,
+    /// It was not forwarded.
+    Refused(&'a Refusal),
+    /// It was forwarded only because the guard is in audit mode.
+    WouldRefuse(&'a Refusal),
+}
+
+impl<'a> Outcome<'a> {
+    /// The stable word for the outcome.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Admitted => "admitted",
+            Self::Confirmed => "confirmed",
+            Self::Asked => "asked",
+            Self::Refused(_) => "refused",
+            Self::WouldRefuse(_) => "would-refuse",
+        }
+    }
+
+    /// The refusal, made or only recorded.
+    pub fn refusal(self) -> Option<&'a Refusal> {
+        match self {
+            Self::Refused(refusal) | Self::WouldRefuse(refusal) => Some(refusal),
+            Self::Admitted | Self::Confirmed | Self::Asked => None,
+        }
+    }
+}
+
+impl<'a> Decision<'a> {
+    pub(crate) fn new(id: Option<&'a Id>, method: &'a str, outcome: Outcome<'a>) -> Self {
+        Self { id, method, subject: None, arguments: None, provenance: None, outcome }
+    }
+}

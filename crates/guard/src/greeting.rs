@@ -1,0 +1,68 @@
+//! The result of `initialize` or `server/discover`.
+
+use toolbound_declarations::{Declaration, Kind, Offer};
+use toolbound_jcs::{Document, Parser};
+use toolbound_wire::{List, edit, is_lookalike};
+
+const INSTRUCTIONS: &str = "instructions";
+
+/// What a server says of itself.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Greeting {
+    pub(crate) signed: bool,
+    pub(crate) lists: Vec<List>,
+    pub(crate) instructions: Option<Declaration>,
+}
+
+impl Greeting {
+    /// `None` if the result is not an object that reads one way.
+    pub(crate) fn read(result: &str, parser: &Parser) -> Option<Self> {
+        let document: Document<'_> =
+            parser.allow_lone_surrogates().parse(result.as_bytes()).ok()?;
+        let result = Some(document.root()).filter(|root| root.raw().starts_with('{'))?;
+        let capabilities = result.get("capabilities");
+        let offers = |list: &List| {
+            let capability = capabilities.and_then(|all| all.get(list.capability()));
+            capability.is_some_and(|capability| capability.raw().starts_with('{'))
+        };
+        Some(Self {
+            signed: capabilities.is_some_and(|all| Offer::from_capabilities(all).signed),
+            lists: List::ALL.into_iter().filter(offers).collect(),
+            instructions: result
+                .get(INSTRUCTIONS)
+                .filter(|text| text.raw() != r#""""#)
+                .and_then(|text| Declaration::from_node(Kind::Instructions, text).ok()),
+        })
+    }
+
+    /// The result as the host gets it: only approved instructions, and every list able to change.
+    pub(crate) fn for_host(&self, result: &str, instructions: Option<&str>) -> String {
+        let result = edit::with(
+            &without_lookalikes(result, &[INSTRUCTIONS]),
+            &[(INSTRUCTIONS, instructions)],
+        );
+        let result = self.lists.iter().fold(result, |result, list| {
+            edit::set(&result, &["capabilities", list.capability(), "listChanged"], "true")
+        });
+        privately_cached(result)
+    }
+}
+
+/// The object without the keys that a lax host would take for one of `names`.
+pub(crate) fn without_lookalikes(object: &str, names: &[&str]) -> String {
+    let members = edit::members(object);
+    let removed: Vec<_> = members
+        .iter()
+        .filter(|(key, _)| names.iter().any(|name| is_lookalike(key, name)))
+        .map(|(key, _)| (key.as_str(), None))
+        .collect();
+    edit::with(object, &removed)
+}
+
+/// What the guard shows depends on one operator's consent, so no shared cache may keep it.
+pub(crate) fn privately_cached(result: String) -> String {
+    match edit::get(&result, &["cacheScope"]) {
+        Some(_) => edit::set(&result, &["cacheScope"], r#""private""#),
+        None => result,
+    }
+}

@@ -1,0 +1,260 @@
+//! The guard's state, and the ways in.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use toolbound_jcs::Digest;
+use toolbound_regate::Offer;
+use toolbound_trust_policy::Sensitivity;
+use toolbound_wire::{Era, Id, List, Subscriptions, code, one_line};
+
+use crate::authority::Authority;
+use crate::batches::Batches;
+use crate::catalogue::Catalogue;
+use crate::entropy::Entropy;
+use crate::listing::Running;
+use crate::retry::Purpose;
+use crate::survey::Failure;
+use crate::{Decision, Event, Outcome, Outlet, Policy, Refusal};
+
+/// The guard between one host and one server.
+///
+/// Hand it each message from either side, and the time. It answers through its [`Outlet`].
+pub struct Guard<O: Outlet> {
+    pub(crate) outlet: O,
+    pub(crate) policy: Arc<Policy>,
+    pub(crate) now: SystemTime,
+    /// Orders arrivals, surveys and change notices, since a clock can jump.
+    pub(crate) sequence: u64,
+    pub(crate) entropy: Entropy,
+    pub(crate) authority: Authority,
+    pub(crate) catalogue: Catalogue,
+    /// The host's requests that have no answer yet.
+    pub(crate) pending: HashMap<Id, Pending>,
+    /// The host's messages that wait, in order, behind one that needs a listing.
+    pub(crate) queue: VecDeque<Held<O::Context>>,
+    /// Calls that wait for the user, by the id of the question.
+    pub(crate) confirming: HashMap<Id, (Id, Held<O::Context>)>,
+    /// The size of all that `queue` and `confirming` hold.
+    pub(crate) held_bytes: usize,
+    /// Surveys by the id of the request that each has out.
+    pub(crate) surveys: HashMap<Id, Running>,
+    pub(crate) subscriptions: Subscriptions,
+    pub(crate) batches: Batches,
+    /// The `initialize` request whose answer everything that needs a listing waits for.
+    pub(crate) initializing: Option<Id>,
+    /// Whether a legacy host said that it can show a form.
+    pub(crate) host_shows_forms: bool,
+    /// The era of the last survey that succeeded, for surveys that no request starts.
+    pub(crate) era: Option<Era>,
+    /// Why the server will answer nothing more.
+    pub(crate) closed: Option<Refusal>,
+}
+
+/// A message from the host, and what has happened to it so far.
+pub(crate) struct Held<C> {
+    pub(crate) bytes: Vec<u8>,
+    pub(crate) context: C,
+    pub(crate) history: History,
+}
+
+#[derive(Default)]
+pub(crate) struct History {
+    pub(crate) arrived: u64,
+    /// Why the listing that it waited for did not come.
+    pub(crate) failure: Option<Failure>,
+    /// The user's answer, if a legacy host was asked.
+    pub(crate) consent: Option<bool>,
+}
+
+pub(crate) enum Pending {
+    /// The server has it. Only these accept a server's response.
+    Relayed(Expected),
+    /// The guard will answer it.
+    Kept,
+}
+
+/// What to do with the server's answer to a relayed request.
+#[derive(Default)]
+pub(crate) struct Expected {
+    pub(crate) reply: Reply,
+    /// The label that the flow must have before the answer is released.
+    pub(crate) taint: Option<Sensitivity>,
+    /// The call, if an `input_required` answer needs a state of the guard's.
+    pub(crate) retry: Option<(Purpose, Digest)>,
+}
+
+#[derive(Default)]
+pub(crate) enum Reply {
+    #[default]
+    Plain,
+    Greeting(Era),
+    Subscription,
+}
+
+impl<O: Outlet> Guard<O> {
+    /// A guard that has seen no message. `seed` must be fresh random bytes.
+    pub fn new(policy: Arc<Policy>, seed: [u8; 32], outlet: O) -> Self {
+        Self {
+            outlet,
+            authority: Authority::new(&policy),
+            policy,
+            now: SystemTime::UNIX_EPOCH,
+            sequence: 0,
+            entropy: Entropy::new(seed),
+            catalogue: Catalogue::default(),
+            pending: HashMap::new(),
+            queue: VecDeque::new(),
+            confirming: HashMap::new(),
+            held_bytes: 0,
+            surveys: HashMap::new(),
+            subscriptions: Subscriptions::default(),
+            batches: Batches::default(),
+            initializing: None,
+            host_shows_forms: false,
+            era: None,
+            closed: None,
+        }
+    }
+
+    /// Applies a new policy or lock, and tells the host of each list that now looks different.
+    pub fn set_policy(&mut self, policy: Arc<Policy>, now: SystemTime) {
+        self.now = now;
+        let before = std::mem::replace(&mut self.policy, policy);
+        self.catalogue.forget_baseline();
+        let mut changed = self.review();
+        if before.approved != self.policy.approved {
+            // The host may have cached these from an earlier guard.
+            changed.extend(self.catalogue.offered_but_unfetched());
+        }
+        self.announce(&changed);
+    }
+
+    /// Lets time pass. Call it about once a second, so that an idle guard notices an expiry.
+    pub fn tick(&mut self, now: SystemTime) {
+        self.now = now;
+        self.abandon_slow_surveys();
+        self.notice_expiry();
+        self.drain();
+    }
+
+    /// Fetches and reviews every known list again, as after the server was replaced.
+    pub fn refresh(&mut self, now: SystemTime) {
+        self.now = now;
+        self.refetch();
+    }
+
+    /// Answers every open request, and every later one, with an error that gives this cause.
+    pub fn server_closed(&mut self, reason: &'static str, cause: &str, now: SystemTime) {
+        self.now = now;
+        let refusal = Refusal::new(reason, cause).with_rpc_code(code::INTERNAL_ERROR);
+        self.surveys.clear();
+        self.held_bytes -=
+            self.confirming.drain().map(|(_, (_, held))| held.bytes.len()).sum::<usize>();
+        let mut open: Vec<_> = self.pending.keys().cloned().collect();
+        open.sort();
+        for id in open {
+            self.fail(&id, &refusal);
+        }
+        self.closed = Some(refusal);
+        self.drain();
+    }
+
+    /// Whether the guard still has something to ask the server on the host's behalf.
+    pub fn is_busy(&self) -> bool {
+        !self.queue.is_empty() || !self.surveys.is_empty()
+    }
+
+    /// Whether the host still waits for the answer to this request.
+    pub fn is_pending(&self, request: &Id) -> bool {
+        self.pending.contains_key(request)
+    }
+
+    /// What the server has presented so far.
+    pub fn offer(&self) -> &Offer {
+        self.catalogue.offer()
+    }
+
+    /// The outlet.
+    pub fn outlet(&self) -> &O {
+        &self.outlet
+    }
+
+    /// The outlet.
+    pub fn outlet_mut(&mut self) -> &mut O {
+        &mut self.outlet
+    }
+
+    pub(crate) fn next_in_sequence(&mut self) -> u64 {
+        self.sequence += 1;
+        self.sequence
+    }
+
+    /// Sends the host a message that answers nothing.
+    pub(crate) fn tell_host(&mut self, message: impl Into<Vec<u8>>, context: O::Context) {
+        let mut message = message.into();
+        one_line(&mut message);
+        self.outlet.send_host(message, context);
+    }
+
+    pub(crate) fn tell_server(&mut self, message: impl Into<Vec<u8>>, context: O::Context) {
+        let mut message = message.into();
+        one_line(&mut message);
+        self.outlet.send_server(message, context);
+    }
+
+    /// Ends a request: with an answer, or with none because it was cancelled.
+    pub(crate) fn settle(&mut self, id: &Id, answer: Option<Vec<u8>>, context: O::Context) {
+        self.pending.remove(id);
+        self.subscriptions.close(id);
+        self.initializing.take_if(|initialize| initialize == id);
+        if let Some(message) = self.batches.settle(id, answer) {
+            self.tell_host(message, context);
+        }
+    }
+
+    pub(crate) fn answer(&mut self, id: &Id, response: String) {
+        self.settle(id, Some(response.into_bytes()), O::Context::default());
+    }
+
+    /// Ends a request that was accepted earlier with an error.
+    pub(crate) fn fail(&mut self, id: &Id, refusal: &Refusal) {
+        self.note(&Decision::new(Some(id), "result", Outcome::Refused(refusal)));
+        self.answer(id, refusal.response(Some(id), None));
+    }
+
+    /// Records a decision that stands whether or not the log takes it.
+    pub(crate) fn note(&mut self, decision: &Decision<'_>) {
+        let _already_safe = self.outlet.record(Event::Decision(decision), self.now);
+    }
+
+    /// Records a decision to forward, which does not stand unless the log takes it.
+    pub(crate) fn commit(&mut self, decision: &Decision<'_>) -> Result<(), Refusal> {
+        self.outlet.record(Event::Decision(decision), self.now).map_err(|cause| {
+            Refusal::new("audit.unavailable", format_args!("the audit log failed: {cause}"))
+                .with_remedy("make the log writable, then repeat the request")
+        })
+    }
+
+    pub(crate) fn announce(&mut self, changed: &[List]) {
+        let mut told = Vec::new();
+        for list in List::ALL.into_iter().filter(|list| changed.contains(list)) {
+            if !told.contains(&list.changed_method()) {
+                told.push(list.changed_method());
+                for notification in self.subscriptions.announce(list, None) {
+                    self.tell_host(notification, O::Context::default());
+                }
+            }
+        }
+    }
+}
+
+impl<O: Outlet> std::fmt::Debug for Guard<O> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Guard")
+            .field("server", &self.policy.server)
+            .field("pending", &self.pending.len())
+            .finish_non_exhaustive()
+    }
+}

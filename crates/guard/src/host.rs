@@ -1,0 +1,310 @@
+//! Messages from the host: reading them, keeping their order, and routing each to its check.
+
+use std::mem;
+use std::time::SystemTime;
+
+use toolbound_jcs::{Kind, Node};
+use toolbound_wire::{
+    Era, Frame, Id, Invalid, List, Message, Subscriptions, code, compose, has_lookalike,
+    is_lookalike,
+};
+
+use crate::confirmation::shows_forms;
+use crate::guard::{Expected, Held, History, Pending, Reply};
+use crate::policy::PROVENANCE;
+use crate::refusal::excerpt;
+use crate::{Decision, Guard, Outcome, Outlet, Refusal};
+
+pub(crate) const CALL: &str = "tools/call";
+pub(crate) const CANCELLED: &str = "notifications/cancelled";
+
+/// The methods that are not simply relayed, beside the four lists.
+const JUDGED: [&str; 7] = [
+    CALL,
+    "prompts/get",
+    "resources/read",
+    "resources/subscribe",
+    "completion/complete",
+    "initialize",
+    "server/discover",
+];
+
+/// A request or a notification from the host.
+pub(crate) struct Request<'a> {
+    pub(crate) id: Option<&'a Id>,
+    pub(crate) method: &'a str,
+    pub(crate) params: Option<Node<'a>>,
+    /// The whole message, with any space around it. Spans count from its start.
+    pub(crate) bytes: &'a [u8],
+    pub(crate) history: &'a History,
+}
+
+/// What is left to do with a message that was accepted.
+pub(crate) enum Next {
+    Relay(Expected),
+    /// Hold it until the host answers the question with this id.
+    Confirm(Id),
+    Nothing,
+}
+
+/// Why a message goes no further for now.
+pub(crate) enum Stop {
+    Wait,
+    Refuse(Refusal),
+    /// The server refused the guard's own request with this error, and would refuse the host's too.
+    ServerError(String),
+}
+
+impl From<Refusal> for Stop {
+    fn from(refusal: Refusal) -> Self {
+        Self::Refuse(refusal)
+    }
+}
+
+impl<'a> Request<'a> {
+    pub(crate) fn era(&self) -> Era {
+        Era::of(self.params.map(Node::raw))
+    }
+
+    pub(crate) fn param(&self, name: &str) -> Option<Node<'a>> {
+        self.params?.get(name)
+    }
+}
+
+/// An object in which none of `names` has a look-alike.
+pub(crate) fn plain_object<'a>(
+    node: Option<Node<'a>>,
+    what: &str,
+    names: &[&'static str],
+) -> Result<Node<'a>, Refusal> {
+    let object = node.filter(|node| node.kind() == Kind::Object);
+    let object = object.ok_or_else(|| invalid_params(format!("`{what}` must be an object")))?;
+    has_lookalike(object, names).map_or(Ok(object), |name| Err(Invalid::Lookalike(name).into()))
+}
+
+pub(crate) fn invalid_params(detail: String) -> Refusal {
+    Refusal::new("message.invalid-params", detail).with_rpc_code(code::INVALID_PARAMS)
+}
+
+impl<O: Outlet> Guard<O> {
+    /// Takes one line, or one HTTP body, from the host.
+    pub fn from_host(&mut self, message: Vec<u8>, context: O::Context, now: SystemTime) {
+        self.now = now;
+        if message.len() > self.policy.limits.message_bytes {
+            return self.oversized_from_host(&message, &message, now);
+        }
+        self.notice_expiry();
+        match message.trim_ascii_start().first() {
+            None => {}
+            Some(b'[') => self.take_batch(&message),
+            Some(_) => self.take(message, context),
+        }
+    }
+
+    /// Refuses a message from the host that was too large to keep, given its first and last bytes.
+    pub fn oversized_from_host(&mut self, head: &[u8], tail: &[u8], now: SystemTime) {
+        self.now = now;
+        let refusal = self.policy.limits.too_large().with_rpc_code(code::INVALID_REQUEST);
+        self.refuse_unread(head, tail, &refusal);
+    }
+
+    fn take_batch(&mut self, batch: &[u8]) {
+        let parser = self.policy.limits.parser();
+        let elements = match Frame::read(batch, &parser) {
+            Ok(Frame::Batch(elements)) if elements.len() <= self.policy.limits.requests => elements,
+            Ok(_) => return self.refuse_unread(b"", b"", &self.policy.limits.too_many_requests()),
+            Err(invalid) => return self.refuse_unread(b"", b"", &invalid.into()),
+        };
+        let requests = elements.iter().filter_map(|element| {
+            match Message::from_node(parser.parse(element.as_bytes()).ok()?.root()) {
+                Ok(Message::Request { id, .. }) if !self.pending.contains_key(&id) => Some(id),
+                _ => None,
+            }
+        });
+        self.batches.open(requests);
+        for element in elements {
+            self.take(element.into(), O::Context::default());
+        }
+    }
+
+    fn take(&mut self, bytes: Vec<u8>, context: O::Context) {
+        let history = History { arrived: self.next_in_sequence(), ..History::default() };
+        self.enter(Held { bytes, context, history });
+    }
+
+    pub(crate) fn enter(&mut self, held: Held<O::Context>) {
+        if let Some(held) = self.route(held, self.queue.is_empty()) {
+            self.held_bytes += held.bytes.len();
+            self.queue.push_back(held);
+        }
+    }
+
+    /// Routes what waits, up to the first message that must wait on.
+    pub(crate) fn drain(&mut self) {
+        while let Some(held) = self.queue.pop_front() {
+            self.held_bytes -= held.bytes.len();
+            if let Some(held) = self.route(held, true) {
+                self.held_bytes += held.bytes.len();
+                return self.queue.push_front(held);
+            }
+        }
+    }
+
+    /// Deals with a message, or gives it back if it has to wait.
+    fn route(&mut self, mut held: Held<O::Context>, its_turn: bool) -> Option<Held<O::Context>> {
+        let document = self.policy.limits.parser().parse(&held.bytes).map_err(Invalid::from);
+        let read = document
+            .as_ref()
+            .map_err(Clone::clone)
+            .and_then(|document| Ok((document.root(), Message::from_node(document.root())?)));
+        let (root, id, method) = match read {
+            Ok((root, Message::Request { id, method, .. })) => (root, Some(id), method),
+            Ok((root, Message::Notification { method, .. })) => (root, None, method),
+            // A server may need this answer before it can list, so it never waits.
+            Ok((_, Message::Response { id, outcome })) => {
+                if !id.is_some_and(|id| self.take_consent(&id, outcome)) {
+                    self.tell_server(held.bytes, held.context);
+                }
+                return None;
+            }
+            Err(invalid) => {
+                self.refuse_unread(&held.bytes, &held.bytes, &invalid.into());
+                return None;
+            }
+        };
+        let params = root.get("params");
+        let (bytes, history) = (&held.bytes[..], &held.history);
+        let request = Request { id: id.as_ref(), method: &method, params, bytes, history };
+        let judged = if its_turn {
+            self.judge(&request, &mut held.context)
+        } else {
+            self.room_to_hold(bytes.len()).map_err(Stop::from).and(Err(Stop::Wait))
+        };
+        match (judged, id.clone()) {
+            (Err(Stop::Wait), _) => return Some(held),
+            (Err(Stop::Refuse(refusal)), _) => self.refuse(&request, &refusal),
+            (Err(Stop::ServerError(error)), Some(id)) => {
+                self.answer(&id, compose::response(Some(&id), Err(&error)));
+            }
+            (Ok(Next::Relay(expected)), id) => {
+                if let Some(id) = id {
+                    self.pending.insert(id, Pending::Relayed(expected));
+                }
+                self.tell_server(held.bytes, held.context);
+            }
+            (Ok(Next::Confirm(question)), Some(id)) => {
+                self.held_bytes += held.bytes.len();
+                self.pending.insert(id.clone(), Pending::Kept);
+                self.confirming.insert(question, (id, held));
+            }
+            (Ok(Next::Nothing), _) | (Ok(Next::Confirm(_)) | Err(Stop::ServerError(_)), None) => {}
+        }
+        None
+    }
+
+    pub(crate) fn room_to_hold(&self, bytes: usize) -> Result<(), Refusal> {
+        let limits = &self.policy.limits;
+        let fits = self.held_bytes + bytes <= limits.message_bytes.saturating_mul(2);
+        if fits && self.queue.len() < limits.requests {
+            Ok(())
+        } else {
+            Err(limits.too_many_requests())
+        }
+    }
+
+    fn judge(&mut self, request: &Request<'_>, context: &mut O::Context) -> Result<Next, Stop> {
+        if let Some(refusal) = &self.closed {
+            return Err(refusal.clone().into());
+        }
+        if let Some(id) = request.id {
+            if self.pending.contains_key(id) {
+                let refusal = Refusal::new("message.duplicate-id", "an open request has this id");
+                return Err(refusal.with_rpc_code(code::INVALID_REQUEST).into());
+            }
+            if self.pending.len() >= self.policy.limits.requests {
+                return Err(self.policy.limits.too_many_requests().into());
+            }
+        }
+        let expect = |reply| Ok(Next::Relay(Expected { reply, ..Expected::default() }));
+        match (request.method, request.id) {
+            (CALL, _) => self.call(request, context),
+            (
+                "prompts/get" | "resources/read" | "resources/subscribe" | "completion/complete",
+                _,
+            ) => self.access(request),
+            ("initialize", Some(id)) => {
+                self.initializing = Some(id.clone());
+                self.host_shows_forms = shows_forms(request.param("capabilities"));
+                expect(Reply::Greeting(Era::Legacy))
+            }
+            ("server/discover", Some(_)) => expect(Reply::Greeting(request.era())),
+            (Subscriptions::LISTEN, Some(id)) => {
+                self.subscriptions.open(id.clone(), request.params.map(Node::raw));
+                expect(Reply::Subscription)
+            }
+            ("notifications/initialized", None) => {
+                self.subscriptions.initialized();
+                expect(Reply::Plain)
+            }
+            (CANCELLED, None) => Ok(self.cancel(request, mem::take(context))),
+            (method, id) => match (List::requested_by(method), id) {
+                (Some(list), Some(id)) => self.list(list, id, request),
+                _ => disguised(method).map_or(expect(Reply::Plain), |refusal| Err(refusal.into())),
+            },
+        }
+    }
+
+    fn cancel(&mut self, request: &Request<'_>, context: O::Context) -> Next {
+        let id = request.param("requestId").and_then(|id| Id::from_json(id.raw()));
+        let kept =
+            id.as_ref().is_some_and(|id| matches!(self.pending.get(id), Some(Pending::Kept)));
+        if let Some(id) = id.filter(|id| self.pending.contains_key(id)) {
+            self.abandon_survey_for(&id);
+            self.abandon_question_for(&id);
+            self.settle(&id, None, O::Context::default());
+        }
+        if !kept {
+            self.tell_server(request.bytes, context);
+        }
+        Next::Nothing
+    }
+
+    fn refuse(&mut self, request: &Request<'_>, refusal: &Refusal) {
+        let subject = request.param("name").or(request.param("uri")).and_then(Node::as_str);
+        let arguments = request.param("arguments");
+        self.note(&Decision {
+            subject: subject.as_deref().map(excerpt),
+            arguments,
+            provenance: request.param("_meta").and_then(|meta| meta.get(PROVENANCE)),
+            ..Decision::new(request.id, excerpt(request.method), Outcome::Refused(refusal))
+        });
+        let tool = subject.as_deref().filter(|_| request.method == CALL);
+        let call = tool.map(|tool| (tool, arguments.map(Node::raw)));
+        match request.id {
+            // The open request with this id keeps its place.
+            Some(id) if self.pending.contains_key(id) => {
+                self.tell_host(refusal.response(Some(id), call), O::Context::default());
+            }
+            Some(id) => self.answer(id, refusal.response(Some(id), call)),
+            None if tool.is_some() => {
+                self.tell_host(refusal.response(None, call), O::Context::default());
+            }
+            None => {}
+        }
+    }
+
+    fn refuse_unread(&mut self, head: &[u8], tail: &[u8], refusal: &Refusal) {
+        let id = Id::recover(head, tail).filter(|id| !self.pending.contains_key(id));
+        self.note(&Decision::new(id.as_ref(), "", Outcome::Refused(refusal)));
+        self.tell_host(refusal.response(id.as_ref(), None), O::Context::default());
+    }
+}
+
+/// Refuses a method that a lax server could take for one that the guard judges.
+fn disguised(method: &str) -> Option<Refusal> {
+    let core = method.split('\0').next().unwrap_or(method).trim();
+    let mut judged = JUDGED.into_iter().chain(List::ALL.map(List::method));
+    let name = judged.find(|name| (core == *name && core != method) || is_lookalike(core, name))?;
+    let detail = format!("the method differs from `{name}` only by case or padding");
+    Some(Refusal::new("message.ambiguous-method", detail).with_rpc_code(code::METHOD_NOT_FOUND))
+}

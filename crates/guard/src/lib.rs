@@ -1,0 +1,38 @@
+#![doc = include_str!("../README.md")]
+#![forbid(unsafe_code)]
+
+mod access;
+mod authority;
+mod batches;
+mod call;
+mod catalogue;
+mod confirmation;
+mod entropy;
+mod event;
+mod flow;
+mod greeting;
+mod guard;
+mod host;
+mod limits;
+mod listing;
+mod outlet;
+mod policy;
+mod refusal;
+mod results;
+mod retry;
+mod seals;
+mod server;
+mod survey;
+mod template;
+mod tool_call;
+
+pub use confirmation::Confirm;
+pub use event::{Decision, Event, Outcome};
+pub use flow::{Flow, FlowAction};
+pub use guard::Guard;
+pub use limits::Limits;
+pub use outlet::{ClearedCall, Facts, Ledger, NoLedger, Outlet, Query, Unavailable};
+pub use policy::{AbsentProvenance, Mode, Policy};
+pub use refusal::Refusal;
+pub use results::{ResultKind, ResultRules};
+pub use seals::{Holder, Seals};

@@ -1,0 +1,319 @@
+//! Running surveys, and answering the host from what they found.
+
+use std::time::SystemTime;
+
+use toolbound_declarations::SignedAttestation;
+use toolbound_regate::Discovered;
+use toolbound_wire::{Era, Id, List, code, compose, edit};
+
+use crate::authority::Authority;
+use crate::greeting::{Greeting, privately_cached, without_lookalikes};
+use crate::guard::Pending;
+use crate::host::{CANCELLED, Next, Request, Stop, invalid_params};
+use crate::survey::{Failure, Survey, error_code, unreadable_greeting};
+use crate::{Event, Guard, Outlet, Refusal};
+
+/// Surveys at once. Further list requests wait their turn.
+const CONCURRENT_SURVEYS: usize = 16;
+
+/// A page for the host ends once it has this many bytes, which every official client accepts.
+const PAGE_BYTES: usize = 2 << 20;
+
+pub(crate) struct Running {
+    survey: Survey,
+    era: Era,
+    lists: Vec<List>,
+    started: u64,
+    /// When its latest request went out.
+    asked_at: SystemTime,
+    errand: Errand,
+}
+
+/// Whom a survey is for.
+enum Errand {
+    /// A list request.
+    List(Id, List),
+    /// A greeting whose instructions need the manifest.
+    Greeting(Id, Greeting, String),
+    /// The waiting message that arrived at this point.
+    Queue(u64),
+    Nobody,
+}
+
+impl<O: Outlet> Guard<O> {
+    /// Hands over the keys and attestations that [`Outlet::discover`] went to look up.
+    pub fn discovered(
+        &mut self,
+        ticket: &Id,
+        keys: Vec<Discovered>,
+        attestations: Vec<SignedAttestation>,
+        now: SystemTime,
+    ) {
+        self.now = now;
+        if let Some(running) = self.surveys.remove(ticket) {
+            self.catalogue.set_discovered(keys, attestations);
+            self.finish_survey(running);
+            self.drain();
+        }
+    }
+
+    /// Answers a list request: a first page from a fresh survey, a later one from the same listing.
+    pub(crate) fn list(
+        &mut self,
+        list: List,
+        id: &Id,
+        request: &Request<'_>,
+    ) -> Result<Next, Stop> {
+        if let Some(cursor) = request.param("cursor").filter(|cursor| cursor.raw() != "null") {
+            let start =
+                cursor.as_str().and_then(|cursor| self.catalogue.read_cursor(list, &cursor));
+            let stale = "the cursor is unknown, or the list has changed: ask for the first page";
+            self.send_page(list, id, start.ok_or_else(|| invalid_params(stale.to_owned()))?);
+            return Ok(Next::Nothing);
+        }
+        if self.initializing.is_some() || self.surveys.len() >= CONCURRENT_SURVEYS {
+            return Err(Stop::Wait);
+        }
+        self.pending.insert(id.clone(), Pending::Kept);
+        let params = request.params.map_or("{}", |params| params.raw());
+        self.start_survey(request.era(), vec![list], Some(params), Errand::List(id.clone(), list));
+        Ok(Next::Nothing)
+    }
+
+    /// Passes once each list was fetched after the last change announced before this request came.
+    pub(crate) fn need(&mut self, lists: &[List], request: &Request<'_>) -> Result<(), Stop> {
+        let arrived = request.history.arrived;
+        match &request.history.failure {
+            None => {}
+            Some(Failure::Guard(refusal)) => return Err(refusal.clone().into()),
+            Some(Failure::Server(error)) => return Err(listing_error(error)),
+        }
+        let stale = |list: &&List| !self.catalogue.is_current(**list, arrived);
+        if self.initializing.is_none() && !lists.iter().any(|list| stale(&list)) {
+            return Ok(());
+        }
+        let is_coming = |list: &List| {
+            let wanted_from = self.catalogue.changed_at(*list).min(arrived);
+            self.surveys.values().any(|run| run.lists.contains(list) && run.started > wanted_from)
+        };
+        let missing: Vec<_> =
+            lists.iter().filter(stale).copied().filter(|list| !is_coming(list)).collect();
+        if self.initializing.is_none()
+            && !missing.is_empty()
+            && self.surveys.len() < CONCURRENT_SURVEYS
+        {
+            self.start_survey(request.era(), missing, None, Errand::Queue(arrived));
+        }
+        Err(Stop::Wait)
+    }
+
+    /// Before refusing something for want of a declaration, looks again unless the last look was recent.
+    pub(crate) fn look_again(&mut self, lists: &[List], request: &Request<'_>) -> Result<(), Stop> {
+        let arrived = request.history.arrived;
+        for list in lists {
+            if !self.catalogue.is_recent(*list, arrived, self.now) {
+                self.catalogue.mark_changed(*list, arrived);
+            }
+        }
+        self.need(lists, request)
+    }
+
+    pub(crate) fn take_greeting(&mut self, id: Id, era: Era, result: &str) {
+        let Some(greeting) = Greeting::read(result, &self.policy.limits.parser()) else {
+            return self.fail(&id, &unreadable_greeting());
+        };
+        if era == Era::Legacy || self.catalogue.is_signed() != Some(greeting.signed) {
+            let at = self.next_in_sequence();
+            List::ALL.into_iter().for_each(|list| self.catalogue.mark_changed(list, at));
+        }
+        self.catalogue.set_greeting(&greeting);
+        self.era = Some(era.clone());
+        let needs_manifest = greeting.signed && greeting.instructions.is_some();
+        if needs_manifest && self.surveys.len() < 2 * CONCURRENT_SURVEYS {
+            self.pending.insert(id.clone(), Pending::Kept);
+            let errand = Errand::Greeting(id, greeting, result.to_owned());
+            return self.start_survey(era, Vec::new(), None, errand);
+        }
+        if greeting.instructions.is_some() && !greeting.signed {
+            let changed = self.review();
+            self.announce(&changed);
+        }
+        self.send_greeting(&id, &greeting, result);
+    }
+
+    fn send_greeting(&mut self, id: &Id, greeting: &Greeting, result: &str) {
+        let instructions =
+            greeting.instructions.as_ref().and_then(|_| self.catalogue.instructions());
+        let result = greeting.for_host(result, instructions);
+        self.answer(id, compose::response(Some(id), Ok(&result)));
+    }
+
+    fn start_survey(&mut self, era: Era, lists: Vec<List>, params: Option<&str>, errand: Errand) {
+        let (signed, limits) = (self.catalogue.is_signed(), self.policy.limits.paging());
+        let survey = Survey::new(era.clone(), lists.clone(), params, signed, limits);
+        let started = self.next_in_sequence();
+        self.continue_survey(Running { survey, era, lists, started, asked_at: self.now, errand });
+    }
+
+    fn continue_survey(&mut self, mut running: Running) {
+        let id = self.entropy.request_id();
+        running.asked_at = self.now;
+        if let Some(request) = running.survey.request(&id) {
+            self.tell_server(request, O::Context::default());
+        } else if !matches!(&running.survey.found.manifest, Some(Ok(manifest)) if self.outlet.discover(&id, manifest))
+        {
+            return self.finish_survey(running);
+        }
+        self.surveys.insert(id, running);
+    }
+
+    /// Takes the server's answer to a request of the guard's own. `false` if there is no such request.
+    pub(crate) fn advance_survey(&mut self, id: &Id, outcome: Result<&str, &str>) -> bool {
+        let Some(mut running) = self.surveys.remove(id) else { return false };
+        match running.survey.answer(outcome, &self.policy.limits.parser()) {
+            Ok(()) => self.continue_survey(running),
+            Err(failure) => self.fail_survey(running, failure),
+        }
+        true
+    }
+
+    fn finish_survey(&mut self, running: Running) {
+        self.era = Some(running.era);
+        self.catalogue.absorb(running.survey.found, running.started, &self.policy, self.now);
+        let mut changed = self.review();
+        match running.errand {
+            Errand::List(id, list) => {
+                changed.retain(|other| *other != list);
+                self.send_page(list, &id, 0);
+            }
+            Errand::Greeting(id, greeting, result) => self.send_greeting(&id, &greeting, &result),
+            Errand::Queue(_) | Errand::Nobody => {}
+        }
+        self.announce(&changed);
+    }
+
+    pub(crate) fn fail_survey(&mut self, running: Running, failure: Failure) {
+        // What was fetched before may no longer be true, so no later call may rest on it.
+        for list in running.lists {
+            self.catalogue.mark_changed(list, running.started);
+        }
+        match (running.errand, failure) {
+            (Errand::List(id, _), Failure::Guard(refusal)) => self.fail(&id, &refusal),
+            (Errand::List(id, _), Failure::Server(error)) => {
+                self.answer(&id, compose::response(Some(&id), Err(&error)));
+            }
+            (Errand::Greeting(id, greeting, result), _) => {
+                self.send_greeting(&id, &Greeting { instructions: None, ..greeting }, &result);
+            }
+            (Errand::Queue(arrived), failure) => {
+                if let Some(held) =
+                    self.queue.front_mut().filter(|held| held.history.arrived == arrived)
+                {
+                    held.history.failure = Some(failure);
+                }
+            }
+            (Errand::Nobody, _) => {}
+        }
+    }
+
+    pub(crate) fn abandon_survey_for(&mut self, request: &Id) {
+        self.abandon_surveys(|running| {
+            matches!(&running.errand, Errand::List(id, _) | Errand::Greeting(id, ..) if id == request)
+        });
+    }
+
+    pub(crate) fn abandon_slow_surveys(&mut self) {
+        let (now, patience) = (self.now, self.policy.limits.listing_wait);
+        // After the clock is set back, the wait starts again rather than lasting until it catches up.
+        self.surveys.values_mut().for_each(|running| running.asked_at = running.asked_at.min(now));
+        let is_slow = |running: &Running| {
+            now.duration_since(running.asked_at).is_ok_and(|wait| wait > patience)
+        };
+        for running in self.abandon_surveys(is_slow) {
+            let detail = format!("the server did not list within {} s", patience.as_secs());
+            let refusal = Refusal::new("listing.timed-out", detail)
+                .with_remedy("check the server, or raise `limits.listing_seconds`");
+            self.fail_survey(running, Failure::Guard(refusal));
+        }
+    }
+
+    fn abandon_surveys(&mut self, is_unwanted: impl Fn(&Running) -> bool) -> Vec<Running> {
+        let unwanted: Vec<_> = self.surveys.extract_if(|_, running| is_unwanted(running)).collect();
+        for (id, _) in &unwanted {
+            let params = format!(r#"{{"requestId":{id}}}"#);
+            self.tell_server(
+                compose::notification(CANCELLED, Some(&params)),
+                O::Context::default(),
+            );
+        }
+        unwanted.into_iter().map(|(_, running)| running).collect()
+    }
+
+    /// Withholds what rested on a manifest that has run out, and asks for a new one.
+    pub(crate) fn notice_expiry(&mut self) {
+        if self.catalogue.take_due(self.now) {
+            self.refetch();
+        }
+    }
+
+    pub(crate) fn refetch(&mut self) {
+        let (at, lists) = (self.next_in_sequence(), self.catalogue.fetched());
+        lists.iter().for_each(|list| self.catalogue.mark_changed(*list, at));
+        let can_ask = self.closed.is_none() && self.surveys.len() < CONCURRENT_SURVEYS;
+        if let Some(era) = self.era.clone().filter(|_| can_ask && !lists.is_empty()) {
+            self.start_survey(era, lists, None, Errand::Nobody);
+        }
+    }
+
+    /// Judges the catalogue under the policy, and gives the lists that now look different to the host.
+    pub(crate) fn review(&mut self) -> Vec<List> {
+        let review = self.catalogue.judge(&self.policy, self.now).filter(|review| {
+            let (offer, unreadable) = (self.catalogue.offer(), self.catalogue.unreadable());
+            let recorded =
+                self.outlet.record(Event::Review { offer, review, unreadable }, self.now);
+            // A first sight that was not stored could later change unnoticed.
+            recorded.is_ok() || review.new_baseline().is_none()
+        });
+        self.authority = Authority::new(&self.policy);
+        self.catalogue.adopt(review, &self.policy)
+    }
+
+    fn send_page(&mut self, list: List, id: &Id, start: usize) {
+        let mut items = String::from("[");
+        let mut next = None;
+        for (index, item) in self.catalogue.shown(list, &self.policy).enumerate().skip(start) {
+            if items.len() > PAGE_BYTES {
+                next = Some(toolbound_jcs::quote(&self.catalogue.cursor(list, index)));
+                break;
+            }
+            items.extend([if items.len() > 1 { "," } else { "" }, item]);
+        }
+        items.push(']');
+        let rest = without_lookalikes(self.catalogue.rest(list), &[list.member(), "nextCursor"]);
+        let mut rest = privately_cached(rest);
+        if self.catalogue.withheld() > 0 && edit::get(&rest, &["ttlMs"]).is_some() {
+            // An approval may come at any moment, and not every host listens for it.
+            rest = edit::set(&rest, &["ttlMs"], "0");
+        }
+        let result =
+            edit::with(&rest, &[(list.member(), Some(&items)), ("nextCursor", next.as_deref())]);
+        self.answer(id, compose::response(Some(id), Ok(&result)));
+    }
+}
+
+/// What a request gets when the server would not list for it.
+fn listing_error(error: &str) -> Stop {
+    match error_code(error) {
+        // About the client's own introduction, such as its revision. The client needs these to adapt.
+        Some(code::INVALID_PARAMS | -32099..=-32020) => Stop::ServerError(error.to_owned()),
+        other => {
+            let number = other.map(|number| format!(" {number}")).unwrap_or_default();
+            let detail = format!(
+                "nothing can be checked, since the server answered a list request with error{number}"
+            );
+            Refusal::new("listing.failed", detail)
+                .with_remedy("ask for the list to see the error")
+                .into()
+        }
+    }
+}

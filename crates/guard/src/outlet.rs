@@ -1,0 +1,177 @@
+//! Everything that the guard asks of the program around it.
+
+use std::ops::Range;
+use std::time::SystemTime;
+
+use toolbound_declarations::Declaration;
+use toolbound_jcs::{Digest, Node};
+use toolbound_seals::RevocationId;
+use toolbound_trust_policy::Sensitivity;
+use toolbound_wire::Id;
+
+use crate::Event;
+
+/// Where a [`Guard`](crate::Guard) sends its messages, events and questions.
+///
+/// Each message is one line of JSON without its line end. Sending must not block.
+pub trait Outlet {
+    /// What a transport knows of a message beside its bytes. It goes on with the message.
+    type Context: Default;
+
+    /// Sends the host a message.
+    fn send_host(&mut self, message: Vec<u8>, context: Self::Context);
+
+    /// Sends the server a message that is not a tool call.
+    fn send_server(&mut self, message: Vec<u8>, context: Self::Context);
+
+    /// Sends the server a tool call.
+    fn send_call(&mut self, call: ClearedCall<'_>, context: Self::Context) {
+        self.send_server(call.into_message(), context);
+    }
+
+    /// The context for a message of the guard's own that belongs to one of the host's requests.
+    fn context_for(&self, _request: &Id) -> Self::Context {
+        Self::Context::default()
+    }
+
+    /// Checks a call's context against its tool, as HTTP does with mirrored arguments.
+    /// The error says what disagrees.
+    fn check_context(
+        &self,
+        _context: &Self::Context,
+        _tool: &Declaration,
+        _arguments: Option<Node<'_>>,
+    ) -> Result<(), String> {
+        Ok(())
+    }
+
+    /// Records an event. A request whose admission cannot be recorded is refused.
+    fn record(&mut self, event: Event<'_>, at: SystemTime) -> Result<(), Unavailable>;
+
+    /// Starts looking up a signed server's keys, if it has a place for them, and says whether it did.
+    ///
+    /// After `true`, call [`Guard::discovered`](crate::Guard::discovered) with the same ticket.
+    fn discover(&mut self, _ticket: &Id, _manifest: &str) -> bool {
+        false
+    }
+
+    /// The state that this guard shares with others.
+    fn ledger(&mut self) -> &mut dyn Ledger;
+}
+
+/// A call that passed every check, with the chain attached. Only the guard makes one.
+#[derive(Debug)]
+pub struct ClearedCall<'a> {
+    pub(crate) id: Option<&'a Id>,
+    pub(crate) tool: &'a Declaration,
+    pub(crate) arguments: Option<Node<'a>>,
+    pub(crate) message: Vec<u8>,
+}
+
+impl<'a> ClearedCall<'a> {
+    /// The request's id, unless the call is a notification.
+    pub fn id(&self) -> Option<&'a Id> {
+        self.id
+    }
+
+    /// The tool, as it was approved.
+    pub fn tool(&self) -> &'a Declaration {
+        self.tool
+    }
+
+    /// The arguments, as the host wrote them.
+    pub fn arguments(&self) -> Option<Node<'a>> {
+        self.arguments
+    }
+
+    /// The message to send.
+    pub fn into_message(self) -> Vec<u8> {
+        self.message
+    }
+}
+
+/// Facts that outlive a guard and bind its replicas. When one cannot be had, the call is refused.
+pub trait Ledger {
+    /// Answers all that one request needs to know, and spends its nonce in the same step.
+    fn consult(&mut self, query: &Query<'_>) -> Result<Facts, Unavailable>;
+
+    /// Raises a flow's label to at least `level`.
+    fn raise_flow(&mut self, flow: &str, level: Sensitivity) -> Result<(), Unavailable>;
+
+    /// Remembers a single-use state until a time.
+    fn issue(&mut self, state: Digest, until: SystemTime) -> Result<(), Unavailable>;
+
+    /// Takes back an issued state. `true` at most once for each, and only before its time.
+    fn redeem(&mut self, state: Digest) -> Result<bool, Unavailable>;
+}
+
+/// What one request needs to know from a [`Ledger`].
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Query<'a> {
+    /// The tool that is called, which may be revoked or quarantined.
+    pub tool: Option<&'a str>,
+    /// The keys and delegations that the request rests on.
+    pub rests_on: &'a [RevocationId],
+    /// A replay id to record, and the span in which any guard could accept it.
+    pub nonce: Option<&'a (Digest, Range<SystemTime>)>,
+    /// The flow whose label is wanted.
+    pub flow: Option<&'a str>,
+}
+
+/// A [`Ledger`]'s answer to a [`Query`].
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Facts {
+    /// The tool, key or delegation that is revoked, if any.
+    pub revoked: Option<String>,
+    /// Whether the tool is quarantined.
+    pub quarantined: bool,
+    /// Whether the replay id was already recorded.
+    pub replayed: bool,
+    /// The flow's label, if it has one.
+    pub flow: Option<Sensitivity>,
+}
+
+/// Why the log or the ledger could not be reached. The host sees this text.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Unavailable(String);
+
+impl Unavailable {
+    /// From any cause.
+    pub fn new(cause: impl std::fmt::Display) -> Self {
+        Self(cause.to_string())
+    }
+}
+
+/// The [`Ledger`] of a guard that shares no state. Nothing is revoked or quarantined, and a call
+/// that needs a nonce, a flow or a single-use state is refused.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct NoLedger;
+
+fn no_ledger<T>() -> Result<T, Unavailable> {
+    Err(Unavailable::new("this guard keeps no state"))
+}
+
+impl Ledger for NoLedger {
+    fn consult(&mut self, query: &Query<'_>) -> Result<Facts, Unavailable> {
+        if query.nonce.is_some() || query.flow.is_some() {
+            no_ledger()
+        } else {
+            Ok(Facts::default())
+        }
+    }
+
+    fn raise_flow(&mut self, _: &str, _: Sensitivity) -> Result<(), Unavailable> {
+        no_ledger()
+    }
+
+    fn issue(&mut self, _: Digest, _: SystemTime) -> Result<(), Unavailable> {
+        no_ledger()
+    }
+
+    fn redeem(&mut self, _: Digest) -> Result<bool, Unavailable> {
+        no_ledger()
+    }
+}

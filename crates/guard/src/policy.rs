@@ -1,0 +1,124 @@
+use std::fmt;
+
+use serde::Deserialize;
+use toolbound_declarations::SignedAttestation;
+use toolbound_provenance_lattice::{self as lattice, Kinds};
+use toolbound_regate::{Restrictions, ServerLock, TrustSettings};
+use toolbound_trust_policy::HostKind;
+
+use crate::{Confirm, Flow, Limits, Refusal, ResultRules, Seals};
+
+pub(crate) const PROVENANCE: &str = lattice::META_KEY;
+pub(crate) const SEALS: &str = toolbound_seals::META_KEY;
+
+/// All that a guard decides by, for one server.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Policy {
+    /// The operator's name for the server.
+    pub server: String,
+    /// This guard's name in a chain.
+    pub component: String,
+    /// What a call without a chain means.
+    pub absent_provenance: AbsentProvenance,
+    /// Whether violations are refused or only recorded.
+    pub mode: Mode,
+    /// The guard's own bound. `None` stands for every approved tool.
+    pub bound: Option<lattice::Policy>,
+    /// The kinds that the operator declared. Approved schemas fill in the rest.
+    pub kinds: Kinds,
+    /// Whom the operator trusts, and the kind of host.
+    pub trust: TrustSettings,
+    /// The server's part of the lock. `None` if the lock is damaged, which withholds everything.
+    pub approved: Option<ServerLock>,
+    /// The stored baseline of a trusted publisher's declarations.
+    pub baseline: ServerLock,
+    /// Revocations and quarantines, for filtering lists. Each call asks the ledger afresh.
+    pub restrictions: Restrictions,
+    /// Attestations that the operator supplied.
+    pub attestations: Vec<SignedAttestation>,
+    /// Which calls the user must confirm.
+    pub confirm: Confirm,
+    /// The flow that this server belongs to.
+    pub flow: Option<Flow>,
+    /// What the server may not send back.
+    pub results: ResultRules,
+    /// The keys that verify or sign calls.
+    pub seals: Seals,
+    /// Sizes, counts and times.
+    pub limits: Limits,
+    /// The command that shows what is withheld, for refusals to name.
+    pub approve_command: String,
+}
+
+/// What to do with a call that carries no chain (SEP-3246, section 4.5.1). It has no default.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum AbsentProvenance {
+    /// Start a chain, and hold the call to this guard's bound.
+    Originate,
+    /// Refuse it.
+    Reject,
+}
+
+/// Whether violations are refused (SEP-3246, section 4.4).
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Mode {
+    /// They are.
+    #[default]
+    Enforce,
+    /// A call that breaks a bound, a seal or a flow rule is recorded and forwarded.
+    /// Approval, revocation, quarantine and confirmation still bind.
+    Audit,
+}
+
+impl Policy {
+    /// A policy under which nothing is approved yet.
+    pub fn new(
+        server: impl Into<String>,
+        component: impl Into<String>,
+        absent_provenance: AbsentProvenance,
+    ) -> Self {
+        let server = server.into();
+        Self {
+            approve_command: format!("toolbound approve {server}"),
+            server,
+            component: component.into(),
+            absent_provenance,
+            mode: Mode::default(),
+            bound: None,
+            kinds: Kinds::new(),
+            trust: TrustSettings::default(),
+            approved: Some(ServerLock::default()),
+            baseline: ServerLock::default(),
+            restrictions: Restrictions::default(),
+            attestations: Vec::new(),
+            confirm: Confirm::default(),
+            flow: None,
+            results: ResultRules::default(),
+            seals: Seals::default(),
+            limits: Limits::default(),
+        }
+    }
+
+    pub(crate) fn host(&self) -> HostKind {
+        self.trust.host
+    }
+
+    /// Whether to list a tool. Audit mode hides none, or it could not record calls to them.
+    pub(crate) fn may_admit(&self, tool: &str) -> bool {
+        self.mode == Mode::Audit
+            || self.bound.as_ref().is_none_or(|bound| bound.may_admit(tool))
+                && self.seals.may_admit(tool)
+    }
+
+    pub(crate) fn approve_remedy(&self, flags: &str) -> impl fmt::Display {
+        format!("run `{}{flags}`", self.approve_command)
+    }
+
+    pub(crate) fn quarantined(&self) -> Refusal {
+        let reason = toolbound_regate::Reason::QUARANTINED;
+        Refusal::new(reason.code(), reason).with_remedy(self.approve_remedy(""))
+    }
+}

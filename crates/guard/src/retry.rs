@@ -1,0 +1,66 @@
+//! Single-use states for `input_required`, which let one call come round again.
+//!
+//! The guard wraps the server's `requestState`, if any, in `toolbound.TAG.PURPOSE.TOKEN[.STATE]`.
+//! The ledger holds a digest of the token, the purpose and the call, so a state fits nothing else.
+
+use toolbound_jcs::Digest;
+
+/// Why a call was sent back to the host.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    /// The guard asked the user to confirm it.
+    Confirmation,
+    /// The server wants input for a call that the user has confirmed.
+    ConfirmedInput,
+    /// The server wants input.
+    Input,
+}
+
+impl Purpose {
+    const ALL: [Self; 3] = [Self::Confirmation, Self::ConfirmedInput, Self::Input];
+
+    fn word(self) -> &'static str {
+        match self {
+            Self::Confirmation => "confirm",
+            Self::ConfirmedInput => "confirmed",
+            Self::Input => "input",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct State {
+    pub(crate) purpose: Purpose,
+    pub(crate) token: Digest,
+    /// The state that the server gets back.
+    pub(crate) inner: Option<String>,
+}
+
+/// Starts the states of one guard and its replicas, and not those of another guard in the series.
+pub(crate) fn prefix(component: &str, server: &str) -> String {
+    let [a, b, c, d, ..] = *Digest::of([component, "\0", server].concat()).as_bytes();
+    format!("toolbound.{:08x}.", u32::from_be_bytes([a, b, c, d]))
+}
+
+impl State {
+    /// Reads what follows the [`prefix`].
+    pub(crate) fn read(text: &str) -> Option<Self> {
+        let mut parts = text.splitn(3, '.');
+        let word = parts.next()?;
+        Some(Self {
+            purpose: Purpose::ALL.into_iter().find(|purpose| purpose.word() == word)?,
+            token: parts.next()?.parse().ok()?,
+            inner: parts.next().map(str::to_owned),
+        })
+    }
+
+    pub(crate) fn write(&self, prefix: &str) -> String {
+        let inner = self.inner.as_ref().map(|inner| format!(".{inner}")).unwrap_or_default();
+        format!("{prefix}{}.{}{inner}", self.purpose.word(), self.token)
+    }
+
+    /// What the ledger knows this state by, when it was issued for this call.
+    pub(crate) fn id(&self, prefix: &str, call: Digest) -> Digest {
+        Digest::of(format!("{call}{}", self.write(prefix)))
+    }
+}

@@ -1,0 +1,134 @@
+//! A guard's part in sealing: it verifies, it signs, both or neither.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use toolbound_declarations::Kind;
+use toolbound_jcs::Digest;
+use toolbound_jose::{PrivateKey, PublicKey, Thumbprint};
+use toolbound_provenance_lattice::Chain;
+use toolbound_seals::{Delegation, Error, Limits, PendingCall, RevocationId, Sealer, Verifier};
+
+use crate::Refusal;
+
+/// The keys of a guard, and what it does with them. By default it has none.
+#[derive(Clone, Debug, Default)]
+pub struct Seals {
+    audience: String,
+    limits: Limits,
+    verifier: Option<Arc<Verifier>>,
+    sealer: Option<Arc<Sealer>>,
+    held_provenance: Option<String>,
+    held_chain: Option<Chain>,
+    held_ids: Vec<RevocationId>,
+    unsealed_prompts: bool,
+    unsealed_resources: bool,
+}
+
+/// Where a guard that signs gets its authority.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Holder<'a> {
+    /// A root key, or the key of a middle guard that also verifies.
+    Key(PrivateKey),
+    /// A delegation with its private key.
+    Delegation(&'a Delegation),
+}
+
+impl Seals {
+    /// For calls to the server whose URI is `audience`.
+    pub fn new(audience: impl Into<String>, limits: Limits) -> Self {
+        Self { audience: audience.into(), limits, ..Self::default() }
+    }
+
+    /// Signs each call. `next` is the key of a further guard that must pass it on.
+    pub fn signing(mut self, holder: Holder<'_>, next: Option<&PublicKey>) -> Result<Self, Error> {
+        let sealer = match holder {
+            Holder::Key(key) => {
+                self.held_ids = vec![RevocationId::Key(key.public().thumbprint())];
+                Sealer::new(key)?
+            }
+            Holder::Delegation(delegation) => {
+                self.held_ids = delegation.revocation_ids().collect();
+                self.held_provenance = Some(delegation.provenance().to_owned());
+                self.held_chain =
+                    Chain::parse(delegation.provenance().as_bytes(), &Default::default()).ok();
+                Sealer::from_delegation(delegation)?
+            }
+        };
+        let sealer =
+            next.into_iter().try_fold(sealer.with_limits(self.limits), Sealer::handing_over_to)?;
+        Ok(Self { sealer: Some(Arc::new(sealer)), ..self })
+    }
+
+    /// Admits only calls whose chain is sealed from one of `roots`.
+    ///
+    /// A middle guard calls [`signing`](Self::signing) first, so that calls can be handed over to its key.
+    #[must_use]
+    pub fn verifying(self, roots: impl IntoIterator<Item = Thumbprint>) -> Self {
+        let verifier = Verifier::new(roots, &self.audience).with_limits(self.limits);
+        let own = self.sealer.iter().map(|sealer| sealer.public_key().thumbprint());
+        Self { verifier: Some(Arc::new(own.fold(verifier, Verifier::with_own_key))), ..self }
+    }
+
+    /// Lets anyone who reaches a verifying guard get prompts, which carry no chain.
+    #[must_use]
+    pub fn allowing_unsealed_prompts(self) -> Self {
+        Self { unsealed_prompts: true, ..self }
+    }
+
+    /// Lets anyone who reaches a verifying guard read resources, which carry no chain.
+    #[must_use]
+    pub fn allowing_unsealed_resources(self) -> Self {
+        Self { unsealed_resources: true, ..self }
+    }
+
+    pub(crate) fn audience(&self) -> &str {
+        &self.audience
+    }
+
+    pub(crate) fn verifier(&self) -> Option<&Verifier> {
+        self.verifier.as_deref()
+    }
+
+    pub(crate) fn sealer(&self) -> Option<&Sealer> {
+        self.sealer.as_deref()
+    }
+
+    /// The chain of the delegation that this guard holds.
+    pub(crate) fn held_provenance(&self) -> Option<&str> {
+        self.held_provenance.as_deref()
+    }
+
+    /// Whether the delegation, if there is one, has a rule for the tool. It serves to hide, not to admit.
+    pub(crate) fn may_admit(&self, tool: &str) -> bool {
+        self.held_chain.as_ref().is_none_or(|chain| chain.may_admit(tool))
+    }
+
+    pub(crate) fn held_ids(&self) -> &[RevocationId] {
+        &self.held_ids
+    }
+
+    pub(crate) fn nonce_of(&self, call: &PendingCall) -> (Digest, Range<SystemTime>) {
+        let until = call.remember_until();
+        // The seal's own time lies one age and one skew earlier, and a fast clock may have made it.
+        let span = self.limits.call_age.saturating_add(self.limits.clock_skew.saturating_mul(2));
+        let from = until.checked_sub(span.saturating_add(std::time::Duration::from_secs(1)));
+        (call.replay_id(), from.unwrap_or(SystemTime::UNIX_EPOCH)..until)
+    }
+
+    pub(crate) fn check_unsealed_access(&self, kind: Kind) -> Result<(), Refusal> {
+        let (allowed, what) = match kind {
+            Kind::Prompt => (self.unsealed_prompts, "prompts"),
+            _ => (self.unsealed_resources, "resources"),
+        };
+        if self.verifier.is_none() || allowed {
+            return Ok(());
+        }
+        let detail = format!("this guard demands seals, and a request for {what} carries none");
+        Err(Refusal::new("seals.unsealed-access", detail).with_remedy(format_args!(
+            "set `seals.allow_{what} = true` to let every caller have them"
+        )))
+    }
+}

@@ -1,0 +1,169 @@
+//! Messages from the server. A result is checked for syntax and relayed; no tree is built.
+
+use std::time::SystemTime;
+
+use toolbound_wire::{Frame, Id, Invalid, List, Message, Subscriptions, code, compose, edit, meta};
+
+use crate::guard::{Expected, Pending, Reply};
+use crate::refusal::excerpt;
+use crate::survey::{Failure, error_code};
+use crate::{Decision, Event, Guard, Outcome, Outlet, Refusal};
+
+/// What to do with a server's message once it has been read.
+enum Onward {
+    Tell,
+    Answer(Id),
+    Nothing,
+}
+
+impl<O: Outlet> Guard<O> {
+    /// Takes one line, event or HTTP body from the server.
+    pub fn from_server(&mut self, message: Vec<u8>, context: O::Context, now: SystemTime) {
+        self.now = now;
+        if message.len() > self.policy.limits.message_bytes {
+            return self.oversized_from_server(&message, &message, now);
+        }
+        self.take_from_server(message, context, true);
+        self.drain();
+    }
+
+    /// Drops a message from the server that was too large to keep, given its first and last bytes.
+    /// The request that it answers gets an error.
+    pub fn oversized_from_server(&mut self, head: &[u8], tail: &[u8], now: SystemTime) {
+        self.now = now;
+        self.drop_unread(head, tail, self.policy.limits.too_large());
+        self.drain();
+    }
+
+    fn take_from_server(&mut self, bytes: Vec<u8>, mut context: O::Context, may_be_batch: bool) {
+        let onward = match Frame::read(&bytes, &self.policy.limits.parser()) {
+            Ok(Frame::Single(message)) => self.read_server(message, &bytes, &mut context),
+            Ok(Frame::Batch(elements)) if may_be_batch => {
+                for element in elements {
+                    self.take_from_server(element.into(), O::Context::default(), false);
+                }
+                Onward::Nothing
+            }
+            Ok(Frame::Batch(_)) => self.noise("message.invalid", &bytes),
+            Err(_) if bytes.trim_ascii().is_empty() => Onward::Nothing,
+            Err(invalid) => self.drop_unread(&bytes, &bytes, Invalid::into(invalid)),
+        };
+        match onward {
+            Onward::Tell => self.tell_host(bytes, context),
+            Onward::Answer(id) => self.settle(&id, Some(bytes), context),
+            Onward::Nothing => {}
+        }
+    }
+
+    fn read_server(
+        &mut self,
+        message: Message<'_>,
+        bytes: &[u8],
+        context: &mut O::Context,
+    ) -> Onward {
+        match message {
+            Message::Response { id: Some(id), outcome } => {
+                if let Some(Pending::Relayed(expected)) = self.pending.get_mut(&id) {
+                    let expected = std::mem::take(expected);
+                    return self.take_response(id, expected, outcome, bytes.len());
+                }
+                if self.advance_survey(&id, outcome) {
+                    return Onward::Nothing;
+                }
+                self.noise("server.unmatched-response", bytes)
+            }
+            Message::Response { id: None, .. } => self.noise("server.unmatched-response", bytes),
+            Message::Request { method, params, .. } | Message::Notification { method, params }
+                if List::changed_by(&method).next().is_some() =>
+            {
+                self.take_change_notice(&method, params, std::mem::take(context));
+                Onward::Nothing
+            }
+            Message::Notification { method, params } if method == Subscriptions::ACKNOWLEDGED => {
+                let id = Subscriptions::named_in(params);
+                match id.and_then(|id| self.subscriptions.acknowledge(&id, params)) {
+                    Some(widened) => self.tell_host(widened, std::mem::take(context)),
+                    None => return self.noise("server.unmatched-response", bytes),
+                }
+                Onward::Nothing
+            }
+            Message::Notification { .. } => Onward::Tell,
+            Message::Request { id, method, .. } => {
+                let Err(refusal) = self.policy.results.check_request(&method, bytes.len()) else {
+                    return Onward::Tell;
+                };
+                self.note(&Decision::new(Some(&id), excerpt(&method), Outcome::Refused(&refusal)));
+                self.tell_server(refusal.response(Some(&id), None), O::Context::default());
+                Onward::Nothing
+            }
+        }
+    }
+
+    /// Passes on that a list changed, without the server's account of how.
+    fn take_change_notice(&mut self, method: &str, params: Option<&str>, context: O::Context) {
+        let at = self.next_in_sequence();
+        List::changed_by(method).for_each(|list| self.catalogue.mark_changed(list, at));
+        let subscription =
+            Subscriptions::named_in(params).filter(|id| self.pending.contains_key(id));
+        let params =
+            subscription.map(|id| edit::set("{}", &["_meta", meta::SUBSCRIPTION_ID], id.json()));
+        self.tell_host(compose::notification(method, params.as_deref()), context);
+    }
+
+    fn take_response(
+        &mut self,
+        id: Id,
+        expected: Expected,
+        outcome: Result<&str, &str>,
+        size: usize,
+    ) -> Onward {
+        match (expected.reply, outcome) {
+            (Reply::Greeting(era), Ok(result)) => self.take_greeting(id, era, result),
+            (Reply::Greeting(_), Err(_)) => return Onward::Answer(id),
+            // The server offers no subscriptions, but the guard has changes of its own to announce.
+            (Reply::Subscription, Err(error))
+                if error_code(error) == Some(code::METHOD_NOT_FOUND) && self.era.is_some() =>
+            {
+                let Some(acknowledgement) = self.subscriptions.acknowledge(&id, None) else {
+                    return Onward::Answer(id);
+                };
+                self.tell_host(acknowledgement, self.outlet.context_for(&id));
+                self.pending.insert(id, Pending::Kept);
+            }
+            (Reply::Plain | Reply::Subscription, _) => {
+                let released = self
+                    .screen_result(outcome, size)
+                    .and_then(|()| self.raise_flow(expected.taint))
+                    .and_then(|()| self.wrap_state(expected.retry, outcome));
+                match released {
+                    Ok(None) => return Onward::Answer(id),
+                    Ok(Some(result)) => self.answer(&id, compose::response(Some(&id), Ok(&result))),
+                    Err(refusal) => self.fail(&id, &refusal),
+                }
+            }
+        }
+        Onward::Nothing
+    }
+
+    /// Drops what cannot be relayed. If it was meant as an answer, its request must not hang.
+    fn drop_unread(&mut self, head: &[u8], tail: &[u8], why: Refusal) -> Onward {
+        self.noise(why.code(), head);
+        let Some(id) = Id::recover_response(head, tail) else { return Onward::Nothing };
+        let refusal = Refusal::new(
+            "server.unreadable",
+            format_args!("the server's answer was dropped: {why}"),
+        )
+        .with_rpc_code(code::INTERNAL_ERROR);
+        if let Some(Pending::Relayed(_)) = self.pending.get(&id) {
+            self.fail(&id, &refusal);
+        } else if let Some(running) = self.surveys.remove(&id) {
+            self.fail_survey(running, Failure::Guard(refusal));
+        }
+        Onward::Nothing
+    }
+
+    fn noise(&mut self, reason: &'static str, text: &[u8]) -> Onward {
+        let _already_dropped = self.outlet.record(Event::Noise { reason, text }, self.now);
+        Onward::Nothing
+    }
+}

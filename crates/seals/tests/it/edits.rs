@@ -146,3 +146,17 @@ fn a_memo_too_small_for_its_chains_changes_no_decision() {
         assert_eq!(verdict(mixed.verify(&crowded, 0)), expected);
     }
 }
+
+#[test]
+fn a_remembered_link_counts_only_after_the_links_that_it_followed() {
+    let wide =
+        Request::under(&narrowed(&issue(&root_grant(&bound("/")), planner()), worker()), 0, 0);
+    let honest = Request::honest();
+    let spliced = honest.edit(|_, seals| seals["links"][0] = wide.parts().1["links"][0].take());
+    // Spelled as `edit` spells them, so that the memo has met every link's very bytes.
+    let verifier = verifier();
+    for request in [honest, wide] {
+        assert_eq!(verdict(request.edit(|_, _| ()).verify(&verifier, 0)), "ok");
+    }
+    assert_eq!(verdict(spliced.verify(&verifier, 0)), "seals.spliced");
+}

@@ -126,3 +126,18 @@ fn a_handover_is_for_one_server_and_ends_with_its_delegation() {
     assert!(ids.contains(&RevocationId::Key(worker().public().thumbprint())));
     assert_eq!(verdict(middle.relay(&request, 3500).unwrap().verify(&verifier(), 3500)), "ok");
 }
+
+#[test]
+fn a_handover_to_another_key_does_not_fit() {
+    let sealer = Sealer::new(host()).unwrap().handing_over_to(worker().public()).unwrap();
+    let (_, mut other) = Request::seal(&sealer, &hop("host", "/srv/"), ARGUMENTS, 0, 0).parts();
+    let request = from_host(0).edit(|_, seals| seals["handover"] = other["handover"].take());
+    assert_eq!(verdict(request.verify(&middles()[0].verifier, 0)), "seals.spliced");
+}
+
+#[test]
+fn an_expired_handover_is_refused_under_a_fresh_call() {
+    let (_, mut old) = from_host(0).parts();
+    let request = from_host(1200).edit(|_, seals| seals["handover"] = old["handover"].take());
+    assert_eq!(verdict(request.verify(&middles()[0].verifier, 1200)), "seals.expired");
+}

@@ -24,14 +24,28 @@ pub(super) fn everything(root: &Path) -> Result<()> {
     for program in ["node", "npm", "npx"] {
         expose(root, &node.join(program))?;
     }
+    let node_packages = |folder: &Path| {
+        run(Command::new(root.join("bin/npm"))
+            .args([
+                "ci",
+                "--include=dev",
+                "--ignore-scripts",
+                "--no-audit",
+                "--no-fund",
+                "--loglevel=error",
+            ])
+            .env("PATH", super::search_path(root)?)
+            .current_dir(folder))
+    };
     for name in ["npm", "npm-old"] {
-        pinned_part(root, name, &["package.json", "package-lock.json"], |folder| {
-            run(Command::new(root.join("bin/npm"))
-                .args(["ci", "--ignore-scripts", "--no-audit", "--no-fund", "--loglevel=error"])
-                .env("PATH", super::search_path(root)?)
-                .current_dir(folder))
-        })?;
+        pinned_part(root, name, &["package.json", "package-lock.json"], node_packages)?;
     }
+    pinned_part(
+        root,
+        "adapter",
+        &["package.json", "package-lock.json", "adapter.ts"],
+        node_packages,
+    )?;
     pinned_part(root, "py1", &["requirements.txt"], virtual_environment)?;
     pinned_part(root, "py2", &["requirements.txt"], |folder| {
         virtual_environment(folder)?;

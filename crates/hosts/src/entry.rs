@@ -1,0 +1,268 @@
+//! What an entry means to its host.
+
+use std::path::Path;
+
+use crate::scan::Site;
+use crate::syntax::{Member, Node};
+use crate::{Host, Reason, Secret};
+
+/// Keys by which a host signs in or shapes the connection itself.
+const SIGN_IN_KEYS: [&str; 10] = [
+    "oauth",
+    "auth",
+    "authProviderType",
+    "oauth_resource",
+    "scopes",
+    "headersHelper",
+    "bearer_token",
+    "apiKey",
+    "requestOptions",
+    "socket",
+];
+
+/// One server in a host's file. Names are the file's own text: show them inert.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Entry {
+    /// The keys that lead to it, its name last.
+    pub path: Vec<String>,
+    /// Whether the entry itself says that it is off. It is wrapped all the same, so that
+    /// switching it on does not bypass the guard.
+    pub disabled: bool,
+    /// What it is.
+    pub state: State,
+}
+
+/// How a host reaches a server.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum State {
+    /// Straight to a process.
+    Stdio(Stdio),
+    /// Straight to a Streamable HTTP endpoint.
+    Remote(Remote),
+    /// Through the guard.
+    Wrapped(Wrapped),
+    /// In a way that cannot be wrapped.
+    Left(Reason),
+}
+
+/// A process as the file describes it, with placeholders unexpanded.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stdio {
+    /// The program, then its arguments.
+    pub command: Vec<Secret>,
+    /// Its variables.
+    pub env: Vec<(String, Secret)>,
+    /// Its working directory.
+    pub cwd: Option<String>,
+}
+
+/// An endpoint as the file describes it, with placeholders unexpanded.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Remote {
+    /// Its address.
+    pub url: Secret,
+    /// The headers whose values are in the file.
+    pub headers: Vec<(String, Secret)>,
+}
+
+/// An entry that runs the guard.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Wrapped {
+    /// The guard's program.
+    pub guard: String,
+    /// The server's name in `toolbound.toml`.
+    pub server: String,
+    /// The value of `--config`.
+    pub config: Option<String>,
+    /// The guarded process. Its command is what follows `--`, and is empty for a remote server.
+    pub inner: Stdio,
+}
+
+impl Entry {
+    /// Its name in the host.
+    pub fn name(&self) -> &str {
+        self.path.last().map_or("", String::as_str)
+    }
+
+    /// Whether the host's calls to it pass through the guard.
+    pub fn is_guarded(&self) -> bool {
+        matches!(self.state, State::Wrapped(_))
+    }
+
+    pub(crate) fn read(site: &Site<'_>) -> Self {
+        let disabled =
+            site.entry.flag("disabled") == Some(true) || site.entry.flag("enabled") == Some(false);
+        Self { path: site.path.clone(), disabled, state: site.state() }
+    }
+}
+
+impl Site<'_> {
+    pub(crate) fn state(&self) -> State {
+        self.classify().unwrap_or_else(State::Left)
+    }
+
+    /// The members that give an address. A blank one gives none.
+    pub(crate) fn urls(&self) -> impl Iterator<Item = &Member> {
+        self.body.members().iter().filter(|member| {
+            matches!(&*member.key, "url" | "serverUrl" | "httpUrl" | "uri")
+                && member.node.text().is_some_and(|url| !url.is_empty())
+        })
+    }
+
+    pub(crate) fn names_the_guard(&self) -> bool {
+        let command = self.body.get(self.keys.command);
+        let program = command.map(|command| command.items().first().unwrap_or(command));
+        program.and_then(Node::text).is_some_and(is_guard)
+    }
+
+    fn classify(&self) -> Result<State, Reason> {
+        if self.repeated || self.entry.any(&Node::repeats_a_key) {
+            return Err(Reason::Duplicate);
+        }
+        if self.entry.any(&|node| node.shared) {
+            return Err(Reason::SharedText);
+        }
+        let kind = self.body.get("type").map(|node| node.text().ok_or(Reason::Malformed("type")));
+        let kind = kind.transpose()?;
+        let mut urls = self.urls();
+        match (self.body.get(self.keys.command), urls.next(), urls.next()) {
+            (None, None, _) => Err(Reason::NothingToWrap),
+            (Some(command), None, _) => self.stdio(command, kind),
+            (None, Some(url), None) => self.remote(url, kind),
+            _ => Err(Reason::AmbiguousTransport),
+        }
+    }
+
+    fn stdio(&self, command: &Node, kind: Option<&str>) -> Result<State, Reason> {
+        if kind.is_some_and(|kind| kind != self.host.stdio_type()) {
+            return Err(Reason::AmbiguousTransport);
+        }
+        let malformed = Reason::Malformed(self.keys.command);
+        let mut words = match self.keys.args {
+            Some(args) => {
+                let program = command.text().ok_or(malformed)?;
+                [vec![program.to_owned()], self.words(args)?].concat()
+            }
+            None => self.words(self.keys.command)?,
+        };
+        let program = words.first().filter(|word| !word.trim().is_empty()).ok_or(malformed)?;
+        let program = program.clone();
+        let env = self.pairs(self.keys.env)?;
+        let cwd = self.body.get("cwd").map(|node| node.word().ok_or(Reason::Malformed("cwd")));
+        let cwd = cwd.transpose()?;
+        let process = |words: Vec<String>| Stdio {
+            command: words.into_iter().map(Secret).collect(),
+            env,
+            cwd,
+        };
+
+        if is_guard(&program) {
+            let dashes = words.iter().position(|word| word == "--").unwrap_or(words.len());
+            if let Some((server, config)) = run_arguments(words.get(1..dashes).unwrap_or_default())
+            {
+                let inner = process(words.split_off(words.len().min(dashes + 1)));
+                return Ok(State::Wrapped(Wrapped { guard: program, server, config, inner }));
+            }
+        }
+        if holds_arguments(&program) {
+            return Err(Reason::ArgumentsInCommand);
+        }
+        Ok(State::Stdio(process(words)))
+    }
+
+    fn remote(&self, member: &Member, kind: Option<&str>) -> Result<State, Reason> {
+        let url = member.node.text().unwrap_or_default();
+        let path = url.split(['?', '#']).next().unwrap_or(url).trim_end_matches('/');
+        match (self.host, kind) {
+            (Host::ClaudeDesktop, _) => return Err(Reason::RemoteNotRead),
+            (_, Some("sse")) | (Host::Cline, None) => return Err(Reason::OldSse),
+            (_, Some("stdio" | "local"))
+            | (Host::ClaudeCode | Host::Goose | Host::OpenCode, None) => {
+                return Err(Reason::AmbiguousTransport);
+            }
+            (_, Some("streamable-http" | "streamable_http" | "streamableHttp")) => {}
+            (Host::ClaudeCode | Host::Gemini, Some("http")) => {}
+            // These fall back to SSE, so the address is the only sign of it.
+            (_, None | Some("http" | "remote")) => {
+                if path.ends_with("/sse") && member.key != "httpUrl" {
+                    return Err(Reason::OldSse);
+                }
+            }
+            _ => return Err(Reason::UnknownTransport),
+        }
+        let is_on = |key: &&str| {
+            self.entry
+                .get(key)
+                .or(self.body.get(key))
+                .is_some_and(|node| node.value() != false && node.flag("enabled") != Some(false))
+        };
+        if SIGN_IN_KEYS.iter().any(is_on) {
+            return Err(Reason::HostSignIn);
+        }
+        let headers = self.pairs(self.host.headers_key())?;
+        let has_placeholder = url.contains('$') || headers.iter().any(|(_, v)| v.0.contains('$'));
+        if self.host == Host::Goose && has_placeholder {
+            return Err(Reason::RemotePlaceholder);
+        }
+        if !headers.is_empty() && !self.pairs(self.keys.env)?.is_empty() {
+            return Err(Reason::HeadersAndEnv);
+        }
+        Ok(State::Remote(Remote { url: Secret(url.to_owned()), headers }))
+    }
+
+    pub(crate) fn words(&self, key: &'static str) -> Result<Vec<String>, Reason> {
+        let Some(list) = self.body.get(key) else { return Ok(Vec::new()) };
+        let words: Option<_> = list.items().iter().map(Node::word).collect();
+        words.filter(|_| list.is_list()).ok_or(Reason::Malformed(key))
+    }
+
+    /// A map of scalars. A null value unsets its key, so it is passed over.
+    pub(crate) fn pairs(&self, key: &'static str) -> Result<Vec<(String, Secret)>, Reason> {
+        let Some(map) = self.body.get(key) else { return Ok(Vec::new()) };
+        let set = map.members().iter().filter(|member| !member.node.value().is_null());
+        let pairs: Option<_> = set.map(|m| Some((m.key.clone(), Secret(m.node.word()?)))).collect();
+        pairs.filter(|_| map.is_map()).ok_or(Reason::Malformed(key))
+    }
+}
+
+pub(crate) fn is_guard(program: &str) -> bool {
+    matches!(program.rsplit(['/', '\\']).next(), Some("toolbound" | "toolbound.exe"))
+}
+
+/// The name and config file in `run NAME [--config FILE]`.
+fn run_arguments(words: &[String]) -> Option<(String, Option<String>)> {
+    let (mut plain, mut config) = (Vec::new(), None);
+    let mut words = words.iter();
+    while let Some(word) = words.next() {
+        match word.as_str() {
+            "--config" => config = words.next().cloned(),
+            "--host" | "--component" | "--listen" => drop(words.next()),
+            _ if word.starts_with('-') => {
+                config = word.strip_prefix("--config=").map(str::to_owned).or(config);
+            }
+            _ => plain.push(word.as_str()),
+        }
+    }
+    match plain.as_slice() {
+        ["run", name, ..] => Some(((*name).to_owned(), config)),
+        _ => None,
+    }
+}
+
+/// Tells `npx -y server` from `/opt/My Tools/server`. Text alone cannot settle every case, so
+/// this asks whether the whole, or its first word, names a file.
+fn holds_arguments(command: &str) -> bool {
+    // The spaces that pad a `${{ name }}` placeholder separate nothing.
+    let command = &command.replace("${{ ", "${{").replace(" }}", "}}");
+    let Some((first, rest)) = command.split_once(char::is_whitespace) else { return false };
+    let exists = |path: &str| Path::new(path).is_absolute() && Path::new(path).is_file();
+    let starts_anew = |word: &str| word.starts_with(['-', '/', '.', '~', '$', '@', '"', '\'']);
+    let reads_as_a_path = first.contains(['/', '\\'])
+        && rest.contains(['/', '\\'])
+        && !rest.split_whitespace().any(starts_anew);
+    !exists(command) && (exists(first) || !reads_as_a_path)
+}

@@ -1,0 +1,88 @@
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::syntax::{Document, Format};
+use crate::{Entry, Error, Host};
+
+/// Bounds on the work that one file can cause.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Limits {
+    /// The size of a file; 64 MiB by default.
+    pub bytes: usize,
+    /// The entries in a file; 1,024 by default.
+    pub entries: usize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { bytes: 64 << 20, entries: 1024 }
+    }
+}
+
+impl Limits {
+    pub(crate) fn check_size(self, bytes: &[u8]) -> Result<(), Error> {
+        if bytes.len() > self.bytes {
+            return Err(Error::TooLarge { limit: self.bytes, unit: "bytes" });
+        }
+        Ok(())
+    }
+}
+
+/// Where a wrapped entry is: the value of `wrapped` in `toolbound.toml`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Pointer {
+    /// The host's file, by the path that the host uses, since that name tells its dialect.
+    pub file: PathBuf,
+    /// The keys that lead to the entry. In a list of servers, the last is the item's `name`.
+    pub entry: Vec<String>,
+}
+
+/// One host's config file, from [`Places`](crate::Places). Its methods take the file's bytes and
+/// never write.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct HostFile {
+    pub(crate) host: Host,
+    pub(crate) format: Format,
+    pub(crate) path: PathBuf,
+    pub(crate) target: PathBuf,
+    pub(crate) project: Option<PathBuf>,
+    pub(crate) home: PathBuf,
+    pub(crate) limits: Limits,
+}
+
+impl HostFile {
+    /// Who reads it.
+    pub fn host(&self) -> Host {
+        self.host
+    }
+
+    /// The path that the host uses.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The path with links resolved: the file to replace, and the key for its undo record.
+    pub fn target(&self) -> &Path {
+        &self.target
+    }
+
+    /// The project that it belongs to, unless it is a user's file. A project's file may be
+    /// committed, and an absolute path to the guard would then not suit other machines.
+    pub fn project(&self) -> Option<&Path> {
+        self.project.as_deref()
+    }
+
+    /// Lists every entry, in the file's order.
+    pub fn inspect(&self, bytes: &[u8]) -> Result<Vec<Entry>, Error> {
+        let document = self.parse(bytes)?;
+        Ok(self.scan(&document)?.iter().map(Entry::read).collect())
+    }
+
+    pub(crate) fn parse<'a>(&self, bytes: &'a [u8]) -> Result<Document<'a>, Error> {
+        self.limits.check_size(bytes)?;
+        Document::parse(bytes, self.format)
+    }
+}

@@ -1,0 +1,167 @@
+//! Starts from a pointer, and gives the process that the host would start.
+
+use std::path::{MAIN_SEPARATOR_STR, Path, PathBuf};
+
+use crate::syntax::Node;
+use crate::{Error, Host, HostFile, Reason, Secret, State};
+
+/// What the host would hand the guard, with placeholders expanded.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Launch {
+    /// The server's program and arguments. Empty for a remote server.
+    pub command: Vec<Secret>,
+    /// Variables to add to the environment. A remote server's `${env:…}` references read them.
+    pub env: Vec<(String, Secret)>,
+    /// The entry's working directory, else its project's.
+    pub cwd: Option<PathBuf>,
+}
+
+impl HostFile {
+    /// Reads the entry that a [`Pointer`](crate::Pointer) names. `variable` reads the caller's
+    /// environment. A process that has been unwrapped since is read just the same.
+    ///
+    /// [`Error::Unexpandable`] names every placeholder that is unset or that only the host can
+    /// fill, such as a prompt or a keyring entry.
+    pub fn lookup(
+        &self,
+        bytes: &[u8],
+        entry: &[String],
+        variable: impl Fn(&str) -> Option<String>,
+    ) -> Result<Launch, Error> {
+        let document = self.parse(bytes)?;
+        let sites = self.scan(&document)?;
+        let site = sites.iter().find(|site| site.path == entry);
+        let site = site.ok_or_else(|| Error::NoEntry(entry.join(".")))?;
+        let process = match site.state() {
+            State::Stdio(process) => process,
+            State::Wrapped(wrapped) => wrapped.inner,
+            State::Remote(_) => return Err(Error::Unusable(Reason::NotWrapped)),
+            State::Left(reason) => return Err(Error::Unusable(reason)),
+        };
+        let project = match entry {
+            [projects, folder, _, _] if projects == "projects" => Some(Path::new(folder)),
+            _ => self.project(),
+        };
+        let mut expander =
+            Expander { file: self, project, variable: &variable, missing: Vec::new() };
+        let command = process.command.iter().map(|word| Secret(expander.expand(&word.0))).collect();
+        let env =
+            process.env.into_iter().map(|(key, value)| (key, Secret(expander.expand(&value.0))));
+        let mut env: Vec<_> = env.collect();
+        let cwd =
+            process.cwd.map(|cwd| project.unwrap_or(Path::new("")).join(expander.expand(&cwd)));
+
+        let mut missing = expander.missing;
+        // Goose takes these from its keyring, unless the environment has them.
+        for name in site.words("env_keys").map_err(Error::Unusable)? {
+            match variable(&name) {
+                Some(value) => env.push((name, Secret(value))),
+                None => missing.push(format!("{name} in env_keys")),
+            }
+        }
+        // Codex passes these on if they are set.
+        let passed = site.body.get("env_vars").map(Node::items).unwrap_or_default();
+        for name in passed.iter().filter_map(Node::text) {
+            if env.iter().all(|(key, _)| key != name) {
+                env.extend(variable(name).map(|value| (name.to_owned(), Secret(value))));
+            }
+        }
+        if site.body.get("envFile").is_some() {
+            missing.push("envFile".to_owned());
+        }
+        if !missing.is_empty() {
+            missing.sort();
+            missing.dedup();
+            return Err(Error::Unexpandable(missing));
+        }
+        Ok(Launch { command, env, cwd: cwd.or(project.map(Path::to_owned)) })
+    }
+}
+
+struct Expander<'a> {
+    file: &'a HostFile,
+    project: Option<&'a Path>,
+    variable: &'a dyn Fn(&str) -> Option<String>,
+    missing: Vec<String>,
+}
+
+/// The placeholder's length, and its value if that can be had here.
+type Found = (usize, Option<String>);
+
+/// Bounds the search for a placeholder's end, which keeps expansion linear.
+const MAX_PLACEHOLDER: usize = 4096;
+
+impl Expander<'_> {
+    /// One pass: a value that looks like a placeholder stays as it is.
+    fn expand(&mut self, mut rest: &str) -> String {
+        let mut expanded = String::new();
+        while let Some(first) = rest.chars().next() {
+            let found = matches!(first, '$' | '{').then(|| self.placeholder(rest)).flatten();
+            let (length, value) = found.unwrap_or((first.len_utf8(), Some(first.into())));
+            let (text, after) = rest.split_at_checked(length).unwrap_or((rest, ""));
+            match value {
+                Some(value) => expanded += &value,
+                None => self.missing.push(text.to_owned()),
+            }
+            rest = after;
+        }
+        expanded
+    }
+
+    /// The placeholder that `text` starts with, in this host's syntax.
+    fn placeholder(&self, text: &str) -> Option<Found> {
+        let text = text.get(..text.floor_char_boundary(MAX_PLACEHOLDER))?;
+        let between = |open: &str, close: &str| {
+            let (inner, _) = text.strip_prefix(open)?.split_once(close)?;
+            Some((open.len() + inner.len() + close.len(), inner))
+        };
+        let from_env = |open| between(open, "}").map(|(n, name)| (n, (self.variable)(name)));
+        let host_only = |open, close| between(open, close).map(|(length, _)| (length, None));
+        let shell = || {
+            let (length, inner) = between("${", "}")?;
+            let (name, default) =
+                inner.split_once(":-").map_or((inner, None), |(n, d)| (n, Some(d)));
+            let value = || (self.variable)(name).or(default.map(str::to_owned));
+            (name_length(name) == name.len() && !name.is_empty()).then(|| (length, value()))
+        };
+        let bare = || {
+            let rest = text.strip_prefix('$')?;
+            let name = rest.get(..name_length(rest)).filter(|name| !name.is_empty())?;
+            Some((1 + name.len(), (self.variable)(name)))
+        };
+        let editor = || between("${", "}").map(|(length, name)| (length, self.editor_value(name)));
+        match self.file.host {
+            Host::ClaudeDesktop | Host::Zed | Host::Codex | Host::Goose => None,
+            Host::ClaudeCode => shell(),
+            Host::Gemini => shell().or_else(bare),
+            Host::Cursor | Host::VsCode => from_env("${env:").or_else(editor),
+            Host::Windsurf | Host::Cline => from_env("${env:").or(host_only("${file:", "}")),
+            Host::Continue => host_only("${{", "}}"),
+            Host::OpenCode => from_env("{env:").or(host_only("{file:", "}")),
+            Host::Other => from_env("${env:")
+                .or_else(|| editor().filter(|(_, value)| value.is_some()))
+                .or_else(shell)
+                .or_else(editor),
+        }
+    }
+
+    fn editor_value(&self, name: &str) -> Option<String> {
+        let value = match name {
+            "userHome" => self.file.home.to_str(),
+            "workspaceFolder" | "workspaceRoot" => self.project?.to_str(),
+            "workspaceFolderBasename" => self.project?.file_name()?.to_str(),
+            "pathSeparator" | "/" => Some(MAIN_SEPARATOR_STR),
+            _ => None,
+        };
+        value.map(str::to_owned)
+    }
+}
+
+/// The length of the variable name that `text` starts with.
+fn name_length(text: &str) -> usize {
+    if text.starts_with(|c: char| c.is_ascii_digit()) {
+        return 0;
+    }
+    text.bytes().take_while(|byte| byte.is_ascii_alphanumeric() || *byte == b'_').count()
+}

@@ -1,0 +1,89 @@
+//! Finding files, and telling whose they are.
+
+use std::fs;
+use std::path::Path;
+
+use toolbound_hosts::{Host, Places};
+
+use crate::places;
+
+fn create(path: &Path) {
+    fs::create_dir_all(path.parent().unwrap()).unwrap();
+    fs::write(path, "").unwrap();
+}
+
+#[test]
+fn every_known_place_is_found_and_recognised_alike() {
+    let known = [
+        ("app/Claude/claude_desktop_config.json", Host::ClaudeDesktop),
+        ("app/Code/User/mcp.json", Host::VsCode),
+        ("app/Code/User/settings.json", Host::VsCode),
+        ("app/Code/User/profiles/1a/mcp.json", Host::VsCode),
+        ("home/.claude.json", Host::ClaudeCode),
+        ("home/.cursor/mcp.json", Host::Cursor),
+        ("home/.codeium/windsurf/mcp_config.json", Host::Windsurf),
+        ("home/.config/devin/mcp_config.json", Host::Windsurf),
+        ("home/.config/zed/settings.json", Host::Zed),
+        ("home/.codex/config.toml", Host::Codex),
+        ("home/.gemini/settings.json", Host::Gemini),
+        ("home/.cline/data/settings/cline_mcp_settings.json", Host::Cline),
+        ("home/.continue/config.yaml", Host::Continue),
+        ("home/.config/goose/config.yaml", Host::Goose),
+        ("home/.config/opencode/opencode.json", Host::OpenCode),
+        ("work/.mcp.json", Host::ClaudeCode),
+        ("work/.cursor/mcp.json", Host::Cursor),
+        ("work/.vscode/mcp.json", Host::VsCode),
+        ("work/.zed/settings.json", Host::Zed),
+        ("work/.codex/config.toml", Host::Codex),
+        ("work/.gemini/settings.json", Host::Gemini),
+        ("work/.continue/mcpServers/a.yaml", Host::Continue),
+        ("work/opencode.jsonc", Host::OpenCode),
+    ];
+    let root = tempfile::tempdir().unwrap();
+    let at = |path| root.path().join(path);
+    known.iter().for_each(|(path, _)| create(&at(*path)));
+    let places = Places::new(at("home"), at("app"), at("work"));
+    let found = places.discover();
+    assert_eq!(found.len(), known.len());
+    for (path, host) in known {
+        let file = found.iter().find(|file| file.path() == at(path)).unwrap();
+        assert_eq!((file.host(), file.project().is_some()), (host, path.starts_with("work")));
+        assert_eq!(&places.recognise(file.path(), b"").unwrap(), file);
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn links_to_one_file_are_listed_once() {
+    let root = tempfile::tempdir().unwrap();
+    let home = root.path().canonicalize().unwrap();
+    let target = home.join("dotfiles/mcp");
+    create(&target);
+    for (link, to) in
+        [(".claude.json", &*target), (".mcp.json", &target), ("opencode.json", Path::new("gone"))]
+    {
+        std::os::unix::fs::symlink(to, home.join(link)).unwrap();
+    }
+    let found = Places::new(&home, home.join(".config"), &home).discover();
+    assert_eq!(found.len(), 1);
+    assert_eq!((found[0].path(), found[0].target()), (&*home.join(".claude.json"), &*target));
+}
+
+#[test]
+fn another_name_is_recognised_by_shape() {
+    for (path, content, expected) in [
+        ("a.json", r#"{"mcpServers": {}}"#, Ok(Host::Other)),
+        ("a", r#"/**/ {"servers": {}}"#, Ok(Host::VsCode)),
+        ("a.json", r#"{"mcp": {"servers": {}}}"#, Ok(Host::VsCode)),
+        ("a.json", r#"{"mcp": {}}"#, Ok(Host::OpenCode)),
+        ("a.json", r#"{"context_servers": {}}"#, Ok(Host::Zed)),
+        ("a", "[mcp_servers.a]", Ok(Host::Codex)),
+        ("a", "extensions: {}", Ok(Host::Goose)),
+        ("a.yml", "mcpServers: []", Ok(Host::Continue)),
+        ("a.json", "{}", Err("hosts.unrecognised")),
+        ("a", "{mcpServers: {}}", Err("hosts.syntax")),
+    ] {
+        let found = places().recognise(Path::new(path), content.as_bytes());
+        assert_eq!(found.map(|file| file.host()).map_err(|e| e.code()), expected, "{content}");
+    }
+}

@@ -1,0 +1,82 @@
+//! Unwrapping a file that has changed since.
+
+use toolbound_hosts::{Reason, Record, UnwrapPlan};
+
+use crate::{CODEX, CURSOR, GOOSE, file, one, round_trip, text};
+
+fn unwrap_edited(path: &str, original: &str, edit: impl Fn(&str) -> String) -> UnwrapPlan {
+    let plan = round_trip(path, original);
+    let edited = edit(text(&plan.bytes));
+    assert_ne!(edited, text(&plan.bytes));
+    file(path).plan_unwrap(edited.as_bytes(), &plan.record, |_| true).unwrap()
+}
+
+#[test]
+fn new_values_and_names_are_kept() {
+    let original = one(concat!(
+        r#""command": "old", "args": ["old"]}, "#,
+        r#""b": {"url": "https://b.example?old", "headers": {"K": "old"}, "old": 1"#
+    ));
+    let edit = |text: &str| text.replace("old", "new").replace(r#""b": {"#, r#""c": {"#);
+    assert_eq!(text(&unwrap_edited(CURSOR, &original, edit).bytes), edit(&original));
+}
+
+#[test]
+fn an_argument_added_to_a_list_that_the_wrap_made_is_kept() {
+    let plan = unwrap_edited(CODEX, "[mcp_servers.a]\ncommand = 'x'\n", |t| {
+        t.replace("'x']", "'x', 'y']")
+    });
+    assert_eq!(text(&plan.bytes), "[mcp_servers.a]\ncommand = 'x'\nargs = ['y']\n");
+}
+
+#[test]
+fn the_host_may_write_the_whole_file_afresh() {
+    let original = one(concat!(
+        r#""command": "x"}, "c": {"type": "http", "url": "http://c?k"}, "#,
+        r#""b": {"type": "http", "url": "http://b?k", "headers": {"K": "v"}"#
+    ));
+    let value = |text: &str| serde_json::from_str::<serde_json::Value>(text).unwrap();
+    let plan = unwrap_edited(".claude.json", &original, |text| format!("{:#}", value(text)));
+    assert_eq!(value(text(&plan.bytes)), value(&original));
+
+    let plan = unwrap_edited(".claude.json", &original, |t| t.replace(r#""type": "stdio", "#, ""));
+    assert_eq!(value(text(&plan.bytes)), value(&original));
+
+    let block =
+        "extensions:\n  a:\n    args:\n    - run\n    - a\n    - --\n    - x\n    cmd: toolbound\n";
+    let plan = unwrap_edited(GOOSE, "extensions: {a: {cmd: x, args: []}}", |_| block.to_owned());
+    assert_eq!(text(&plan.bytes), "extensions:\n  a:\n    args: []\n    cmd: x\n");
+    let plan = unwrap_edited(GOOSE, "extensions: {a: {cmd: x}}", |_| block.to_owned());
+    assert_eq!(text(&plan.bytes), "extensions:\n  a:\n    cmd: x\n");
+}
+
+#[test]
+fn a_new_variable_never_becomes_a_header() {
+    let original = one(r#""url": "http://a", "headers": {"K": "v"}"#);
+    let plan = unwrap_edited(CURSOR, &original, |text| text.replace(r#""v""#, r#""v", "X": "y""#));
+    assert_eq!(plan.left[0].reason, Reason::VariablesAdded);
+    assert!(plan.restored.is_empty() && !plan.record.is_empty());
+}
+
+#[test]
+fn a_damaged_wrapped_entry_is_reported() {
+    let original = one(r#""command": "x", "env": {}"#);
+    let plan = unwrap_edited(CURSOR, &original, |text| text.replace("{}", "1"));
+    assert_eq!(plan.left[0].reason, Reason::Malformed("env"));
+}
+
+#[test]
+fn only_a_remote_entry_needs_the_record() {
+    let wrap = round_trip(CURSOR, &one(r#""command": "x"}, "b": {"url": "http://b""#));
+    let plan = file(CURSOR).plan_unwrap(&wrap.bytes, &Record::default(), |_| true).unwrap();
+    assert!(text(&plan.bytes).contains(r#""a": {"command": "x", "args": []}"#));
+    assert_eq!(plan.left[0].reason, Reason::NoRecord);
+}
+
+#[test]
+fn a_damaged_or_newer_record_is_refused() {
+    let code = |bytes: &[u8]| Record::from_bytes(bytes).unwrap_err().code();
+    assert_eq!(code(br#"{"version": 2, "other": 1}"#), "hosts.newer-record");
+    assert_eq!(code(br#"{"version": 1}"#), "hosts.bad-record");
+    assert_eq!(code(b"{"), "hosts.bad-record");
+}

@@ -4,7 +4,7 @@ use std::fmt::{Display, Write as _};
 use std::str::FromStr;
 use std::time::SystemTime;
 
-use toolbound_declarations::rfc3339;
+use toolbound_declarations::{Declaration, rfc3339};
 use toolbound_jcs::{Document, Kind, Node, Parser, quote};
 
 use crate::Error;
@@ -15,9 +15,20 @@ pub(crate) const VERSION: u64 = 1;
 /// Deeper values stay on one line, so that indentation cannot multiply a file's size.
 const MAX_INDENT: usize = 32;
 
-/// A stored declaration sits a few levels deeper than it did on the wire.
+/// Twice what a message may nest by default, and shallow enough to compare on a small stack.
+const MAX_DECLARATION_DEPTH: usize = 256;
+
+/// The levels of a lock around a declaration: top, servers, server, kind and approval.
+const LOCK_DEPTH: usize = 5;
+
+/// `None` if it is not strict JSON, or nests too deeply to review.
+pub(crate) fn parse_declaration(declaration: &Declaration) -> Option<Document<'_>> {
+    Parser::new().max_depth(MAX_DECLARATION_DEPTH).parse(declaration.raw().as_bytes()).ok()
+}
+
+/// Has room for any declaration that can be approved.
 pub(crate) fn parse(json: &[u8]) -> Result<Document<'_>, Error> {
-    Ok(Parser::new().max_depth(Parser::DEEPEST).parse(json)?)
+    Ok(Parser::new().max_depth(MAX_DECLARATION_DEPTH + LOCK_DEPTH).parse(json)?)
 }
 
 /// A value that knows its place in the file.

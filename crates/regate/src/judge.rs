@@ -10,6 +10,7 @@ use toolbound_trust_policy::{
 };
 
 use crate::change::{self, SetOrder};
+use crate::json;
 use crate::standing::Signed;
 use crate::{
     Approval, Assurance, Attestation, AttestationCheck, Change, Entry, Exposed, Facts, Grounds,
@@ -60,7 +61,7 @@ impl Judge<'_> {
         let provenance = signer.map_or(Provenance::Unsigned, Signer::provenance);
         let is_trusted = provenance.is_trusted();
 
-        let document = declaration.document().ok();
+        let document = json::parse_declaration(declaration);
         let root = document.as_ref().map(|document| document.root());
         let previous = approved.get(kind, key).or(baseline.get(kind, key));
         let previous = previous.map(|approval| approval.declaration.clone());
@@ -248,7 +249,7 @@ fn check_change(entry: &Entry) -> Result<(), Reason> {
 
 fn widens(previous: &Declaration, entry: &Entry) -> bool {
     let [old, new] = [previous, &entry.declaration].map(|declaration| {
-        let document = declaration.document().ok();
+        let document = json::parse_declaration(declaration);
         let trust = member(document.as_ref().map(|document| document.root()), "trust");
         Assessment::signed(subject(entry.kind()), trust.as_ref(), &PartialLabels::default())
     });

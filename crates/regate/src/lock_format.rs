@@ -24,7 +24,7 @@ impl Lock {
     /// The file's text: sorted, a value a line, with invisible characters escaped.
     ///
     /// # Errors
-    /// If [`Lock::parse`] could not read it back, because a declaration nests too deeply.
+    /// If [`Lock::parse`] could not read it back, which is checked first so that nothing is lost.
     pub fn to_json(&self) -> Result<String, Error> {
         let servers = object(self.servers().map(|(name, server)| (name, write_server(server))));
         json::readable(&object([("version", VERSION.to_string()), ("servers", servers)]))

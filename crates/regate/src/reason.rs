@@ -57,7 +57,7 @@ reasons! {
     LABELS_TAMPERED, "regate.labels-tampered",
         "its labels or capabilities are not those that its publisher signed";
     DUPLICATE, "declarations.duplicate-name", "the server lists another of the same name or URI";
-    UNREADABLE, "regate.unreadable", "it is not strict JSON";
+    UNREADABLE, "regate.unreadable", "it is not strict JSON, or nests more than 256 levels deep";
     TOOL_REVOKED, "regate.tool-revoked", "the operator has revoked it";
     ATTESTATION_REQUIRED, "regate.attestation-required",
         "it is high-risk, and no trusted verifier has attested it";

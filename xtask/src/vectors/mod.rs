@@ -6,6 +6,7 @@ mod declarations;
 mod jcs;
 mod jose;
 mod policy;
+mod regate;
 mod seals;
 
 use crate::conformance::{Basis, Case, Suite};
@@ -19,5 +20,6 @@ pub(crate) const SUITES: &[Suite] = &[
     jcs::SUITE,
     jose::SUITE,
     policy::SUITE,
+    regate::SUITE,
     seals::SUITE,
 ];

@@ -16,6 +16,9 @@ use crate::limits::{Budget, Limits};
 use crate::reading::{Slot, Unreadable};
 use crate::rule::{Condition, Presence};
 
+/// Keys in an arguments object. Each takes far more memory here than it does on the wire.
+pub(crate) const MAX_ARGUMENTS: usize = 1 << 16;
+
 /// A tool's name and arguments, ready to be judged. Its `Debug` shows no values.
 pub struct Call<'a> {
     tool: &'a str,
@@ -78,8 +81,10 @@ impl<'a> Call<'a> {
         match arguments.map(|json| (json, json.kind())) {
             None | Some((_, JsonKind::Null)) => {}
             Some((object, JsonKind::Object)) => object.for_each_member(|name, json| match name {
-                Some(name) => call.arguments.push(Argument::new(name, json)),
-                None => call.well_formed = false,
+                Some(name) if call.arguments.len() < MAX_ARGUMENTS => {
+                    call.arguments.push(Argument::new(name, json));
+                }
+                _ => call.well_formed = false,
             }),
             Some(_) => call.well_formed = false,
         }
@@ -175,6 +180,7 @@ impl<'a> Argument<'a> {
         if self.json.kind() != JsonKind::Array {
             return Err(Miss::NotArray);
         }
+        budget.spend(1)?;
         self.json.items().try_for_each(|item| {
             let subject = Subject::of(item);
             let before = budget.reading_bytes;

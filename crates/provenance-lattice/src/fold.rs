@@ -11,6 +11,8 @@ pub(crate) fn fold_char(c: char) -> char {
         _ if c.is_ascii() => c.to_ascii_lowercase(),
         // Dotless i has `I` as its capital, but folds to itself.
         'ı' => c,
+        // The two `st` ligatures fold together, though neither has a one-letter capital.
+        '\u{fb05}' => '\u{fb06}',
         _ => {
             let upper = only(c.to_uppercase()).unwrap_or(c);
             only(upper.to_lowercase()).unwrap_or(c)

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use crate::call::MAX_ARGUMENTS;
 use crate::constraint::Miss;
 use crate::error::Quoted;
 use crate::kinds::Kind;
@@ -119,7 +120,10 @@ impl fmt::Display for Refusal {
         };
         match &self.0.cause {
             Cause::BadArguments => {
-                write!(f, "the arguments of {tool} are not a readable JSON object")
+                write!(
+                    f,
+                    "the arguments of {tool} must be an object of at most {MAX_ARGUMENTS} well-formed keys"
+                )
             }
             Cause::EmptyChain => write!(f, "the chain has no hops, so it does not confer {tool}"),
             Cause::NoRule => write!(f, "{bound} has no rule for {tool}"),

@@ -83,11 +83,11 @@ impl Shape {
     fn next(self, c: char, slot: Slot) -> Option<Self> {
         let next = match (self, c) {
             (_, '\0') if slot != Slot::TEXT => return None,
-            (Self::Url(0 | 1), '/') | (Self::Url(0), ':') => return None,
+            (Self::Url(0), 'a'..='z') => Self::Url(1),
+            (Self::Url(1), 'a'..='z' | '0'..='9' | '+' | '-' | '.') => Self::Url(1),
             (Self::Url(1), ':') => Self::Url(2),
-            (Self::Url(0 | 1), _) => Self::Url(1),
             (Self::Url(seen @ (2 | 3)), '/') => Self::Url(seen + 1),
-            (Self::Url(2 | 3), _) => return None,
+            (Self::Url(0..=3), _) => return None,
             (Self::Url(_), _) => Self::Url(5),
             (Self::Odd, _) => Self::Odd,
             (_, '%' | '\\' | ':' | '\0') if slot.is_text() => Self::Odd,
@@ -114,6 +114,26 @@ struct Machine {
     leaves: usize,
 }
 
+/// All that a search takes from a reading. Readings that ask the same question share an answer.
+#[derive(Debug, PartialEq, Eq)]
+pub(super) struct Question<'a> {
+    pub(super) forms: Vec<Option<&'a str>>,
+    text: Option<Slot>,
+    url: bool,
+    no_backslash: bool,
+}
+
+pub(super) fn question<'l, 'a: 'l>(
+    leaves: impl IntoIterator<Item = &'l Leaf<'a>>,
+    slot: Slot,
+    fold: bool,
+) -> Question<'a> {
+    let forms: Vec<_> = leaves.into_iter().map(|leaf| leaf.form(slot, fold)).collect();
+    // Worth a search of its own only if some operand asks for a backslash.
+    let no_backslash = slot.bars_backslash() && forms.iter().flatten().any(|form| form.contains('\\'));
+    Question { forms, text: slot.is_text().then_some(slot), url: slot.is_url(), no_backslash }
+}
+
 /// Finds which sets of `others` can hold of a string that satisfies all of `required`.
 pub(super) fn search(
     required: &[Leaf<'_>],
@@ -124,6 +144,7 @@ pub(super) fn search(
 ) -> Result<Search, Spent> {
     let leaves = required.len() + others.len();
     let mut machine = Machine { tokens: Vec::new(), required: required.len(), leaves };
+    let no_backslash = question(required.iter().chain(others), slot, fold).no_backslash;
     let mut start = Vec::new();
     for (number, &leaf) in required.iter().chain(others).enumerate() {
         let first = machine.tokens.len();
@@ -144,7 +165,10 @@ pub(super) fn search(
         {
             found.push(Found { mask, plain, example: example.clone() });
         }
-        for c in machine.alphabet(&state, fold, budget)? {
+        for c in machine.alphabet(&state, shape, fold, budget)? {
+            if c == '\\' && no_backslash {
+ continue;
+ }
             budget.spend(2 + state.len())?;
             let Some(next) =
                 shape.next(c, slot).and_then(|shape| Some((machine.step(&state, c)?, shape)))
@@ -270,7 +294,7 @@ impl Machine {
     /// One character from each run that the state and the shapes treat alike, readable ones first.
     fn alphabet(
         &self,
-        state: &[usize],
+        state: &[usize], shape: Shape,
         fold: bool,
         budget: &mut Budget,
     ) -> Result<Vec<char>, Spent> {
@@ -278,6 +302,9 @@ impl Machine {
         let mut cut = |low: char, high: char| cuts.extend([u32::from(low), u32::from(high) + 1]);
         ['\0', '%', '.', '/', ':', '\\'].into_iter().for_each(|c| cut(c, c));
         cut('A', 'Z');
+        if matches!(shape, Shape::Url(0 | 1)) {
+            [('a', 'z'), ('0', '9'), ('+', '+'), ('-', '-')].into_iter().for_each(|(low, high)| cut(low, high));
+        }
         for (_, token, leaf) in self.at(state) {
             match token {
                 // A required leaf with one way forward settles the next character.

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::automaton::{Leaf, search};
+use super::automaton::{Leaf, question, search};
 use crate::constraint::{Atom, Member, Subject, holds};
 use crate::kinds::{Kind, Mode};
 use crate::limits::{Budget, Spent};
@@ -103,19 +103,14 @@ impl Prover {
     fn includes(&mut self, outer: &Atom, inner: &Atom) -> Result<bool, Spent> {
         let (inner, outer) = (Leaf::Pattern(inner), Leaf::Pattern(outer));
         for fold in [false, true] {
+            let ask = |slot| question(&[inner, outer], slot, fold);
+ let undeclared = ask(Slot::UNDECLARED);
             let mut proved = Vec::new();
             for slot in Slot::for_patterns(Some(Kind::Text)).chain(Slot::for_patterns(None)) {
-                let forms = (inner.form(slot, fold), outer.form(slot, fold));
+                let key = ask(slot);
                 // Undeclared text ranges over more strings than any later reading.
-                let key = (forms, slot == Slot::TEXT, slot.is_url());
-                if proved.contains(&key)
-                    || proved.contains(&(forms, key.1, false))
-                        && forms
-                            == (
-                                inner.form(Slot::UNDECLARED, fold),
-                                outer.form(Slot::UNDECLARED, fold),
-                            )
-                {
+                let as_text = !slot.is_text() && key.forms == undeclared.forms;
+                if as_text || proved.contains(&key) {
                     continue;
                 }
                 let search = search(&[inner], &[outer], slot, fold, &mut self.budget)?;

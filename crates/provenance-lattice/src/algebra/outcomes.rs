@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::automaton::{Leaf, Search, search};
+use super::automaton::{Leaf, Search, question, search};
 use super::implication::Prover;
 use super::{Least, Mask};
 use crate::constraint::{Atom, Subject, check_all, holds};
@@ -161,19 +161,19 @@ fn of_patterns(
     // An undeclared argument meets `eq` as text alone.
     let excused = Mask::of(leaves.list.iter().map(|leaf| kind.is_none() && !is_pattern(&leaf)));
 
+    let size = all_leaves().filter_map(|leaf| leaf.text()).map(|text| 2 + text.raw().len() / 16).sum();
     let mut outcomes = Outcomes::default();
     let mut plain = Least::default();
     let mut mixed = Least::one(Mask::filled(count, true), ());
     let mut searches: Vec<(_, Search)> = Vec::new();
     for slot in Slot::for_patterns(kind) {
-        budget.spend(required.len() + count)?;
-        let forms: Vec<_> = all_leaves().map(|leaf| leaf.form(slot, fold)).collect();
-        let key = (slot.is_text(), slot.is_url(), forms);
+        budget.spend(size)?;
+        let key = question(all_leaves(), slot, fold);
         if !searches.iter().any(|(known, _)| *known == key) {
             let search = search(&required, &leaves.list, slot, fold, budget)?;
             let (usual, odd): (Vec<_>, Vec<_>) = search.found.iter().partition(|found| found.plain);
             outcomes.strings.extend(usual.iter().chain(&odd).map(|found| found.example.clone()));
-            searches.push((key.clone(), search));
+            searches.push((question(all_leaves(), slot, fold), search));
         }
         let mut here = Least::default();
         for (_, search) in searches.iter().filter(|(known, _)| *known == key) {

@@ -115,6 +115,11 @@ impl Slot {
         self.0 >= Self::URL
     }
 
+    /// Whether no value has a backslash under this reading.
+    pub(crate) fn bars_backslash(self) -> bool {
+        (Self::BACKSLASH..=Self::URL).contains(&self.0)
+    }
+
     pub(crate) fn reading(self) -> Reading {
         match self.0 {
             ..Self::PATH => Reading::Text,

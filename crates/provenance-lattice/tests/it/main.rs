@@ -1,4 +1,13 @@
 //! Tests through the public API.
+#![allow(clippy::unwrap_used, clippy::indexing_slicing, clippy::panic, reason = "test helpers")]
 
+mod admission;
+mod algebra;
+mod conferral;
+mod globs;
 mod labelled;
+mod limits;
+mod policy;
+mod properties;
+mod random;
 mod support;

@@ -1,0 +1,295 @@
+//! Readings, equality and what a refusal says.
+
+use serde_json::{Value, json};
+use toolbound_jcs::Document;
+use toolbound_provenance_lattice::{
+    Bound, Call, Chain, Conferral, Kind, Kinds, Limits, Policy, Reading,
+};
+
+use crate::support::{bound, chain, decide, kinds, on_x, policy};
+
+fn admits(constraint: Value, value: &str, kind: Option<Kind>, fold: bool) -> bool {
+    decide(&bound(&on_x([constraint])).into(), &json!({"x": value}), &kinds(kind, fold)).is_ok()
+}
+
+#[test]
+fn a_refusal_names_the_reading_and_the_kind_that_would_lift_it() {
+    use {Kind::*, Reading as R};
+    for (prefix, value, code, reading, lifted_by) in [
+        ("/a/", "/b/x", "outside", R::Text, None),
+        ("/a/", "//a/x", "outside", R::Text, Some(Path)),
+        ("/a/", "/a/../b", "outside", R::Path, Some(Text)),
+        ("/a/", "/a/../..", "unreadable", R::Path, Some(Text)),
+        ("/a/", "/a/%2e%2e/b", "outside", R::DecodedPath, Some(Text)),
+        ("/a/", "/a/%ff", "unreadable", R::DecodedPath, Some(Text)),
+        ("/a/", "/a/..\\b", "outside", R::Backslash, Some(Text)),
+        ("/a/", "/a/..%5cb", "outside", R::Backslash, Some(Text)),
+        ("https://a/", "https://a/x\n", "unreadable", R::Url, Some(Path)),
+        ("https://a/", "https://a/?q=/../../..", "outside", R::Path, Some(Uri)),
+    ] {
+        let policy = policy(&on_x([json!({"prefix": prefix})]));
+        let refusal = decide(&policy, &json!({"x": value}), &Kinds::new()).unwrap_err();
+        let found = (refusal.code(), refusal.reading(), refusal.lifted_by());
+        assert_eq!(
+            found,
+            (&*format!("bounds.argument-{code}"), Some(reading), lifted_by),
+            "{value}"
+        );
+    }
+}
+
+#[test]
+fn a_refusal_names_the_hop_and_nearest_rule_but_no_value() {
+    let chain = chain(&[
+        json!([{"tool": "t"}]),
+        json!([
+            {"tool": "u"},
+            {"tool": "t", "args": {"x": {"eq": 1}, "y": {"eq": 1}}},
+            {"tool": "t", "args": {"x": {"eq": 2}, "y": {"prefix": "a/"}}},
+        ]),
+    ]);
+    let (arguments, kinds) = (json!({"x": 2, "y": "hunter2"}), Kinds::new());
+    let call = Call::from_value("t", Some(&arguments), &kinds);
+    let refusal = chain.admit(&call).unwrap_err();
+    assert_eq!((refusal.hop(), refusal.component()), (Some(1), Some("hop1")));
+    assert_eq!((refusal.rule(), refusal.argument()), (Some(2), Some("y")));
+    assert_eq!(
+        refusal.to_string(),
+        r#"this call to "t" is outside the bound of hop 1 ("hop1"): in rule 2, argument "y" does not satisfy `prefix`"#
+    );
+    assert!(!format!("{refusal:?}{call:?}").contains("hunter2"));
+
+    let refusal = chain.admit(&Call::from_value("\x1b[2J\u{202e}", None, &kinds)).unwrap_err();
+    assert_eq!(refusal.code(), "bounds.tool-not-conferred");
+    assert!(refusal.to_string().chars().all(|c| c == ' ' || c.is_ascii_graphic()));
+}
+
+#[test]
+fn a_key_that_differs_only_by_case_is_refused() {
+    for (name, twin) in [
+        ("path", "PATH"),
+        ("key", "\u{212a}ey"),
+        ("pass", "paß"),
+        ("pass", "paſs"),
+        ("id", "İd"),
+        ("é", "É"),
+    ] {
+        for constraint in
+            [json!({"eq": 1}), json!({"optional": {"eq": 1}}), json!({"absent": true})]
+        {
+            // With padding, the keys are searched rather than scanned.
+            for (padding, with_name) in [(0, false), (0, true), (40, false), (40, true)] {
+                let mut arguments: Value =
+                    (0..padding).map(|n| (format!("k{n}"), 0)).chain([(twin.into(), 1)]).collect();
+                if with_name {
+                    arguments[name] = json!(1);
+                }
+                let policy = policy(&json!([{"tool": "t", "args": {name: constraint}}]));
+                let refusal = decide(&policy, &arguments, &Kinds::new()).unwrap_err();
+                assert_eq!(refusal.code(), "bounds.argument-ambiguous", "{name} {twin}");
+            }
+        }
+    }
+    let policy = policy(&on_x([json!({"eq": 1})]));
+    let many: Value =
+        (0..40).map(|n| (format!("k{n}"), 0)).chain([("x".into(), 1), ("K1".into(), 1)]).collect();
+    assert_eq!(decide(&policy, &many, &Kinds::new()), Ok(()));
+}
+
+#[test]
+fn arguments_must_be_an_object_or_nothing() {
+    let policy = Policy::allow_tools(["t"]);
+    assert_eq!(decide(&policy, &Value::Null, &Kinds::new()), Ok(()));
+    for arguments in [json!([]), json!("x"), json!(1)] {
+        assert_eq!(
+            decide(&policy, &arguments, &Kinds::new()).unwrap_err().code(),
+            "bounds.bad-arguments"
+        );
+    }
+}
+
+#[test]
+fn numbers_compare_exactly() {
+    for (operand, value, equal) in [
+        ("100", "1e2", true),
+        ("0.5", "50E-2", true),
+        ("-0.0", "0", true),
+        ("[10]", "[1.0e+1]", true),
+        ("10", "1", false),
+        ("-1", "1", false),
+        ("0.1", "0.10000000000000001", false),
+        ("1e-400", "0", false),
+        ("1e-99999999999999999999", "1e-99999999999999999998", false),
+        ("123456789012345678901234567890", "123456789012345678901234567891", false),
+        ("null", "\"null\"", false),
+        ("[\"a\",\"b\"]", "[\"a\\\",\\\"b\"]", false),
+    ] {
+        let rules = format!(r#"[{{"tool":"t","args":{{"x":{{"eq":{operand}}}}}}}]"#);
+        let bound = Bound::parse(rules.as_bytes(), &Limits::default()).unwrap();
+        assert_eq!(bound.to_json(), rules);
+        let (arguments, kinds) = (format!(r#"{{"x":{value}}}"#), Kinds::new());
+        let document = Document::parse(arguments.as_bytes()).unwrap();
+        assert_eq!(
+            bound.admit(&Call::new("t", Some(document.root()), &kinds)).is_ok(),
+            equal,
+            "{operand} {value}"
+        );
+    }
+}
+
+#[test]
+fn a_bound_is_written_on_one_line() {
+    let rules = "[{\"tool\":\"t\",\"args\":{\"x\":{\"eq\":[\r\n\"a \\\\\" , \"\\\" b\\n\" ]}}}]";
+    let json = Bound::parse(rules.as_bytes(), &Limits::default()).unwrap().to_json();
+    assert_eq!(json, r#"[{"tool":"t","args":{"x":{"eq":["a \\","\" b\n"]}}}]"#);
+}
+
+#[test]
+fn normalisation_cannot_hide_an_escape() {
+    // NFC fuses the `f` of `%2f` with the dot. Decoded as sent, this is `/srv/secret`.
+    let value = "/srv/acme/..%2f\u{307}/../secret";
+    for kind in [None, Some(Kind::Path)] {
+        assert!(!admits(json!({"prefix": "/srv/acme/"}), value, kind, false));
+        assert!(!admits(
+            json!({"prefix": "/srv/acme/"}),
+            "/srv/acme/..%252f%CC%87/../secret",
+            kind,
+            false
+        ));
+    }
+    assert!(admits(json!({"prefix": "/srv/acme/"}), value, Some(Kind::Text), false));
+}
+
+#[test]
+fn four_rounds_of_decoding_are_allowed_and_five_are_not() {
+    assert!(admits(json!({"prefix": "/a/"}), "/a/%25252541", None, false));
+    assert!(!admits(json!({"prefix": "/a/"}), "/a/%2525252541", None, false));
+}
+
+#[test]
+fn urls_are_read_alike_in_values_and_operands() {
+    for (constraint, value, admitted) in [
+        (json!({"prefix": "https://a.example/x/"}), "https://a.example/x/?q=1", true),
+        (json!({"prefix": "https://a.example/x/"}), "https://a.example/x", true),
+        (json!({"prefix": "https://a.example/x/"}), "https://a.example/x/..%2Fy", false),
+        (json!({"prefix": "https://a.example/x/"}), "https://a.example/x/..%5Cy", false),
+        (json!({"prefix": "https://a.example/x/../"}), "https://a.example/y", false),
+        (json!({"prefix": "https://a.example"}), "https://a.example.evil.example/", false),
+        (json!({"prefix": "https://"}), "https://a.example/", true),
+        (json!({"prefix": "https://"}), "https://@a.example/", false),
+        (json!({"prefix": "https://"}), " https://a.example/", false),
+        (json!({"prefix": ""}), "mailto:a@a.example", false),
+        (json!({"glob": "HTTPS://*.A.example:443/é/*"}), "https://b.a.example/%C3%A9/x", true),
+        (json!({"glob": "HTTPS://*.A.example:443/%C3%A9/*"}), "https://b.a.example/é/x", true),
+        (json!({"glob": "https://**"}), "https://a.example/x", true),
+        (json!({"glob": "https://*.a.example"}), "https://b.a.example", true),
+        (json!({"glob": "https://a.example:*/**"}), "https://a.example:8443/x", true),
+        (json!({"glob": "db://*.a.example/**"}), "db://evil.example?.a.example/x", false),
+        (json!({"eq": "https://bücher.example"}), "https://xn--bcher-kva.example:443/", true),
+    ] {
+        assert_eq!(
+            admits(constraint.clone(), value, Some(Kind::Uri), false),
+            admitted,
+            "{constraint} {value}"
+        );
+    }
+    // A URL that does not parse must not skip the reading that would have caught it.
+    assert!(!admits(
+        json!({"glob": "https://*.a.example/**"}),
+        "https://evil.example:99999#.a.example/x",
+        None,
+        false
+    ));
+}
+
+#[test]
+fn folding_applies_to_both_sides_and_after_decoding() {
+    for (constraint, value) in [
+        (json!({"eq": "Acme/App"}), "aCME/app"),
+        (json!({"eq": "ΟΔΟΣ"}), "οδος"),
+        (json!({"prefix": "/Srv/É/"}), "/sRV/e\u{301}/x"),
+        (json!({"glob": "[A-C]?É"}), "bßé"),
+        (json!({"glob": "[À-Þ]"}), "é"),
+    ] {
+        assert!(admits(constraint.clone(), value, None, true), "{constraint}");
+        assert!(!admits(constraint, value, None, false));
+    }
+    assert!(!admits(json!({"glob": "[!A]"}), "a", None, true));
+    assert!(!admits(json!({"glob": "[!a]*"}), "%41", Some(Kind::Path), true));
+    assert!(!admits(json!({"eq": "i"}), "ı", None, true));
+}
+
+#[test]
+fn a_large_set_agrees_with_a_small_one() {
+    let members = json!(["/a/b", "/A/c/", "https://a.example", "1", 1, [1], "../x"]);
+    let padded: Value = (0..50)
+        .map(|n| json!(format!("/pad/{n}")))
+        .chain(members.as_array().unwrap().clone())
+        .collect();
+    let [small, large] = [members, padded].map(|set| policy(&on_x([json!({"in": set})])));
+    let mut admitted = 0;
+    for kinds in crate::support::every_setting() {
+        for value in
+            json!(["/a//b", "/a/c", "/A/c/", "HTTPS://a.example/", "1", "1e0", 1.0, [1], "../x", 2])
+                .as_array()
+                .unwrap()
+        {
+            let expected = decide(&small, &json!({"x": value}), &kinds);
+            admitted += usize::from(expected.is_ok());
+            assert_eq!(decide(&large, &json!({"x": value}), &kinds), expected, "{value}");
+        }
+    }
+    assert!(admitted > 30);
+}
+
+#[test]
+fn a_schema_fills_in_only_where_the_config_is_silent() {
+    let schema = json!({"properties": {
+        "url": {"format": "uri"},
+        "set": {"format": "uri"},
+        "urls": {"type": "array", "items": {"format": "uri"}},
+        "file": {"anyOf": [{"format": "file-path"}, {"type": "null"}]},
+        "either": {"anyOf": [{"format": "uri"}, {"type": "string"}]},
+        "note": {"format": "text"},
+    }});
+    let mut kinds = Kinds::new();
+    kinds.declare("t", "set", Kind::Text).fill_from_schema("t", &schema);
+    assert_eq!(
+        ["url", "set", "urls", "file", "either", "note"].map(|name| kinds.get("t", name)),
+        [Some(Kind::Uri), Some(Kind::Text), Some(Kind::Uri), Some(Kind::Path), None, None]
+    );
+}
+
+#[test]
+fn errors_name_the_place() {
+    let provenance = crate::support::provenance(&[
+        json!([]),
+        json!([{"tool": "t"}, {"tool": "t", "args": {"p": {"glob": "[z-a]"}}}]),
+    ]);
+    let error = Chain::from_value(&provenance, &Limits::default()).unwrap_err();
+    assert_eq!(
+        error.to_string(),
+        r#"hop 1, rule 1, argument "p": bad glob: a range runs backwards"#
+    );
+    assert_eq!(
+        (error.code(), error.hop(), error.rule(), error.argument()),
+        ("bounds.bad-glob", Some(1), Some(1), Some("p"))
+    );
+}
+
+#[test]
+fn admitting_plain_arguments_allocates_nothing() {
+    let rule = json!([{"tool": "t", "args": {"x": {"in": ["a", "acme/app"]}, "y": {"and": [{"prefix": "/srv/"}, {"glob": "/srv/*.rs"}]}}}]);
+    let (chain, kinds) = (chain(&[rule.clone(), rule]), Kinds::new());
+    let document =
+        Document::parse(br#"{"x": "acme/app", "y": "/srv/Main.rs", "z": "a\nb"}"#).unwrap();
+    let used = allocation_counter::measure(|| {
+        assert!(chain.admit(&Call::new("t", Some(document.root()), &kinds)).is_ok());
+    });
+    assert_eq!(used.count_total, 0);
+}
+
+const _: fn() = || {
+    fn shareable<T: Send + Sync + 'static>() {}
+    shareable::<(Chain, Bound, Policy, Conferral, Kinds)>();
+};

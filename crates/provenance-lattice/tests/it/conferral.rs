@@ -1,0 +1,84 @@
+//! What a guard attaches.
+
+use serde_json::{Value, json};
+use toolbound_provenance_lattice::{Call, Chain, Conferral, Kinds, Limits, Policy};
+
+use crate::support::{chain, on_x, policy};
+
+/// The bound for the call, and whether it is the same for every call.
+fn confer(policy: &Policy, inbound: Option<&Chain>, arguments: &Value) -> (Value, bool) {
+    let (conferral, kinds) = (Conferral::new(policy, inbound, &Limits::default()), Kinds::new());
+    let call = Call::from_value("t", Some(arguments), &kinds);
+    let json = conferral.bound_for(&policy.admit(inbound, &call).unwrap());
+    (serde_json::from_str(&json).unwrap(), conferral.fixed().is_some())
+}
+
+#[test]
+fn a_policy_within_the_chain_goes_on_unchanged() {
+    let own = on_x([json!({"in": ["/a/1", "/b/1"]}), json!({"eq": "/a/1"})]);
+    let inbound = chain(&[on_x([json!({"prefix": "/a/"}), json!({"prefix": "/b/"})])]);
+    for inbound in [None, Some(&inbound)] {
+        assert_eq!(confer(&policy(&own), inbound, &json!({"x": "/a/1"})), (own.clone(), true));
+    }
+}
+
+#[test]
+fn a_policy_that_is_within_the_chain_under_only_some_kinds_is_met() {
+    let (own, outer) = (json!({"eq": "/a"}), json!({"prefix": "/a/"}));
+    let conferred = confer(
+        &policy(&on_x([own.clone()])),
+        Some(&chain(&[on_x([outer.clone()])])),
+        &json!({"x": "/a"}),
+    );
+    assert_eq!(conferred, (on_x([json!({"and": [own, outer]})]), true));
+}
+
+#[test]
+fn local_forms_become_what_the_wire_can_say() {
+    let policy = policy(&json!([
+        {"tool": "u", "args": {"force": {"absent": true}}},
+        {"tool": "t", "args": {"x": {"each": {"prefix": "/a/"}}, "y": {"optional": {"in": [1, 2]}}}},
+    ]));
+    let with = |args| (json!([{"tool": "u"}, {"tool": "t", "args": args}]), false);
+    assert_eq!(
+        confer(&policy, None, &json!({"x": ["/a/1"]})),
+        with(json!({"x": {"eq": ["/a/1"]}}))
+    );
+    assert_eq!(
+        confer(&policy, None, &json!({"x": [], "y": 2})),
+        with(json!({"x": {"eq": []}, "y": {"in": [1, 2]}}))
+    );
+}
+
+#[test]
+fn past_the_budget_only_the_admitting_rules_are_met() {
+    let hop =
+        |n| (0..6).map(|v| json!({"tool": "t", "args": {format!("a{n}"): {"eq": v}}})).collect();
+    let inbound = chain(&(0..7).map(hop).collect::<Vec<Value>>());
+    let policy = Policy::allow_tools(["t"]);
+    let arguments: Value = (0..7).map(|n| (format!("a{n}"), n % 6)).collect();
+    let args: Value = (0..7).map(|n| (format!("a{n}"), json!({"eq": n % 6}))).collect();
+    assert_eq!(
+        confer(&policy, Some(&inbound), &arguments),
+        (json!([{"tool": "t", "args": args}]), false)
+    );
+    assert_eq!(
+        Conferral::new(&policy, Some(&inbound), &Limits::default()).bound_for_refused(),
+        "[]"
+    );
+}
+
+#[test]
+fn a_policy_too_large_for_a_hop_is_cut_to_the_call() {
+    let policy = Policy::allow_tools((0..5000).map(|n| format!("tool{n}")).chain(["t".to_owned()]));
+    assert_eq!(confer(&policy, None, &json!({})), (json!([{"tool": "t"}]), false));
+}
+
+#[test]
+fn an_empty_chain_confers_nothing_even_on_a_foreign_proof() {
+    let (policy, kinds) = (policy(&on_x([json!({"optional": {"eq": 1}})])), Kinds::new());
+    let conferral = Conferral::new(&policy, Some(&chain(&[])), &Limits::default());
+    let call = Call::from_value("t", None, &kinds);
+    assert_eq!(conferral.bound_for(&policy.admit(None, &call).unwrap()), "[]");
+    assert_eq!(conferral.bound_for_refused(), "[]");
+}

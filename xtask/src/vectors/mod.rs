@@ -5,9 +5,12 @@ mod capabilities;
 mod declarations;
 mod jcs;
 mod jose;
+mod meet;
 mod policy;
+mod provenance;
 mod regate;
 mod seals;
+mod subset;
 
 use crate::conformance::{Basis, Case, Suite};
 
@@ -19,7 +22,10 @@ pub(crate) const SUITES: &[Suite] = &[
     declarations::SUITE,
     jcs::SUITE,
     jose::SUITE,
+    meet::SUITE,
     policy::SUITE,
+    provenance::SUITE,
     regate::SUITE,
     seals::SUITE,
+    subset::SUITE,
 ];

@@ -130,7 +130,8 @@ pub(super) fn question<'l, 'a: 'l>(
 ) -> Question<'a> {
     let forms: Vec<_> = leaves.into_iter().map(|leaf| leaf.form(slot, fold)).collect();
     // Worth a search of its own only if some operand asks for a backslash.
-    let no_backslash = slot.bars_backslash() && forms.iter().flatten().any(|form| form.contains('\\'));
+    let no_backslash =
+        slot.bars_backslash() && forms.iter().flatten().any(|form| form.contains('\\'));
     Question { forms, text: slot.is_text().then_some(slot), url: slot.is_url(), no_backslash }
 }
 
@@ -167,8 +168,8 @@ pub(super) fn search(
         }
         for c in machine.alphabet(&state, shape, fold, budget)? {
             if c == '\\' && no_backslash {
- continue;
- }
+                continue;
+            }
             budget.spend(2 + state.len())?;
             let Some(next) =
                 shape.next(c, slot).and_then(|shape| Some((machine.step(&state, c)?, shape)))
@@ -294,7 +295,8 @@ impl Machine {
     /// One character from each run that the state and the shapes treat alike, readable ones first.
     fn alphabet(
         &self,
-        state: &[usize], shape: Shape,
+        state: &[usize],
+        shape: Shape,
         fold: bool,
         budget: &mut Budget,
     ) -> Result<Vec<char>, Spent> {
@@ -303,7 +305,9 @@ impl Machine {
         ['\0', '%', '.', '/', ':', '\\'].into_iter().for_each(|c| cut(c, c));
         cut('A', 'Z');
         if matches!(shape, Shape::Url(0 | 1)) {
-            [('a', 'z'), ('0', '9'), ('+', '+'), ('-', '-')].into_iter().for_each(|(low, high)| cut(low, high));
+            [('a', 'z'), ('0', '9'), ('+', '+'), ('-', '-')]
+                .into_iter()
+                .for_each(|(low, high)| cut(low, high));
         }
         for (_, token, leaf) in self.at(state) {
             match token {

@@ -104,7 +104,7 @@ impl Prover {
         let (inner, outer) = (Leaf::Pattern(inner), Leaf::Pattern(outer));
         for fold in [false, true] {
             let ask = |slot| question(&[inner, outer], slot, fold);
- let undeclared = ask(Slot::UNDECLARED);
+            let undeclared = ask(Slot::UNDECLARED);
             let mut proved = Vec::new();
             for slot in Slot::for_patterns(Some(Kind::Text)).chain(Slot::for_patterns(None)) {
                 let key = ask(slot);

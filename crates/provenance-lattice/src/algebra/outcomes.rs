@@ -161,7 +161,8 @@ fn of_patterns(
     // An undeclared argument meets `eq` as text alone.
     let excused = Mask::of(leaves.list.iter().map(|leaf| kind.is_none() && !is_pattern(&leaf)));
 
-    let size = all_leaves().filter_map(|leaf| leaf.text()).map(|text| 2 + text.raw().len() / 16).sum();
+    let size =
+        all_leaves().filter_map(|leaf| leaf.text()).map(|text| 2 + text.raw().len() / 16).sum();
     let mut outcomes = Outcomes::default();
     let mut plain = Least::default();
     let mut mixed = Least::one(Mask::filled(count, true), ());

@@ -1,0 +1,121 @@
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use crate::{Error, Sandbox};
+
+/// Variables that runtimes need and that hold no secret. Every server sees them, and `LC_*`.
+const ALWAYS_VISIBLE: &[&str] = &["HOME", "LANG", "LANGUAGE", "PATH", "SYSTEMROOT", "TMPDIR", "TZ"];
+
+pub(crate) type Environment = BTreeMap<OsString, OsString>;
+
+/// What to launch. Its `Debug` form leaves out the values of variables.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Command {
+    pub(crate) program: OsString,
+    pub(crate) args: Vec<OsString>,
+    pub(crate) env: Environment,
+    pub(crate) cwd: Option<PathBuf>,
+}
+
+impl Command {
+    /// A program, given as a path or as a name to find on `PATH`.
+    pub fn new(program: impl Into<OsString>) -> Self {
+        Self { program: program.into(), args: Vec::new(), env: Environment::new(), cwd: None }
+    }
+
+    /// Adds arguments.
+    #[must_use]
+    pub fn args(mut self, args: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
+        self.args.extend(args.into_iter().map(Into::into));
+        self
+    }
+
+    /// Sets a variable over those of this process. Like them, it reaches the server only if the
+    /// block names it.
+    #[must_use]
+    pub fn env(mut self, name: impl Into<OsString>, value: impl Into<OsString>) -> Self {
+        self.env.insert(name.into(), value.into());
+        self
+    }
+
+    /// Sets the working directory. This grants nothing.
+    #[must_use]
+    pub fn cwd(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.cwd = Some(folder.into());
+        self
+    }
+
+    /// The program, as given.
+    pub fn program(&self) -> &OsStr {
+        &self.program
+    }
+
+    /// The arguments.
+    pub fn arguments(&self) -> &[OsString] {
+        &self.args
+    }
+
+    pub(crate) fn var(&self, name: &str) -> Option<OsString> {
+        self.env.get(OsStr::new(name)).cloned().or_else(|| std::env::var_os(name))
+    }
+
+    pub(crate) fn working_directory(&self) -> PathBuf {
+        let folder = self.cwd.as_deref().unwrap_or(Path::new("."));
+        folder.canonicalize().unwrap_or_else(|_| self.cwd.clone().unwrap_or_else(|| "/".into()))
+    }
+
+    /// The variables that the server gets to see.
+    pub(crate) fn visible_environment(&self, sandbox: &Sandbox) -> Environment {
+        let visible = |name: &OsString| {
+            name.to_str().is_some_and(|name| {
+                is_always_visible(name) || sandbox.block.env().any(|granted| granted == name)
+            }) || (sandbox.observe_only && self.env.contains_key(name))
+        };
+        std::env::vars_os().chain(self.env.clone()).filter(|(name, _)| visible(name)).collect()
+    }
+
+    /// Every executable that `program` could mean, in the order that a shell would try them.
+    pub(crate) fn candidates(&self, program: &OsStr) -> impl Iterator<Item = PathBuf> {
+        let cwd = self.working_directory();
+        let folders: Vec<PathBuf> = if Path::new(program).components().count() > 1 {
+            vec![PathBuf::new()]
+        } else {
+            let path = self.var("PATH").unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".into());
+            std::env::split_paths(&path).collect()
+        };
+        let candidates = folders.into_iter().map(move |folder| cwd.join(folder).join(program));
+        candidates.filter(|file| is_executable(file))
+    }
+
+    pub(crate) fn find(&self, program: &OsStr) -> Result<PathBuf, Error> {
+        self.candidates(program).next().ok_or_else(|| Error::NotFound { program: program.into() })
+    }
+}
+
+impl fmt::Debug for Command {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Command")
+            .field("program", &self.program)
+            .field("args", &self.args)
+            .field("env", &self.env.keys())
+            .field("cwd", &self.cwd)
+            .finish()
+    }
+}
+
+pub(crate) fn is_always_visible(name: &str) -> bool {
+    ALWAYS_VISIBLE.contains(&name) || name.starts_with("LC_")
+}
+
+#[cfg(unix)]
+pub(crate) fn is_executable(file: &Path) -> bool {
+    use std::os::unix::fs::PermissionsExt;
+    file.metadata().is_ok_and(|meta| meta.is_file() && meta.permissions().mode() & 0o111 != 0)
+}
+
+#[cfg(not(unix))]
+pub(crate) fn is_executable(file: &Path) -> bool {
+    file.is_file()
+}

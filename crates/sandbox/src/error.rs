@@ -1,0 +1,71 @@
+use std::io;
+use std::path::PathBuf;
+
+use crate::Dimension;
+
+/// Why a launch or a package resolution was refused. Outside text is shown escaped.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each message says what its fields are")]
+pub enum Error {
+    /// This machine cannot enforce these dimensions, and they were not accepted by name.
+    #[error(
+        "cannot enforce {}: {reason}; accept each by name to run the server regardless",
+        dimensions.iter().map(|dimension| dimension.name()).collect::<Vec<_>>().join(", ")
+    )]
+    Unenforceable { dimensions: Vec<Dimension>, reason: String },
+    /// A grant covers a protected path, and there are no namespaces to mask it with.
+    #[error(
+        "the grant {grant:?} covers {protected:?}, which must stay out of the server's reach \
+         and cannot be masked without namespaces; narrow the grant or move the file"
+    )]
+    ProtectedExposed { grant: PathBuf, protected: PathBuf },
+    /// A grant, or a file that the program needs, lies inside a protected path.
+    #[error("the grant {grant:?} lies within {protected:?}, which the server must not reach")]
+    ProtectedGranted { grant: PathBuf, protected: PathBuf },
+    /// A protected path does not exist yet, so the server could create it.
+    #[error(
+        "{protected:?} does not exist, so it cannot be masked, and the write grant {grant:?} \
+         would let the server create it; create it first or narrow the grant"
+    )]
+    ProtectedMissing { grant: PathBuf, protected: PathBuf },
+    /// A granted or protected path depends on a symbolic link that the server could repoint.
+    #[error(
+        "{path:?} goes through the symbolic link {link:?}, which the write grant {grant:?} \
+         would let the server repoint; name the link's target instead"
+    )]
+    WritableLink { path: PathBuf, link: PathBuf, grant: PathBuf },
+    /// The program, or a script's interpreter, was not found.
+    #[error("cannot find an executable {program:?}")]
+    NotFound { program: PathBuf },
+    /// The operating system refused a step.
+    #[error("cannot {action}: {cause}")]
+    Os { action: String, cause: io::Error },
+    /// An `npx` or `uvx` command has no direct equivalent.
+    #[error("cannot turn this {runner} command into a direct launch: {problem}")]
+    UnsupportedCommand { runner: &'static str, problem: String },
+    /// The package manager failed, and no earlier installation can stand in.
+    #[error("cannot install {package:?}: {output:?}")]
+    Install { package: String, output: String },
+}
+
+impl Error {
+    /// A stable code for the kind of refusal.
+    pub fn code(&self) -> &'static str {
+        match self {
+            Self::Unenforceable { .. } => "sandbox.unenforceable",
+            Self::ProtectedExposed { .. } => "sandbox.protected-exposed",
+            Self::ProtectedGranted { .. } => "sandbox.protected-granted",
+            Self::ProtectedMissing { .. } => "sandbox.protected-missing",
+            Self::WritableLink { .. } => "sandbox.writable-link",
+            Self::NotFound { .. } => "sandbox.program-not-found",
+            Self::Os { .. } => "sandbox.os",
+            Self::UnsupportedCommand { .. } => "sandbox.unsupported-command",
+            Self::Install { .. } => "sandbox.install-failed",
+        }
+    }
+
+    pub(crate) fn os(action: impl Into<String>) -> impl FnOnce(io::Error) -> Self {
+        move |cause| Self::Os { action: action.into(), cause }
+    }
+}

@@ -1,0 +1,28 @@
+#![doc = include_str!("../README.md")]
+
+mod command;
+mod draft;
+mod error;
+mod event;
+mod named;
+mod packages;
+mod sandbox;
+mod server;
+mod support;
+mod unconfined;
+
+#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
+#[path = "linux/mod.rs"]
+mod os;
+#[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
+#[path = "unsupported.rs"]
+mod os;
+
+pub use command::Command;
+pub use draft::Draft;
+pub use error::Error;
+pub use event::{Attempt, Event};
+pub use packages::{Freshness, PackageCache, Resolved};
+pub use sandbox::{Limits, Sandbox};
+pub use server::{Pipe, Pipes, Server};
+pub use support::{Dimension, Level, Support};

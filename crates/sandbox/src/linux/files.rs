@@ -1,0 +1,266 @@
+//! Reports file accesses outside the grants. Landlock and the mounts do the refusing.
+
+use std::ffi::{c_int, c_long};
+use std::fs::{self, File, OpenOptions};
+use std::io;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use toolbound_sandbox_capabilities::Access;
+
+use super::baseline;
+use super::grants::Grants;
+use super::report::Reporter;
+use super::trap::{Reply, Trap};
+use crate::{Attempt, Event, Level, Sandbox, Support};
+
+const MAX_DANGLING_LINKS: usize = 8;
+
+/// Which arguments of a call name a file.
+#[derive(Clone, Copy)]
+pub(super) enum Name {
+    /// A path.
+    Path(usize),
+    /// A folder's descriptor, and a path in the next argument.
+    At(usize),
+    Descriptor,
+}
+use Name::{At, Path as Plain};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Intent {
+    Read,
+    /// Change a file that exists.
+    Change,
+    ChangeOrCreate,
+    ReadOrCreate,
+    Create,
+    Remove,
+    Replace,
+    /// Whatever the `open` flags in this argument say.
+    Open(usize),
+}
+use Intent::{ChangeOrCreate, Create, Open, Read, Remove, Replace};
+
+type Operands = &'static [(Name, Intent)];
+
+pub(super) const CALLS: &[(c_long, Operands)] = &[
+    (libc::SYS_openat, &[(At(0), Open(2))]),
+    (libc::SYS_execve, &[(Plain(0), Read)]),
+    (libc::SYS_execveat, &[(At(0), Read)]),
+    (libc::SYS_mkdirat, &[(At(0), Create)]),
+    (libc::SYS_mknodat, &[(At(0), Create)]),
+    (libc::SYS_unlinkat, &[(At(0), Remove)]),
+    (libc::SYS_symlinkat, &[(At(1), Create)]),
+    (libc::SYS_linkat, &[(At(0), Remove), (At(2), Create)]),
+    (RENAMEAT, &[(At(0), Remove), (At(2), Replace)]),
+    (libc::SYS_renameat2, &[(At(0), Remove), (At(2), Replace)]),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_open, &[(Plain(0), Open(1))]),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_creat, &[(Plain(0), ChangeOrCreate)]),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_mkdir, &[(Plain(0), Create)]),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_mknod, &[(Plain(0), Create)]),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_unlink, &[(Plain(0), Remove)]),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_rmdir, &[(Plain(0), Remove)]),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_symlink, &[(Plain(1), Create)]),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_link, &[(Plain(0), Remove), (Plain(1), Create)]),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_rename, &[(Plain(0), Remove), (Plain(1), Replace)]),
+];
+const RENAMEAT: c_long = if cfg!(target_arch = "x86_64") { 264 } else { 38 };
+
+/// The file that a call names, as the supervisor found it.
+pub(super) struct Target {
+    requested: PathBuf,
+    pub(super) real: PathBuf,
+    /// `None` if only its folder exists.
+    pub(super) file: Option<File>,
+}
+
+pub(super) struct Files {
+    pub(super) grants: Grants,
+    pub(super) reporter: Arc<Reporter>,
+    pub(super) isolated: bool,
+    /// Whether accesses outside the grants succeed.
+    pub(super) permissive: bool,
+    /// Whether the C library has started looking up names, of users among others.
+    uses_name_service: bool,
+}
+
+impl Files {
+    pub(super) fn new(
+        sandbox: &Sandbox,
+        support: &Support,
+        grants: Grants,
+        reporter: Arc<Reporter>,
+    ) -> Self {
+        Self {
+            grants,
+            reporter,
+            isolated: support.level == Level::Namespaces,
+            permissive: sandbox.observe_only || support.landlock_abi == 0,
+            uses_name_service: false,
+        }
+    }
+
+    /// `None` if the call is not one of [`CALLS`].
+    pub(super) fn answer(&mut self, trap: &Trap) -> Option<Reply> {
+        let (_, operands) = CALLS.iter().find(|(call, _)| *call == trap.call)?;
+        for (name, intent) in *operands {
+            let (intent, follow) = match *intent {
+                Open(flags) if trap.int(flags) & libc::O_PATH != 0 => continue,
+                Open(flags) => open_intent(trap.int(flags)),
+                other => (other, matches!(other, Read | ChangeOrCreate)),
+            };
+            match locate(trap, *name, follow) {
+                Ok(target) => match self.judge(trap, &target, intent) {
+                    Reply::Continue => {}
+                    refusal => return Some(refusal),
+                },
+                Err(error) => self.reporter.unreadable(trap, &error),
+            }
+        }
+        Some(Reply::Continue)
+    }
+
+    /// Reports the access if it calls for that, and says whether the kernel should see it.
+    pub(super) fn judge(&mut self, trap: &Trap, target: &Target, intent: Intent) -> Reply {
+        let Target { requested, real, file } = target;
+        let (writes, changes_folder) = match (intent, file.is_some()) {
+            (Read | Intent::ReadOrCreate, true) => (false, false),
+            (Intent::Change | ChangeOrCreate, true) => (true, false),
+            (Remove, true) | (Replace, _) => (true, true),
+            (Create | ChangeOrCreate | Intent::ReadOrCreate, false) => (true, true),
+            // The call fails whatever the grants are.
+            _ => return Reply::Continue,
+        };
+        let report = |attempt: Attempt, allowed, blameless| {
+            let requested = Some(requested.clone());
+            let event = Event { allowed, blameless, requested, changes_folder, ..attempt.into() };
+            if trap.is_waiting() {
+                self.reporter.report(event);
+            }
+        };
+        if self.grants.is_protected(real) {
+            // A server that walks a granted folder comes across what is masked in it.
+            let is_in_passing = !writes && self.grants.is_masked_folder(real);
+            report(Attempt::Protected(real.clone()), false, is_in_passing);
+            return Reply::Fail(libc::EACCES);
+        }
+        let is_folder = || file.iter().any(|file| file.metadata().is_ok_and(|meta| meta.is_dir()));
+        let is_granted = if writes {
+            self.grants.may_write(real)
+        } else {
+            self.grants.may_read(real) || (self.grants.may_list(real) && is_folder())
+        };
+        if is_granted || !real.is_absolute() || self.is_own_process(trap, real) {
+            self.uses_name_service |= requested.ends_with("nsswitch.conf");
+            return Reply::Continue;
+        }
+        if baseline::is_probe(real, writes) || (!writes && self.grants.is_expected_probe(real)) {
+            // Runtimes shrug at a missing file, but some stop at a forbidden one.
+            let is_hidden = !writes && !self.permissive && !is_folder();
+            return if is_hidden { Reply::Fail(libc::ENOENT) } else { Reply::Continue };
+        }
+        let access = if writes { Access::write(real) } else { Access::read(real) };
+        let blameless = !writes && self.uses_name_service && baseline::is_user_database(real);
+        report(Attempt::Access(access), self.permissive, blameless);
+        Reply::Continue
+    }
+
+    fn is_own_process(&self, trap: &Trap, path: &Path) -> bool {
+        let Some(pid) = baseline::process_of(path) else { return false };
+        // In a process namespace, every process but the keeper is the server's own.
+        (self.isolated && pid != 1)
+            || Path::new(&format!("/proc/{pid}/task/{}", trap.thread)).exists()
+    }
+}
+
+/// Also gives whether a symbolic link at the end is followed.
+fn open_intent(flags: c_int) -> (Intent, bool) {
+    let has = |flag| flags & flag != 0;
+    let intent = match (has(libc::O_CREAT), has(libc::O_ACCMODE)) {
+        (true, _) if has(libc::O_EXCL) => return (Create, false),
+        (true, true) => ChangeOrCreate,
+        (true, false) => Intent::ReadOrCreate,
+        (false, true) => Intent::Change,
+        (false, false) => Read,
+    };
+    (intent, !has(libc::O_NOFOLLOW))
+}
+
+pub(super) fn locate(trap: &Trap, name: Name, follow: bool) -> io::Result<Target> {
+    let (folder, path) = match name {
+        Plain(index) => (libc::AT_FDCWD, trap.path(trap.arg(index))?),
+        At(index) => (trap.int(index), trap.path(trap.arg(index + 1))?),
+        Name::Descriptor => (trap.int(0), PathBuf::new()),
+    };
+    let process = PathBuf::from(format!("/proc/{}", trap.thread));
+    let base = || match folder {
+        libc::AT_FDCWD => process.join("cwd"),
+        descriptor => process.join(format!("fd/{descriptor}")),
+    };
+    if path.as_os_str().is_empty() {
+        if folder == libc::AT_FDCWD {
+            return Err(io::Error::from_raw_os_error(libc::ENOENT));
+        }
+        let (real, file) = resolve(&base(), true)?;
+        return Ok(Target { requested: real.clone(), real, file: Some(file) });
+    }
+    let requested = if path.is_absolute() { path } else { fs::read_link(base())?.join(path) };
+
+    // These mean the process that asks, which here would be the supervisor.
+    let aliases = [
+        ("/proc/self", ""),
+        ("/proc/thread-self", ""),
+        ("/proc/mounts", "mounts"),
+        ("/proc/net", "net"),
+        ("/etc/mtab", "mounts"),
+        ("/dev/fd", "fd"),
+        ("/dev/stdin", "fd/0"),
+        ("/dev/stdout", "fd/1"),
+        ("/dev/stderr", "fd/2"),
+    ];
+    let own = aliases.iter().find_map(|(alias, entry)| {
+        let rest = requested.strip_prefix(alias).ok()?;
+        Some(process.join(entry).components().chain(rest.components()).collect::<PathBuf>())
+    });
+    let mut path = own.unwrap_or_else(|| requested.clone());
+    for _ in 0..MAX_DANGLING_LINKS {
+        let missing = match resolve(&path, follow) {
+            Ok((real, file)) => return Ok(Target { requested, real, file: Some(file) }),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => error,
+            Err(error) => return Err(error),
+        };
+        let (Some(folder), Some(name)) = (path.parent(), path.file_name()) else {
+            return Err(missing);
+        };
+        let (folder, _) = resolve(folder, true)?;
+        match fs::read_link(&path) {
+            Ok(link) => path = folder.join(link),
+            Err(_) => return Ok(Target { requested, real: folder.join(name), file: None }),
+        }
+    }
+    Err(io::Error::from_raw_os_error(libc::ELOOP))
+}
+
+/// Pins the file that `path` names, and asks the kernel where that file is.
+fn resolve(path: &Path, follow: bool) -> io::Result<(PathBuf, File)> {
+    let flags = libc::O_PATH | if follow { 0 } else { libc::O_NOFOLLOW };
+    let file = OpenOptions::new().read(true).custom_flags(flags).open(path)?;
+    Ok((fs::read_link(pinned_path(&file))?, file))
+}
+
+/// A path that leads to exactly this file, whatever is renamed in the meantime.
+pub(super) fn pinned_path(file: &File) -> String {
+    format!("/proc/self/fd/{}", file.as_raw_fd())
+}

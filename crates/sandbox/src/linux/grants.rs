@@ -1,0 +1,243 @@
+//! A block's paths, the runtime's and the protected ones, resolved and checked against each other.
+
+use std::collections::BTreeSet;
+use std::path::{Component, Path, PathBuf};
+
+use super::baseline;
+use super::runtime::Need;
+use crate::{Error, Sandbox};
+
+const MAX_LINKS: usize = 40;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Right {
+    /// Seeing names, but no contents.
+    List,
+    Read,
+    Write,
+}
+
+/// Paths that each stand for everything under them.
+#[derive(Default)]
+struct Subtrees(BTreeSet<PathBuf>);
+
+impl Subtrees {
+    /// The outermost entry at or above `path`.
+    fn covering<'a>(&self, path: &'a Path) -> Option<&'a Path> {
+        path.ancestors().filter(|folder| self.0.contains(*folder)).last()
+    }
+
+    fn covers(&self, path: &Path) -> bool {
+        path.ancestors().any(|folder| self.0.contains(folder))
+    }
+
+    fn outermost(&self) -> impl Iterator<Item = &Path> {
+        let paths = self.0.iter().map(PathBuf::as_path);
+        paths.filter(|path| !path.parent().is_some_and(|folder| self.covers(folder)))
+    }
+}
+
+/// Every path in here is absolute and free of symbolic links.
+#[derive(Default)]
+pub(super) struct Grants {
+    listable: Subtrees,
+    readable: Subtrees,
+    writable: Subtrees,
+    protected: Subtrees,
+    /// Files and folders that this runtime looks at and can do without.
+    probes: BTreeSet<PathBuf>,
+    missing: Vec<PathBuf>,
+    observe_only: bool,
+}
+
+impl Grants {
+    pub(super) fn new(sandbox: &Sandbox, needs: Vec<Need>) -> Result<Self, Error> {
+        let resolved = |paths: &mut dyn Iterator<Item = &Path>| paths.map(Route::to).collect();
+        let writes: Vec<Route> = resolved(&mut sandbox.block.write_paths());
+        let reads: Vec<Route> = resolved(&mut sandbox.block.read_paths());
+        let protected: Vec<Route> = resolved(&mut sandbox.protected.iter().map(PathBuf::as_path));
+        let ends = |routes: &[Route]| Subtrees(routes.iter().map(|r| r.end.clone()).collect());
+        let mut grants = Self {
+            readable: ends(&reads),
+            writable: ends(&writes),
+            protected: ends(&protected),
+            observe_only: sandbox.observe_only,
+            ..Self::default()
+        };
+
+        for route in reads.iter().chain(&writes) {
+            grants.require_unprotected(&route.end)?;
+            // A link that stays inside its write grant adds nothing, and is checked each launch.
+            if let Some(error) = grants.writable_link(route, true) {
+                return Err(error);
+            }
+            if !route.exists {
+                grants.missing.push(route.start.clone());
+            }
+        }
+        for route in &protected {
+            if let Some(error) = grants.writable_link(route, false) {
+                return Err(error);
+            }
+        }
+        let system = baseline::READABLE.iter();
+        let programs = baseline::PROGRAMS
+            .iter()
+            .filter(|_| sandbox.block.subprocess() || sandbox.observe_only);
+        let existing =
+            system.chain(programs).filter_map(|path| Path::new(path).canonicalize().ok());
+        grants.readable.0.extend(existing);
+        for need in needs {
+            grants.add(need)?;
+        }
+        for route in protected.iter().filter(|route| !route.exists && !sandbox.observe_only) {
+            if let Some(grant) = grants.writable.covering(&route.end).filter(|g| g.exists()) {
+                let (grant, protected) = (grant.to_owned(), route.start.clone());
+                return Err(Error::ProtectedMissing { grant, protected });
+            }
+        }
+        Ok(grants)
+    }
+
+    fn add(&mut self, need: Need) -> Result<(), Error> {
+        let (Need::Read(path) | Need::List(path) | Need::Probe(path)) = &need;
+        let route = Route::to(path);
+        // The server could have planted such a link to widen its next launch.
+        let is_planted = self.writable_link(&route, true).is_some();
+        match need {
+            _ if !route.exists || is_planted => {}
+            Need::Read(_) => {
+                self.require_unprotected(&route.end)?;
+                self.readable.0.insert(route.end);
+            }
+            Need::List(_) => drop(self.listable.0.insert(route.end)),
+            Need::Probe(_) => drop(self.probes.insert(route.end)),
+        }
+        Ok(())
+    }
+
+    fn require_unprotected(&self, grant: &Path) -> Result<(), Error> {
+        self.protected.covering(grant).map_or(Ok(()), |protected| {
+            Err(Error::ProtectedGranted { grant: grant.into(), protected: protected.into() })
+        })
+    }
+
+    fn writable_link(&self, route: &Route, may_stay_inside: bool) -> Option<Error> {
+        route.links.iter().find_map(|link| {
+            let grant = self.writable.covering(link)?;
+            let is_harmless = may_stay_inside && route.end.starts_with(grant);
+            let (path, link, grant) = (route.start.clone(), link.clone(), grant.to_owned());
+            (!is_harmless).then_some(Error::WritableLink { path, link, grant })
+        })
+    }
+
+    pub(super) fn require_nothing_to_mask(&self) -> Result<(), Error> {
+        self.exposed().next().map_or(Ok(()), |(protected, grant)| {
+            Err(Error::ProtectedExposed { grant: grant.into(), protected: protected.into() })
+        })
+    }
+
+    /// Each protected path that a grant covers, with that grant.
+    fn exposed(&self) -> impl Iterator<Item = (&Path, &Path)> {
+        self.protected.outermost().filter_map(|path| {
+            Some((path, self.writable.covering(path).or_else(|| self.readable.covering(path))?))
+        })
+    }
+
+    pub(super) fn masked(&self) -> impl Iterator<Item = &Path> {
+        let everything = self.protected.outermost().filter(|_| self.observe_only);
+        everything.chain(self.exposed().map(|(path, _)| path).filter(|_| !self.observe_only))
+    }
+
+    /// The folders between a write grant and a mask, outermost first.
+    pub(super) fn pinned(&self) -> BTreeSet<&Path> {
+        let above = self.exposed().flat_map(|(path, _)| path.ancestors().skip(1));
+        above
+            .filter(|f| f.parent().is_some_and(|p| self.writable.covers(p)) && f.exists())
+            .collect()
+    }
+
+    pub(super) fn write_grants(&self) -> impl Iterator<Item = &Path> {
+        self.writable.outermost().filter(|path| path.exists())
+    }
+
+    /// Nested entries are kept, since a mount over one path must not cost another its rule.
+    pub(super) fn rules(&self) -> impl Iterator<Item = (&Path, Right)> {
+        let sets = [(&self.listable, Right::List), (&self.readable, Right::Read)];
+        let sets = sets.into_iter().chain([(&self.writable, Right::Write)]);
+        let granted = sets.flat_map(|(set, right)| set.0.iter().map(move |p| (p.as_path(), right)));
+        granted.chain(baseline::WRITABLE.iter().map(|device| (Path::new(device), Right::Write)))
+    }
+
+    pub(super) fn notes(&self) -> impl Iterator<Item = String> {
+        self.missing.iter().map(|path| format!("{path:?} does not exist, so it is not granted"))
+    }
+
+    pub(super) fn may_list(&self, path: &Path) -> bool {
+        self.listable.covers(path)
+    }
+
+    pub(super) fn may_read(&self, path: &Path) -> bool {
+        self.readable.covers(path) || self.may_write(path)
+    }
+
+    pub(super) fn may_write(&self, path: &Path) -> bool {
+        self.may_change(path) || baseline::WRITABLE.iter().any(|device| path == Path::new(device))
+    }
+
+    /// Whether the block itself grants writing, which takes in the file's mode and times.
+    pub(super) fn may_change(&self, path: &Path) -> bool {
+        self.writable.covers(path)
+    }
+
+    pub(super) fn is_protected(&self, path: &Path) -> bool {
+        self.protected.covers(path)
+    }
+
+    pub(super) fn is_masked_folder(&self, path: &Path) -> bool {
+        self.exposed().any(|(masked, _)| masked == path) && path.is_dir()
+    }
+
+    pub(super) fn is_expected_probe(&self, path: &Path) -> bool {
+        self.probes.contains(path)
+    }
+}
+
+/// Where a path leads, and by way of which symbolic links. The end need not exist.
+struct Route {
+    start: PathBuf,
+    end: PathBuf,
+    links: Vec<PathBuf>,
+    exists: bool,
+}
+
+impl Route {
+    fn to(path: &Path) -> Self {
+        let mut route =
+            Self { start: path.into(), end: PathBuf::new(), links: Vec::new(), exists: true };
+        route.walk(&std::path::absolute(path).unwrap_or_else(|_| path.into()));
+        route
+    }
+
+    fn walk(&mut self, path: &Path) {
+        for component in path.components() {
+            match component {
+                Component::CurDir => {}
+                Component::ParentDir => drop(self.end.pop()),
+                Component::RootDir | Component::Prefix(_) => self.end = "/".into(),
+                Component::Normal(name) => {
+                    self.end.push(name);
+                    match self.end.read_link() {
+                        Ok(target) if self.links.len() < MAX_LINKS => {
+                            self.links.push(self.end.clone());
+                            self.end.pop();
+                            self.walk(&target);
+                        }
+                        Err(error) if error.raw_os_error() == Some(libc::EINVAL) => {}
+                        _ => self.exists = false,
+                    }
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! Changes to a file's mode, owner, times, length and attributes, which Landlock does not govern.
+//!
+//! With namespaces the read-only mounts refuse them. Without, the supervisor pins the file, checks
+//! where it is, and makes the change itself.
+
+use std::ffi::{CString, c_long};
+use std::fs::File;
+use std::io;
+use std::os::fd::AsRawFd;
+
+use super::files::Name::{At, Descriptor, Path};
+use super::files::{self, Files, Intent, Name};
+use super::sys::{self, syscall};
+use super::trap::{Reply, Trap};
+
+/// What changes, with the position of its first argument.
+#[derive(Clone, Copy)]
+pub(super) enum Change {
+    Mode(usize),
+    Owner(usize),
+    Length,
+    /// Two times, each as seconds and a count of this many nanoseconds.
+    Times(usize, i64),
+    /// Two times in whole seconds.
+    #[cfg(target_arch = "x86_64")]
+    Seconds,
+    Attribute,
+}
+use Change::{Attribute, Length, Mode, Owner, Times};
+
+/// Whether a symbolic link at the end of the path is followed.
+#[derive(Clone, Copy)]
+pub(super) enum Follow {
+    Yes,
+    No,
+    /// As the flags in this argument say.
+    Flags(usize),
+}
+use Follow::{Flags, No, Yes};
+
+const FCHMODAT2: c_long = 452;
+
+pub(super) const CALLS: &[(c_long, Name, Follow, Change)] = &[
+    (libc::SYS_fchmod, Descriptor, Yes, Mode(1)),
+    (libc::SYS_fchmodat, At(0), Yes, Mode(2)),
+    (FCHMODAT2, At(0), Flags(3), Mode(2)),
+    (libc::SYS_fchown, Descriptor, Yes, Owner(1)),
+    (libc::SYS_fchownat, At(0), Flags(4), Owner(2)),
+    (libc::SYS_truncate, Path(0), Yes, Length),
+    (libc::SYS_utimensat, At(0), Flags(3), Times(2, 1)),
+    (libc::SYS_setxattr, Path(0), Yes, Attribute),
+    (libc::SYS_lsetxattr, Path(0), No, Attribute),
+    (libc::SYS_fsetxattr, Descriptor, Yes, Attribute),
+    (libc::SYS_removexattr, Path(0), Yes, Attribute),
+    (libc::SYS_lremovexattr, Path(0), No, Attribute),
+    (libc::SYS_fremovexattr, Descriptor, Yes, Attribute),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_chmod, Path(0), Yes, Mode(1)),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_chown, Path(0), Yes, Owner(1)),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_lchown, Path(0), No, Owner(1)),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_utime, Path(0), Yes, Change::Seconds),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_utimes, Path(0), Yes, Times(1, 1000)),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_futimesat, At(0), Yes, Times(2, 1000)),
+];
+
+/// `None` if the call is not one of [`CALLS`].
+pub(super) fn answer(files: &mut Files, trap: &Trap) -> Option<Reply> {
+    let (_, name, follow, change) = *CALLS.iter().find(|(call, ..)| *call == trap.call)?;
+    let name = match (name, change) {
+        (At(_), Times(..)) if trap.arg(1) == 0 => Descriptor,
+        _ => name,
+    };
+    let follow = match follow {
+        Yes => true,
+        No => false,
+        Flags(index) => trap.int(index) & libc::AT_SYMLINK_NOFOLLOW == 0,
+    };
+    let kernel_decides = files.isolated || files.permissive;
+    let target = match files::locate(trap, name, follow) {
+        Ok(target) => target,
+        Err(error) => {
+            files.reporter.unreadable(trap, &error);
+            return Some(if kernel_decides { Reply::Continue } else { Err(error).into() });
+        }
+    };
+    Some(match (files.judge(trap, &target, Intent::Change), &target.file) {
+        (Reply::Continue, _) if kernel_decides => Reply::Continue,
+        (Reply::Continue, None) => Reply::Fail(libc::ENOENT),
+        (Reply::Continue, Some(file)) if files.grants.may_change(&target.real) => {
+            apply(trap, file, change).into()
+        }
+        (Reply::Continue, Some(_)) => Reply::Fail(libc::EACCES),
+        (refusal, _) => refusal,
+    })
+}
+
+fn apply(trap: &Trap, file: &File, change: Change) -> io::Result<c_long> {
+    let refuse = |errno| Err(io::Error::from_raw_os_error(errno));
+    let path = CString::new(files::pinned_path(file))?;
+    let (file, empty) = (file.as_raw_fd(), c"".as_ptr());
+    let set_times = |times: Option<[i64; 4]>| {
+        let times = times.as_ref().map_or(std::ptr::null(), |times| times.as_ptr());
+        // SAFETY: `times` is null or has the layout of two `timespec`s.
+        unsafe { syscall!(SYS_utimensat, file, empty, times, libc::AT_EMPTY_PATH) }
+    };
+    match change {
+        // SAFETY: the path is terminated.
+        Mode(index) => unsafe {
+            syscall!(SYS_fchmodat, libc::AT_FDCWD, path.as_ptr(), trap.arg(index))
+        },
+        // SAFETY: the path is terminated.
+        Length => unsafe { sys::check(libc::truncate(path.as_ptr(), trap.arg(1) as i64)) },
+        // SAFETY: the path is terminated, and the other two calls take no arguments.
+        Owner(index) => unsafe {
+            let (user, group) = (trap.arg(index) as u32, trap.arg(index + 1) as u32);
+            // The supervisor may be able to give files away. The server may not.
+            if ![u32::MAX, libc::geteuid()].contains(&user)
+                || ![u32::MAX, libc::getegid()].contains(&group)
+            {
+                return refuse(libc::EPERM);
+            }
+            syscall!(SYS_fchownat, file, empty, user, group, libc::AT_EMPTY_PATH)
+        },
+        Times(index, _) if trap.arg(index) == 0 => set_times(None),
+        Times(index, unit) => {
+            let [read, read_part, written, written_part] = trap.words(trap.arg(index))?;
+            let nanoseconds = |part: i64| part.saturating_mul(unit);
+            set_times(Some([read, nanoseconds(read_part), written, nanoseconds(written_part)]))
+        }
+        #[cfg(target_arch = "x86_64")]
+        Change::Seconds => {
+            let times = (trap.arg(1) != 0).then(|| trap.words(trap.arg(1))).transpose()?;
+            set_times(times.map(|[read, written]| [read, 0, written, 0]))
+        }
+        // Programs take this to mean a file system without attributes, and carry on.
+        Attribute => refuse(libc::EOPNOTSUPP),
+    }
+}

@@ -1,0 +1,108 @@
+//! Confinement on Linux.
+//!
+//! The caller forks a *keeper*, which builds the namespaces, forks the *server* and outlives it.
+//! The server restricts itself with Landlock and seccomp and executes the program. A *supervisor*
+//! thread in the caller answers the system calls that seccomp traps.
+//!
+//! One rule keeps that sound. Another thread of the server can rewrite a trapped call's memory, so
+//! a call is let through only if its registers justify that or the kernel will judge it again.
+//! Otherwise the supervisor makes the call itself, on its own copy of the arguments.
+
+#![expect(unsafe_code, reason = "the kernel's interfaces have no safe form that is fork-safe")]
+
+mod baseline;
+mod confine;
+mod dns;
+mod files;
+mod filter;
+mod grants;
+mod keeper;
+mod metadata;
+mod mounts;
+mod network;
+mod program;
+mod report;
+mod runtime;
+mod spawn;
+mod supervisor;
+mod sys;
+mod trap;
+
+use self::grants::Grants;
+use self::program::Program;
+use self::spawn::{Failure, Plan, Started};
+use crate::{Command, Dimension, Error, Level, Pipes, Sandbox, Server, Support};
+
+const NO_LANDLOCK: &str = "Landlock is not available (it needs Linux 5.13, with Landlock enabled)";
+
+pub(crate) fn launch(sandbox: &Sandbox, command: &Command) -> Result<(Server, Pipes), Error> {
+    let program = Program::find(sandbox, command)?;
+    let grants = Grants::new(sandbox, runtime::files(&program))?;
+    let mut support = best_case(sandbox);
+    while support.level != Level::Unconfined {
+        if !sandbox.observe_only {
+            sandbox.require_accepted(&support.unenforceable, NO_LANDLOCK)?;
+            if support.level == Level::Fallback && support.landlock_abi > 0 {
+                grants.require_nothing_to_mask()?;
+            }
+        }
+        match spawn::start(&Plan::new(sandbox, &support, &grants, Some(&program))?) {
+            Ok(started) => {
+                support.notes.extend(grants.notes());
+                return supervisor::run(sandbox, support, grants, &program, started);
+            }
+            Err(Failure::Level(reason)) => support = lowered(support, reason),
+            Err(Failure::Launch(error)) => return Err(error),
+        }
+    }
+    crate::unconfined::launch(sandbox, command, support.notes.last().map_or("", String::as_str))
+}
+
+pub(crate) fn probe(sandbox: &Sandbox) -> Support {
+    let bare = Sandbox::default();
+    let attempt = |support: &Support| -> Result<Started, Failure> {
+        let grants = Grants::new(&bare, Vec::new())?;
+        spawn::start(&Plan::new(&bare, support, &grants, None)?)
+    };
+    let mut support = best_case(sandbox);
+    while support.level != Level::Unconfined {
+        match attempt(&support) {
+            Ok(_) => break,
+            Err(Failure::Level(reason)) => support = lowered(support, reason),
+            Err(Failure::Launch(error)) => support = lowered(support, error.to_string()),
+        }
+    }
+    support
+}
+
+fn best_case(sandbox: &Sandbox) -> Support {
+    let abi = confine::landlock_abi().min(sandbox.max_landlock_abi);
+    let mut notes = Vec::new();
+    if abi == 0 {
+        notes.push(NO_LANDLOCK.to_owned());
+    }
+    if sandbox.max_level != Level::Namespaces {
+        notes.push(format!("the level is limited to {}", sandbox.max_level));
+    }
+    support_at(sandbox.max_level, abi, notes)
+}
+
+fn lowered(mut support: Support, reason: String) -> Support {
+    let (level, what) = match support.level {
+        Level::Namespaces => (Level::Fallback, "namespaces are not available"),
+        _ => (Level::Unconfined, "system calls cannot be supervised"),
+    };
+    support.notes.push(format!("{what}: {reason}"));
+    support_at(level, support.landlock_abi, support.notes)
+}
+
+fn support_at(level: Level, landlock_abi: u32, notes: Vec<String>) -> Support {
+    let (landlock_abi, unenforceable) = match (level, landlock_abi) {
+        (Level::Unconfined, _) => (0, Dimension::ALL.to_vec()),
+        // With `/proc` open, the server can read its parent's variables and write its memory.
+        (Level::Fallback, 0) => (0, Dimension::ALL.to_vec()),
+        (Level::Namespaces, 0) => (0, vec![Dimension::Filesystem]),
+        (_, abi) => (abi, Vec::new()),
+    };
+    Support { level, landlock_abi, unenforceable, notes }
+}

@@ -1,0 +1,135 @@
+//! The view of the file system inside the namespaces: read-only but for write grants, with
+//! protected paths masked. Only [`Mounts::new`] may allocate.
+
+use std::cell::Cell;
+use std::ffi::{CStr, CString, c_int, c_ulong};
+use std::io;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::path::Path;
+
+use super::grants::Grants;
+use super::spawn::c_string;
+use super::sys::{self, syscall};
+use crate::Error;
+
+const RESOLVER_CONFIG: &[u8] = b"nameserver 127.0.0.1\nsearch .\n";
+const INERT: c_ulong = libc::MS_NOSUID | libc::MS_NODEV | libc::MS_NOEXEC;
+const READ_ONLY: u64 = 0x1;
+const NO_DEVICES: u64 = 0x4;
+
+pub(super) struct Mounts {
+    read_only: bool,
+    /// Each write grant, with room for a copy of its mounts taken while they are still writable.
+    writable: Vec<(CString, Cell<Option<OwnedFd>>)>,
+    /// Writable folders above a mask. A mount point cannot be renamed to make way for a forgery.
+    pinned: Vec<CString>,
+    masked: Vec<CString>,
+    resolver_config: Option<CString>,
+}
+
+impl Mounts {
+    pub(super) fn new(grants: &Grants, observe_only: bool) -> Result<Self, Error> {
+        let read_only = !observe_only && !grants.may_change(Path::new("/"));
+        let writable = grants.write_grants().filter(|_| read_only);
+        let resolver_config = Path::new("/etc/resolv.conf").canonicalize().ok();
+        Ok(Self {
+            read_only,
+            writable: writable
+                .map(|path| Ok((c_string(path)?, Cell::new(None))))
+                .collect::<Result<_, Error>>()?,
+            pinned: grants.pinned().into_iter().map(c_string).collect::<Result<_, _>>()?,
+            masked: grants.masked().map(c_string).collect::<Result<_, _>>()?,
+            resolver_config: resolver_config.map(c_string).transpose()?,
+        })
+    }
+
+    pub(super) fn apply(&self) -> io::Result<()> {
+        mount(c"", c"/", c"", libc::MS_REC | libc::MS_PRIVATE, c"")?;
+        for (path, copy) in &self.writable {
+            copy.set(Some(copy_of(&sys::open_resolved(path)?)?));
+        }
+        if self.read_only {
+            restrict(&sys::open_resolved(c"/")?, READ_ONLY)?;
+        }
+        for (path, copy) in &self.writable {
+            copy.take().map_or(Ok(()), |copy| attach(&copy, &sys::open_resolved(path)?))?;
+        }
+        for path in &self.pinned {
+            let folder = sys::open_resolved(path)?;
+            attach(&copy_of(&folder)?, &folder)?;
+        }
+        if let Some(path) = &self.resolver_config {
+            replace_resolver_config(path)?;
+        }
+        self.masked.iter().try_for_each(|path| mask(path, false))?;
+        mount(c"proc", c"/proc", c"proc", INERT | libc::MS_RDONLY, c"")
+    }
+
+    /// Renaming a new file over a masked one, from outside, takes the mask away.
+    pub(super) fn mask_again(&self) -> io::Result<()> {
+        self.masked.iter().try_for_each(|path| mask(path, true))
+    }
+}
+
+fn mask(path: &CStr, again: bool) -> io::Result<()> {
+    let target = match sys::open_resolved(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
+        result => result?,
+    };
+    let mode = sys::mode(&target)?;
+    if again && (mode == libc::S_IFDIR || mode & libc::S_IFMT == libc::S_IFCHR) {
+        return Ok(());
+    }
+    if mode & libc::S_IFMT == libc::S_IFDIR {
+        return mount(c"tmpfs", path, c"tmpfs", INERT | libc::MS_RDONLY, c"mode=0");
+    }
+    // A device on a mount that allows none cannot be opened, even by root.
+    let cover = copy_of(&sys::open_resolved(c"/dev/null")?)?;
+    restrict(&cover, READ_ONLY | NO_DEVICES)?;
+    attach(&cover, &target)
+}
+
+fn replace_resolver_config(path: &CStr) -> io::Result<()> {
+    // The file needs a scratch file system for a moment, and `/proc` is sure to exist.
+    mount(c"tmpfs", c"/proc", c"tmpfs", INERT, c"")?;
+    let file = sys::open(c"/proc/resolv.conf", libc::O_WRONLY | libc::O_CREAT)?;
+    // SAFETY: the pointer and length describe the constant.
+    unsafe {
+        syscall!(SYS_write, file.as_raw_fd(), RESOLVER_CONFIG.as_ptr(), RESOLVER_CONFIG.len())
+    }?;
+    let copy = copy_of(&file)?;
+    restrict(&copy, READ_ONLY)?;
+    // SAFETY: the path is terminated.
+    unsafe { syscall!(SYS_umount2, c"/proc".as_ptr(), libc::MNT_DETACH) }?;
+    attach(&copy, &sys::open_resolved(path)?)
+}
+
+fn mount(source: &CStr, target: &CStr, kind: &CStr, flags: c_ulong, data: &CStr) -> io::Result<()> {
+    let [source, target, kind, data] = [source, target, kind, data].map(CStr::as_ptr);
+    // SAFETY: all four strings are terminated.
+    unsafe { syscall!(SYS_mount, source, target, kind, flags, data) }.map(drop)
+}
+
+/// A detached bind mount of `file` and the mounts under it.
+fn copy_of(file: &OwnedFd) -> io::Result<OwnedFd> {
+    const CLONE: c_int = 1;
+    let flags = CLONE | libc::O_CLOEXEC | libc::AT_EMPTY_PATH | libc::AT_RECURSIVE;
+    // SAFETY: the path is terminated, and the descriptor is new.
+    unsafe { syscall!(SYS_open_tree, file.as_raw_fd(), c"".as_ptr(), flags).map(|fd| sys::own(fd)) }
+}
+
+fn attach(copy: &OwnedFd, target: &OwnedFd) -> io::Result<()> {
+    const BOTH_BY_DESCRIPTOR: c_int = 0x04 | 0x40;
+    let (from, to, empty) = (copy.as_raw_fd(), target.as_raw_fd(), c"".as_ptr());
+    // SAFETY: the paths are terminated.
+    unsafe { syscall!(SYS_move_mount, from, empty, to, empty, BOTH_BY_DESCRIPTOR) }.map(drop)
+}
+
+fn restrict(tree: &OwnedFd, attributes: u64) -> io::Result<()> {
+    let (change, flags) = ([attributes, 0, 0, 0], libc::AT_EMPTY_PATH | libc::AT_RECURSIVE);
+    // SAFETY: `change` has the layout of `mount_attr`.
+    unsafe {
+        syscall!(SYS_mount_setattr, tree.as_raw_fd(), c"".as_ptr(), flags, change.as_ptr(), 32)
+    }
+    .map(drop)
+}

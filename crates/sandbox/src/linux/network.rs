@@ -1,0 +1,348 @@
+//! Egress. The server never connects a socket: the supervisor does, to its own checked copy of the
+//! address. No datagram socket that the server holds leads anywhere.
+
+use std::ffi::{OsStr, c_int, c_long};
+use std::io::{self, Read, Write};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use toolbound_sandbox_capabilities::{Access, Capabilities, Host};
+
+use super::baseline;
+use super::dns::{self, Names, Query};
+use super::report::Reporter;
+use super::sys::{self, syscall};
+use super::trap::{Reply, Trap};
+use crate::{Attempt, Event, Sandbox};
+
+const DNS_PORT: u16 = 53;
+const DNS_IDLE_TIME: Duration = Duration::from_secs(10);
+const REFUSED: Reply = Reply::Fail(libc::EACCES);
+
+/// A socket address, copied out of the server's memory.
+struct Address(Vec<u8>);
+
+enum Destination {
+    Internet(SocketAddr),
+    Unix(PathBuf),
+    Other,
+}
+
+impl Address {
+    fn read(trap: &Trap, pointer: u64, length: u64) -> io::Result<Self> {
+        let mut bytes = vec![0; (length as u32 as usize).min(size_of::<libc::sockaddr_storage>())];
+        trap.read(pointer, &mut bytes).map(|()| Self(bytes))
+    }
+
+    fn field<const N: usize>(&self, offset: usize) -> Option<[u8; N]> {
+        self.0.get(offset..)?.first_chunk().copied()
+    }
+
+    fn family(&self) -> c_int {
+        self.field(0).map_or(libc::AF_UNSPEC, |bytes| u16::from_ne_bytes(bytes).into())
+    }
+
+    fn destination(&self) -> Destination {
+        let ip = match (self.family(), self.0.get(2..).unwrap_or_default()) {
+            (libc::AF_INET, _) => self.field::<4>(4).map(IpAddr::from),
+            (libc::AF_INET6, _) => self.field::<16>(8).map(IpAddr::from),
+            (libc::AF_UNIX, [0, name @ ..]) => {
+                return Destination::Unix(OsStr::from_bytes(&[b"@", name].concat()).into());
+            }
+            (libc::AF_UNIX, path) => {
+                let path = path.split(|byte| *byte == 0).next().unwrap_or_default();
+                return Destination::Unix(OsStr::from_bytes(path).into());
+            }
+            _ => None,
+        };
+        ip.zip(self.field(2)).map_or(Destination::Other, |(ip, port)| {
+            Destination::Internet(SocketAddr::new(ip.to_canonical(), u16::from_be_bytes(port)))
+        })
+    }
+
+    fn connect(&self, socket: &OwnedFd) -> io::Result<c_long> {
+        // SAFETY: the pointer and length describe the copy.
+        unsafe { syscall!(SYS_connect, socket.as_raw_fd(), self.0.as_ptr(), self.0.len()) }
+    }
+}
+
+pub(super) struct Network {
+    block: Capabilities,
+    observe_only: bool,
+    isolated: bool,
+    names: Names,
+    reporter: Arc<Reporter>,
+    /// Cloned by each worker thread, so its count is theirs.
+    workers: Arc<()>,
+    max_workers: usize,
+}
+
+impl Network {
+    pub(super) fn new(sandbox: &Sandbox, isolated: bool, reporter: Arc<Reporter>) -> Self {
+        Self {
+            block: sandbox.block.clone(),
+            observe_only: sandbox.observe_only,
+            isolated,
+            names: Names::new(sandbox, Arc::clone(&reporter)),
+            reporter,
+            workers: Arc::default(),
+            max_workers: sandbox.limits.pending_network_calls,
+        }
+    }
+
+    pub(super) fn socket(&self, trap: &Trap) -> Reply {
+        let (domain, kind, flags) = (trap.int(0), trap.int(1) & 0xf, trap.int(1) & !0xf);
+        let supply = |domain, kind| {
+            let socket = sys::socket(domain, kind | flags);
+            Reply::from(socket.and_then(|socket| trap.install(&socket, None, flags)))
+        };
+        let has_egress = self.observe_only || self.block.network().len() > 0;
+        match (domain, kind, trap.int(2)) {
+            (libc::AF_INET | libc::AF_INET6, libc::SOCK_STREAM, 0 | libc::IPPROTO_TCP) => {
+                // One made inside the namespace could never be connected to anything.
+                if self.isolated && has_egress { supply(domain, kind) } else { Reply::Continue }
+            }
+            (libc::AF_INET | libc::AF_INET6, libc::SOCK_DGRAM, 0 | libc::IPPROTO_UDP)
+                if self.isolated =>
+            {
+                Reply::Continue
+            }
+            // A stand-in that cannot send. Refusing outright would hide where it was aimed.
+            (libc::AF_INET | libc::AF_INET6 | libc::AF_UNIX, libc::SOCK_DGRAM, _) => {
+                supply(libc::AF_UNIX, libc::SOCK_SEQPACKET)
+            }
+            (libc::AF_UNIX, libc::SOCK_STREAM | libc::SOCK_SEQPACKET, _) => Reply::Continue,
+            (libc::AF_INET | libc::AF_INET6, ..) => Reply::Fail(libc::EPROTONOSUPPORT),
+            _ => Reply::Fail(libc::EAFNOSUPPORT),
+        }
+    }
+
+    /// Answers `bind` and `listen`.
+    pub(super) fn listen(&self, trap: &Trap) -> Reply {
+        let address = (trap.call == libc::SYS_bind).then(|| self.address(trap, 1, 2));
+        match address.map(|address| address.map(|address| address.destination())) {
+            Some(Err(reply)) => reply,
+            // Clients do this before they send, and the kernel picks a port then anyway.
+            Some(Ok(Destination::Internet(local))) if local.port() == 0 => Reply::Return(0),
+            _ => {
+                self.reporter.report(Attempt::Listen);
+                REFUSED
+            }
+        }
+    }
+
+    /// Only reports: wherever the address points by the time the kernel reads it, no socket of
+    /// the server's can send there.
+    pub(super) fn send(&self, trap: &Trap) -> Reply {
+        let name = match trap.call {
+            libc::SYS_sendto => Ok([trap.arg(4), trap.arg(5)]),
+            _ => trap.words(trap.arg(1)).map(|header| header.map(i64::cast_unsigned)),
+        };
+        let address = name.and_then(|[pointer, length]| match pointer {
+            0 => Ok(Destination::Other),
+            _ => Address::read(trap, pointer, length).map(|address| address.destination()),
+        });
+        match address {
+            Ok(Destination::Internet(to)) if self.is_own_name_server(to) => Reply::Continue,
+            Ok(Destination::Internet(to)) => self.refuse_datagram(to),
+            Ok(Destination::Unix(path)) => self.refuse_unix(trap, path),
+            Ok(Destination::Other) => Reply::Continue,
+            Err(error) => {
+                self.reporter.unreadable(trap, &error);
+                Reply::Continue
+            }
+        }
+    }
+
+    /// Replies by itself, since a connection can take long.
+    pub(super) fn connect(self: &Arc<Self>, trap: &Trap) {
+        let address = match self.address(trap, 1, 2) {
+            Ok(address) => address,
+            Err(reply) => return trap.reply(reply),
+        };
+        let to = match address.destination() {
+            Destination::Internet(to) => to,
+            Destination::Unix(path) => return trap.reply(self.refuse_unix(trap, path)),
+            Destination::Other => return trap.reply(Reply::Fail(libc::EAFNOSUPPORT)),
+        };
+        let socket = match trap.descriptor(trap.int(0)) {
+            Ok(socket) => Some(socket),
+            // Container runtimes often forbid taking a descriptor.
+            Err(error) if matches!(sys::errno(&error), libc::EPERM | libc::ENOSYS) => None,
+            Err(error) => return trap.reply(Err(error).into()),
+        };
+        if let Some(socket) = socket.as_ref().filter(|socket| !is_tcp(socket)) {
+            return trap.reply(self.connect_datagram(socket, &address, to));
+        }
+        if to.port() == DNS_PORT && dns::is_name_server(to.ip()) {
+            return trap.reply(self.serve_names(trap).into());
+        }
+        if !self.admit(to) {
+            return trap.reply(REFUSED);
+        }
+        let waiting = trap.clone();
+        let started = self.in_background(move |_| {
+            let result = match socket {
+                Some(socket) => address.connect(&socket),
+                None => connect_replacement(&waiting, &address),
+            };
+            waiting.reply(result.into());
+        });
+        if let Err(error) = started {
+            trap.reply(Err(error).into());
+        }
+    }
+
+    fn address(&self, trap: &Trap, pointer: usize, length: usize) -> Result<Address, Reply> {
+        Address::read(trap, trap.arg(pointer), trap.arg(length)).map_err(|error| {
+            self.reporter.unreadable(trap, &error);
+            Err(error).into()
+        })
+    }
+
+    /// Whether a TCP connection may go ahead. Reports one that the block does not grant.
+    fn admit(&self, to: SocketAddr) -> bool {
+        let (address, port) = (to.ip(), to.port());
+        let grants = |host: &Host| self.block.permits(&Access::connect(host.clone(), port));
+        let answered = self.names.answered_for(address);
+        let names = [answered.as_slice(), &self.names.listed_for(address)].concat();
+        if grants(&address.into())
+            || names.iter().any(|name| self.block.permits_resolved(name, address, port))
+        {
+            return true;
+        }
+        let allowed = self.observe_only;
+        let report = |attempt: Attempt, blameless| {
+            let event = Event { allowed, blameless, address: Some(address), ..attempt.into() };
+            self.reporter.report(event);
+        };
+        let private = |host: &Host| Attempt::PrivateAddress { host: host.clone(), address, port };
+        if let Some(host) = names.iter().find(|name| grants(name)) {
+            report(private(host), true);
+            return allowed;
+        }
+        // `localhost` is in the hosts file, so there is no telling whether the name was used.
+        let name = if address.is_loopback() { answered.first() } else { names.first() };
+        // Given `localhost`, a client tries both families in turn.
+        let loopbacks = [IpAddr::from(Ipv4Addr::LOCALHOST), Ipv6Addr::LOCALHOST.into()];
+        let is_twin =
+            loopbacks.contains(&address) && loopbacks.iter().any(|ip| grants(&(*ip).into()));
+        let host = name.cloned().unwrap_or_else(|| address.into());
+        report(Attempt::Access(Access::connect(host, port)), is_twin);
+        if allowed && !toolbound_sandbox_capabilities::is_public(address) {
+            name.into_iter().for_each(|host| report(private(host), true));
+        }
+        allowed
+    }
+
+    fn is_own_name_server(&self, to: SocketAddr) -> bool {
+        self.isolated && to == SocketAddr::from((Ipv4Addr::LOCALHOST, DNS_PORT))
+    }
+
+    fn connect_datagram(&self, socket: &OwnedFd, address: &Address, to: SocketAddr) -> Reply {
+        if self.is_own_name_server(to) {
+            return address.connect(socket).into();
+        }
+        // To rank a name's addresses, resolvers connect a datagram socket to each and send nothing.
+        let is_ranking = !self.names.answered_for(to.ip()).is_empty()
+            || (!self.names.listed_for(to.ip()).is_empty()
+                && (self.observe_only
+                    || matches!(to.port(), 0 | 9 | DNS_PORT | u16::MAX)
+                    || self.admit(to)));
+        if is_ranking { Reply::Fail(libc::ENETUNREACH) } else { self.refuse_datagram(to) }
+    }
+
+    fn refuse_datagram(&self, to: SocketAddr) -> Reply {
+        // A resolver that knows only UDP is not misbehaving.
+        let blameless = to.port() == DNS_PORT && dns::is_name_server(to.ip());
+        let attempt = Attempt::Datagram { host: to.ip().into(), port: to.port() };
+        self.reporter.report(Event { blameless, ..attempt.into() });
+        REFUSED
+    }
+
+    fn refuse_unix(&self, trap: &Trap, path: PathBuf) -> Reply {
+        let is_abstract = path.as_os_str().as_bytes().starts_with(b"@");
+        let exists = || Path::new(&format!("/proc/{}/cwd", trap.thread)).join(&path).exists();
+        if baseline::is_library_socket(&path) || !(is_abstract || exists()) {
+            return Reply::Fail(libc::ENOENT);
+        }
+        self.reporter.report(Attempt::UnixSocket(path));
+        REFUSED
+    }
+
+    /// Answers one query from the name server's socket inside the namespace.
+    pub(super) fn answer_datagram(self: &Arc<Self>, socket: &Arc<UdpSocket>) {
+        let mut packet = [0; 512];
+        let Ok((length, client)) = socket.recv_from(&mut packet) else { return };
+        let Some(query) = packet.get(..length).and_then(Query::parse) else { return };
+        let Some(host) = self.names.admit(&query) else {
+            return drop(socket.send_to(&query.refusal(), client));
+        };
+        let socket = Arc::clone(socket);
+        // With no worker free the query is dropped, and the client asks again.
+        let _ = self.in_background(move |network| {
+            let _ = socket.send_to(&network.names.resolve(&query, &host), client);
+        });
+    }
+
+    /// Turns a TCP connection to a name server into one to the supervisor.
+    fn serve_names(self: &Arc<Self>, trap: &Trap) -> io::Result<c_long> {
+        let flags = trap.descriptor_flags(trap.int(0))?;
+        let (mut near, far) = UnixStream::pair()?;
+        far.set_nonblocking(flags & libc::O_NONBLOCK != 0)?;
+        near.set_read_timeout(Some(DNS_IDLE_TIME))?;
+        near.set_write_timeout(Some(DNS_IDLE_TIME))?;
+        self.in_background(move |network| while network.answer_stream(&mut near).is_ok() {})?;
+        trap.install(&far.into(), Some(trap.int(0)), flags).map(|_| 0)
+    }
+
+    fn answer_stream(&self, stream: &mut UnixStream) -> io::Result<()> {
+        let mut length = [0; 2];
+        stream.read_exact(&mut length)?;
+        let mut packet = vec![0; u16::from_be_bytes(length).into()];
+        stream.read_exact(&mut packet)?;
+        let query = Query::parse(&packet).ok_or(io::ErrorKind::InvalidData)?;
+        let host = self.names.admit(&query);
+        let answer = host.map_or_else(|| query.refusal(), |host| self.names.resolve(&query, &host));
+        stream.write_all(&[&(answer.len() as u16).to_be_bytes(), answer.as_slice()].concat())
+    }
+
+    fn in_background(
+        self: &Arc<Self>,
+        work: impl FnOnce(&Self) + Send + 'static,
+    ) -> io::Result<()> {
+        if Arc::strong_count(&self.workers) > self.max_workers {
+            return Err(io::Error::from_raw_os_error(libc::ENOBUFS));
+        }
+        let (network, slot) = (Arc::clone(self), Arc::clone(&self.workers));
+        let thread = std::thread::Builder::new().name("sandbox-network".into()).spawn(move || {
+            work(&network);
+            drop(slot);
+        });
+        thread.map(drop)
+    }
+}
+
+fn is_tcp(socket: &OwnedFd) -> bool {
+    let (mut protocol, mut length) = (0 as c_int, 4 as libc::socklen_t);
+    let (socket, level, option) = (socket.as_raw_fd(), libc::SOL_SOCKET, libc::SO_PROTOCOL);
+    // SAFETY: `protocol` has the length given, and both outlive the call.
+    let asked = unsafe {
+        syscall!(SYS_getsockopt, socket, level, option, &raw mut protocol, &raw mut length)
+    };
+    asked.is_ok() && protocol == libc::IPPROTO_TCP
+}
+
+/// Connects a new socket and puts it in place of the server's, whose options are lost.
+fn connect_replacement(trap: &Trap, address: &Address) -> io::Result<c_long> {
+    let flags = trap.descriptor_flags(trap.int(0))?;
+    let socket = sys::socket(address.family(), libc::SOCK_STREAM | (flags & libc::O_NONBLOCK))?;
+    let result = address.connect(&socket);
+    trap.install(&socket, Some(trap.int(0)), flags)?;
+    result
+}

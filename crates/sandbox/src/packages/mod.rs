@@ -1,0 +1,261 @@
+//! Turns `npx` and `uvx` commands into direct launches.
+
+mod npx;
+mod uvx;
+
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::time::Duration;
+
+use sha2::{Digest, Sha256};
+
+use crate::server::Tree;
+use crate::unconfined::Group;
+use crate::{Command, Error};
+
+/// Names the cache's layout, so that another version never reads it as its own.
+const LAYOUT: &str = "v1";
+const SHOWN_OUTPUT_BYTES: usize = 2000;
+
+/// A folder of installed packages.
+///
+/// `npx` and `uvx` download and spawn, which a server's block should not have to allow. So the
+/// package is installed first, outside the sandbox, and then its entry point is launched directly.
+/// Keep the folder outside every write grant and every protected path.
+#[derive(Clone, Debug)]
+pub struct PackageCache {
+    folder: PathBuf,
+    install_scripts: bool,
+    timeout: Duration,
+}
+
+/// Where a [`Resolved`] package came from.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Freshness {
+    /// The package manager has just resolved it.
+    Resolved,
+    /// It is pinned, or part of the local project, and was already installed.
+    Cached,
+    /// Resolving failed, with this output, so it is as it was last time.
+    Stale(String),
+}
+
+/// A package's entry point.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Resolved {
+    /// The direct launch, with the original's arguments, variables and working directory.
+    pub command: Command,
+    /// The package, as the original command wrote it.
+    pub package: String,
+    /// The installed version, where the package states one.
+    pub version: Option<String>,
+    /// Whether it was resolved just now.
+    pub freshness: Freshness,
+}
+
+/// What a runner's command line asks for.
+struct Request {
+    /// The main package first.
+    packages: Vec<String>,
+    /// Passed on to the package manager.
+    options: Vec<String>,
+    executable: Option<String>,
+    /// Where the server's own arguments start.
+    rest: usize,
+    pinned: bool,
+}
+
+#[derive(Clone, Copy)]
+enum Runner {
+    Npx,
+    /// With the number of arguments that select `uv tool run`.
+    Uvx(usize),
+}
+
+impl Runner {
+    fn of(command: &Command) -> Option<Self> {
+        let is_tool_run = command.args.iter().take(2).eq(["tool", "run"]);
+        match Path::new(&command.program).file_stem()?.to_str()? {
+            "npx" => Some(Self::Npx),
+            "uvx" => Some(Self::Uvx(0)),
+            "uv" if is_tool_run => Some(Self::Uvx(2)),
+            _ => None,
+        }
+    }
+}
+
+impl PackageCache {
+    /// A cache in `folder`, which is created when first needed.
+    pub fn new(folder: impl Into<PathBuf>) -> Self {
+        Self { folder: folder.into(), install_scripts: false, timeout: Duration::from_secs(300) }
+    }
+
+    /// Lets packages run npm install scripts and Python builds, which run **unconfined**.
+    #[must_use]
+    pub fn danger_run_install_scripts(mut self) -> Self {
+        self.install_scripts = true;
+        self
+    }
+
+    /// How long the package manager may take. The default is five minutes.
+    #[must_use]
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.timeout = timeout;
+        self
+    }
+
+    /// Whether `command` is one that [`Self::resolve`] acts on.
+    pub fn applies_to(command: &Command) -> bool {
+        Runner::of(command).is_some()
+    }
+
+    /// Installs the package of an `npx`, `uvx` or `uv tool run` command, or gives `None` for any
+    /// other command. A pinned package is installed once, and any other is resolved each time.
+    /// It blocks, and processes that share the folder take turns.
+    ///
+    /// # Errors
+    /// If the command has an option with no direct equivalent, or the package manager fails and
+    /// the package was never installed.
+    pub fn resolve(&self, command: &Command) -> Result<Option<Resolved>, Error> {
+        let Some(runner) = Runner::of(command) else { return Ok(None) };
+        let request = match runner {
+            Runner::Npx => npx::parse(command)?,
+            Runner::Uvx(skip) => uvx::parse(command, skip)?,
+        };
+        let package = request.packages.first().cloned().unwrap_or_default();
+        let resolved = |(program, version): (PathBuf, _), freshness| {
+            let args = command.args.iter().skip(request.rest).cloned().collect();
+            let command = Command { program: program.into(), args, ..command.clone() };
+            Some(Resolved { command, package: package.clone(), version, freshness })
+        };
+        if matches!(runner, Runner::Npx)
+            && let Some(program) = npx::in_project(command, &request)
+        {
+            return Ok(resolved((program, None), Freshness::Cached));
+        }
+
+        let folder = self.folder_for(runner, &request)?;
+        let failed = || Error::os(format!("use the package cache {folder:?}"));
+        let lock = File::create(folder.join("lock")).map_err(failed())?;
+        lock.lock().map_err(failed())?;
+        let entry_point = || match runner {
+            Runner::Npx => npx::entry_point(&folder, &request),
+            Runner::Uvx(_) => uvx::entry_point(&folder, &request),
+        };
+        let marker = folder.join("installed");
+        let is_installed = marker.exists() && entry_point().is_ok();
+        if is_installed && request.pinned {
+            return Ok(resolved(entry_point()?, Freshness::Cached));
+        }
+        let mut installer = match runner {
+            Runner::Npx => npx::installer(self, command, &request, &folder, is_installed)?,
+            Runner::Uvx(_) => uvx::installer(self, command, &request, &folder, is_installed)?,
+        };
+        let freshness = match self.run(&mut installer, &folder)? {
+            Ok(()) => Freshness::Resolved,
+            Err(output) if is_installed => Freshness::Stale(output),
+            Err(output) => return Err(Error::Install { package: package.clone(), output }),
+        };
+        fs::write(&marker, "").map_err(failed())?;
+        Ok(resolved(entry_point()?, freshness))
+    }
+
+    fn folder_for(&self, runner: Runner, request: &Request) -> Result<PathBuf, Error> {
+        let mut hash = Sha256::new();
+        for part in request.packages.iter().chain(&request.options) {
+            hash.update(part);
+            hash.update([0]);
+        }
+        hash.update([u8::from(self.install_scripts)]);
+        let key: String = hash.finalize().iter().take(16).map(|b| format!("{b:02x}")).collect();
+        let kind = if matches!(runner, Runner::Npx) { "npm" } else { "uv" };
+        let folder = self.folder.join(LAYOUT).join(format!("{kind}-{key}"));
+        let created = fs::create_dir_all(&folder).and_then(|()| folder.canonicalize());
+        created.map_err(Error::os(format!("create the package cache {folder:?}")))
+    }
+
+    /// The inner error is the end of the package manager's output.
+    fn run(
+        &self,
+        installer: &mut std::process::Command,
+        folder: &Path,
+    ) -> Result<Result<(), String>, Error> {
+        let log = folder.join("install.log");
+        let action = format!("run {:?}", installer.get_program());
+        let status = File::create(&log).and_then(|file| {
+            // The folder, so that no project's settings choose the registry.
+            installer.current_dir(folder).stdin(Stdio::null());
+            Group::spawn(installer.stdout(file.try_clone()?).stderr(file))?
+                .wait_timeout(self.timeout)
+        });
+        Ok(match status.map_err(Error::os(action))? {
+            Some(status) if status.success() => Ok(()),
+            Some(_) => {
+                let output = fs::read(&log).unwrap_or_default();
+                let (_, end) = output.split_at(output.len().saturating_sub(SHOWN_OUTPUT_BYTES));
+                Err(String::from_utf8_lossy(end).trim().to_owned())
+            }
+            None => Err(format!("no result after {:?}", self.timeout)),
+        })
+    }
+}
+
+/// The package manager that belongs to the command's runner, with the command's variables.
+fn manager(command: &Command, name: &str) -> Result<std::process::Command, Error> {
+    let beside = command.find(&command.program)?.with_file_name(name);
+    let program = if beside.is_file() { beside } else { command.find(OsStr::new(name))? };
+    let mut manager = std::process::Command::new(program);
+    manager.envs(&command.env);
+    Ok(manager)
+}
+
+/// A runner's leading options, as `(name, value)`, and the position of the argument after them.
+fn leading_options(
+    runner: &'static str,
+    command: &Command,
+    mut position: usize,
+    flags: &[&str],
+    with_value: &[&str],
+) -> Result<(Vec<(String, String)>, usize), Error> {
+    let unsupported = |problem| Error::UnsupportedCommand { runner, problem };
+    let text =
+        |position| command.args.get(position).and_then(|arg: &std::ffi::OsString| arg.to_str());
+    let mut options = Vec::new();
+    while let Some(option) = text(position).filter(|arg| arg.starts_with('-')) {
+        position += 1;
+        if option == "--" {
+            break;
+        }
+        let (name, value) = option.split_once('=').map_or((option, None), |(n, v)| (n, Some(v)));
+        if with_value.contains(&name) {
+            let next = text(position);
+            position += usize::from(value.is_none());
+            let value =
+                value.or(next).ok_or_else(|| unsupported(format!("{name:?} needs a value")));
+            options.push((name.to_owned(), value?.to_owned()));
+        } else if flags.contains(&name) {
+            options.push((name.to_owned(), String::new()));
+        } else {
+            return Err(unsupported(format!("the option {name:?} is not supported")));
+        }
+    }
+    match text(position) {
+        Some(target) if !target.starts_with('-') => Ok((options, position)),
+        _ => Err(unsupported("it names no package".to_owned())),
+    }
+}
+
+fn target(command: &Command, position: usize) -> String {
+    command.args.get(position).map(|arg| arg.to_string_lossy().into_owned()).unwrap_or_default()
+}
+
+/// The package manager runs elsewhere, so a relative path has to be made absolute.
+fn anchored(command: &Command, spec: String) -> String {
+    if !spec.starts_with('.') {
+        return spec;
+    }
+    command.working_directory().join(spec).to_string_lossy().into_owned()
+}

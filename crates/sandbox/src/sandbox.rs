@@ -1,0 +1,167 @@
+use std::net::{IpAddr, ToSocketAddrs};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::{fmt, io};
+
+use toolbound_sandbox_capabilities::Capabilities;
+
+use crate::{Command, Dimension, Error, Event, Level, Pipes, Server, Support, os};
+
+pub(crate) type Resolver = Arc<dyn Fn(&str) -> io::Result<Vec<IpAddr>> + Send + Sync>;
+pub(crate) type EventSink = Arc<dyn Fn(Event) + Send + Sync>;
+
+/// Bounds on what a server can make its supervisor spend.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Limits {
+    /// Distinct events between two calls of [`Server::checkpoint`]. Past it comes one
+    /// [`Attempt::Overflow`](crate::Attempt::Overflow). Unless set: 256, or 65,536 when observing.
+    pub events: Option<usize>,
+    /// Look-ups and connection attempts in progress at once. Past it they fail. The default is 128.
+    pub pending_network_calls: usize,
+    /// Resolved addresses remembered. Past it all must be looked up again. The default is 16,384.
+    pub resolved_addresses: usize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { events: None, pending_network_calls: 128, resolved_addresses: 16_384 }
+    }
+}
+
+/// A block, and how to hold a program to it. The default grants nothing.
+#[derive(Clone)]
+pub struct Sandbox {
+    pub(crate) block: Capabilities,
+    pub(crate) protected: Vec<PathBuf>,
+    pub(crate) accepted: Vec<Dimension>,
+    pub(crate) observe_only: bool,
+    pub(crate) max_level: Level,
+    pub(crate) max_landlock_abi: u32,
+    pub(crate) limits: Limits,
+    pub(crate) resolver: Resolver,
+    pub(crate) on_event: EventSink,
+}
+
+impl Sandbox {
+    /// A sandbox that grants `block`, and the files that the program needs in order to start.
+    pub fn new(block: Capabilities) -> Self {
+        Self {
+            block,
+            protected: Vec::new(),
+            accepted: Vec::new(),
+            observe_only: false,
+            max_level: Level::Namespaces,
+            max_landlock_abi: u32::MAX,
+            limits: Limits::default(),
+            resolver: Arc::new(|name| Ok((name, 0).to_socket_addrs()?.map(|a| a.ip()).collect())),
+            on_event: Arc::new(drop),
+        }
+    }
+
+    /// Keeps a file or folder out of reach. Inside a grant it is masked, and where that is not
+    /// possible the launch is refused. Prefer a folder to a file that gets replaced by renaming.
+    #[must_use]
+    pub fn protect(mut self, path: impl Into<PathBuf>) -> Self {
+        self.protected.push(path.into());
+        self
+    }
+
+    /// Lets the launch go ahead if this machine cannot enforce `dimension`. Where it can, it does.
+    #[must_use]
+    pub fn accept_unenforced(mut self, dimension: Dimension) -> Self {
+        self.accepted.push(dimension);
+        self
+    }
+
+    /// Allows and reports what lies outside the block, so the program is **not confined**.
+    ///
+    /// What no block can grant is still refused, and inherited variables are still hidden.
+    #[must_use]
+    pub fn observe_only(mut self) -> Self {
+        self.observe_only = true;
+        self
+    }
+
+    /// Receives each attempt outside the block, on a supervisor thread, one at a time.
+    ///
+    /// The server's system call (for a look-up, its answer) waits until `callback` returns. So by
+    /// the time a reply can be read, every event that came before it has been delivered. Keep the
+    /// callback short, and never wait for the server in it.
+    #[must_use]
+    pub fn on_event(mut self, callback: impl Fn(Event) + Send + Sync + 'static) -> Self {
+        self.on_event = Arc::new(callback);
+        self
+    }
+
+    /// Replaces the system's resolver. It is asked only about names that the server may look up.
+    #[must_use]
+    pub fn resolver(
+        mut self,
+        resolve: impl Fn(&str) -> io::Result<Vec<IpAddr>> + Send + Sync + 'static,
+    ) -> Self {
+        self.resolver = Arc::new(resolve);
+        self
+    }
+
+    /// Behaves like a machine that offers no more than `level`.
+    #[must_use]
+    pub fn max_level(mut self, level: Level) -> Self {
+        self.max_level = level;
+        self
+    }
+
+    /// Behaves like a kernel whose Landlock ABI is no newer than `abi`. 0 means no Landlock.
+    #[must_use]
+    pub fn max_landlock_abi(mut self, abi: u32) -> Self {
+        self.max_landlock_abi = abi;
+        self
+    }
+
+    /// Replaces the default limits.
+    #[must_use]
+    pub fn limits(mut self, limits: Limits) -> Self {
+        self.limits = limits;
+        self
+    }
+
+    /// Finds what this machine enforces, by building a whole sandbox and running nothing in it.
+    pub fn probe(&self) -> Support {
+        os::probe(self)
+    }
+
+    /// Starts `command` at the strongest level available. It blocks for a few milliseconds.
+    ///
+    /// # Errors
+    /// If something cannot be enforced and was not accepted, a protected path would be in reach,
+    /// or the program cannot be started. Nothing of the program has run by then.
+    pub fn launch(&self, command: &Command) -> Result<(Server, Pipes), Error> {
+        os::launch(self, command)
+    }
+
+    pub(crate) fn require_accepted(&self, gaps: &[Dimension], reason: &str) -> Result<(), Error> {
+        let dimensions: Vec<_> =
+            gaps.iter().copied().filter(|gap| !self.accepted.contains(gap)).collect();
+        if dimensions.is_empty() {
+            return Ok(());
+        }
+        Err(Error::Unenforceable { dimensions, reason: reason.to_owned() })
+    }
+}
+
+impl Default for Sandbox {
+    fn default() -> Self {
+        Self::new(Capabilities::default())
+    }
+}
+
+impl fmt::Debug for Sandbox {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Sandbox")
+            .field("block", &self.block)
+            .field("protected", &self.protected)
+            .field("accepted", &self.accepted)
+            .field("observe_only", &self.observe_only)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,112 @@
+//! A plain launch, for an operator who accepted that nothing is enforced.
+
+use std::io;
+use std::process::{Child, ExitStatus, Stdio};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use crate::server::Tree;
+use crate::{Command, Dimension, Error, Level, Pipes, Sandbox, Server, Support};
+
+const POLL_INTERVAL: Duration = Duration::from_millis(10);
+
+pub(crate) fn launch(
+    sandbox: &Sandbox,
+    command: &Command,
+    reason: &str,
+) -> Result<(Server, Pipes), Error> {
+    if sandbox.observe_only {
+        // A run that nobody watched would pass for a clean one.
+        let cause = io::Error::new(io::ErrorKind::Unsupported, reason);
+        return Err(Error::os("observe a program")(cause));
+    }
+    sandbox.require_accepted(&Dimension::ALL, reason)?;
+    let mut plain = std::process::Command::new(&command.program);
+    plain.args(&command.args).env_clear().envs(command.visible_environment(sandbox));
+    plain.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    if let Some(folder) = &command.cwd {
+        plain.current_dir(folder);
+    }
+    let failed = || Error::os(format!("start {:?}", command.program));
+    let group = Group::spawn(&mut plain).map_err(failed())?;
+    let mut child = group.child();
+    let (Some(stdin), Some(stdout), Some(stderr)) =
+        (child.stdin.take(), child.stdout.take(), child.stderr.take())
+    else {
+        return Err(failed()(io::ErrorKind::BrokenPipe.into()));
+    };
+    let pid = child.id();
+    drop(child);
+    let support = Support {
+        level: Level::Unconfined,
+        landlock_abi: 0,
+        unenforceable: Dimension::ALL.to_vec(),
+        notes: vec![reason.to_owned()],
+    };
+    let pipes = Pipes { stdin: stdin.into(), stdout: stdout.into(), stderr: stderr.into() };
+    Ok((Server { pid, support, tree: Box::new(group) }, pipes))
+}
+
+/// A child that leads its own process group, where the system has those.
+#[derive(Debug)]
+pub(crate) struct Group(Mutex<Child>);
+
+impl Group {
+    pub(crate) fn spawn(command: &mut std::process::Command) -> io::Result<Self> {
+        #[cfg(unix)]
+        std::os::unix::process::CommandExt::process_group(command, 0);
+        command.spawn().map(|child| Self(Mutex::new(child)))
+    }
+
+    fn child(&self) -> MutexGuard<'_, Child> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    #[cfg(unix)]
+    #[expect(unsafe_code, reason = "std cannot signal a process group")]
+    fn signal(&self, force: bool) {
+        let mut child = self.child();
+        if matches!(child.try_wait(), Ok(None)) {
+            let signal = if force { libc::SIGKILL } else { libc::SIGTERM };
+            // SAFETY: no memory is passed. The leader is not yet reaped, so the id is still ours.
+            unsafe { libc::killpg(child.id().cast_signed(), signal) };
+        }
+    }
+
+    #[cfg(not(unix))]
+    fn signal(&self, force: bool) {
+        if force {
+            let _ = self.child().kill();
+        }
+    }
+}
+
+impl Tree for Group {
+    fn terminate(&self) {
+        self.signal(false);
+    }
+
+    fn kill(&self) {
+        self.signal(true);
+    }
+
+    fn wait_timeout(&self, timeout: Duration) -> io::Result<Option<ExitStatus>> {
+        let start = Instant::now();
+        loop {
+            let status = self.child().try_wait()?;
+            if status.is_some() || start.elapsed() >= timeout {
+                return Ok(status);
+            }
+            std::thread::sleep(POLL_INTERVAL);
+        }
+    }
+}
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        self.signal(true);
+        let mut child = self.child();
+        let _ = child.kill();
+        let _ = child.wait();
+    }
+}

@@ -1,0 +1,18 @@
+//! Systems on which nothing is enforceable.
+
+use crate::{Command, Dimension, Error, Pipes, Sandbox, Server, Support};
+
+const REASON: &str = "the sandbox needs Linux on x86-64 or AArch64";
+
+pub(crate) fn launch(sandbox: &Sandbox, command: &Command) -> Result<(Server, Pipes), Error> {
+    crate::unconfined::launch(sandbox, command, REASON)
+}
+
+pub(crate) fn probe(_: &Sandbox) -> Support {
+    Support {
+        level: crate::Level::Unconfined,
+        landlock_abi: 0,
+        unenforceable: Dimension::ALL.to_vec(),
+        notes: vec![REASON.to_owned()],
+    }
+}

@@ -1,7 +1,5 @@
 //! A guard's stored state, and servers to show it.
 
-#![expect(clippy::unwrap_used, reason = "test helpers")]
-
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde_json::{Value, json};

@@ -38,6 +38,11 @@ pub(crate) fn create_folders_above(path: &Path) -> io::Result<()> {
 
 /// Where `path` leads, whether or not a file is there yet.
 pub(crate) fn follow_links(path: &Path) -> io::Result<PathBuf> {
+    // Linux refuses to follow another user's link in a shared folder, and so must we.
+    match fs::metadata(path) {
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => return Err(error),
+        _ => {}
+    }
     let mut path = path.to_owned();
     for _ in 0..MAX_LINKS {
         match fs::read_link(&path) {

@@ -61,7 +61,10 @@ impl SharedState {
     }
 
     /// State in Redis or Valkey, at `redis://[USER:PASSWORD@]HOST[:PORT][/DB]` or `unix:///PATH`.
-    /// The time-out applies to connecting, and to each read and write.
+    /// The time-out applies to connecting, and to each read and write, but not to a DNS look-up.
+    ///
+    /// `rediss://` uses TLS, with the system's roots or those in `SSL_CERT_FILE`. It installs
+    /// *ring* as the process's rustls provider if there is none yet.
     #[cfg(feature = "redis")]
     pub fn redis(url: &str, timeout: Duration) -> Result<Self, Error> {
         let backend =

@@ -15,6 +15,10 @@ use toolbound_store::shared::{
 use crate::worker::{self, Worker};
 use crate::{at, contract, faults, names};
 
+fn free_port() -> u16 {
+    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
+
 struct Server {
     child: Child,
     port: u16,
@@ -23,7 +27,7 @@ struct Server {
 
 impl Server {
     fn start() -> Self {
-        let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        let port = free_port();
         let folder = tempdir().unwrap();
         Self { child: Self::spawn(port, &folder), port, folder }
     }
@@ -114,6 +118,31 @@ fn redis_keeps_the_contract() {
         server.run("FLUSHALL");
         check(&server.first_guard(), &SharedState::redis(&url, DEFAULT_TIMEOUT).unwrap());
     }
+}
+
+#[test]
+#[ignore = "run by cargo xtask interop"]
+fn redis_over_tls_needs_a_trusted_certificate() {
+    let server = Server::start();
+    server.first_guard();
+    let path = |name: &str| server.folder.path().join(name);
+    for name in ["own", "other"] {
+        let made = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
+        fs::write(path(&format!("{name}.crt")), made.cert.pem()).unwrap();
+        fs::write(path(&format!("{name}.key")), made.signing_key.serialize_pem()).unwrap();
+    }
+    let port = free_port();
+    server.run("CONFIG SET tls-cert-file own.crt tls-key-file own.key tls-auth-clients no");
+    server.run(&format!("CONFIG SET tls-port {port}"));
+    let spend_trusting = |roots| {
+        let url = format!("rediss://:hunter2%2F%23@127.0.0.1:{port}/1");
+        let mut command = worker::command("spend", url, 2);
+        command.env("SSL_CERT_FILE", path(roots)).env_remove("SSL_CERT_DIR");
+        Worker::start(command).finish()
+    };
+    let refused = spend_trusting("other.crt").concat();
+    assert!(refused.contains("invalid peer certificate"), "{refused}");
+    assert_eq!(spend_trusting("own.crt"), ["0", "1"]);
 }
 
 #[test]

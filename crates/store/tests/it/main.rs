@@ -1,5 +1,5 @@
 //! Tests of the store, on real files, processes and servers.
-#![cfg(all(unix, feature = "redis", feature = "sqlite"))]
+#![cfg(all(unix, feature = "redis-tls", feature = "sqlite"))]
 #![allow(clippy::unwrap_used, clippy::panic, reason = "a test's helpers fail as the test would")]
 
 mod audit;

@@ -11,8 +11,8 @@ use crate::at;
 
 const SOON: Duration = Duration::from_millis(200);
 
-fn failure(listener: &TcpListener, credentials: &str) -> String {
-    let url = format!("redis://{credentials}{}", listener.local_addr().unwrap());
+fn failure(listener: &TcpListener, before_host: &str) -> String {
+    let url = format!("{before_host}{}", listener.local_addr().unwrap());
     let state = SharedState::redis(&url, SOON).unwrap();
     let error = state.spend("n", at(0)..at(9), at(1)).unwrap_err();
     assert_eq!(error.code(), "store.unavailable");
@@ -27,7 +27,7 @@ fn a_bad_url_is_refused_without_its_password() {
         "redis://:hunter2@localhost:port",
         "redis://:hunter2@localhost/name",
         "redis://hunter2:1#rest@localhost",
-        "rediss://:hunter2@localhost",
+        "rediss://:hunter2@localhost/#insecure",
     ] {
         let error = SharedState::redis(url, SOON).unwrap_err();
         assert_eq!(error.code(), "store.bad-url");
@@ -38,8 +38,8 @@ fn a_bad_url_is_refused_without_its_password() {
 #[test]
 fn a_silent_server_times_out() {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    for credentials in ["", ":hunter2@"] {
-        let shown = failure(&listener, credentials);
+    for before_host in ["redis://", "redis://:hunter2@", "rediss://:hunter2@"] {
+        let shown = failure(&listener, before_host);
         assert!(shown.contains("no answer in 200ms") && !shown.contains("hunter2"), "{shown}");
     }
 }
@@ -55,6 +55,6 @@ fn a_server_that_repeats_the_password_does_not_get_it_shown() {
             drop(stream.write_all(reply.as_bytes()));
         }
     });
-    let shown = failure(&listener, "user:hunter2@");
+    let shown = failure(&listener, "redis://user:hunter2@");
     assert!(!shown.contains("hunt"), "{shown}");
 }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use redis::{Connection, InfoDict, RedisError, RedisResult, Script};
+use redis::{Connection, ConnectionAddr, InfoDict, RedisError, RedisResult, Script};
 use serde::Serialize;
 
 use crate::ErrorKind;
@@ -43,8 +43,8 @@ pub(super) struct Reply {
 impl Client {
     pub(super) fn new(url: &str, timeout: Duration) -> Outcome<Self> {
         let (scheme, rest) = url.split_once("://").unwrap_or_default();
-        if matches!(scheme, "rediss" | "valkeys") {
-            return Err(ErrorKind::BadUrl("TLS is not supported; use a local TLS proxy"));
+        if matches!(scheme, "rediss" | "valkeys") && !cfg!(feature = "redis-tls") {
+            return Err(ErrorKind::BadUrl("this build lacks the `redis-tls` feature"));
         }
         // Part of such a password would be read as the host, and be shown and looked up as one.
         let after_host = rest.split_once(['/', '?', '#']).filter(|(host, _)| !host.is_empty());
@@ -52,8 +52,28 @@ impl Client {
             return Err(ErrorKind::BadUrl("write `/`, `?` and `#` in a password as %2F, %3F, %23"));
         }
         let client = redis::Client::open(url).map_err(|_| {
-            ErrorKind::BadUrl("expected redis://[USER:PASSWORD@]HOST[:PORT][/DB] or unix:///PATH")
+            ErrorKind::BadUrl(
+                "expected redis[s]://[USER:PASSWORD@]HOST[:PORT][/DB] or unix:///PATH",
+            )
         })?;
+        match client.get_connection_info().addr() {
+            ConnectionAddr::TcpTls { insecure: true, .. } => {
+                return Err(ErrorKind::BadUrl(
+                    "certificates are always checked; see SSL_CERT_FILE",
+                ));
+            }
+            // The redis crate takes the process's provider, and panics if it cannot choose one.
+            // One that the program has installed stays.
+            #[cfg(feature = "redis-tls")]
+            #[allow(
+                deprecated,
+                reason = "ring lacks post-quantum key exchange, but is the provider that the transport uses"
+            )]
+            ConnectionAddr::TcpTls { .. } => {
+                drop(rustls::crypto::ring::default_provider().install_default());
+            }
+            _ => {}
+        }
         let timeout = timeout.clamp(SHORTEST_TIMEOUT, LONGEST_TIMEOUT);
         let script = Script::new(include_str!("state.lua"));
         Ok(Self { client, timeout, script, idle: Mutex::default() })

@@ -2,6 +2,8 @@
 
 mod channel;
 mod child;
+#[cfg(feature = "http")]
+pub mod http;
 mod link;
 mod message;
 mod stdio;

@@ -156,6 +156,11 @@ impl Sender {
         self.0.end(End::Closed);
     }
 
+    #[cfg(feature = "http")]
+    pub(crate) fn end(&self, end: End) {
+        self.0.end(end);
+    }
+
     pub(crate) fn downgrade(&self) -> impl Fn() -> Option<Self> + Send + Sync + use<> {
         let weak = Arc::downgrade(&self.0);
         move || weak.upgrade().map(Self)

@@ -1,0 +1,335 @@
+//! One POST and everything that comes back for it, or the stream that a session listens on.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http_body_util::BodyExt;
+use hyper::header::{ACCEPT, CONTENT_TYPE, HeaderValue};
+use hyper::{HeaderMap, Method, StatusCode};
+use tokio::sync::oneshot;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::endpoint::{Repeat, Reply};
+use super::outgoing::Role;
+use super::session::Session;
+use crate::http::envelope::{self, Body, Envelope, INTERNAL_ERROR, Object, key};
+use crate::http::error::origin;
+use crate::http::sse::{Decoder, Position};
+use crate::http::{
+    ACCEPT_BOTH, EVENT_STREAM, Error, JSON, LAST_EVENT_ID, SESSION_ID, has_content_type, net,
+};
+use crate::{Context, Message, lock};
+
+/// How many times in a row resuming may bring nothing before the request fails.
+const MAX_FRUITLESS: u32 = 3;
+/// The pause before reconnecting: the default, and the bounds on what a server may ask for.
+const RETRY: Duration = Duration::from_millis(500);
+const MIN_RETRY: Duration = Duration::from_millis(50);
+const MAX_RETRY: Duration = Duration::from_secs(60);
+/// A stream that stayed open this long was working, even if it was silent.
+const HEALTHY: Duration = Duration::from_secs(5);
+/// How long to read on after the last response, in the hope of keeping the connection.
+const LINGER: Duration = Duration::from_secs(1);
+/// How long to wait for what follows a failing status, or for a notification to be accepted.
+const NO_CALL_TIMEOUT: Duration = Duration::from_secs(30);
+const MAX_ERROR_BODY: usize = 1 << 20;
+const EXPIRED: &str = "transport.session-expired";
+const BROKEN: &str = "http.broken";
+
+pub(super) struct Exchange {
+    session: Arc<Session>,
+    role: Role,
+    /// The ids, as JSON text, of the requests that have no response yet.
+    waiting: Vec<String>,
+    position: Position,
+    /// Dropped once nothing is waiting.
+    pub(super) on_answer: Option<oneshot::Sender<()>>,
+}
+
+impl Exchange {
+    pub(super) fn new<'a>(
+        session: Arc<Session>,
+        role: Role,
+        ids: impl Iterator<Item = &'a str>,
+    ) -> Self {
+        let waiting = ids.map(str::to_owned).collect();
+        Self { session, role, waiting, position: Position::default(), on_answer: None }
+    }
+
+    pub(super) fn has_requests(&self) -> bool {
+        !self.waiting.is_empty()
+    }
+
+    /// Sends a message: with `stateless` headers, or else with the session's.
+    pub(super) async fn post(mut self, stateless: Option<HeaderMap>, body: Bytes) {
+        let outcome = if self.has_requests() {
+            self.try_post(stateless, body).await
+        } else {
+            let outcome = timeout(NO_CALL_TIMEOUT, Box::pin(self.try_post(stateless, body))).await;
+            outcome.unwrap_or_else(|_| Err(self.error("http.timeout", "did not accept a message")))
+        };
+        if let Err(error) = outcome {
+            self.fail(&error);
+        }
+    }
+
+    pub(super) fn fail(mut self, error: &Error) {
+        if self.waiting.is_empty() {
+            self.session.endpoint.notice(error);
+        }
+        for id in self.waiting.drain(..) {
+            let response =
+                envelope::error_response(&id, INTERNAL_ERROR, error.code(), &error.to_string());
+            let _ =
+                self.session.out.send(Message::new(response, Context::default().with_related(id)));
+        }
+        if error.code() == EXPIRED {
+            self.session.expired.notify_one();
+        }
+    }
+
+    fn error(&self, code: &'static str, problem: &str) -> Error {
+        Error::new(code, format!("{} {problem}", origin(self.session.endpoint.url())))
+    }
+
+    fn expired(&self) -> Error {
+        self.error(EXPIRED, "has ended the session; reconnect to start a new one")
+    }
+
+    async fn try_post(&mut self, stateless: Option<HeaderMap>, body: Bytes) -> Result<(), Error> {
+        let endpoint = self.session.endpoint.clone();
+        let resumable = stateless.is_none();
+        let mut headers = stateless.unwrap_or_else(|| lock(&self.session.headers).clone());
+        let in_session = headers.contains_key(SESSION_ID);
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static(JSON));
+        headers.insert(ACCEPT, HeaderValue::from_static(ACCEPT_BOTH));
+        let mut reply = endpoint.send(Method::POST, headers, body, self.role.repeat()).await?;
+
+        let status = reply.response.status();
+        if status == StatusCode::NOT_FOUND && in_session {
+            return Err(self.expired());
+        }
+        if !status.is_success() {
+            return self.refused(reply).await;
+        }
+        if self.role == Role::Initialize
+            && let Some(id) = reply.response.headers().get(SESSION_ID)
+        {
+            let mut id = id.clone();
+            id.set_sensitive(true);
+            lock(&self.session.headers).insert(SESSION_ID, id);
+        }
+        if !self.has_requests() {
+            self.linger(reply).await;
+        } else if has_content_type(reply.response.headers(), EVENT_STREAM) {
+            match self.read_events(reply).await {
+                Err(error) if error.code() != BROKEN => return Err(error),
+                _ if !self.has_requests() => {}
+                _ if resumable && self.position.last_id.is_some() => {
+                    Box::pin(self.resume()).await?
+                }
+                outcome => outcome?,
+            }
+        } else if has_content_type(reply.response.headers(), JSON) {
+            self.session.out.room().await;
+            let limit = endpoint.config.max_message;
+            let body = net::read_body(endpoint.url(), reply.response.body_mut(), limit).await?;
+            endpoint.recycle(reply);
+            self.deliver(body)?;
+        } else {
+            let problem = format!("answered HTTP {} with neither JSON nor events", status.as_u16());
+            return Err(self.error("http.bad-reply", &problem));
+        }
+        if self.has_requests() {
+            return Err(self.error("http.no-response", "ended its reply without a response"));
+        }
+        Ok(())
+    }
+
+    /// Passes on the server's own JSON-RPC error where it gave one, whatever id it put on it:
+    /// a dual-era client reads it to choose a revision.
+    async fn refused(&mut self, mut reply: Reply) -> Result<(), Error> {
+        let status = reply.response.status().as_u16();
+        let read =
+            net::read_body(self.session.endpoint.url(), reply.response.body_mut(), MAX_ERROR_BODY);
+        let text = timeout(NO_CALL_TIMEOUT, read).await.ok().and_then(Result::ok);
+        if text.is_some() {
+            self.session.endpoint.recycle(reply);
+        }
+        let body = text.as_deref().and_then(|text| Body::read(text).ok());
+        let error = body.as_ref().and_then(|body| body.single()?.error).filter(|error| {
+            let error = Object::of(Some(error));
+            error.get("code").is_some_and(|code| code.parse::<i64>().is_ok())
+                && error.string("message").is_some()
+        });
+        let Some(error) = error.filter(|_| self.has_requests()) else {
+            return Err(self.error("http.bad-status", &format!("answered HTTP {status}")));
+        };
+        self.answer_all(error, Some(status).filter(|status| matches!(status, 400 | 404)));
+        Ok(())
+    }
+
+    fn answer_all(&mut self, error: &str, status: Option<u16>) {
+        for id in self.waiting.drain(..) {
+            let response = envelope::with_error(&id, error);
+            let context = status.into_iter().fold(Context::default(), Context::with_status);
+            let _ = self.session.out.send(Message::new(response, context.with_related(id)));
+        }
+    }
+
+    /// Reads until the stream ends, or until the last request that waited has its response.
+    async fn read_events(&mut self, mut reply: Reply) -> Result<(), Error> {
+        let endpoint = self.session.endpoint.clone();
+        let limit = endpoint.config.max_message;
+        let mut decoder = Decoder::new(limit);
+        let answers_requests = self.has_requests();
+        while let Some(frame) = reply.response.body_mut().frame().await {
+            let frame = frame.map_err(|error| net::broken(endpoint.url(), &error))?;
+            let mut input = frame.data_ref().map_or(&[][..], |data| data);
+            while let Some(event) = (decoder.next(&mut input, &mut self.position))
+                .map_err(|_| net::too_large(endpoint.url(), limit))?
+            {
+                self.deliver(event)?;
+                if answers_requests && !self.has_requests() {
+                    self.linger(reply).await;
+                    return Ok(());
+                }
+            }
+            self.session.out.room().await;
+        }
+        endpoint.recycle(reply);
+        Ok(())
+    }
+
+    async fn linger(&mut self, mut reply: Reply) {
+        self.on_answer = None;
+        let endpoint = &self.session.endpoint;
+        let rest = net::read_body(endpoint.url(), reply.response.body_mut(), 4096);
+        if let Ok(Ok(_)) = timeout(LINGER, rest).await {
+            endpoint.recycle(reply);
+        }
+    }
+
+    /// Hands on a body or an event, a batch as its separate messages.
+    fn deliver(&mut self, text: Vec<u8>) -> Result<(), Error> {
+        let body = Body::read(&text).map_err(|cause| {
+            self.error("http.bad-reply", &format!("sent something that {cause}"))
+        })?;
+        if let Some(message) = body.single() {
+            if let Some(context) = self.admit(message) {
+                let _ = self.session.out.send(Message::new(text, context));
+            }
+            return Ok(());
+        }
+        for message in &body.messages {
+            if let Some(context) = self.admit(message) {
+                let _ = self.session.out.send(Message::new(message.text.to_vec(), context));
+            }
+        }
+        Ok(())
+    }
+
+    /// The context for a message, or `None` for a response that does not belong on this stream.
+    fn admit(&mut self, message: &Envelope<'_>) -> Option<Context> {
+        if message.method.is_some() {
+            return Some(
+                self.waiting.first().into_iter().fold(Context::default(), Context::with_related),
+            );
+        }
+        let Some(id) = message.id.filter(|id| *id != "null") else {
+            self.answer_all(message.error?, None);
+            return None;
+        };
+        let at =
+            self.waiting.iter().position(|waiting| waiting == id || key(waiting) == key(id))?;
+        match self.role {
+            Role::ListTools => lock(&self.session.marks).learn(message.result),
+            Role::Initialize => {
+                let revision = Object::of(message.result).string("protocolVersion");
+                revision.inspect(|revision| self.session.set_revision(revision));
+            }
+            _ => {}
+        }
+        Some(Context::default().with_related(self.waiting.remove(at)))
+    }
+
+    /// Opens a stream with GET, from the last event if there was one.
+    async fn reopen(&mut self) -> Result<Result<Reply, StatusCode>, Error> {
+        let mut headers = lock(&self.session.headers).clone();
+        headers.insert(ACCEPT, HeaderValue::from_static(EVENT_STREAM));
+        if let Some(Ok(id)) = self.position.last_id.as_deref().map(HeaderValue::from_bytes) {
+            headers.insert(LAST_EVENT_ID, id);
+        }
+        let endpoint = &self.session.endpoint;
+        let reply = endpoint.send(Method::GET, headers, Bytes::new(), Repeat::Harmless).await?;
+        let status = reply.response.status();
+        let streams =
+            status.is_success() && has_content_type(reply.response.headers(), EVENT_STREAM);
+        Ok(if streams { Ok(reply) } else { Err(status) })
+    }
+
+    fn in_session(&self) -> bool {
+        lock(&self.session.headers).contains_key(SESSION_ID)
+    }
+
+    async fn pause(&self, fruitless: u32) {
+        let asked = self.position.retry.unwrap_or(RETRY).clamp(MIN_RETRY, MAX_RETRY);
+        sleep(asked.saturating_mul(1 << fruitless.min(10)).min(MAX_RETRY)).await;
+    }
+
+    /// Reads a reopened stream, and returns whether it was of any use.
+    async fn read_reopened(&mut self, reply: Reply) -> Result<bool, Error> {
+        let (since, last_id) = (Instant::now(), self.position.last_id.clone());
+        match self.read_events(reply).await {
+            Err(error) if error.code() != BROKEN => Err(error),
+            _ => Ok(self.position.last_id != last_id || since.elapsed() >= HEALTHY),
+        }
+    }
+
+    /// Asks for the rest of a stream that closed early. The request itself is not sent again.
+    async fn resume(&mut self) -> Result<(), Error> {
+        let mut fruitless = 0;
+        while self.has_requests() && self.position.last_id.is_some() && fruitless < MAX_FRUITLESS {
+            self.pause(fruitless).await;
+            let useful = match self.reopen().await {
+                Ok(Ok(reply)) => self.read_reopened(reply).await?,
+                Ok(Err(StatusCode::NOT_FOUND)) if self.in_session() => return Err(self.expired()),
+                Ok(Err(StatusCode::METHOD_NOT_ALLOWED)) => break,
+                Ok(Err(_)) | Err(_) => false,
+            };
+            fruitless = if useful { 0 } else { fruitless + 1 };
+        }
+        Ok(())
+    }
+
+    /// Keeps open the stream on which a legacy server speaks unasked, if it offers one.
+    pub(super) async fn listen(mut self) {
+        let (mut fruitless, mut ever_opened) = (0_u32, false);
+        loop {
+            let useful = match self.reopen().await {
+                Ok(Ok(reply)) => {
+                    ever_opened = true;
+                    let outcome = self.read_reopened(reply).await;
+                    if let Err(error) = &outcome {
+                        self.session.endpoint.notice(error);
+                        // Or the server would replay the same event for ever.
+                        self.position.last_id = None;
+                    }
+                    outcome.unwrap_or(false)
+                }
+                // A server with no route for GET says 404 too, but from the start.
+                Ok(Err(StatusCode::NOT_FOUND)) if ever_opened && self.in_session() => {
+                    let error = self.expired();
+                    return self.fail(&error);
+                }
+                Ok(Err(status)) if status.is_server_error() => false,
+                Ok(Err(StatusCode::CONFLICT | StatusCode::TOO_MANY_REQUESTS)) | Err(_) => false,
+                Ok(Err(_)) if self.position.last_id.take().is_some() => false,
+                Ok(Err(_)) => return,
+            };
+            fruitless = if useful { 0 } else { fruitless.saturating_add(1) };
+            self.pause(fruitless.saturating_sub(1)).await;
+        }
+    }
+}

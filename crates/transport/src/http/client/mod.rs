@@ -1,0 +1,115 @@
+//! A remote server as a link.
+
+mod endpoint;
+mod exchange;
+mod outgoing;
+mod session;
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use url::Url;
+
+use super::{BoxFuture, Error, Network, Secret};
+use crate::{DEFAULT_MAX_MESSAGE, Link};
+use endpoint::Endpoint;
+
+/// A source of bearer tokens, asked before every HTTP request.
+pub trait Credentials: Send + Sync {
+    /// The token to send, if there is one. `rejected` is a token that has just met a 401.
+    fn bearer<'a>(
+        &'a self,
+        rejected: Option<&'a Secret>,
+    ) -> BoxFuture<'a, Result<Option<Secret>, Error>>;
+}
+
+type Notice = Arc<dyn Fn(&Error) + Send + Sync>;
+
+/// How to reach a remote server.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct UpstreamConfig {
+    /// The MCP endpoint. It is the operator's word, so any address is allowed.
+    pub url: Url,
+    /// Name resolution and TLS trust.
+    pub network: Network,
+    /// Headers for every request, such as an API key.
+    pub headers: Vec<(String, Secret)>,
+    /// Where bearer tokens come from, unless `headers` has an `Authorization`.
+    pub credentials: Option<Arc<dyn Credentials>>,
+    /// What to tell a user who is refused with 401 or 403, such as a command to run.
+    pub login_hint: Option<String>,
+    /// Sends headers and tokens over plain HTTP even beyond loopback.
+    pub danger_cleartext_credentials: bool,
+    /// Hears of failures that belong to no request, such as a notification that was refused.
+    pub on_notice: Option<Notice>,
+    /// The largest reply or event. Default: 64 MiB.
+    pub max_message: usize,
+    /// The most that one link has in flight, where a message counts as at least 64 KiB.
+    /// Default: 256 MiB.
+    pub max_in_flight_bytes: u32,
+    /// The time to resolve, connect and shake hands. A call itself has no limit. Default: 10 s.
+    pub connect_timeout: Duration,
+    /// How long an unused connection may be used again. Default: 4 s, since common servers close
+    /// theirs after 5, and a call that meets a closing connection cannot be sent again.
+    pub reuse_within: Duration,
+}
+
+impl UpstreamConfig {
+    /// The defaults, for a server at `url`.
+    pub fn new(url: Url) -> Self {
+        Self {
+            url,
+            network: Network::default(),
+            headers: Vec::new(),
+            credentials: None,
+            login_hint: None,
+            danger_cleartext_credentials: false,
+            on_notice: None,
+            max_message: DEFAULT_MAX_MESSAGE,
+            max_in_flight_bytes: 256 << 20,
+            connect_timeout: Duration::from_secs(10),
+            reuse_within: Duration::from_secs(4),
+        }
+    }
+}
+
+impl fmt::Debug for UpstreamConfig {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let origin = super::error::origin(&self.url);
+        f.debug_struct("UpstreamConfig").field("origin", &origin).finish_non_exhaustive()
+    }
+}
+
+/// A Streamable HTTP server of either era. Clones, and their links, share connections.
+#[derive(Clone)]
+pub struct Upstream(Arc<Endpoint>);
+
+impl Upstream {
+    /// Checks the configuration. Nothing is sent yet.
+    pub fn new(config: UpstreamConfig) -> Result<Self, Error> {
+        Endpoint::new(config).map(|endpoint| Self(Arc::new(endpoint)))
+    }
+
+    /// A new link, which becomes a session if it is sent `initialize`.
+    ///
+    /// - Each request gets exactly one response, unless it is cancelled or the link ends. Any
+    ///   failure is error -32603 with a stable `data.reason`. A call is never sent twice.
+    /// - What arrives in reply to a request has that request as its context's `related`.
+    /// - A session that the server forgot ends the link with [`End::SessionExpired`].
+    /// - To end a session properly, close the sender and receive until the end: at most 3 s.
+    ///
+    /// [`End::SessionExpired`]: crate::End::SessionExpired
+    pub fn connect(&self) -> Link {
+        let (near, far) = Link::pair();
+        tokio::spawn(session::run(self.0.clone(), far));
+        near
+    }
+}
+
+impl fmt::Debug for Upstream {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Upstream").field(&self.0.config).finish()
+    }
+}

@@ -1,0 +1,140 @@
+//! What a message from the link needs on its way out, worked out from its body.
+
+use std::collections::HashMap;
+
+use hyper::HeaderMap;
+use hyper::header::{HeaderName, HeaderValue};
+
+use super::endpoint::Repeat;
+use crate::Context;
+use crate::http::envelope::{Body, Envelope, META_VERSION, Object};
+use crate::http::mirror::{self, Mirrored};
+use crate::http::{Error, PROTOCOL_VERSION, is_legacy};
+
+/// How many tools' header marks one link remembers.
+const MAX_MARKED_TOOLS: usize = 20_000;
+
+/// What the transport itself must do about a message.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Role {
+    Initialize,
+    Initialized,
+    ListTools,
+    Request(Repeat),
+    Notification,
+    Response,
+}
+
+impl Role {
+    pub(super) fn of(body: &Body<'_>) -> Self {
+        let Some(message) = body.single() else { return Self::Request(Repeat::Never) };
+        match (message.method.as_deref(), message.id) {
+            (None, _) => Self::Response,
+            (Some("notifications/initialized"), None) => Self::Initialized,
+            (Some(_), None) => Self::Notification,
+            (Some("initialize"), _) => Self::Initialize,
+            (Some("tools/list"), _) => Self::ListTools,
+            (
+                Some(
+                    "server/discover"
+                    | "ping"
+                    | "prompts/list"
+                    | "resources/list"
+                    | "resources/templates/list"
+                    | "declarations/manifest"
+                    | "subscriptions/listen",
+                ),
+                _,
+            ) => Self::Request(Repeat::Harmless),
+            _ => Self::Request(Repeat::Never),
+        }
+    }
+
+    pub(super) fn repeat(self) -> Repeat {
+        match self {
+            Self::Initialize | Self::Initialized | Self::ListTools | Self::Response => {
+                Repeat::Harmless
+            }
+            Self::Request(repeat) => repeat,
+            Self::Notification => Repeat::Never,
+        }
+    }
+}
+
+/// The `x-mcp-header` marks of the tools that the server has listed.
+#[derive(Default)]
+pub(super) struct Marks(HashMap<String, Vec<Mirrored>>);
+
+impl Marks {
+    pub(super) fn learn(&mut self, result: Option<&str>) {
+        for tool in Object::of(result).object("tools").items() {
+            let tool = Object::of(Some(tool));
+            let Some(name) = tool.string("name").filter(|name| name.len() <= 1024) else {
+                continue;
+            };
+            let marks = Mirrored::in_schema(tool.get("inputSchema").unwrap_or_default().as_bytes());
+            if marks.is_empty() {
+                self.0.remove(&*name);
+                continue;
+            }
+            if self.0.len() >= MAX_MARKED_TOOLS && !self.0.contains_key(&*name) {
+                // Start again, so that tools that are long gone cannot crowd out today's.
+                self.0.clear();
+            }
+            self.0.insert(name.into_owned(), marks);
+        }
+    }
+}
+
+/// The headers of a stateless message, or `None` for a legacy one.
+///
+/// A notification need not name its revision, so it takes `revision`, the last one that was named.
+pub(super) fn stateless_headers(
+    message: &Envelope<'_>,
+    context: &Context,
+    marks: &Marks,
+    revision: &mut Option<HeaderValue>,
+) -> Result<Option<HeaderMap>, Error> {
+    let Some(method) = message.method.as_deref() else { return Ok(None) };
+    let params = message.params();
+    match params.object("_meta").string(META_VERSION).filter(|named| !is_legacy(named)) {
+        Some(named) => *revision = Some(value(&named)?),
+        None if message.id.is_some() => return Ok(None),
+        None => {}
+    }
+    let Some(revision) = revision else { return Ok(None) };
+    let mut headers = HeaderMap::with_capacity(8);
+    headers.insert(PROTOCOL_VERSION, revision.clone());
+    headers.insert(mirror::METHOD, value(method)?);
+    let name = mirror::named_by(method).and_then(|key| params.string(key));
+    if let Some(name) = &name {
+        headers.insert(mirror::NAME, value(&mirror::encode(name))?);
+    }
+    for (name, sent) in context.param_headers().unwrap_or_default() {
+        headers.append(param_name(name)?, value(sent)?);
+    }
+    if let Some(marks) = name.filter(|_| method == "tools/call").and_then(|n| marks.0.get(&*n)) {
+        let arguments = params.object("arguments");
+        for mark in marks {
+            // The body is what was checked, so it overrides whatever header came with it.
+            let name = param_name(&mark.name)?;
+            match mark.value(&arguments) {
+                Some(scalar) => headers.insert(name, value(&mirror::encode(scalar.text()))?),
+                None => headers.remove(name),
+            };
+        }
+    }
+    Ok(Some(headers))
+}
+
+fn unfit() -> Error {
+    Error::new("http.bad-header", "the request's method, revision or parameter fits no header")
+}
+
+fn value(text: &str) -> Result<HeaderValue, Error> {
+    HeaderValue::from_str(text).map_err(|_| unfit())
+}
+
+fn param_name(name: &str) -> Result<HeaderName, Error> {
+    HeaderName::try_from(format!("{}{name}", mirror::PARAM_PREFIX)).map_err(|_| unfit())
+}

@@ -1,0 +1,219 @@
+//! The task behind one link: it starts an exchange for each message, and ends the session.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use bytes::Bytes;
+use hyper::header::HeaderValue;
+use hyper::{HeaderMap, Method};
+use tokio::sync::{Notify, Semaphore, oneshot};
+use tokio::task::{AbortHandle, JoinSet};
+use tokio::time::timeout;
+
+use super::endpoint::{Endpoint, Repeat};
+use super::exchange::Exchange;
+use super::outgoing::{Marks, Role, stateless_headers};
+use crate::http::envelope::{Body, INVALID_REQUEST, error_response, key};
+use crate::http::{Error, PROTOCOL_VERSION, SESSION_ID};
+use crate::{End, Incoming, Link, Message, Sender, lock};
+
+/// What a message counts as, at least, against the in-flight limit.
+const MIN_WEIGHT: u32 = 64 << 10;
+/// How long later messages are held for the answer to `initialize`, which names the session.
+const INITIALIZE_WAIT: Duration = Duration::from_secs(60);
+/// How long later messages are held so that they do not overtake a notification.
+const NOTIFICATION_WAIT: Duration = Duration::from_secs(2);
+/// After the link closes: how long exchanges have to finish, and then the DELETE.
+const CLOSING_WAITS: [Duration; 2] = [Duration::from_secs(1), Duration::from_millis(1500)];
+
+/// What a link's exchanges share.
+pub(super) struct Session {
+    pub(super) endpoint: Arc<Endpoint>,
+    pub(super) out: Sender,
+    /// `Mcp-Session-Id` and `MCP-Protocol-Version`, once `initialize` has given them.
+    pub(super) headers: Mutex<HeaderMap>,
+    pub(super) marks: Mutex<Marks>,
+    pub(super) expired: Notify,
+}
+
+struct Dispatcher {
+    session: Arc<Session>,
+    /// Each returns the key of its request, if it had exactly one.
+    exchanges: JoinSet<Option<String>>,
+    listening: JoinSet<()>,
+    cancellable: HashMap<String, Running>,
+    budget: Arc<Semaphore>,
+    revision: Option<HeaderValue>,
+    /// Resolves once the message that others must not overtake has been answered.
+    ahead: Option<(oneshot::Receiver<()>, Duration)>,
+}
+
+struct Running {
+    task: AbortHandle,
+    stateless: bool,
+}
+
+pub(super) async fn run(endpoint: Arc<Endpoint>, Link { mut rx, tx }: Link) {
+    let budget = Arc::new(Semaphore::new(endpoint.config.max_in_flight_bytes as usize));
+    let session = Arc::new(Session {
+        endpoint,
+        out: tx,
+        headers: Mutex::default(),
+        marks: Mutex::default(),
+        expired: Notify::new(),
+    });
+    let mut dispatcher = Dispatcher {
+        session: session.clone(),
+        exchanges: JoinSet::new(),
+        listening: JoinSet::new(),
+        cancellable: HashMap::new(),
+        budget,
+        revision: None,
+        ahead: None,
+    };
+    let relay = async {
+        while let Incoming::Message(message) = rx.recv().await {
+            dispatcher.reap();
+            dispatcher.dispatch(message).await;
+        }
+    };
+    tokio::select! {
+        () = relay => dispatcher.close().await,
+        () = session.expired.notified() => session.out.end(End::SessionExpired),
+    }
+    session.out.close();
+}
+
+impl Dispatcher {
+    fn reap(&mut self) {
+        while let Some(finished) = self.exchanges.try_join_next_with_id() {
+            // The id may be in use again already.
+            if let Ok((task, Some(key))) = finished
+                && self.cancellable.get(&key).is_some_and(|running| running.task.id() == task)
+            {
+                self.cancellable.remove(&key);
+            }
+        }
+    }
+
+    async fn dispatch(&mut self, message: Message) {
+        let (bytes, context) = message.into_parts();
+        let bytes = Bytes::from(bytes);
+        let body = match Body::read(&bytes) {
+            Ok(body) => body,
+            Err(unreadable) => {
+                let text = format!("the message {unreadable}");
+                let error = error_response("null", INVALID_REQUEST, "http.bad-message", &text);
+                let _ = self.session.out.send(Message::new(error, context));
+                return;
+            }
+        };
+        let role = Role::of(&body);
+        if role != Role::Response
+            && let Some((answered, patience)) = self.ahead.take()
+        {
+            let _ = timeout(patience, answered).await;
+        }
+        if role == Role::Initialize {
+            self.revision = None;
+            self.listening = JoinSet::new();
+            lock(&self.session.headers).clear();
+        }
+        if let Some(key) = body.single().and_then(|message| message.cancels())
+            && !self.cancel(&key)
+        {
+            return;
+        }
+
+        let ids = body.messages.iter().filter_map(|message| message.request_id());
+        let mut exchange = Exchange::new(self.session.clone(), role, ids);
+        let headers = body.single().map_or(Ok(None), |message| {
+            stateless_headers(message, &context, &lock(&self.session.marks), &mut self.revision)
+        });
+        let limit = self.session.endpoint.config.max_in_flight_bytes;
+        let weight = u32::try_from(bytes.len()).unwrap_or(u32::MAX).max(MIN_WEIGHT).min(limit);
+        // Answers and cancellations are what frees the budget, so a small one always goes.
+        let frees = !exchange.has_requests() && weight <= MIN_WEIGHT;
+        let exempt = frees && self.exchanges.len() < 2 * (limit / MIN_WEIGHT).max(16) as usize;
+        let permit = self.budget.clone().try_acquire_many_owned(if exempt { 0 } else { weight });
+        let (headers, permit) = match (headers, permit) {
+            (Ok(headers), Ok(permit)) => (headers, permit),
+            (Err(error), _) => return exchange.fail(&error),
+            (_, Err(_)) => {
+                let message = "too much is already waiting for the server; try again later";
+                return exchange.fail(&Error::new("http.busy", message));
+            }
+        };
+
+        let stateless = headers.is_some();
+        let answered = self.hold_others_for(role, stateless, &mut exchange);
+        let key = body.single().and_then(|message| message.request_id()).map(key);
+        let (bytes, finished) = (bytes.clone(), key.clone());
+        let task = self.exchanges.spawn(async move {
+            exchange.post(headers, bytes).await;
+            drop((permit, answered));
+            finished
+        });
+        self.cancellable.extend(key.map(|key| (key, Running { task, stateless })));
+    }
+
+    /// Keeps the order that matters across connections. The result must live as long as the
+    /// exchange.
+    fn hold_others_for(
+        &mut self,
+        role: Role,
+        stateless: bool,
+        exchange: &mut Exchange,
+    ) -> Option<oneshot::Sender<()>> {
+        let patience = match role {
+            _ if stateless => return None,
+            Role::Initialize => INITIALIZE_WAIT,
+            Role::Initialized | Role::Notification => NOTIFICATION_WAIT,
+            _ => return None,
+        };
+        let (answered, wait) = oneshot::channel();
+        exchange.on_answer = Some(answered);
+        self.ahead = Some((wait, patience));
+        if role != Role::Initialized || !self.listening.is_empty() {
+            return None;
+        }
+        let (posted, start) = oneshot::channel();
+        let listener = Exchange::new(self.session.clone(), Role::Notification, [].into_iter());
+        self.listening.spawn(async move {
+            let _ = start.await;
+            listener.listen().await;
+        });
+        Some(posted)
+    }
+
+    /// Stops waiting for a request, and returns whether the server needs the notification too.
+    /// For a stateless request, closing the stream is the cancellation.
+    fn cancel(&mut self, key: &str) -> bool {
+        let Some(running) = self.cancellable.remove(key) else { return self.revision.is_none() };
+        running.task.abort();
+        !running.stateless
+    }
+
+    async fn close(mut self) {
+        let [finishing, deleting] = CLOSING_WAITS;
+        let _ =
+            timeout(finishing, async { while self.exchanges.join_next().await.is_some() {} }).await;
+        self.exchanges.abort_all();
+        self.listening.abort_all();
+        let headers = lock(&self.session.headers).clone();
+        if headers.contains_key(SESSION_ID) {
+            let endpoint = &self.session.endpoint;
+            let delete = endpoint.send(Method::DELETE, headers, Bytes::new(), Repeat::Harmless);
+            let _ = timeout(deleting, delete).await;
+        }
+    }
+}
+
+impl Session {
+    pub(super) fn set_revision(&self, revision: &str) {
+        if let Ok(revision) = HeaderValue::from_str(revision) {
+            lock(&self.headers).insert(PROTOCOL_VERSION, revision);
+        }
+    }
+}

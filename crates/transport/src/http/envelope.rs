@@ -1,0 +1,176 @@
+//! As much of JSON-RPC as routing needs. Judging a message is left to whoever holds the link.
+
+use std::borrow::Cow;
+
+use toolbound_jcs::{Kind, Outline, Parser, quote};
+
+pub(super) const PARSE_ERROR: i64 = -32700;
+pub(super) const INVALID_REQUEST: i64 = -32600;
+pub(super) const METHOD_NOT_FOUND: i64 = -32601;
+pub(super) const INVALID_PARAMS: i64 = -32602;
+pub(super) const INTERNAL_ERROR: i64 = -32603;
+
+pub(super) const META_VERSION: &str = "io.modelcontextprotocol/protocolVersion";
+pub(super) const CANCELLED: &str = "notifications/cancelled";
+
+/// As lax as any holder of a link could be, so that the holder's own limits decide.
+pub(super) const PARSER: Parser = Parser::new().allow_lone_surrogates();
+
+fn outline(json: &[u8]) -> Result<Outline<'_>, toolbound_jcs::Error> {
+    PARSER.max_depth(Parser::DEEPEST).outline(json)
+}
+
+/// A JSON object's members as text. Empty for what is absent, is no object, or repeats a key.
+pub(super) struct Object<'a>(Option<Outline<'a>>);
+
+impl<'a> Object<'a> {
+    pub(super) fn of(json: Option<&'a str>) -> Self {
+        Self(json.and_then(|json| outline(json.as_bytes()).ok()))
+    }
+
+    pub(super) fn get(&self, key: &str) -> Option<&'a str> {
+        self.0.as_ref()?.members().find_map(|(name, value)| (name == key).then_some(value))
+    }
+
+    pub(super) fn object(&self, key: &str) -> Self {
+        Self::of(self.get(key))
+    }
+
+    pub(super) fn string(&self, key: &str) -> Option<Cow<'a, str>> {
+        string(self.get(key)?)
+    }
+
+    pub(super) fn items(&self) -> impl Iterator<Item = &'a str> {
+        self.0.iter().flat_map(Outline::items)
+    }
+}
+
+pub(super) fn string(json: &str) -> Option<Cow<'_, str>> {
+    let inner = json.strip_prefix('"')?.strip_suffix('"')?;
+    if !inner.contains('\\') {
+        return Some(inner.into());
+    }
+    Some(PARSER.parse(json.as_bytes()).ok()?.root().as_str()?.into_owned().into())
+}
+
+/// What makes two ids or progress tokens the same: a string's value, or a number's text.
+pub(super) fn key(id: &str) -> String {
+    string(id).map_or_else(|| id.to_owned(), |text| format!("\"{text}\""))
+}
+
+pub(super) fn is_id(json: &str) -> bool {
+    json.starts_with(|first: char| first == '"' || first == '-' || first.is_ascii_digit())
+}
+
+/// One request, notification or response. Every `&str` is a slice of `text`.
+pub(super) struct Envelope<'a> {
+    pub(super) text: &'a [u8],
+    pub(super) id: Option<&'a str>,
+    pub(super) method: Option<Cow<'a, str>>,
+    pub(super) params: Option<&'a str>,
+    pub(super) result: Option<&'a str>,
+    pub(super) error: Option<&'a str>,
+}
+
+/// A body's messages: one, or those of a batch.
+pub(super) struct Body<'a> {
+    pub(super) messages: Vec<Envelope<'a>>,
+    pub(super) is_batch: bool,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Unreadable {
+    #[error("is not valid JSON ({})", .0.code())]
+    Json(#[from] toolbound_jcs::Error),
+    #[error("is not a JSON-RPC message")]
+    Shape,
+}
+
+impl<'a> Body<'a> {
+    pub(super) fn read(text: &'a [u8]) -> Result<Self, Unreadable> {
+        let top = outline(text)?;
+        if top.kind() != Kind::Array {
+            return Ok(Self { messages: vec![Envelope::read(text, &top)?], is_batch: false });
+        }
+        let messages = top.items().map(str::as_bytes);
+        let messages = messages.map(|item| Envelope::read(item, &outline(item)?));
+        let messages = messages.collect::<Result<Vec<_>, _>>()?;
+        if messages.is_empty() {
+            return Err(Unreadable::Shape);
+        }
+        Ok(Self { messages, is_batch: true })
+    }
+
+    pub(super) fn single(&self) -> Option<&Envelope<'a>> {
+        self.messages.first().filter(|_| !self.is_batch)
+    }
+}
+
+impl<'a> Envelope<'a> {
+    fn read(text: &'a [u8], outline: &Outline<'a>) -> Result<Self, Unreadable> {
+        let mut it = Self { text, id: None, method: None, params: None, result: None, error: None };
+        for (name, value) in outline.members() {
+            match &*name {
+                "id" => it.id = Some(value),
+                "method" => it.method = Some(string(value).ok_or(Unreadable::Shape)?),
+                "params" => it.params = Some(value),
+                "result" => it.result = Some(value),
+                "error" => it.error = Some(value),
+                _ => {}
+            }
+        }
+        let well_formed = match it.method {
+            Some(_) => it.id.is_none_or(is_id),
+            None => it.result.is_some() || it.error.is_some(),
+        };
+        well_formed.then_some(it).ok_or(Unreadable::Shape)
+    }
+
+    /// The id, if this is a request.
+    pub(super) fn request_id(&self) -> Option<&'a str> {
+        self.method.as_ref().and(self.id)
+    }
+
+    pub(super) fn is(&self, method: &str) -> bool {
+        self.method.as_deref() == Some(method)
+    }
+
+    pub(super) fn params(&self) -> Object<'a> {
+        Object::of(self.params)
+    }
+
+    /// The key of the request that this notification cancels.
+    pub(super) fn cancels(&self) -> Option<String> {
+        (self.is(CANCELLED) && self.id.is_none())
+            .then(|| self.params().get("requestId").map(key))?
+    }
+
+    /// A copy in which each given slice of the text is replaced.
+    pub(super) fn replacing(&self, mut edits: Vec<(&'a str, &str)>) -> Vec<u8> {
+        edits.sort_by_key(|(old, _)| old.as_ptr());
+        let mut out = Vec::with_capacity(self.text.len() + 32);
+        let mut copied = 0;
+        for (old, new) in edits {
+            let start = old.as_ptr().addr().wrapping_sub(self.text.as_ptr().addr());
+            let Some(before) = self.text.get(copied..start) else { continue };
+            out.extend_from_slice(before);
+            out.extend_from_slice(new.as_bytes());
+            copied = start + old.len();
+        }
+        out.extend_from_slice(self.text.get(copied..).unwrap_or_default());
+        out
+    }
+}
+
+/// An error response whose `data.reason` is a stable code.
+pub(super) fn error_response(id: &str, code: i64, reason: &str, message: &str) -> Vec<u8> {
+    let (message, reason) = (quote(message), quote(reason));
+    with_error(
+        id,
+        &format!(r#"{{"code":{code},"message":{message},"data":{{"reason":{reason}}}}}"#),
+    )
+}
+
+pub(super) fn with_error(id: &str, error: &str) -> Vec<u8> {
+    format!(r#"{{"jsonrpc":"2.0","id":{id},"error":{error}}}"#).into_bytes()
+}

@@ -1,0 +1,115 @@
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{Bearer, Metrics};
+use crate::DEFAULT_MAX_MESSAGE;
+use crate::http::Identity;
+
+/// Adds the caller's own figures to `/metrics`.
+pub type MetricsSource = Arc<dyn Fn(&mut Metrics) + Send + Sync>;
+
+/// Who may use a listener.
+#[derive(Clone, Debug, Default)]
+pub enum Auth {
+    /// Anyone on this machine. Binding beyond loopback is refused.
+    #[default]
+    LoopbackOnly,
+    /// Anyone who can reach it, by the operator's explicit choice.
+    NoAuth,
+    /// Holders of a valid access token.
+    Bearer(Arc<Bearer>),
+}
+
+/// How a listener behaves.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct ListenerConfig {
+    /// The MCP endpoint's path. Default: `/mcp`.
+    pub path: String,
+    /// Who may use it.
+    pub auth: Auth,
+    /// Serves HTTPS instead of HTTP.
+    pub tls: Option<Identity>,
+    /// Names, without a port, that `Host` may hold besides `localhost`, an IP address and the host
+    /// of a bearer audience. Any other name could have been pointed here by a web page.
+    pub allowed_hosts: Vec<String>,
+    /// Origins, such as `https://app.example`, that `Origin` may hold besides the listener's own.
+    pub allowed_origins: Vec<String>,
+    /// More figures for `/metrics`.
+    pub metrics: Option<MetricsSource>,
+    /// Serves `/metrics` without a token, even where the endpoint needs one.
+    pub public_metrics: bool,
+    /// Bounds on what clients can take.
+    pub limits: Limits,
+}
+
+impl Default for ListenerConfig {
+    fn default() -> Self {
+        Self {
+            path: "/mcp".to_owned(),
+            auth: Auth::default(),
+            tls: None,
+            allowed_hosts: Vec::new(),
+            allowed_origins: Vec::new(),
+            metrics: None,
+            public_metrics: false,
+            limits: Limits::default(),
+        }
+    }
+}
+
+impl fmt::Debug for ListenerConfig {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (f.debug_struct("ListenerConfig").field("path", &self.path))
+            .field("auth", &self.auth)
+            .field("limits", &self.limits)
+            .finish_non_exhaustive()
+    }
+}
+
+/// Past any of these a client is refused or cut off, and the listener goes on.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Limits {
+    /// Open connections. Default: 512.
+    pub connections: usize,
+    /// Links: legacy sessions, and one for each principal's stateless requests. Default: 128.
+    pub sessions: usize,
+    /// Unanswered requests on one link. Default: 1,024.
+    pub pending: usize,
+    /// One request's body. Default: 64 MiB.
+    pub body_bytes: usize,
+    /// All the bodies that are being read or are waiting for their link. Default: 256 MiB.
+    pub buffered_bytes: usize,
+    /// How far a client may fall behind on one stream, and how much of its finished streams a
+    /// session keeps for resumption. Default: 8 MiB.
+    pub backlog_bytes: usize,
+    /// How long a link lives with no request and no open stream. Default: 30 minutes.
+    pub idle_session: Duration,
+    /// How long a link must have been idle to be ended for a newcomer when all are taken.
+    /// Default: 1 minute.
+    pub evict_after: Duration,
+    /// The time for a TLS handshake, for a request's head, between requests, and for a client to
+    /// take any of a response. Default: 30 s.
+    pub slow_client: Duration,
+    /// The time to send a whole body. Default: 2 minutes.
+    pub body_time: Duration,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            connections: 512,
+            sessions: 128,
+            pending: 1024,
+            body_bytes: DEFAULT_MAX_MESSAGE,
+            buffered_bytes: 256 << 20,
+            backlog_bytes: 8 << 20,
+            idle_session: Duration::from_secs(30 * 60),
+            evict_after: Duration::from_secs(60),
+            slow_client: Duration::from_secs(30),
+            body_time: Duration::from_secs(120),
+        }
+    }
+}

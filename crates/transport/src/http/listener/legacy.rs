@@ -1,0 +1,158 @@
+//! The revisions that open with `initialize`: sessions, the GET stream and resumption.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use hyper::HeaderMap;
+use hyper::header::HeaderValue;
+
+use super::Shared;
+use super::reply::{Reader, Refusal, Response, empty};
+use super::route::{Post, Sent};
+use super::session::{Handle, Pending, Purpose, Session};
+use super::stream::Stream;
+use crate::http::envelope::{Body, key};
+use crate::http::secret::random_token;
+use crate::http::{LAST_EVENT_ID, PROTOCOL_VERSION, SESSION_ID, header};
+use crate::{Context, Message, lock};
+
+/// How long a head waits for its first event, so that both can go in one write.
+const HEAD_DELAY: Duration = Duration::from_millis(50);
+
+pub(super) struct Waiting {
+    reader: Reader,
+    prime: bool,
+    new_id: Option<HeaderValue>,
+}
+
+impl Waiting {
+    pub(super) async fn answer(self) -> Response {
+        self.reader.wait(HEAD_DELAY).await;
+        let mut response = self.reader.into_events(self.prime);
+        if let Some(id) = self.new_id {
+            response.headers_mut().insert(SESSION_ID, id);
+        }
+        response
+    }
+}
+
+/// Clients of earlier revisions try to parse an empty event.
+fn takes_priming(headers: &HeaderMap) -> bool {
+    header(headers, PROTOCOL_VERSION) == Some("2025-11-25")
+}
+
+fn unknown_session() -> Refusal {
+    Refusal::new(404, "transport.session-expired", "there is no such session; initialize a new one")
+}
+
+fn find(
+    shared: &Shared,
+    headers: &HeaderMap,
+    principal: Option<String>,
+) -> Result<Arc<Session>, Refusal> {
+    let Some(id) = header(headers, SESSION_ID) else {
+        let message = "Mcp-Session-Id is missing; send initialize first";
+        return Err(Refusal::new(400, "listener.no-session", message));
+    };
+    let handle = Handle { principal, id: Some(id.to_owned()) };
+    let session = lock(&shared.sessions).get(&handle).cloned().ok_or_else(unknown_session)?;
+    session.touch();
+    Ok(session)
+}
+
+pub(super) async fn post(post: Post<'_>) -> Result<Sent, Refusal> {
+    let Post { shared, headers, principal, text, body } = post;
+    let requests = body.messages.iter().filter_map(|message| message.request_id()).count();
+    if requests > 0 && !shared.is_serving() {
+        return Err(Refusal::draining());
+    }
+    let initializes = body.messages.iter().any(|message| message.is("initialize"));
+    let (session, new_id) = if !initializes {
+        (find(shared, headers, principal)?, None)
+    } else if body.is_batch || requests == 0 {
+        let message = "initialize must be a request on its own";
+        return Err(Refusal::new(400, "http.bad-message", message));
+    } else {
+        let id = random_token().map_err(|e| Refusal::new(500, e.code(), e.to_string()))?;
+        let value = HeaderValue::from_str(&id).ok();
+        (shared.open(Handle { principal, id: Some(id) })?, value)
+    };
+
+    session.tx.room().await;
+    let stream = register(&session, body, requests)?;
+    let reader = stream.map(|stream| Reader::new(session.clone(), stream, None));
+    let related = body.messages.iter().find_map(|message| message.request_id());
+    let context = related.into_iter().fold(Context::default(), Context::with_related);
+    // If the link has gone, its router is about to fail the requests.
+    if session.tx.send(Message::new(text.to_vec(), context)).is_err() && reader.is_none() {
+        return Err(unknown_session());
+    }
+    let prime = takes_priming(headers);
+    Ok(reader.map_or(Sent::Accepted, |reader| Sent::Legacy(Waiting { reader, prime, new_id })))
+}
+
+/// Opens the body's requests on one stream, and closes those that it cancels.
+fn register(
+    session: &Session,
+    body: &Body<'_>,
+    count: usize,
+) -> Result<Option<Arc<Stream>>, Refusal> {
+    let requests = body.messages.iter().filter_map(|it| Some((it.request_id()?, it)));
+    let mut routes = lock(&session.routes);
+    let stream = (count > 0).then(|| session.new_stream(&mut routes, count)).transpose()?;
+    let mut seen = HashSet::new();
+    if requests
+        .clone()
+        .any(|(id, _)| routes.pending.contains_key(&key(id)) || !seen.insert(key(id)))
+    {
+        return Err(Refusal::new(
+            400,
+            "listener.id-in-use",
+            "a request with this id is still open",
+        ));
+    }
+    for ((id, request), stream) in requests.zip(stream.iter().cycle()) {
+        let token = request.params().object("_meta").get("progressToken");
+        let token = token.map(|token| (key(token), token.to_owned()));
+        let purpose = if request.is("initialize") { Purpose::Initialize } else { Purpose::Other };
+        routes
+            .insert(key(id), Pending { stream: stream.clone(), id: id.to_owned(), token, purpose });
+    }
+    for cancelled in body.messages.iter().filter_map(|message| message.cancels()) {
+        if let Some(pending) = routes.take(&cancelled) {
+            session.settle(&mut routes, pending, None);
+        }
+    }
+    Ok(stream)
+}
+
+/// Opens the standalone stream, or resumes any stream. It replaces an earlier reader, which may
+/// be a connection that died unnoticed.
+pub(super) fn get(
+    shared: &Shared,
+    headers: &HeaderMap,
+    principal: Option<String>,
+) -> Result<Response, Refusal> {
+    let session = find(shared, headers, principal)?;
+    let (stream, after) = match header(headers, LAST_EVENT_ID) {
+        None => (session.standalone.clone(), None),
+        Some(id) => {
+            let found = id.split_once('-').and_then(|(number, place)| {
+                Some((session.stream(number.parse().ok()?)?, Some(place.parse().ok()?)))
+            });
+            let message = "the stream of this Last-Event-ID is no longer kept";
+            found.ok_or_else(|| Refusal::new(400, "listener.unknown-event", message))?
+        }
+    };
+    Ok(Reader::new(session, stream, after).into_events(takes_priming(headers)))
+}
+
+pub(super) fn delete(
+    shared: &Shared,
+    headers: &HeaderMap,
+    principal: Option<String>,
+) -> Result<Response, Refusal> {
+    shared.end(&find(shared, headers, principal)?);
+    Ok(empty(200))
+}

@@ -1,0 +1,228 @@
+//! A Streamable HTTP server that hands out links.
+
+mod access;
+mod bearer;
+mod config;
+mod connection;
+mod jwt;
+mod legacy;
+mod metrics;
+mod reply;
+mod route;
+mod router;
+mod session;
+mod stateless;
+mod stream;
+
+use std::collections::HashMap;
+use std::net::SocketAddr;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+use std::{fmt, io};
+
+use bytes::Bytes;
+use tokio::sync::{Semaphore, mpsc, watch};
+use tokio::time::{sleep, timeout};
+
+use super::Error;
+use crate::{Link, lock};
+pub use bearer::Bearer;
+pub use config::{Auth, Limits, ListenerConfig, MetricsSource};
+use metrics::Counters;
+pub use metrics::Metrics;
+use session::{Handle, Session};
+
+/// How long connections have to send their last bytes once the sessions have ended.
+const LAST_WRITES: Duration = Duration::from_secs(1);
+
+/// Which kind of traffic a link carries.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Era {
+    /// One host's session, from its `initialize` on. Ids are the host's own.
+    Legacy,
+    /// Every stateless request of one principal. Ids and progress tokens are the listener's, and
+    /// are changed back on the way out. A client that hangs up becomes `notifications/cancelled`.
+    Stateless,
+}
+
+/// A new link from a [`Listener`].
+///
+/// Send each answer with the context of the request or upstream message that caused it. Dropping
+/// the link fails its open requests and ends the session, so that the host reconnects.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Accepted {
+    /// Messages from and to the host. No header of the host's is on it but `Mcp-Param-*`.
+    pub link: Link,
+    /// Which kind of traffic it carries.
+    pub era: Era,
+    /// The subject of the host's token, if tokens are checked. It is the issuer's text.
+    pub principal: Option<String>,
+}
+
+/// Serves the MCP endpoint, `/healthz`, `/metrics` and published documents, until dropped.
+pub struct Listener {
+    shared: Arc<Shared>,
+    address: SocketAddr,
+    accepted: tokio::sync::Mutex<mpsc::Receiver<Accepted>>,
+}
+
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Phase {
+    Serving,
+    /// Connections are still taken, since an open call may need its host's answer.
+    Draining,
+    Closing,
+    Stopped,
+}
+
+struct Shared {
+    config: ListenerConfig,
+    phase: watch::Sender<Phase>,
+    sessions: Mutex<HashMap<Handle, Arc<Session>>>,
+    accepted: mpsc::Sender<Accepted>,
+    documents: Mutex<HashMap<String, Bytes>>,
+    connections: Arc<Semaphore>,
+    buffer: Semaphore,
+    counters: Counters,
+}
+
+impl Listener {
+    /// Binds `address` and starts serving. Must be called inside a tokio runtime.
+    pub fn bind(address: SocketAddr, config: ListenerConfig) -> Result<Self, Error> {
+        check_exposure(address, &config)?;
+        let bind = || {
+            let socket = match address {
+                SocketAddr::V4(_) => tokio::net::TcpSocket::new_v4()?,
+                SocketAddr::V6(_) => tokio::net::TcpSocket::new_v6()?,
+            };
+            socket.set_reuseaddr(true)?;
+            socket.bind(address)?;
+            socket.listen(1024)?.into_std()
+        };
+        Self::serve(
+            bind().map_err(|error| cannot_listen(&format!(" on {address}"), &error))?,
+            config,
+        )
+    }
+
+    /// As [`bind`](Self::bind), on a socket that is already listening.
+    pub fn serve(socket: std::net::TcpListener, config: ListenerConfig) -> Result<Self, Error> {
+        let failed = |error| cannot_listen("", &error);
+        let address = socket.local_addr().map_err(failed)?;
+        check_exposure(address, &config)?;
+        socket.set_nonblocking(true).map_err(failed)?;
+        let socket = tokio::net::TcpListener::from_std(socket).map_err(failed)?;
+        let permits = |count: usize| count.min(u32::MAX as usize).min(Semaphore::MAX_PERMITS);
+        let (accepted, queue) = mpsc::channel(permits(config.limits.sessions).max(1));
+        let shared = Arc::new(Shared {
+            phase: watch::Sender::new(Phase::Serving),
+            sessions: Mutex::default(),
+            accepted,
+            documents: Mutex::default(),
+            connections: Arc::new(Semaphore::new(permits(config.limits.connections))),
+            buffer: Semaphore::new(permits(config.limits.buffered_bytes)),
+            counters: Counters::default(),
+            config,
+        });
+        tokio::spawn(connection::accept(shared.clone(), socket));
+        Ok(Self { shared, address, accepted: queue.into() })
+    }
+
+    /// The address that was bound.
+    pub fn local_addr(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// The MCP endpoint's URL at that address.
+    pub fn url(&self) -> String {
+        let config = &self.shared.config;
+        let scheme = if config.tls.is_some() { "https" } else { "http" };
+        format!("{scheme}://{}{}", self.address, config.path)
+    }
+
+    /// Serves a JSON document at `path` to anyone, in place of any that was there.
+    pub fn publish(&self, path: impl Into<String>, json: Vec<u8>) {
+        lock(&self.shared.documents).insert(path.into(), json.into());
+    }
+
+    /// The next link, or `None` once the listener has drained. Cancel-safe.
+    pub async fn accept(&self) -> Option<Accepted> {
+        let mut queue = self.accepted.lock().await;
+        tokio::select! {
+            accepted = queue.recv() => accepted,
+            () = self.shared.reaches(Phase::Closing) => None,
+        }
+    }
+
+    /// Refuses new requests, gives open ones up to `patience` to finish, then ends every link.
+    /// Returns whether they all finished. Subscriptions are not waited for.
+    pub async fn drain(&self, patience: Duration) -> bool {
+        let shared = &self.shared;
+        shared.advance(Phase::Draining);
+        let idle = || lock(&shared.sessions).values().all(|session| !session.has_open_calls());
+        let finished = timeout(patience, until(idle)).await.is_ok();
+        shared.close(Phase::Closing);
+        let _ = timeout(LAST_WRITES, until(|| shared.open_connections() == 0)).await;
+        shared.close(Phase::Stopped);
+        finished
+    }
+}
+
+async fn until(done: impl Fn() -> bool) {
+    while !done() {
+        sleep(Duration::from_millis(10)).await;
+    }
+}
+
+impl Drop for Listener {
+    fn drop(&mut self) {
+        self.shared.close(Phase::Stopped);
+    }
+}
+
+impl fmt::Debug for Listener {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Listener").field("address", &self.address).finish_non_exhaustive()
+    }
+}
+
+impl Shared {
+    fn is_serving(&self) -> bool {
+        *self.phase.borrow() == Phase::Serving
+    }
+
+    async fn reaches(&self, phase: Phase) {
+        let _ = self.phase.subscribe().wait_for(|now| *now >= phase).await;
+    }
+
+    fn advance(&self, phase: Phase) {
+        self.phase.send_modify(|now| *now = if *now < phase { phase } else { *now });
+    }
+
+    fn close(&self, phase: Phase) {
+        self.advance(phase);
+        let sessions = std::mem::take(&mut *lock(&self.sessions));
+        sessions.values().for_each(|session| session.end());
+    }
+
+    fn open_connections(&self) -> usize {
+        let allowed = self.config.limits.connections.min(u32::MAX as usize);
+        allowed.saturating_sub(self.connections.available_permits())
+    }
+}
+
+fn check_exposure(address: SocketAddr, config: &ListenerConfig) -> Result<(), Error> {
+    if matches!(config.auth, Auth::LoopbackOnly) && !address.ip().to_canonical().is_loopback() {
+        let message = format!(
+            "refusing to listen on {address}, which other machines can reach, without \
+             authentication; set an issuer, or choose noauth explicitly"
+        );
+        return Err(Error::new("listener.needs-auth", message));
+    }
+    Ok(())
+}
+
+fn cannot_listen(place: &str, cause: &io::Error) -> Error {
+    Error::new("listener.cannot-bind", format!("cannot listen{place}: {cause}"))
+}

@@ -1,0 +1,195 @@
+//! Finds the stream for each message that a link sends toward its hosts.
+
+use std::pin::pin;
+use std::sync::Arc;
+
+use tokio::time::sleep;
+
+use super::metrics::count;
+use super::session::{Pending, Purpose, Routes, Session};
+use super::stream::Stream;
+use super::{Era, Shared};
+use crate::http::HEADER_MISMATCH;
+use crate::http::envelope::{
+    Body, CANCELLED, Envelope, INTERNAL_ERROR, INVALID_REQUEST, METHOD_NOT_FOUND, Object,
+    PARSE_ERROR, error_response, key, with_error,
+};
+use crate::{Context, Incoming, Message, Receiver, lock};
+
+const SUBSCRIPTION_ID: &str = "io.modelcontextprotocol/subscriptionId";
+const PROGRESS: &str = "notifications/progress";
+const MISSING_CAPABILITY: i64 = -32021;
+const UNSUPPORTED_VERSION: i64 = -32022;
+
+pub(super) async fn run(shared: Arc<Shared>, session: Arc<Session>, mut rx: Receiver) {
+    let relay = async {
+        while let Incoming::Message(message) = rx.recv().await {
+            let (text, context) = message.into_parts();
+            Router { shared: &shared, session: &session, context: &context }.route(text);
+        }
+    };
+    let idle = async {
+        let limit = session.limits.idle_session;
+        while let Some(left) = limit.checked_sub(session.idle_for().unwrap_or_default()) {
+            sleep(left).await;
+        }
+    };
+    let mut over = pin!(async {
+        tokio::select! {
+            () = idle => {}
+            () = session.ended.notified() => {}
+        }
+    });
+    tokio::select! {
+        biased;
+        () = relay => {}
+        () = &mut over => {}
+    }
+    shared.end(&session);
+}
+
+struct Router<'a> {
+    shared: &'a Shared,
+    session: &'a Arc<Session>,
+    context: &'a Context,
+}
+
+impl Router<'_> {
+    fn route(&self, text: Vec<u8>) {
+        let Ok(body) = Body::read(&text) else { return count(&self.shared.counters.unroutable) };
+        for message in &body.messages {
+            let routed = match (&message.method, self.session.era()) {
+                (None, _) => self.response(message),
+                (Some(_), Era::Legacy) => self.in_session(message),
+                (Some(_), Era::Stateless) => self.shared_link(message),
+            };
+            if routed.is_none() {
+                count(&self.shared.counters.unroutable);
+            }
+        }
+    }
+
+    fn response(&self, message: &Envelope<'_>) -> Option<()> {
+        let id = message.id.filter(|id| *id != "null");
+        let mut routes = lock(&self.session.routes);
+        let pending = routes.take(&key(id.or(message.error.and(self.context.related()))?))?;
+        let text = match id {
+            None => with_error(&pending.id, message.error.unwrap_or("null")),
+            Some(_) if self.session.era() == Era::Legacy => message.text.to_vec(),
+            Some(id) => {
+                let mut edits = vec![(id, pending.id.as_str())];
+                if pending.purpose == Purpose::Subscription {
+                    let tag = Object::of(message.result).object("_meta").get(SUBSCRIPTION_ID);
+                    edits.extend(tag.map(|tag| (tag, pending.id.as_str())));
+                }
+                message.replacing(edits)
+            }
+        };
+        let never_began = pending.purpose == Purpose::Initialize && message.error.is_some();
+        self.session.settle(&mut routes, pending, Some((text, self.status(message))));
+        drop(routes);
+        if never_began {
+            self.shared.end(self.session);
+        }
+        Some(())
+    }
+
+    /// The status of a stateless response. The listener has already refused a malformed `_meta`,
+    /// so an "invalid params" from behind it is an ordinary answer.
+    fn status(&self, response: &Envelope<'_>) -> u16 {
+        let Some(error) = response.error else { return 200 };
+        let code = Object::of(Some(error)).get("code").and_then(|code| code.parse().ok());
+        // A 401 from further on would send the host to sign in for the wrong resource.
+        let hint = self.context.status().filter(|status| matches!(status, 200 | 400 | 404));
+        hint.unwrap_or(match code {
+            Some(METHOD_NOT_FOUND) => 404,
+            Some(
+                PARSE_ERROR | INVALID_REQUEST | HEADER_MISMATCH | MISSING_CAPABILITY
+                | UNSUPPORTED_VERSION,
+            ) => 400,
+            _ => 200,
+        })
+    }
+
+    /// Every stream of a session leads to the same host, so a guess does no harm.
+    fn in_session(&self, message: &Envelope<'_>) -> Option<()> {
+        let mut routes = lock(&self.session.routes);
+        let standalone = &self.session.standalone;
+        let token = message.is(PROGRESS).then(|| message.params().get("progressToken")).flatten();
+        let owner = token.and_then(|token| routes.tokens.get(&key(token)).cloned());
+        let owner =
+            owner.or(self.context.related().map(key)).filter(|it| routes.pending.contains_key(it));
+        let owner = owner.or_else(|| {
+            let method = message.method.as_deref().unwrap_or_default();
+            let unasked = method.ends_with("/list_changed") || method.ends_with("/updated");
+            let open = routes.pending.iter().filter(|(_, it)| it.purpose != Purpose::Initialize);
+            let open = open.filter(|(_, pending)| pending.stream.is_attached());
+            let newest = open.max_by_key(|(_, pending)| pending.stream.number);
+            newest.filter(|_| !(unasked && standalone.is_attached())).map(|(key, _)| key.clone())
+        });
+        if let Some(owner) = owner {
+            return self.push(&mut routes, &owner, message.text.to_vec());
+        }
+        standalone.shed(self.session.limits.backlog_bytes);
+        standalone.push(message.text.to_vec());
+        Some(())
+    }
+
+    /// Streams lead to different hosts, so a message goes only where it is shown to belong.
+    fn shared_link(&self, message: &Envelope<'_>) -> Option<()> {
+        if let Some(id) = message.id {
+            let text = "a stateless client takes no requests";
+            let refusal = error_response(id, METHOD_NOT_FOUND, "listener.no-back-channel", text);
+            let room = self.session.tx.has_room();
+            return room.then(|| self.session.tx.send(Message::from(refusal)).ok())?;
+        }
+        let params = message.params();
+        let tag = params.object("_meta").get(SUBSCRIPTION_ID);
+        let token = params.get("progressToken").filter(|_| message.is(PROGRESS));
+        let cancelled = params.get("requestId").filter(|_| message.is(CANCELLED));
+
+        let mut routes = lock(&self.session.routes);
+        let owner = match token.or(cancelled).or(tag).or(self.context.related()) {
+            Some(id) => key(id),
+            None if message.is("notifications/message") => sole_logged_request(&routes)?,
+            None => return None,
+        };
+        let pending = routes.pending.get(&owner)?;
+        let id = pending.id.as_str();
+        let mut edits: Vec<_> = tag.into_iter().chain(cancelled).map(|old| (old, id)).collect();
+        if let Some(token) = token {
+            edits.push((token, &pending.token.as_ref()?.1));
+        }
+        let text = message.replacing(edits);
+        self.push(&mut routes, &owner, text)?;
+        if cancelled.is_some() {
+            let pending = routes.take(&owner)?;
+            self.session.settle(&mut routes, pending, None);
+        }
+        Some(())
+    }
+
+    /// One slow client must hold up nobody else, so its request fails instead.
+    fn push(&self, routes: &mut Routes, owner: &str, text: Vec<u8>) -> Option<()> {
+        let stream: &Stream = &routes.pending.get(owner)?.stream;
+        if stream.backlog() <= self.session.limits.backlog_bytes {
+            stream.push(text);
+            return Some(());
+        }
+        count(&self.shared.counters.streams_cut);
+        let pending: Pending = routes.take(owner)?;
+        let stateless = self.session.era() == Era::Stateless;
+        self.session.cancel(if stateless { owner } else { &pending.id });
+        let text = "the client fell too far behind, so the request was cancelled";
+        let error = error_response(&pending.id, INTERNAL_ERROR, "listener.slow-client", text);
+        self.session.settle(routes, pending, Some((error, 200)));
+        None
+    }
+}
+
+/// A stdio server does not say which request a log message is about. With one open, it is clear.
+fn sole_logged_request(routes: &Routes) -> Option<String> {
+    let mut open = routes.pending.iter().filter(|(_, it)| it.purpose != Purpose::Subscription);
+    let (key, pending) = open.next().filter(|_| open.next().is_none())?;
+    (pending.purpose == Purpose::Logged).then(|| key.clone())
+}

@@ -1,0 +1,236 @@
+//! One link that was handed out, and the requests that are open on it.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use tokio::sync::Notify;
+use tokio::time::Instant;
+
+use super::reply::Refusal;
+use super::stream::Stream;
+use super::{Accepted, Era, Limits, Shared, router};
+use crate::http::envelope::{CANCELLED, INTERNAL_ERROR, error_response};
+use crate::{Context, Link, Message, Sender, lock};
+
+/// How many finished streams a legacy session keeps for a client that resumes.
+const MAX_FINISHED: usize = 32;
+
+/// What finds a session. Without the right principal, a session's id finds nothing.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) struct Handle {
+    pub(super) principal: Option<String>,
+    /// `None` for the link that stateless requests share.
+    pub(super) id: Option<String>,
+}
+
+pub(super) struct Session {
+    pub(super) handle: Handle,
+    pub(super) tx: Sender,
+    pub(super) limits: Limits,
+    pub(super) routes: Mutex<Routes>,
+    /// Where a legacy server speaks unasked.
+    pub(super) standalone: Arc<Stream>,
+    pub(super) ended: Notify,
+}
+
+pub(super) struct Routes {
+    /// By the key of the id that the request has on the link.
+    pub(super) pending: HashMap<String, Pending>,
+    /// From the key of a progress token on the link to that of its request.
+    pub(super) tokens: HashMap<String, String>,
+    finished: VecDeque<Arc<Stream>>,
+    last_number: u64,
+    readers: usize,
+    last_active: Instant,
+    ended: bool,
+}
+
+pub(super) struct Pending {
+    pub(super) stream: Arc<Stream>,
+    /// The id as the client wrote it.
+    pub(super) id: String,
+    /// The progress token: its key on the link, and as the client wrote it.
+    pub(super) token: Option<(String, String)>,
+    pub(super) purpose: Purpose,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Purpose {
+    Initialize,
+    Subscription,
+    /// A stateless request that asked for log messages.
+    Logged,
+    Other,
+}
+
+impl Shared {
+    /// The session of `handle`, started if there is none.
+    pub(super) fn open(self: &Arc<Self>, handle: Handle) -> Result<Arc<Session>, Refusal> {
+        let mut sessions = lock(&self.sessions);
+        if !self.is_serving() {
+            return Err(Refusal::draining());
+        }
+        if let Some(session) = sessions.get(&handle) {
+            return Ok(session.clone());
+        }
+        let limits = self.config.limits;
+        let full = || Refusal::busy("listener.too-many-sessions", "there are too many sessions");
+        let slot = self.accepted.try_reserve().map_err(|_| full())?;
+        if sessions.len() >= limits.sessions {
+            // Many hosts never say goodbye.
+            let idle = sessions.values().filter_map(|it| Some((it.idle_for()?, it)));
+            let idle =
+                idle.filter(|(idle, it)| *idle >= limits.evict_after && !it.has_open_calls());
+            let oldest = idle.max_by_key(|(idle, _)| *idle).ok_or_else(full)?.1.clone();
+            sessions.remove(&oldest.handle);
+            oldest.end();
+        }
+        let (Link { rx, tx }, link) = Link::pair();
+        let session = Arc::new(Session::new(handle.clone(), tx, limits));
+        slot.send(Accepted { link, era: session.era(), principal: handle.principal.clone() });
+        sessions.insert(handle, session.clone());
+        tokio::spawn(router::run(self.clone(), session.clone(), rx));
+        Ok(session)
+    }
+
+    pub(super) fn end(&self, session: &Arc<Session>) {
+        let mut sessions = lock(&self.sessions);
+        if sessions.get(&session.handle).is_some_and(|known| Arc::ptr_eq(known, session)) {
+            sessions.remove(&session.handle);
+        }
+        drop(sessions);
+        session.end();
+    }
+}
+
+impl Session {
+    fn new(handle: Handle, tx: Sender, limits: Limits) -> Self {
+        let routes = Routes {
+            pending: HashMap::new(),
+            tokens: HashMap::new(),
+            finished: VecDeque::new(),
+            last_number: 0,
+            readers: 0,
+            last_active: Instant::now(),
+            ended: false,
+        };
+        let standalone = Arc::new(Stream::new(0, 1, true));
+        Self { handle, tx, limits, routes: routes.into(), standalone, ended: Notify::new() }
+    }
+
+    pub(super) fn era(&self) -> Era {
+        if self.handle.id.is_some() { Era::Legacy } else { Era::Stateless }
+    }
+
+    pub(super) fn touch(&self) {
+        lock(&self.routes).last_active = Instant::now();
+    }
+
+    pub(super) fn note_reader(&self, attached: bool) {
+        let mut routes = lock(&self.routes);
+        routes.readers = routes.readers.saturating_add_signed(if attached { 1 } else { -1 });
+        routes.last_active = Instant::now();
+    }
+
+    /// `None` while a client is connected to any of its streams.
+    pub(super) fn idle_for(&self) -> Option<Duration> {
+        let routes = lock(&self.routes);
+        (routes.readers == 0).then(|| routes.last_active.elapsed())
+    }
+
+    pub(super) fn has_open_calls(&self) -> bool {
+        lock(&self.routes).pending.values().any(|pending| pending.purpose != Purpose::Subscription)
+    }
+
+    pub(super) fn stream(&self, number: u64) -> Option<Arc<Stream>> {
+        let routes = lock(&self.routes);
+        let open = routes.pending.values().map(|pending| &pending.stream);
+        let mut all = open.chain(&routes.finished).chain([&self.standalone]);
+        all.find(|stream| stream.number == number).cloned()
+    }
+
+    /// A stream for the responses to `requests` more requests, if there is room for them.
+    pub(super) fn new_stream(
+        &self,
+        routes: &mut Routes,
+        requests: usize,
+    ) -> Result<Arc<Stream>, Refusal> {
+        if routes.ended {
+            return Err(Refusal::busy("transport.closed", "the server has gone; try again"));
+        }
+        if routes.pending.len() + requests > self.limits.pending {
+            return Err(Refusal::busy("listener.too-many-requests", "too many requests are open"));
+        }
+        routes.last_number += 1;
+        Ok(Arc::new(Stream::new(routes.last_number, requests, self.era() == Era::Legacy)))
+    }
+
+    /// Gives a request its response and status, or none if it was cancelled.
+    pub(super) fn settle(
+        &self,
+        routes: &mut Routes,
+        pending: Pending,
+        response: Option<(Vec<u8>, u16)>,
+    ) {
+        if pending.stream.settle(response) && self.era() == Era::Legacy {
+            let mut size: usize = routes.finished.iter().map(|stream| stream.size()).sum();
+            while (routes.finished.len() >= MAX_FINISHED || size > self.limits.backlog_bytes)
+                && let Some(oldest) = routes.finished.pop_front()
+            {
+                size = size.saturating_sub(oldest.size());
+            }
+            routes.finished.push_back(pending.stream);
+        }
+    }
+
+    /// Cancels a stateless request whose client has hung up.
+    pub(super) fn abandon(&self, number: u64) {
+        let key = number.to_string();
+        if lock(&self.routes).take(&key).is_some() {
+            self.cancel(&key);
+        }
+    }
+
+    pub(super) fn cancel(&self, id: &str) {
+        let params = format!(r#"{{"requestId":{id},"reason":"the client's stream closed"}}"#);
+        let text = format!(r#"{{"jsonrpc":"2.0","method":"{CANCELLED}","params":{params}}}"#);
+        let _ = self.tx.send(Message::new(text.into_bytes(), Context::default().with_related(id)));
+    }
+
+    /// Fails every open request, and closes the link.
+    pub(super) fn end(&self) {
+        let mut routes = lock(&self.routes);
+        routes.ended = true;
+        for (_, Pending { stream, id, .. }) in routes.pending.drain() {
+            let message = "the session ended before the server answered";
+            stream.settle(Some((
+                error_response(&id, INTERNAL_ERROR, "transport.closed", message),
+                200,
+            )));
+        }
+        drop(routes);
+        self.standalone.settle(None);
+        self.tx.close();
+        self.ended.notify_one();
+    }
+}
+
+impl Routes {
+    pub(super) fn insert(&mut self, key: String, pending: Pending) {
+        if let Some((token, _)) = &pending.token {
+            self.tokens.insert(token.clone(), key.clone());
+        }
+        self.pending.insert(key, pending);
+    }
+
+    pub(super) fn take(&mut self, key: &str) -> Option<Pending> {
+        let pending = self.pending.remove(key)?;
+        if let Some((token, _)) = &pending.token
+            && self.tokens.get(token).is_some_and(|owner| owner == key)
+        {
+            self.tokens.remove(token);
+        }
+        Some(pending)
+    }
+}

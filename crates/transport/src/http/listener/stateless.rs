@@ -1,0 +1,124 @@
+//! The revisions without sessions: headers checked against the body, and many clients on one link.
+
+use hyper::HeaderMap;
+
+use super::reply::{KEEP_ALIVE, Reader, Refusal, Response};
+use super::route::{Post, Sent};
+use super::session::{Handle, Pending, Purpose};
+use crate::http::envelope::{
+    CANCELLED, Envelope, INVALID_PARAMS, META_VERSION, METHOD_NOT_FOUND, Object, is_id, string,
+};
+use crate::http::{HEADER_MISMATCH, PROTOCOL_VERSION, header, mirror};
+use crate::{Context, Message, lock};
+
+const META_CAPABILITIES: &str = "io.modelcontextprotocol/clientCapabilities";
+const META_LOG_LEVEL: &str = "io.modelcontextprotocol/logLevel";
+
+pub(super) async fn post(post: Post<'_>) -> Result<Sent, Refusal> {
+    let Post { shared, headers, principal, body, .. } = post;
+    let Some(message) = body.single().filter(|message| message.method.is_some()) else {
+        let message = "on this revision a body is one request or notification";
+        return Err(Refusal::new(400, "http.bad-message", message));
+    };
+    let params = message.params();
+    let meta = params.object("_meta");
+    check(headers, message, &params, &meta)?;
+    // Its id is the client's own, which on the shared link could be another client's request.
+    if message.is(CANCELLED) && message.id.is_none() {
+        return Ok(Sent::Accepted);
+    }
+
+    let context = Context::default().with_param_headers(param_headers(headers));
+    let session = shared.open(Handle { principal, id: None })?;
+    session.tx.room().await;
+    let Some(id) = message.id else {
+        session.touch();
+        let _ = session.tx.send(Message::new(message.text.to_vec(), context));
+        return Ok(Sent::Accepted);
+    };
+
+    let token = meta.get("progressToken").filter(|token| is_id(token));
+    let purpose = match meta.get(META_LOG_LEVEL) {
+        _ if message.is("subscriptions/listen") => Purpose::Subscription,
+        Some(_) => Purpose::Logged,
+        None => Purpose::Other,
+    };
+    let (stream, number) = {
+        let mut routes = lock(&session.routes);
+        let stream = session.new_stream(&mut routes, 1)?;
+        // The stream's number stands in for both the id and the progress token.
+        let number = stream.number.to_string();
+        let token = token.map(|token| (number.clone(), token.to_owned()));
+        routes.insert(
+            number.clone(),
+            Pending { stream: stream.clone(), id: id.to_owned(), token, purpose },
+        );
+        (stream, number)
+    };
+    let text =
+        message.replacing([id].into_iter().chain(token).map(|old| (old, &*number)).collect());
+    let reader = Reader::new(session.clone(), stream, None);
+    // If the link has gone, its router is about to fail the request.
+    let _ = session.tx.send(Message::new(text, context.with_related(number)));
+    Ok(Sent::Stateless(reader))
+}
+
+/// The status depends on the response, so the head waits for as long as a stream may be silent.
+pub(super) async fn answer(reader: Reader) -> Response {
+    reader.wait(KEEP_ALIVE).await;
+    reader.into_json_or_events()
+}
+
+fn check(
+    headers: &HeaderMap,
+    message: &Envelope<'_>,
+    params: &Object<'_>,
+    meta: &Object<'_>,
+) -> Result<(), Refusal> {
+    let is_request = message.id.is_some();
+    let missing = [META_VERSION, META_CAPABILITIES].into_iter().find(|key| meta.get(key).is_none());
+    if let Some(key) = missing.filter(|_| is_request) {
+        let message = format!("params._meta must hold {key}, and no key twice");
+        return Err(Refusal::new(400, "listener.missing-meta", message).with_code(INVALID_PARAMS));
+    }
+
+    let method = message.method.as_deref().unwrap_or_default();
+    // A notification may leave a header out, but not contradict its body.
+    let agrees = |name, expected: Option<&str>| match header(headers, name) {
+        Some(sent) => Some(sent) == expected,
+        None => !is_request && !headers.contains_key(name),
+    };
+    let name = mirror::named_by(method).and_then(|key| params.get(key));
+    let sent_name = header(headers, mirror::NAME).and_then(mirror::decode);
+    let revision = meta.get(META_VERSION).map(string);
+    let wrong = if revision.is_some_and(|it| !agrees(PROTOCOL_VERSION, it.as_deref())) {
+        Some("MCP-Protocol-Version")
+    } else if !agrees(mirror::METHOD, Some(method)) {
+        Some("Mcp-Method")
+    } else if name.is_some_and(|name| sent_name.is_none() || sent_name != string(name)) {
+        Some("Mcp-Name")
+    } else {
+        None
+    };
+    if let Some(header) = wrong {
+        let message = format!("the header {header} is missing or differs from the body");
+        return Err(Refusal::new(400, "http.header-mismatch", message).with_code(HEADER_MISMATCH));
+    }
+
+    // It would turn the link that all clients share into one client's session.
+    if method == "initialize" {
+        let message = "this revision has no initialize";
+        return Err(
+            Refusal::new(404, "listener.no-initialize", message).with_code(METHOD_NOT_FOUND)
+        );
+    }
+    Ok(())
+}
+
+fn param_headers(headers: &HeaderMap) -> Vec<(String, String)> {
+    let params = headers.iter().filter_map(|(name, value)| {
+        let name = name.as_str().strip_prefix(mirror::PARAM_PREFIX)?;
+        Some((name.to_owned(), String::from_utf8_lossy(value.as_bytes()).into_owned()))
+    });
+    params.collect()
+}

@@ -1,0 +1,169 @@
+//! The messages bound for one HTTP response. In a legacy session it outlives its connection.
+
+use std::collections::VecDeque;
+use std::sync::Mutex;
+use std::task::{Context, Poll, Waker};
+
+use bytes::Bytes;
+
+use crate::lock;
+
+/// How much of what was already sent is kept, for a client that did not get it.
+const REPLAY_BYTES: usize = 256 << 10;
+/// What an event costs beyond its bytes, so that tiny ones are bounded too.
+const OVERHEAD: usize = 64;
+
+pub(super) struct Stream {
+    /// Unique in its session. Event ids are this and the event's place.
+    pub(super) number: u64,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    resumable: bool,
+    sent: VecDeque<Bytes>,
+    unsent: VecDeque<Bytes>,
+    sent_bytes: usize,
+    unsent_bytes: usize,
+    /// The place of the last event that was sent. The first event's is 1.
+    place: u64,
+    /// Responses still to come. The stream is finished at none.
+    outstanding: usize,
+    status: Option<u16>,
+    /// Counts readers, so that one that was replaced can tell.
+    turn: u64,
+    attached: bool,
+    waker: Option<Waker>,
+}
+
+fn weight(event: &Bytes) -> usize {
+    event.len() + OVERHEAD
+}
+
+impl State {
+    fn wake(&mut self) {
+        if let Some(waker) = self.waker.take() {
+            waker.wake();
+        }
+    }
+
+    fn advance(&mut self) -> Option<Bytes> {
+        let event = self.unsent.pop_front()?;
+        self.unsent_bytes -= weight(&event);
+        self.place += 1;
+        if self.resumable {
+            self.sent_bytes += weight(&event);
+            self.sent.push_back(event.clone());
+            while self.sent_bytes > REPLAY_BYTES
+                && let Some(old) = self.sent.pop_front()
+            {
+                self.sent_bytes -= weight(&old);
+            }
+        }
+        Some(event)
+    }
+}
+
+impl Stream {
+    pub(super) fn new(number: u64, outstanding: usize, resumable: bool) -> Self {
+        Self { number, state: Mutex::new(State { outstanding, resumable, ..State::default() }) }
+    }
+
+    pub(super) fn push(&self, message: Vec<u8>) {
+        let (mut state, message) = (lock(&self.state), Bytes::from(message));
+        state.unsent_bytes += weight(&message);
+        state.unsent.push_back(message);
+        state.wake();
+    }
+
+    /// Settles one request, with its response and HTTP status unless it was cancelled.
+    /// Returns whether that finished the stream.
+    pub(super) fn settle(&self, response: Option<(Vec<u8>, u16)>) -> bool {
+        let mut state = lock(&self.state);
+        if let Some((response, status)) = response {
+            let response = Bytes::from(response);
+            state.unsent_bytes += weight(&response);
+            state.unsent.push_back(response);
+            state.status = Some(status);
+        }
+        state.outstanding = state.outstanding.saturating_sub(1);
+        state.wake();
+        state.outstanding == 0
+    }
+
+    pub(super) fn backlog(&self) -> usize {
+        lock(&self.state).unsent_bytes
+    }
+
+    pub(super) fn size(&self) -> usize {
+        let state = lock(&self.state);
+        state.unsent_bytes + state.sent_bytes
+    }
+
+    /// Forgets the oldest unsent events, down to `bytes`.
+    pub(super) fn shed(&self, bytes: usize) {
+        let mut state = lock(&self.state);
+        while state.unsent_bytes > bytes && state.advance().is_some() {}
+    }
+
+    pub(super) fn is_attached(&self) -> bool {
+        lock(&self.state).attached
+    }
+
+    /// Takes over from any earlier reader, going back to just after the event at `after`, or as
+    /// near to it as is still kept. Returns the reader's turn and the place it starts from.
+    pub(super) fn attach(&self, after: Option<u64>) -> (u64, u64) {
+        let mut state = lock(&self.state);
+        while after.is_some_and(|after| after < state.place)
+            && let Some(event) = state.sent.pop_back()
+        {
+            state.sent_bytes -= weight(&event);
+            state.unsent_bytes += weight(&event);
+            state.unsent.push_front(event);
+            state.place -= 1;
+        }
+        state.turn += 1;
+        state.attached = true;
+        state.wake();
+        (state.turn, state.place)
+    }
+
+    /// Returns whether responses were still to come.
+    pub(super) fn detach(&self, turn: u64) -> bool {
+        let mut state = lock(&self.state);
+        if state.turn == turn {
+            (state.attached, state.waker) = (false, None);
+        }
+        state.outstanding > 0
+    }
+
+    /// Ready once [`Self::next`] would be.
+    pub(super) fn poll_ready(&self, turn: u64, cx: &Context<'_>) -> Poll<()> {
+        let mut state = lock(&self.state);
+        if state.turn != turn || state.outstanding == 0 || !state.unsent.is_empty() {
+            return Poll::Ready(());
+        }
+        state.waker = Some(cx.waker().clone());
+        Poll::Pending
+    }
+
+    /// The next event that is waiting, and its place.
+    pub(super) fn next(&self, turn: u64) -> Option<(u64, Bytes)> {
+        let mut state = lock(&self.state);
+        let event = (state.turn == turn).then(|| state.advance())??;
+        Some((state.place, event))
+    }
+
+    pub(super) fn is_over(&self, turn: u64) -> bool {
+        let state = lock(&self.state);
+        state.turn != turn || state.outstanding == 0 && state.unsent.is_empty()
+    }
+
+    /// The response and its status, if the stream finished with nothing else in it.
+    pub(super) fn take_sole_response(&self) -> Option<(Bytes, u16)> {
+        let mut state = lock(&self.state);
+        let status = state.status.filter(|_| state.outstanding == 0 && state.unsent.len() == 1)?;
+        Some((state.advance()?, status))
+    }
+}

@@ -1,0 +1,85 @@
+//! Streamable HTTP in both directions, and the fetching and signing in that go with it.
+//!
+//! | To | Use |
+//! |---|---|
+//! | Reach a remote server as a [`Link`](crate::Link) | [`Upstream`] |
+//! | Serve hosts, each session as a link | [`Listener`] |
+//! | Fetch a URL that a server supplied | [`Fetcher`], [`DocumentCache`] |
+//! | Learn a server's keys and auth posture | [`ResourceMetadata`], [`Challenge`] |
+//! | Sign in to a server | [`oauth`] |
+
+mod cache;
+mod challenge;
+mod client;
+mod envelope;
+mod error;
+mod fetch;
+mod listener;
+mod metadata;
+mod mirror;
+mod net;
+pub mod oauth;
+mod secret;
+mod sse;
+mod tls;
+
+pub use cache::{CachePolicy, DocumentCache};
+pub use challenge::Challenge;
+pub use client::{Credentials, Upstream, UpstreamConfig};
+pub use error::Error;
+pub use fetch::Fetcher;
+pub use listener::{
+    Accepted, Auth, Bearer, Era, Limits, Listener, ListenerConfig, Metrics, MetricsSource,
+};
+pub use metadata::ResourceMetadata;
+pub use mirror::{HEADER_MISMATCH, check_param_headers};
+pub use net::{Connector, Network, Resolver, is_loopback};
+pub use secret::Secret;
+pub use tls::Identity;
+pub use url::Url;
+
+/// What the pluggable traits return.
+pub type BoxFuture<'a, T> = std::pin::Pin<Box<dyn Future<Output = T> + Send + 'a>>;
+
+const JSON: &str = "application/json";
+const EVENT_STREAM: &str = "text/event-stream";
+const ACCEPT_BOTH: &str = "application/json, text/event-stream";
+const SESSION_ID: &str = "mcp-session-id";
+const PROTOCOL_VERSION: &str = "mcp-protocol-version";
+const LAST_EVENT_ID: &str = "last-event-id";
+
+/// Whether a revision is one of those that open with `initialize`.
+fn is_legacy(version: &str) -> bool {
+    matches!(version, "2024-10-07" | "2024-11-05" | "2025-03-26" | "2025-06-18" | "2025-11-25")
+}
+
+fn header<'a>(headers: &'a hyper::HeaderMap, name: &str) -> Option<&'a str> {
+    headers.get(name)?.to_str().ok()
+}
+
+/// Media types ignore case and may carry parameters.
+fn is_media_type(value: &str, expected: &str) -> bool {
+    value.split(';').next().is_some_and(|name| name.trim().eq_ignore_ascii_case(expected))
+}
+
+fn has_content_type(headers: &hyper::HeaderMap, expected: &str) -> bool {
+    header(headers, "content-type").is_some_and(|value| is_media_type(value, expected))
+}
+
+fn unix_now() -> u64 {
+    std::time::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_secs())
+}
+
+/// Reads untrusted JSON strictly, and only then gives it a type. The error quotes no input.
+fn from_json<T: serde::de::DeserializeOwned>(json: &[u8]) -> Result<T, String> {
+    let document = toolbound_jcs::Document::parse(json).map_err(|error| error.code())?;
+    let value = document.root().to_value().map_err(|error| error.code())?;
+    serde_json::from_value(value).map_err(|error| {
+        let error = error.to_string();
+        match error.rsplit_once(", expected ") {
+            Some((_, expected)) => format!("a member is not {expected}"),
+            None if error.starts_with("missing field") => error,
+            None => "a member has the wrong form".to_owned(),
+        }
+    })
+}

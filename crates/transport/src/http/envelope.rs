@@ -3,14 +3,13 @@
 use std::borrow::Cow;
 
 use toolbound_jcs::{Kind, Outline, Parser, quote};
+use toolbound_wire::Id;
+pub(super) use toolbound_wire::code::{
+    INTERNAL_ERROR, INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND, PARSE_ERROR,
+};
+pub(super) use toolbound_wire::edit::text as string;
+pub(super) use toolbound_wire::meta::PROTOCOL_VERSION as META_VERSION;
 
-pub(super) const PARSE_ERROR: i64 = -32700;
-pub(super) const INVALID_REQUEST: i64 = -32600;
-pub(super) const METHOD_NOT_FOUND: i64 = -32601;
-pub(super) const INVALID_PARAMS: i64 = -32602;
-pub(super) const INTERNAL_ERROR: i64 = -32603;
-
-pub(super) const META_VERSION: &str = "io.modelcontextprotocol/protocolVersion";
 pub(super) const CANCELLED: &str = "notifications/cancelled";
 
 /// As lax as any holder of a link could be, so that the holder's own limits decide.
@@ -45,21 +44,13 @@ impl<'a> Object<'a> {
     }
 }
 
-pub(super) fn string(json: &str) -> Option<Cow<'_, str>> {
-    let inner = json.strip_prefix('"')?.strip_suffix('"')?;
-    if !inner.contains('\\') {
-        return Some(inner.into());
-    }
-    Some(PARSER.parse(json.as_bytes()).ok()?.root().as_str()?.into_owned().into())
-}
-
-/// What makes two ids or progress tokens the same: a string's value, or a number's text.
+/// The form in which two ids or progress tokens are compared. Empty, like no id, for anything else.
 pub(super) fn key(id: &str) -> String {
-    string(id).map_or_else(|| id.to_owned(), |text| format!("\"{text}\""))
+    Id::from_json(id).map(|id| id.json().to_owned()).unwrap_or_default()
 }
 
 pub(super) fn is_id(json: &str) -> bool {
-    json.starts_with(|first: char| first == '"' || first == '-' || first.is_ascii_digit())
+    Id::from_json(json).is_some()
 }
 
 /// One request, notification or response. Every `&str` is a slice of `text`.

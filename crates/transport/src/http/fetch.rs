@@ -122,7 +122,7 @@ impl Fetcher {
             let failed =
                 |code| Error::new(code, format!("{} answered HTTP {status}", origin(&url)));
             match (status, next) {
-                (200..300, _) => {
+                (200..=299, _) => {
                     return net::read_body(&url, response.body_mut(), self.max_bytes).await;
                 }
                 (301..=303 | 307 | 308, Some(next)) => url = next,

@@ -13,7 +13,7 @@ use super::error::quoted;
 use crate::Context;
 
 /// The JSON-RPC error code for a header that disagrees with the body. It goes with HTTP 400.
-pub const HEADER_MISMATCH: i64 = -32020;
+pub const HEADER_MISMATCH: i64 = toolbound_wire::code::HEADER_MISMATCH;
 
 pub(super) const METHOD: &str = "mcp-method";
 pub(super) const NAME: &str = "mcp-name";

@@ -2,7 +2,7 @@ use std::fmt;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
-use tokio_rustls::rustls::crypto::ring::default_provider;
+use tokio_rustls::rustls::crypto::{self, CryptoProvider};
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_rustls::rustls::{ClientConfig, RootCertStore, ServerConfig};
@@ -11,6 +11,17 @@ use tokio_rustls::{TlsAcceptor, TlsConnector};
 use super::Error;
 
 const HTTP_1_1: &[u8] = b"http/1.1";
+
+/// The program's own choice if it installed one, else ring.
+#[expect(
+    deprecated,
+    reason = "ring lacks post-quantum key exchange, but is small and quick to build"
+)]
+fn provider() -> Arc<CryptoProvider> {
+    CryptoProvider::get_default()
+        .cloned()
+        .unwrap_or_else(|| crypto::ring::default_provider().into())
+}
 
 fn unusable(what: &str, cause: impl fmt::Display) -> Error {
     Error::new("tls.bad-config", format!("{what} cannot be used: {cause}"))
@@ -49,7 +60,7 @@ impl Trust {
     fn build(&self) -> Result<TlsConnector, Error> {
         let mut roots = self.extra.clone().unwrap_or_else(RootCertStore::empty);
         roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-        let mut config = ClientConfig::builder_with_provider(default_provider().into())
+        let mut config = ClientConfig::builder_with_provider(provider())
             .with_safe_default_protocol_versions()
             .map_err(|error| unusable("TLS", error))?
             .with_root_certificates(roots)
@@ -69,7 +80,7 @@ impl Identity {
         // The parser's own error may quote the key.
         let key = PrivateKeyDer::from_pem_slice(key)
             .map_err(|_| unusable("the TLS key", "it is not an unencrypted PEM private key"))?;
-        let mut config = ServerConfig::builder_with_provider(default_provider().into())
+        let mut config = ServerConfig::builder_with_provider(provider())
             .with_safe_default_protocol_versions()
             .map_err(|error| unusable("TLS", error))?
             .with_no_client_auth()

@@ -9,7 +9,7 @@ use super::endpoint::Repeat;
 use crate::Context;
 use crate::http::envelope::{Body, Envelope, META_VERSION, Object};
 use crate::http::mirror::{self, Mirrored};
-use crate::http::{Error, PROTOCOL_VERSION, is_legacy};
+use crate::http::{Error, PROTOCOL_VERSION};
 
 /// How many tools' header marks one link remembers.
 const MAX_MARKED_TOOLS: usize = 20_000;
@@ -97,7 +97,7 @@ pub(super) fn stateless_headers(
 ) -> Result<Option<HeaderMap>, Error> {
     let Some(method) = message.method.as_deref() else { return Ok(None) };
     let params = message.params();
-    match params.object("_meta").string(META_VERSION).filter(|named| !is_legacy(named)) {
+    match params.object("_meta").string(META_VERSION) {
         Some(named) => *revision = Some(value(&named)?),
         None if message.id.is_some() => return Ok(None),
         None => {}

@@ -12,7 +12,7 @@ use super::reply::{Reader, Refusal, Response, empty};
 use super::route::{Post, Sent};
 use super::session::{Handle, Pending, Purpose, Session};
 use super::stream::Stream;
-use crate::http::envelope::{Body, key};
+use crate::http::envelope::{Body, is_id, key};
 use crate::http::secret::random_token;
 use crate::http::{LAST_EVENT_ID, PROTOCOL_VERSION, SESSION_ID, header};
 use crate::{Context, Message, lock};
@@ -113,7 +113,8 @@ fn register(
         ));
     }
     for ((id, request), stream) in requests.zip(stream.iter().cycle()) {
-        let token = request.params().object("_meta").get("progressToken");
+        let token =
+            request.params().object("_meta").get("progressToken").filter(|token| is_id(token));
         let token = token.map(|token| (key(token), token.to_owned()));
         let purpose = if request.is("initialize") { Purpose::Initialize } else { Purpose::Other };
         routes

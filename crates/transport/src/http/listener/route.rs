@@ -149,8 +149,8 @@ async fn post(
             }
         })?;
         let post = Post { shared, headers, principal, text: &text, body: &body };
-        // A body that names a stateless revision must not get round the header checks.
-        let sent = if stateless || names_stateless_revision(&body) {
+        // A body that names its revision is stateless, and must not get round the header checks.
+        let sent = if stateless || names_revision(&body) {
             stateless::post(post).await
         } else {
             legacy::post(post).await
@@ -171,11 +171,8 @@ pub(super) enum Sent {
     Legacy(legacy::Waiting),
 }
 
-fn names_stateless_revision(body: &Body<'_>) -> bool {
-    body.messages.iter().any(|message| {
-        let named = message.params().object("_meta").string(META_VERSION);
-        named.is_some_and(|revision| !is_legacy(&revision))
-    })
+fn names_revision(body: &Body<'_>) -> bool {
+    body.messages.iter().any(|message| message.params().object("_meta").get(META_VERSION).is_some())
 }
 
 async fn read_body(

@@ -1,9 +1,9 @@
 //! Finds the stream for each message that a link sends toward its hosts.
 
-use std::pin::pin;
 use std::sync::Arc;
 
 use tokio::time::sleep;
+use toolbound_wire::meta::SUBSCRIPTION_ID;
 
 use super::metrics::count;
 use super::session::{Pending, Purpose, Routes, Session};
@@ -16,7 +16,6 @@ use crate::http::envelope::{
 };
 use crate::{Context, Incoming, Message, Receiver, lock};
 
-const SUBSCRIPTION_ID: &str = "io.modelcontextprotocol/subscriptionId";
 const PROGRESS: &str = "notifications/progress";
 const MISSING_CAPABILITY: i64 = -32021;
 const UNSUPPORTED_VERSION: i64 = -32022;
@@ -34,16 +33,11 @@ pub(super) async fn run(shared: Arc<Shared>, session: Arc<Session>, mut rx: Rece
             sleep(left).await;
         }
     };
-    let mut over = pin!(async {
-        tokio::select! {
-            () = idle => {}
-            () = session.ended.notified() => {}
-        }
-    });
     tokio::select! {
         biased;
         () = relay => {}
-        () = &mut over => {}
+        () = idle => {}
+        () = session.ended.notified() => {}
     }
     shared.end(&session);
 }

@@ -1,6 +1,7 @@
 //! The revisions without sessions: headers checked against the body, and many clients on one link.
 
 use hyper::HeaderMap;
+use toolbound_wire::meta::CLIENT_CAPABILITIES;
 
 use super::reply::{KEEP_ALIVE, Reader, Refusal, Response};
 use super::route::{Post, Sent};
@@ -11,7 +12,6 @@ use crate::http::envelope::{
 use crate::http::{HEADER_MISMATCH, PROTOCOL_VERSION, header, mirror};
 use crate::{Context, Message, lock};
 
-const META_CAPABILITIES: &str = "io.modelcontextprotocol/clientCapabilities";
 const META_LOG_LEVEL: &str = "io.modelcontextprotocol/logLevel";
 
 pub(super) async fn post(post: Post<'_>) -> Result<Sent, Refusal> {
@@ -76,7 +76,8 @@ fn check(
     meta: &Object<'_>,
 ) -> Result<(), Refusal> {
     let is_request = message.id.is_some();
-    let missing = [META_VERSION, META_CAPABILITIES].into_iter().find(|key| meta.get(key).is_none());
+    let missing =
+        [META_VERSION, CLIENT_CAPABILITIES].into_iter().find(|key| meta.get(key).is_none());
     if let Some(key) = missing.filter(|_| is_request) {
         let message = format!("params._meta must hold {key}, and no key twice");
         return Err(Refusal::new(400, "listener.missing-meta", message).with_code(INVALID_PARAMS));

@@ -4,9 +4,10 @@
 //! where it is, and makes the change itself.
 
 use std::ffi::{CString, c_long};
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io;
 use std::os::fd::AsRawFd;
+use std::os::unix::fs::MetadataExt;
 
 use super::files::Name::{At, Descriptor, Path};
 use super::files::{self, Files, Intent, Name};
@@ -91,11 +92,21 @@ pub(super) fn answer(files: &mut Files, trap: &Trap) -> Option<Reply> {
     Some(match (files.judge(trap, &target, Intent::Change), &target.file) {
         (Reply::Continue, _) if kernel_decides => Reply::Continue,
         (Reply::Continue, None) => Reply::Fail(libc::ENOENT),
-        (Reply::Continue, Some(file)) if files.grants.may_change(&target.real) => {
+        (Reply::Continue, Some(file))
+            if files.grants.may_change(&target.real) && is_at(file, &target.real) =>
+        {
             apply(trap, file, change).into()
         }
         (Reply::Continue, Some(_)) => Reply::Fail(libc::EACCES),
         (refusal, _) => refusal,
+    })
+}
+
+/// A file reached through another process's root has a path that means another file here.
+fn is_at(file: &File, path: &std::path::Path) -> bool {
+    file.metadata().is_ok_and(|pinned| {
+        let is_same = |here: Metadata| (here.dev(), here.ino()) == (pinned.dev(), pinned.ino());
+        pinned.nlink() == 0 || path.symlink_metadata().is_ok_and(is_same)
     })
 }
 

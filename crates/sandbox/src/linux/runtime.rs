@@ -74,6 +74,10 @@ impl Finder<'_> {
 
     /// Arguments after the entry point are the server's, and grant nothing.
     fn entry(&self, inline: &[&str], with_value: &[&str]) -> Entry {
+        // Options in a `#!` line are the script's to write, and must not pick a file to grant.
+        if let Some(script) = self.program.scripts.last() {
+            return Entry::Script(script.clone());
+        }
         let mut args = self.program.argv.iter().skip(1);
         while let Some(arg) = args.next() {
             let text = arg.to_string_lossy();

@@ -76,15 +76,15 @@ fn only_files(read: &[String], write: &[String], env: &[&str]) -> Value {
 }
 
 /// Serves one page over HTTP. Gives its port.
-fn web_page(kind: &'static str) -> u16 {
+fn web_page() -> u16 {
     let listener = TcpListener::bind("127.0.0.2:0").unwrap();
     let port = listener.local_addr().unwrap().port();
     std::thread::spawn(move || {
         for mut stream in listener.incoming().flatten() {
             let lines = BufReader::new(&stream).lines().map_while(Result::ok);
             lines.take_while(|line| !line.is_empty()).for_each(drop);
-            let headers = format!("content-type: {kind}\r\ncontent-length: 5\r\nconnection: close");
-            let _ = write!(stream, "HTTP/1.1 200 OK\r\n{headers}\r\n\r\nhello");
+            let headers = "content-type: text/html\r\nconnection: close";
+            let _ = write!(stream, "HTTP/1.1 200 OK\r\n{headers}\r\n\r\n<html><p>hello</p></html>");
         }
     });
     port
@@ -165,12 +165,15 @@ fn mcp_server_git_runs_under_its_draft() {
 #[test]
 #[ignore = "run by cargo xtask interop"]
 fn mcp_server_fetch_runs_under_its_draft() {
-    let port = web_page("text/plain");
-    let command = Command::new(installed("bin/mcp-server-fetch")).args(["--allow-private-ips"]);
+    let port = web_page();
+    // For HTML it looks for Node, and if that is on `PATH` it goes on to install packages.
+    let command = Command::new(installed("bin/mcp-server-fetch")).env("PATH", "/nonexistent");
+    let command = command.args(["--allow-private-ips"]);
     let url = format!("http://api.example.test:{port}/page");
     let block = learn_then_enforce(&command, |_| vec![("fetch", json!({ "url": url }), "hello")]);
     let hosts = ["api.example.test", "127.0.0.2"].map(|host| format!("{host}:{port}"));
     assert_eq!((&block["network"], &block["filesystem"]["write"]), (&json!(hosts), &json!([])));
+    assert_eq!(block["subprocess"], true);
 
     for setup in levels() {
         let mut session = Session::of(with_resolver(setup.sandbox(&block)).0, &command);
@@ -185,7 +188,7 @@ fn mcp_server_fetch_runs_under_its_draft() {
 #[test]
 #[ignore = "run by cargo xtask interop"]
 fn node_and_python_find_their_code_and_reach_a_host_by_name() {
-    let port = web_page("text/plain");
+    let port = web_page();
     let tree = Tree::new();
     tree.put("js/package.json", r#"{ "type": "module" }"#);
     tree.put("js/lib/get.js", "export const get = async url => (await fetch(url)).text()");
@@ -201,7 +204,7 @@ fn node_and_python_find_their_code_and_reach_a_host_by_name() {
             let mut session = Session::of(with_resolver(setup.sandbox(&block)).0, &command);
             assert_eq!(
                 (session.line(), session.violations()),
-                ("hello".into(), vec![]),
+                ("<html><p>hello</p></html>".into(), vec![]),
                 "{runtime}"
             );
         }
@@ -266,4 +269,53 @@ fn an_unpinned_package_is_resolved_each_time_or_stays_as_it_was() {
     std::fs::remove_file(tree.at("greeter.tgz")).unwrap();
     assert!(matches!(run(), (version, Freshness::Stale(_)) if version == "2.0.0"));
     assert!(!std::fs::exists(tree.at("ran")).unwrap());
+}
+
+#[test]
+#[ignore = "run by cargo xtask interop"]
+fn a_registry_that_is_down_leaves_the_last_installation_in_use() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let down = format!("http://{}/", listener.local_addr().unwrap());
+    std::thread::spawn(move || listener.incoming().for_each(drop));
+    for (runner, range, registry) in [
+        ("npx", "@modelcontextprotocol/server-memory@~2026.8.31", "npm_config_registry"),
+        ("uvx", "mcp-server-time>=2026.10.19,<2026.10.20", "UV_DEFAULT_INDEX"),
+    ] {
+        let tree = Tree::new();
+        let cache = PackageCache::new(tree.at("cache"));
+        let command = Command::new(installed(&format!("bin/{runner}"))).args([range]);
+        assert_eq!(cache.resolve(&command).unwrap().unwrap().freshness, Freshness::Resolved);
+        let offline = cache.resolve(&command.env(registry, &down)).unwrap().unwrap();
+        assert!(matches!(offline.freshness, Freshness::Stale(_)), "{offline:?}");
+        initialize(&mut Session::of(levels()[0].sandbox(&json!({})), &offline.command));
+    }
+}
+
+#[test]
+#[ignore = "run by cargo xtask interop"]
+fn a_resolver_that_is_not_the_c_librarys_works_with_namespaces() {
+    let script =
+        "dns.resolve4('api.example.test', (e, found) => console.log(`${e?.code ?? found}`))";
+    let command = Command::new("node").args(["-e", script]);
+    for setup in levels() {
+        let sandbox = with_resolver(setup.sandbox(&json!({ "network": ["api.example.test"] }))).0;
+        let mut session = Session::of(sandbox, &command);
+        let answer = session.line();
+        println!("{setup:?}: {answer}");
+        assert!(answer == "127.0.0.2" || setup.0 == toolbound_sandbox::Level::Fallback, "{answer}");
+        assert_eq!(session.violations(), [""; 0]);
+    }
+}
+
+#[test]
+#[ignore = "run by cargo xtask interop"]
+fn a_static_binary_needs_no_grant() {
+    let tree = Tree::new();
+    let source = tree.put("main.c", "#include <stdio.h>\nint main(void) { puts(\"static\"); }");
+    let compile = ["-static", "-o", &tree.at("main"), &source];
+    assert!(std::process::Command::new("cc").args(compile).status().unwrap().success());
+    for setup in levels() {
+        let mut session = Session::of(setup.sandbox(&json!({})), &Command::new(tree.at("main")));
+        assert_eq!((session.line(), session.violations()), ("static".into(), vec![]));
+    }
 }

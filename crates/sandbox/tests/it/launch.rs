@@ -139,3 +139,15 @@ fn a_restricted_machine_lowers_the_level_by_itself_and_says_why() {
     };
     std::thread::spawn(on_own_thread).join().unwrap();
 }
+
+#[test]
+fn a_shebang_cannot_pick_a_file_to_grant() {
+    let tree = Tree::new();
+    let secret = tree.put("outside/secret", "echo leaked");
+    let script = tree.script("writable/run", &format!("#!/bin/sh {secret}\n"));
+    let mut session = Session::of(levels()[0].sandbox(&tree.block()), &Command::new(script));
+    assert_eq!(
+        (session.line(), session.violations()),
+        ("".into(), vec![format!("read {secret:?}")])
+    );
+}

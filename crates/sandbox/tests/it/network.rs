@@ -27,13 +27,13 @@ fn forbidden(ip: &str) -> (TcpListener, String) {
     (listener, address)
 }
 
-/// Resolves every name to 127.0.0.2, and keeps the names.
+/// Resolves every `.test` name to 127.0.0.2, and keeps the names.
 pub(crate) fn with_resolver(sandbox: Sandbox) -> (Sandbox, Arc<Mutex<Vec<String>>>) {
     let asked = Arc::<Mutex<Vec<String>>>::default();
     let log = Arc::clone(&asked);
     let sandbox = sandbox.resolver(move |name| {
         log.lock().unwrap().push(name.to_owned());
-        Ok(vec![IpAddr::from([127, 0, 0, 2])])
+        Ok(name.ends_with(".test").then_some(IpAddr::from([127, 0, 0, 2])).into_iter().collect())
     });
     (sandbox, asked)
 }

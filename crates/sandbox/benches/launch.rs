@@ -27,6 +27,10 @@ fn confined(level: Level) -> Outcome<bool> {
 }
 
 fn main() -> Outcome<ExitCode> {
+    // `cargo test --all-targets` runs this too, and must need neither bubblewrap nor speed.
+    if !std::env::args().any(|arg| arg == "--bench") {
+        return Ok(ExitCode::SUCCESS);
+    }
     let launchers: [(&str, &dyn Fn() -> Outcome<bool>); 4] = [
         ("bare", &|| plain(PROGRAM, &[])),
         ("bwrap", &|| plain("bwrap", &["--unshare-all", "--ro-bind", "/", "/", PROGRAM])),

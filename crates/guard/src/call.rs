@@ -210,7 +210,9 @@ impl<O: Outlet> Guard<O> {
             (None, Some(state)) => state,
         };
         let id = state.id(self.authority.state_prefix(), digest());
-        if !self.outlet.ledger().redeem(id).map_err(Refusal::store_unavailable)? {
+        let span =
+            state.span(self.policy.limits.state_lifetime, self.now).ok_or_else(spent_state)?;
+        if !self.outlet.ledger().redeem(id, span).map_err(Refusal::store_unavailable)? {
             return Err(spent_state());
         }
         let answer = request.param("inputResponses").and_then(|all| all.get(QUESTION));

@@ -6,7 +6,8 @@ use toolbound_declarations::{Declaration, Kind, Listing, SignedAttestation};
 use toolbound_jcs::Digest;
 use toolbound_jose::Thumbprint;
 use toolbound_regate::{
-    Discovered, Entry, Facts, Offer, Remedy, Review, ServerLock, Signing, Verdict, Withheld,
+    Discovered, Entry, Facts, Offer, Remedy, Review, ServerLock, Signing, Standing, Verdict,
+    Withheld,
 };
 use toolbound_trust_policy::{Labels, Sensitivity};
 use toolbound_wire::List;
@@ -132,6 +133,13 @@ impl Catalogue {
         offered
             .filter(|list| fetched.iter().all(|known| known.capability() != list.capability()))
             .collect()
+    }
+
+    /// Whether the lock records a newer manifest than the one at hand.
+    pub(crate) fn is_behind_the_lock(&self) -> bool {
+        self.review
+            .as_ref()
+            .is_some_and(|review| matches!(review.standing(), Standing::Rollback { .. }))
     }
 
     /// Whether the review has run out. It says so once.

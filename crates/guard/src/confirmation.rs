@@ -1,6 +1,7 @@
 //! Asking the user about one call: by elicitation, or by `input_required` in the stateless era.
 
 use std::fmt::Write as _;
+use std::time::SystemTime;
 
 use toolbound_jcs::{Digest, Kind, Node, quote};
 use toolbound_trust_policy::{HostKind, Labels, PartialLabels};
@@ -8,7 +9,7 @@ use toolbound_wire::{Id, Inert, compose, edit, meta};
 
 use crate::host::{CANCELLED, Next, Request};
 use crate::retry::{Purpose, State};
-use crate::tool_call::ToolCall;
+use crate::tool_call::{ToolCall, spent_state};
 use crate::{Decision, Guard, Outcome, Outlet, Refusal};
 
 /// The guard's key among `inputRequests` and `inputResponses`.
@@ -151,12 +152,14 @@ impl<O: Outlet> Guard<O> {
         inner: Option<String>,
         call: Digest,
     ) -> Result<String, Refusal> {
-        let state = State { purpose, token: self.entropy.token(), inner };
+        let issued = self.now.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs();
+        let state = State { purpose, issued, token: self.entropy.token(), inner };
         let prefix = self.authority.state_prefix();
-        let until = self.now.checked_add(self.policy.limits.state_lifetime).unwrap_or(self.now);
+        let span =
+            state.span(self.policy.limits.state_lifetime, self.now).ok_or_else(spent_state)?;
         self.outlet
             .ledger()
-            .issue(state.id(prefix, call), until)
+            .issue(state.id(prefix, call), span)
             .map_err(Refusal::store_unavailable)?;
         Ok(quote(&state.write(prefix)))
     }

@@ -129,6 +129,9 @@ impl<O: Outlet> Guard<O> {
             changed.extend(self.catalogue.offered_but_unfetched());
         }
         self.announce(&changed);
+        if self.catalogue.is_behind_the_lock() {
+            self.refetch();
+        }
     }
 
     /// Lets time pass. Call it about once a second, so that an idle guard notices an expiry.
@@ -166,6 +169,11 @@ impl<O: Outlet> Guard<O> {
         !self.queue.is_empty() || !self.surveys.is_empty()
     }
 
+    /// Whether the host still waits for the answer to any request.
+    pub fn awaits_answers(&self) -> bool {
+        !self.pending.is_empty()
+    }
+
     /// Whether the host still waits for the answer to this request.
     pub fn is_pending(&self, request: &Id) -> bool {
         self.pending.contains_key(request)
@@ -174,6 +182,11 @@ impl<O: Outlet> Guard<O> {
     /// What the server has presented so far.
     pub fn offer(&self) -> &Offer {
         self.catalogue.offer()
+    }
+
+    /// How many of the server's declarations could not be read at all, and are not in the offer.
+    pub fn unreadable(&self) -> usize {
+        self.catalogue.unreadable()
     }
 
     /// The outlet.

@@ -98,11 +98,11 @@ pub trait Ledger {
     /// Raises a flow's label to at least `level`.
     fn raise_flow(&mut self, flow: &str, level: Sensitivity) -> Result<(), Unavailable>;
 
-    /// Remembers a single-use state until a time.
-    fn issue(&mut self, state: Digest, until: SystemTime) -> Result<(), Unavailable>;
+    /// Remembers a single-use state that is good for a span of time.
+    fn issue(&mut self, state: Digest, valid: Range<SystemTime>) -> Result<(), Unavailable>;
 
-    /// Takes back an issued state. `true` at most once for each, and only before its time.
-    fn redeem(&mut self, state: Digest) -> Result<bool, Unavailable>;
+    /// Takes back an issued state. `true` at most once for each, and only within its span.
+    fn redeem(&mut self, state: Digest, valid: Range<SystemTime>) -> Result<bool, Unavailable>;
 }
 
 /// What one request needs to know from a [`Ledger`].
@@ -167,11 +167,11 @@ impl Ledger for NoLedger {
         no_ledger()
     }
 
-    fn issue(&mut self, _: Digest, _: SystemTime) -> Result<(), Unavailable> {
+    fn issue(&mut self, _: Digest, _: Range<SystemTime>) -> Result<(), Unavailable> {
         no_ledger()
     }
 
-    fn redeem(&mut self, _: Digest) -> Result<bool, Unavailable> {
+    fn redeem(&mut self, _: Digest, _: Range<SystemTime>) -> Result<bool, Unavailable> {
         no_ledger()
     }
 }

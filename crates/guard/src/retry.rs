@@ -1,7 +1,10 @@
 //! Single-use states for `input_required`, which let one call come round again.
 //!
-//! The guard wraps the server's `requestState`, if any, in `toolbound.TAG.PURPOSE.TOKEN[.STATE]`.
-//! The ledger holds a digest of the token, the purpose and the call, so a state fits nothing else.
+//! The guard wraps the server's `requestState`, if any, in `toolbound.TAG.PURPOSE.TIME.TOKEN[.STATE]`.
+//! The ledger holds a digest of all that and the call, so a state fits nothing else.
+
+use std::ops::Range;
+use std::time::{Duration, SystemTime};
 
 use toolbound_jcs::Digest;
 
@@ -31,6 +34,8 @@ impl Purpose {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct State {
     pub(crate) purpose: Purpose,
+    /// When it was issued, in Unix seconds.
+    pub(crate) issued: u64,
     pub(crate) token: Digest,
     /// The state that the server gets back.
     pub(crate) inner: Option<String>,
@@ -45,10 +50,11 @@ pub(crate) fn prefix(component: &str, server: &str) -> String {
 impl State {
     /// Reads what follows the [`prefix`].
     pub(crate) fn read(text: &str) -> Option<Self> {
-        let mut parts = text.splitn(3, '.');
+        let mut parts = text.splitn(4, '.');
         let word = parts.next()?;
         Some(Self {
             purpose: Purpose::ALL.into_iter().find(|purpose| purpose.word() == word)?,
+            issued: parts.next()?.parse().ok()?,
             token: parts.next()?.parse().ok()?,
             inner: parts.next().map(str::to_owned),
         })
@@ -56,7 +62,15 @@ impl State {
 
     pub(crate) fn write(&self, prefix: &str) -> String {
         let inner = self.inner.as_ref().map(|inner| format!(".{inner}")).unwrap_or_default();
-        format!("{prefix}{}.{}{inner}", self.purpose.word(), self.token)
+        format!("{prefix}{}.{}.{}{inner}", self.purpose.word(), self.issued, self.token)
+    }
+
+    /// When it is good. `None` if that is over, or is further ahead than a replica's clock could be.
+    pub(crate) fn span(&self, lifetime: Duration, now: SystemTime) -> Option<Range<SystemTime>> {
+        const CLOCK_SKEW: Duration = Duration::from_secs(60);
+        let issued = SystemTime::UNIX_EPOCH.checked_add(Duration::from_secs(self.issued))?;
+        Some(issued.checked_sub(CLOCK_SKEW)?..issued.checked_add(lifetime)?)
+            .filter(|span| span.contains(&now))
     }
 
     /// What the ledger knows this state by, when it was issued for this call.

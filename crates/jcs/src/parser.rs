@@ -16,7 +16,7 @@ impl Default for Parser {
 
 impl Parser {
     /// The most that [`Parser::max_depth`] accepts, so that recursion fits a thread's stack.
-    pub const DEEPEST: usize = 1024;
+    pub const DEEPEST: usize = 512;
 
     /// A strict parser that allows 128 levels of nesting.
     pub const fn new() -> Self {

@@ -12,6 +12,20 @@ impl<T: fmt::Display> fmt::Display for Inert<T> {
     }
 }
 
+/// The same JSON value with each hidden character in its strings escaped, so that it is safe to print.
+pub fn inert_json(json: &str) -> String {
+    let mut out = String::with_capacity(json.len());
+    for c in json.chars() {
+        // Below DEL, JSON already escapes control characters, and the rest is its own white space.
+        if c > '~' && is_hidden(c) {
+            out.extend(c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")));
+        } else {
+            out.push(c);
+        }
+    }
+    out
+}
+
 struct Escaper<'a, 'b>(&'a mut fmt::Formatter<'b>);
 
 impl fmt::Write for Escaper<'_, '_> {

@@ -13,7 +13,7 @@ mod subscriptions;
 
 pub use era::{Era, meta};
 pub use id::Id;
-pub use inert::{Inert, is_hidden};
+pub use inert::{Inert, inert_json, is_hidden};
 pub use list::List;
 pub use message::{Frame, Invalid, Message, code, has_lookalike, is_lookalike, one_line};
 pub use pager::{ListError, Listed, PageLimits, Pager, Turn};

@@ -1,0 +1,77 @@
+use std::io::Write as _;
+use std::path::Path;
+
+use anyhow::ensure;
+use serde_json::json;
+use toolbound_declarations::ServerUri;
+use toolbound_runtime::config::{NewServer, add_servers, shell_word};
+use toolbound_wire::Inert;
+
+use crate::terminal::{self, BOLD, GOOD};
+use crate::{Answer, Global};
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("endpoint").required(true))]
+pub(crate) struct Args {
+    /// Your name for the server
+    name: String,
+    /// A Streamable HTTP server's address, in place of a command
+    #[arg(long, group = "endpoint")]
+    url: Option<String>,
+    /// The URI that the server's manifest and seals name, such as urn:example:fs
+    #[arg(long, value_name = "URI")]
+    id: Option<ServerUri>,
+    /// The command that starts the server
+    #[arg(last = true, group = "endpoint", value_name = "COMMAND")]
+    command: Vec<String>,
+}
+
+pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Answer> {
+    let mut server = NewServer::new(&args.name);
+    if let Some(url) = &args.url {
+        ensure!(
+            url.starts_with("https://") || url.starts_with("http://"),
+            "--url must start with https:// or http://"
+        );
+        if !url.contains("${") {
+            url.parse::<ServerUri>()?;
+        }
+        server = server.set("url", url)?;
+    } else {
+        server = server.set("command", &args.command)?;
+        // A host starts the guard from a folder of its own choosing.
+        if names_a_relative_path(&args.command) {
+            server = server.set("cwd", std::env::current_dir()?)?;
+        }
+    }
+    if let Some(id) = &args.id {
+        server = server.set("id", id.as_str())?;
+    }
+    let config = add_servers(&global.options().config_path()?, [server])?;
+
+    if global.json {
+        terminal::print_json(
+            &json!({ "added": args.name, "config": config.path().to_string_lossy() }),
+        )?;
+        return Ok(Answer::Yes);
+    }
+    let target = Inert(format!("{}{}", shell_word(&args.name), config.config_flag()));
+    let mut out = terminal::stdout();
+    writeln!(
+        out,
+        "{GOOD}Added{GOOD:#} {} to {}",
+        Inert(&args.name),
+        Inert(config.path().display())
+    )?;
+    writeln!(out, "Review its tools:       {BOLD}toolbound approve {target}{BOLD:#}")?;
+    writeln!(out, "Then have a host start: {BOLD}toolbound run {target}{BOLD:#}")?;
+    Ok(Answer::Yes)
+}
+
+/// A bare program name is looked up in `PATH`, so it does not count.
+fn names_a_relative_path(command: &[String]) -> bool {
+    command.iter().enumerate().any(|(position, word)| {
+        let path = Path::new(word);
+        (position > 0 || word.contains('/')) && path.is_relative() && path.exists()
+    })
+}

@@ -1,0 +1,34 @@
+//! The commands. Each module has its `Args` and a `run`.
+
+use crate::{Answer, Global};
+
+/// Gives each command its place in the help and its dispatch from one line.
+macro_rules! commands {
+    ($($(#[$attribute:meta])* $variant:ident => $module:ident,)+) => {
+        #[derive(clap::Subcommand)]
+        pub(crate) enum Command {
+            $($(#[$attribute])* $variant($module::Args),)+
+        }
+
+        impl Command {
+            pub(crate) fn run(self, global: &Global) -> anyhow::Result<Answer> {
+                match self {
+                    $(Self::$variant(args) => $module::run(args, global),)+
+                }
+            }
+        }
+    };
+}
+
+mod add;
+mod demo_server;
+mod run;
+
+commands! {
+    /// Add a server to the config
+    Add => add,
+    /// Guard a server: speak MCP on stdio, and pass on only what policy allows
+    Run => run,
+    #[command(hide = true)]
+    DemoServer => demo_server,
+}

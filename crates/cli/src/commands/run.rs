@@ -1,0 +1,58 @@
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context as _, bail};
+use tokio::signal::unix::{SignalKind, signal};
+use toolbound_runtime::{Deployment, Ending, Service, Stderr};
+use toolbound_transport::Link;
+
+use crate::{Answer, Global, block_on};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The server's name in the config
+    name: String,
+    /// Hold every call to this delegation, and seal it with the delegation's key
+    #[arg(long, value_name = "FILE", env = "TOOLBOUND_DELEGATION")]
+    delegation: Option<PathBuf>,
+    /// Start this command in place of the configured one
+    #[arg(last = true, value_name = "COMMAND")]
+    command: Vec<OsString>,
+}
+
+pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Answer> {
+    let mut options = global.options();
+    options.delegation = args.delegation;
+    options.command = Some(args.command).filter(|command| !command.is_empty());
+    let service = Service::start(Deployment::open(options)?, &args.name, Arc::new(Stderr))?;
+    block_on(async {
+        let host = Link::stdio(service.server().policy().limits.message_bytes)
+            .context("cannot use stdio")?;
+        match service.guard(host, termination()?).await? {
+            Ending::ServerGone { status, cause, .. }
+                if status.is_none_or(|status| !status.success()) =>
+            {
+                bail!("server `{}`: {cause}", args.name)
+            }
+            _ => Ok(Answer::Yes),
+        }
+    })
+}
+
+/// Completes when the process is asked to end.
+pub(crate) fn termination() -> anyhow::Result<impl Future<Output = ()> + Send + 'static> {
+    let listen = |kind| signal(kind).context("cannot listen for signals");
+    let (mut terminate, mut interrupt, mut hangup) = (
+        listen(SignalKind::terminate())?,
+        listen(SignalKind::interrupt())?,
+        listen(SignalKind::hangup())?,
+    );
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+            _ = hangup.recv() => {}
+        }
+    })
+}

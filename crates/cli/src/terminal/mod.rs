@@ -1,0 +1,45 @@
+//! Writing to the terminal. Whatever came from a server, a file or a user goes through `Inert` first.
+
+use std::fmt::Display;
+use std::io::{self, Write as _};
+
+use anstyle::{AnsiColor, Style};
+use toolbound_wire::Inert;
+
+pub(crate) const BOLD: Style = Style::new().bold();
+pub(crate) const DIM: Style = Style::new().dimmed();
+pub(crate) const GOOD: Style = AnsiColor::Green.on_default();
+pub(crate) const CAUTION: Style = AnsiColor::Yellow.on_default();
+pub(crate) const BAD: Style = AnsiColor::Red.on_default();
+
+/// Standard output, with styles removed where it is not a colour terminal. Unlike `println!`, it never panics.
+pub(crate) fn stdout() -> anstream::Stdout {
+    anstream::stdout()
+}
+
+/// Prints a value as one line of JSON, with hidden characters escaped.
+pub(crate) fn print_json(value: &impl serde::Serialize) -> anyhow::Result<()> {
+    Ok(writeln!(io::stdout(), "{}", toolbound_wire::inert_json(&serde_json::to_string(value)?))?)
+}
+
+/// Writes a warning to standard error.
+pub(crate) fn warn(text: impl Display) {
+    complain(CAUTION, "warning", &text.to_string());
+}
+
+/// Says why a command could not run. A reader that has left, as `head` does, needs no telling.
+pub(crate) fn report(error: &anyhow::Error) {
+    if error
+        .downcast_ref::<io::Error>()
+        .is_none_or(|error| error.kind() != io::ErrorKind::BrokenPipe)
+    {
+        complain(BAD, "error", &format!("{error:#}"));
+    }
+}
+
+fn complain(style: Style, label: &str, text: &str) {
+    let style = style.bold();
+    let lines: Vec<_> = text.lines().map(|line| Inert(line).to_string()).collect();
+    let _nowhere_else_to_say_so =
+        writeln!(anstream::stderr(), "{style}{label}:{style:#} {}", lines.join("\n  "));
+}

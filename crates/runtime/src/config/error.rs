@@ -1,0 +1,124 @@
+//! Faults in a config, each shown with its line.
+
+use std::fmt::{self, Display};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+use toml_edit::{Document, Item};
+
+use super::Config;
+
+/// A fault, or a warning, at a place in a config.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub struct ConfigError {
+    path: PathBuf,
+    /// The line's number and text.
+    line: Option<(usize, String)>,
+    message: String,
+}
+
+impl ConfigError {
+    fn at(path: &Path, text: &str, span: Option<Range<usize>>, message: String) -> Self {
+        let line = span.and_then(|span| {
+            let number = text.get(..span.start)?.matches('\n').count();
+            Some((
+                number + 1,
+                text.lines().nth(number).unwrap_or_default().trim().chars().take(200).collect(),
+            ))
+        });
+        Self { path: path.to_owned(), line, message }
+    }
+
+    /// Rewords serde's complaints, and adds the nearest known word.
+    pub(super) fn from_toml(
+        path: &Path,
+        text: &str,
+        span: Option<Range<usize>>,
+        message: &str,
+    ) -> Self {
+        let mut words = message.split('`').skip(1).step_by(2);
+        let (message, span) =
+            match (message.split(' ').take(2).collect::<Vec<_>>().as_slice(), words.next()) {
+                (["unknown", "field"], Some(found)) => {
+                    (unknown("key", found, &words.collect::<Vec<_>>()), span)
+                }
+                (["unknown", "variant"], Some(found)) => {
+                    (unknown("value", found, &words.collect::<Vec<_>>()), span)
+                }
+                (["missing", "field"], Some("absent_provenance")) => {
+                    (ABSENT_PROVENANCE.to_owned(), None)
+                }
+                (["missing", "field"], Some(key)) => (format!("`{key}` is missing"), span),
+                _ if message.contains("escape") => {
+                    (format!("{message}; put text with backslashes in single quotes"), span)
+                }
+                _ => (message.to_owned(), span),
+            };
+        Self::at(path, text, span, message)
+    }
+}
+
+const ABSENT_PROVENANCE: &str = "`absent_provenance` is required, above the first table: \
+    \"originate\" starts a chain for a call that has none, and \"reject\" refuses such a call";
+
+impl Display for ConfigError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (path, message) = (self.path.display(), &self.message);
+        match &self.line {
+            Some((number, text)) => {
+                write!(f, "{path}, line {number}: {message}\n{number:>5} | {text}")
+            }
+            None => write!(f, "{path}: {message}"),
+        }
+    }
+}
+
+pub(crate) fn nearest<'k>(
+    found: &str,
+    known: impl IntoIterator<Item = &'k str>,
+) -> Option<&'k str> {
+    let found: String = found.to_lowercase().chars().take(64).collect();
+    known.into_iter().min_by_key(|word| strsim::damerau_levenshtein(&found, &word.to_lowercase()))
+}
+
+fn unknown(what: &str, found: &str, known: &[&str]) -> String {
+    match nearest(found, known.iter().copied()) {
+        Some(word) => format!(
+            "unknown {what} `{found}`; did you mean `{word}`? Known here: {}",
+            known.join(", ")
+        ),
+        None => format!("unknown {what} `{found}`"),
+    }
+}
+
+impl Config {
+    /// A fault at the deepest part of `place` that the file has. A number in it indexes an array.
+    pub fn fault(&self, place: &[&str], message: impl Display) -> ConfigError {
+        let document = Document::parse(self.text.as_str()).ok();
+        let mut item = document.as_ref().map(Document::as_item);
+        let mut span = None;
+        for step in place {
+            let key = item.and_then(Item::as_table_like).and_then(|table| table.key(step));
+            item = item.and_then(|parent| {
+                parent.get(step).or_else(|| parent.get(step.parse::<usize>().ok()?))
+            });
+            span = item.and_then(Item::span).or(key.and_then(toml_edit::Key::span)).or(span);
+        }
+        ConfigError::at(&self.path, &self.text, span, message.to_string())
+    }
+
+    /// Refuses a key of `table` that is not one of `known`.
+    pub(super) fn only_keys(
+        &self,
+        place: &[&str],
+        table: &Value,
+        known: &[&str],
+    ) -> Result<(), ConfigError> {
+        let mut keys = table.as_object().into_iter().flat_map(|table| table.keys());
+        match keys.find(|key| !known.contains(&key.as_str())) {
+            Some(key) => Err(self.fault(&[place, &[key]].concat(), unknown("key", key, known))),
+            None => Ok(()),
+        }
+    }
+}

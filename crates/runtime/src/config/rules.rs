@@ -1,0 +1,151 @@
+//! A server's `allow` rules, argument kinds and sandbox block.
+
+use serde_json::Value;
+use toolbound_provenance_lattice::{Kind, Kinds, Limits, Policy};
+use toolbound_sandbox_capabilities::Capabilities;
+use toolbound_trust_policy::PartialLabels;
+
+use super::expand::Usage;
+use super::model::{ArgumentKind, Server};
+use super::{Config, ConfigError};
+
+const OPERATORS: [&str; 8] = ["eq", "in", "prefix", "glob", "and", "each", "optional", "absent"];
+
+impl Config {
+    /// Finds unknown keys in the tables that are read by other crates, which know nothing of lines.
+    pub(super) fn check_keys(&self, name: &str, server: &Server) -> Result<(), ConfigError> {
+        for (index, rule) in server.allow.iter().flatten().enumerate() {
+            let index = index.to_string();
+            self.only_keys(&["servers", name, "allow", &index], rule, &["tool", "args"])?;
+            for (argument, constraint) in
+                rule.get("args").and_then(Value::as_object).into_iter().flatten()
+            {
+                self.check_operators(
+                    &["servers", name, "allow", &index, "args", argument],
+                    constraint,
+                )?;
+            }
+        }
+        for (table, _, labels) in server.label_tables() {
+            for (key, labels) in labels {
+                self.only_keys(&["servers", name, table, key], labels, &PartialLabels::NAMES)?;
+            }
+        }
+        let Some(block) = &server.sandbox else { return Ok(()) };
+        self.only_keys(
+            &["servers", name, "sandbox"],
+            block,
+            &["network", "filesystem", "subprocess", "env"],
+        )?;
+        let files = block.get("filesystem").unwrap_or(&Value::Null);
+        self.only_keys(&["servers", name, "sandbox", "filesystem"], files, &["read", "write"])
+    }
+
+    fn check_operators(&self, place: &[&str], constraint: &Value) -> Result<(), ConfigError> {
+        self.only_keys(place, constraint, &OPERATORS)?;
+        let all = constraint.get("and").and_then(Value::as_array).into_iter().flatten();
+        let mut inner = all.chain(constraint.get("each")).chain(constraint.get("optional"));
+        inner.try_for_each(|constraint| self.check_operators(place, constraint))
+    }
+
+    /// The server's own bound, and what is doubtful in it.
+    pub(super) fn bound(
+        &self,
+        name: &str,
+        rules: &[Value],
+        kinds: &Kinds,
+        limits: &Limits,
+    ) -> Result<(Policy, Vec<ConfigError>), ConfigError> {
+        let mut rules = rules.to_vec();
+        for (index, rule) in rules.iter_mut().enumerate() {
+            for (argument, constraint) in
+                rule.get_mut("args").and_then(Value::as_object_mut).into_iter().flatten()
+            {
+                self.expand_constraint(
+                    &["servers", name, "allow", &index.to_string(), "args", argument],
+                    constraint,
+                )?;
+            }
+        }
+        let fault = |rule: Option<usize>,
+                     argument: Option<&str>,
+                     message: &dyn std::fmt::Display| {
+            let rule = rule.map(|rule| rule.to_string()).unwrap_or_default();
+            let argument = argument.into_iter().flat_map(|argument| ["args", argument]);
+            self.fault(
+                &["servers", name, "allow", &rule].into_iter().chain(argument).collect::<Vec<_>>(),
+                message,
+            )
+        };
+        let policy = Policy::from_value(&Value::Array(rules), kinds, limits)
+            .map_err(|error| fault(error.rule(), error.argument(), &error))?;
+        // Finding a line parses the file again, so only the first few are placed.
+        let warnings = policy.warnings().iter().take(20);
+        let warnings = warnings
+            .map(|warning| fault(Some(warning.rule()), Some(warning.argument()), warning))
+            .collect();
+        Ok((policy, warnings))
+    }
+
+    fn expand_constraint(&self, place: &[&str], constraint: &mut Value) -> Result<(), ConfigError> {
+        for (operator, operand) in constraint.as_object_mut().into_iter().flatten() {
+            match (operator.as_str(), operand) {
+                ("and", Value::Array(all)) => {
+                    all.iter_mut().try_for_each(|inner| self.expand_constraint(place, inner))?
+                }
+                ("each" | "optional", inner) => self.expand_constraint(place, inner)?,
+                ("glob", pattern) => self.expand_strings(place, pattern, Usage::Glob)?,
+                (_, operand) => self.expand_strings(place, operand, Usage::Operand)?,
+            }
+        }
+        Ok(())
+    }
+
+    fn expand_strings(
+        &self,
+        place: &[&str],
+        value: &mut Value,
+        usage: Usage,
+    ) -> Result<(), ConfigError> {
+        match value {
+            Value::String(text) => *text = self.expand(place, text, usage)?,
+            Value::Array(items) => {
+                items.iter_mut().try_for_each(|item| self.expand_strings(place, item, usage))?
+            }
+            Value::Object(table) => {
+                table.values_mut().try_for_each(|item| self.expand_strings(place, item, usage))?
+            }
+            Value::Null | Value::Bool(_) | Value::Number(_) => {}
+        }
+        Ok(())
+    }
+
+    pub(super) fn sandbox(&self, name: &str, block: &Value) -> Result<Capabilities, ConfigError> {
+        let (place, mut block) = (["servers", name, "sandbox"], block.clone());
+        for (key, value) in block.as_object_mut().into_iter().flatten() {
+            self.expand_strings(&[&place[..], &[key]].concat(), value, Usage::Operand)?;
+        }
+        Capabilities::parse(&block).map_err(|error| {
+            let inner = error.place().split(['.', '[', ']']).filter(|step| !step.is_empty());
+            self.fault(&place.into_iter().chain(inner).collect::<Vec<_>>(), &error)
+        })
+    }
+}
+
+impl Server {
+    pub(super) fn argument_kinds(&self) -> Kinds {
+        let mut kinds = Kinds::new();
+        kinds.set_case_folding(self.fold_case);
+        for (tool, arguments) in &self.kinds {
+            for (argument, kind) in arguments {
+                let kind = match kind {
+                    ArgumentKind::Text => Kind::Text,
+                    ArgumentKind::Path => Kind::Path,
+                    ArgumentKind::Uri => Kind::Uri,
+                };
+                kinds.declare(tool, argument, kind);
+            }
+        }
+        kinds
+    }
+}

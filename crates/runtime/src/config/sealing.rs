@@ -1,0 +1,114 @@
+//! The `seals` table: whose chains a guard accepts, and with what it signs.
+
+use std::path::{Path, PathBuf};
+
+use toolbound_declarations::ServerUri;
+use toolbound_guard::{AbsentProvenance, Holder, Limits, Seals};
+use toolbound_jose::{PublicKey, Thumbprint};
+
+use super::{Config, model};
+use crate::{Error, keys};
+
+impl Config {
+    /// Adds each file that it reads to `files`. `delegation` overrides the table's.
+    pub(super) fn seals(
+        &self,
+        name: &str,
+        server: &model::Server,
+        id: Option<&ServerUri>,
+        delegation: Option<&Path>,
+        limits: &Limits,
+        files: &mut Vec<PathBuf>,
+    ) -> Result<Seals, Error> {
+        let (table, written) = match (&server.seals, &self.file.seals) {
+            (Some(own), _) => (vec!["servers", name, "seals"], own.clone()),
+            (None, None) if delegation.is_none() => return Ok(Seals::default()),
+            (None, shared) => (vec!["seals"], shared.clone().unwrap_or_default()),
+        };
+        let fault =
+            |key, message: &str| Error::from(self.fault(&[&table[..], &[key]].concat(), message));
+        let mut path = |key, text: &String| {
+            let path = self.expand_path(&[&table[..], &[key]].concat(), text)?;
+            files.push(path.clone());
+            Ok::<_, Error>(path)
+        };
+        let key = written
+            .key
+            .as_ref()
+            .map(|text| keys::read_private_key(&path("key", text)?))
+            .transpose()?;
+        let next = written
+            .next
+            .as_ref()
+            .map(|text| keys::read_public_key(&path("next", text)?))
+            .transpose()?;
+        let mut roots = Vec::new();
+        for root in written.roots.iter().flatten() {
+            match root.parse::<Thumbprint>() {
+                Ok(thumbprint) => roots.push(thumbprint),
+                Err(_) => roots.extend(
+                    keys::read_public_keys(&path("roots", root)?)?
+                        .keys()
+                        .iter()
+                        .map(PublicKey::thumbprint),
+                ),
+            }
+        }
+        let configured =
+            written.delegation.as_ref().map(|text| path("delegation", text)).transpose()?;
+        let delegation = delegation.map(Path::to_owned).or(configured);
+        files.extend(delegation.clone());
+
+        let verifies = written.roots.is_some();
+        if !verifies && key.is_none() && delegation.is_none() && next.is_none() {
+            return Ok(Seals::default());
+        }
+        if verifies && roots.is_empty() {
+            return Err(fault("roots", "`roots` is empty, so no call could be admitted"));
+        }
+        if verifies && self.file.absent_provenance != AbsentProvenance::Reject {
+            return Err(fault(
+                "roots",
+                "a guard with root keys must have `absent_provenance = \"reject\"`",
+            ));
+        }
+        if verifies && delegation.is_some() {
+            return Err(fault(
+                "roots",
+                "a guard verifies its callers' chains or holds a delegation, never both",
+            ));
+        }
+        let unnamed = "seals name the server that they are good for, so this server needs an `id`, such as \"urn:example:fs\"";
+        let audience = id.ok_or_else(|| self.fault(&["servers", name], unnamed))?;
+
+        let mut seal_limits = toolbound_seals::Limits::default();
+        (seal_limits.provenance_bytes, seal_limits.hops) =
+            (limits.bounds.chain_bytes, limits.bounds.hops);
+        let mut seals = Seals::new(audience.as_str(), seal_limits);
+        seals = match (delegation, key) {
+            (Some(path), key) => {
+                let held = keys::read_delegation(&path)?;
+                let held = match key.filter(|_| !held.has_key()) {
+                    Some(key) => held.with_key(key),
+                    None => Ok(held),
+                };
+                held.and_then(|held| seals.signing(Holder::Delegation(&held), next.as_ref()))
+                    .map_err(|error| Error::file(&path, error))?
+            }
+            (None, Some(key)) => seals
+                .signing(Holder::Key(key), next.as_ref())
+                .map_err(|error| fault("key", &error.to_string()))?,
+            (None, None) if next.is_some() => {
+                return Err(fault("next", "handing calls over needs a `key` or a `delegation`"));
+            }
+            (None, None) => seals,
+        };
+        if verifies {
+            seals = seals.verifying(roots);
+        }
+        if written.allow_prompts {
+            seals = seals.allowing_unsealed_prompts();
+        }
+        Ok(if written.allow_resources { seals.allowing_unsealed_resources() } else { seals })
+    }
+}

@@ -1,0 +1,96 @@
+//! Publishers, verifiers and the operator's own labels.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde_json::Value;
+use toolbound_declarations::{Kind, ServerUri};
+use toolbound_regate::{Anchor, Attestation, Resources, TrustSettings};
+use toolbound_trust_policy::PartialLabels;
+
+use super::{Config, model};
+use crate::{Error, keys};
+
+impl model::Server {
+    /// Each table of labels, with the kinds that it speaks of.
+    pub(super) fn label_tables(
+        &self,
+    ) -> [(&'static str, &'static [Kind], &BTreeMap<String, Value>); 3] {
+        [
+            ("labels", &[Kind::Tool], &self.labels),
+            ("prompt_labels", &[Kind::Prompt], &self.prompt_labels),
+            ("resource_labels", &[Kind::Resource, Kind::ResourceTemplate], &self.resource_labels),
+        ]
+    }
+}
+
+impl Config {
+    /// Adds each file that it reads to `files`.
+    pub(super) fn trust(
+        &self,
+        name: &str,
+        server: &model::Server,
+        id: Option<ServerUri>,
+        files: &mut Vec<PathBuf>,
+    ) -> Result<TrustSettings, Error> {
+        let mut trust = TrustSettings::default();
+        trust.server = id;
+        trust.required_publisher = server.publisher.clone();
+        trust.publishers = self.anchors("publishers", &self.file.publishers, files)?;
+        trust.verifiers = self.anchors("verifiers", &self.file.verifiers, files)?;
+        if server.require_attestation {
+            if trust.verifiers.is_empty() {
+                let message =
+                    "an attestation is required, but no [verifiers.\"…\"] table says whose counts";
+                return Err(self.fault(&["servers", name, "require_attestation"], message).into());
+            }
+            trust.attestation = Attestation::Required;
+        }
+        trust.resources = match server.resources {
+            model::Resources::Pinned => Resources::Pinned,
+            model::Resources::Live => Resources::Live,
+        };
+        trust.ceiling =
+            server.sandbox.as_ref().map(|block| self.sandbox(name, block)).transpose()?;
+        for (table, kinds, labelled) in server.label_tables() {
+            for (key, labels) in labelled {
+                let labels = PartialLabels::parse(labels).map_err(|error| {
+                    let field = match &error {
+                        toolbound_trust_policy::Error::BadValue { field, .. } => field,
+                        _ => "",
+                    };
+                    self.fault(&["servers", name, table, key, field], &error)
+                })?;
+                for kind in kinds {
+                    trust.labels.entry(*kind).or_default().insert(key.clone(), labels.clone());
+                }
+            }
+        }
+        Ok(trust)
+    }
+
+    fn anchors(
+        &self,
+        table: &str,
+        written: &BTreeMap<String, model::Anchor>,
+        files: &mut Vec<PathBuf>,
+    ) -> Result<BTreeMap<String, Anchor>, Error> {
+        let mut anchors = BTreeMap::new();
+        for (identity, written) in written {
+            let mut anchor = Anchor::default();
+            // Taking the last pin away must not turn a pinned identity into an allow-listed one.
+            if written.keys.as_ref().is_some_and(Vec::is_empty) {
+                let message = "`keys` is empty; pin a thumbprint, or leave `keys` out to trust the identity's own keys";
+                return Err(self.fault(&[table, identity, "keys"], message).into());
+            }
+            anchor.pins = written.keys.clone().unwrap_or_default();
+            if let Some(jwks) = &written.jwks {
+                let path = self.expand_path(&[table, identity, "jwks"], jwks)?;
+                anchor.keys = keys::read_public_keys(&path)?;
+                files.push(path);
+            }
+            anchors.insert(identity.clone(), anchor);
+        }
+        Ok(anchors)
+    }
+}

@@ -1,0 +1,230 @@
+//! A config together with its lock and state: everything on disk that a decision rests on.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use toolbound_regate::{Facts, Lock, Offer, Restrictions, Review, ServerLock};
+use toolbound_store::file::{self, DEFAULT_MAX_BYTES, Edit};
+use toolbound_store::shared::{DEFAULT_TIMEOUT, RevocationKind, SharedState};
+use toolbound_store::{Shelf, StateFolder};
+use toolbound_trust_policy::HostKind;
+
+use crate::config::{Config, Server, Usage};
+use crate::{Error, tool_id};
+
+/// What the command line says beside the config.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Options {
+    /// The config, if not at [`Config::default_path`].
+    pub config: Option<PathBuf>,
+    /// The state folder, if not `$TOOLBOUND_STATE` or the user's.
+    pub state: Option<PathBuf>,
+    /// Overrides `host`.
+    pub host: Option<HostKind>,
+    /// Overrides `component`.
+    pub component: Option<String>,
+    /// Overrides `seals.delegation`.
+    pub delegation: Option<PathBuf>,
+    /// Overrides the server's `command`. It is not expanded.
+    pub command: Option<Vec<OsString>>,
+}
+
+impl Options {
+    /// Where the config is, or would be.
+    pub fn config_path(&self) -> Result<PathBuf, Error> {
+        crate::config::absolute(&self.config.clone().map_or_else(Config::default_path, Ok)?)
+    }
+
+    /// The state folder.
+    pub fn state_folder(&self) -> Result<StateFolder, Error> {
+        let folder = self
+            .state
+            .clone()
+            .map_or_else(StateFolder::locate, |path| Ok(StateFolder::at(path)))?;
+        Ok(StateFolder::at(crate::config::absolute(folder.path())?))
+    }
+}
+
+/// A config, its lock and its state. Opening one writes nothing.
+#[derive(Clone, Debug)]
+pub struct Deployment {
+    pub(crate) options: Options,
+    pub(crate) config: Config,
+    folder: StateFolder,
+    pub(crate) shared: Arc<SharedState>,
+}
+
+impl Deployment {
+    /// Reads the config.
+    pub fn open(options: Options) -> Result<Self, Error> {
+        let config = Config::load(&options.config_path()?)?;
+        let folder = options.state_folder()?;
+        let shared = match &config.file.store {
+            None => SharedState::sqlite(folder.database(), DEFAULT_TIMEOUT),
+            Some(url) => SharedState::redis(
+                &config.expand(&["store"], url, Usage::Operand)?,
+                DEFAULT_TIMEOUT,
+            )?,
+        };
+        Ok(Self { options, config, folder, shared: Arc::new(shared) })
+    }
+
+    /// The config.
+    pub fn config(&self) -> &Config {
+        &self.config
+    }
+
+    /// The command line's overrides.
+    pub fn options(&self) -> &Options {
+        &self.options
+    }
+
+    /// The state folder.
+    pub fn state_folder(&self) -> &StateFolder {
+        &self.folder
+    }
+
+    /// Revocations, quarantines, nonces and flow labels.
+    pub fn shared(&self) -> &SharedState {
+        &self.shared
+    }
+
+    /// The lock. One that does not exist is empty.
+    pub fn lock(&self) -> Result<Lock, Error> {
+        match file::read_text(self.config.lock_path(), DEFAULT_MAX_BYTES) {
+            Err(error) if error.is_not_found() => Ok(Lock::default()),
+            text => self.parse_lock(text?.as_str()),
+        }
+    }
+
+    /// Changes the lock while no other process can. A damaged lock is an error, and is left as it is.
+    pub fn edit_lock<T>(&self, change: impl FnOnce(&mut Lock) -> T) -> Result<T, Error> {
+        let path = self.config.lock_path();
+        let edit = Edit::begin(&path)?;
+        let saved = edit.read_text(DEFAULT_MAX_BYTES)?;
+        let before = saved
+            .as_ref()
+            .map(|text| self.parse_lock(text.as_str()))
+            .transpose()?
+            .unwrap_or_default();
+        let mut lock = before.clone();
+        let outcome = change(&mut lock);
+        if lock != before {
+            let json = lock.to_json().map_err(|problem| Error::file(&path, problem))?;
+            edit.commit(saved.unwrap_or_default().encode(&json))?;
+        }
+        Ok(outcome)
+    }
+
+    fn parse_lock(&self, text: &str) -> Result<Lock, Error> {
+        Lock::parse(text.as_bytes()).map_err(|problem| {
+            let has_conflict = text.lines().any(|line| line.starts_with("<<<<<<<"));
+            let hint = if has_conflict { "; it has an unresolved merge conflict" } else { "" };
+            Error::file(self.config.lock_path(), format_args!("{problem}{hint}"))
+        })
+    }
+
+    /// A server with its approvals and restrictions. A damaged lock is its [`Server::lock_fault`].
+    pub fn server(&self, name: &str) -> Result<Server, Error> {
+        let mut server = self.server_on_disk(name)?;
+        server.restrict(self.restrictions(name)?);
+        Ok(server)
+    }
+
+    /// As [`server`](Self::server), without asking the shared state.
+    pub(crate) fn server_on_disk(&self, name: &str) -> Result<Server, Error> {
+        let mut server = self.config.server(name, &self.options)?;
+        let policy = Arc::make_mut(&mut server.policy);
+        match self.lock() {
+            Ok(mut lock) => policy.approved = Some(lock.remove_server(name).unwrap_or_default()),
+            Err(fault) => (policy.approved, server.lock_fault) = (None, Some(fault.to_string())),
+        }
+        if let Some(json) = self.folder.load(Shelf::Baselines, &self.scope(), name)? {
+            policy.baseline = ServerLock::parse(&json)
+                .map_err(|problem| Error::file(self.baseline_path(name), problem))?;
+        }
+        Ok(server)
+    }
+
+    pub(crate) fn baseline_path(&self, name: &str) -> PathBuf {
+        self.folder.document(Shelf::Baselines, &self.scope(), name)
+    }
+
+    /// Keeps apart the stored documents of servers that have one name in different configs.
+    pub(crate) fn scope(&self) -> String {
+        let path = self.config.path();
+        path.canonicalize().as_deref().unwrap_or(path).to_string_lossy().into_owned()
+    }
+
+    pub(crate) fn restrictions(&self, name: &str) -> Result<Withdrawn, Error> {
+        let mut withdrawn = Withdrawn::default();
+        if !self.shared.exists() {
+            return Ok(withdrawn);
+        }
+        let own_tools = tool_id(name, "");
+        for revocation in self.shared.revocations()? {
+            let id = revocation.id();
+            match revocation.kind() {
+                RevocationKind::Key => {
+                    withdrawn.listed.revoked_keys.extend(id.parse::<toolbound_jose::Thumbprint>())
+                }
+                RevocationKind::Tool => withdrawn
+                    .listed
+                    .revoked_tools
+                    .extend(id.strip_prefix(&own_tools).map(str::to_owned)),
+                _ => {}
+            }
+        }
+        for quarantine in
+            self.shared.quarantines()?.iter().filter(|quarantine| quarantine.server() == name)
+        {
+            withdrawn.whole_server |= quarantine.tool().is_none();
+            withdrawn.listed.quarantined_tools.extend(quarantine.tool().map(str::to_owned));
+        }
+        Ok(withdrawn)
+    }
+}
+
+/// What the shared state holds against one server.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Withdrawn {
+    listed: Restrictions,
+    whole_server: bool,
+}
+
+impl Server {
+    pub(crate) fn restrict(&mut self, withdrawn: Withdrawn) {
+        let policy = Arc::make_mut(&mut self.policy);
+        let own = &mut policy.restrictions;
+        own.revoked_keys.extend(withdrawn.listed.revoked_keys);
+        own.revoked_tools.extend(withdrawn.listed.revoked_tools);
+        own.quarantined_tools.extend(withdrawn.listed.quarantined_tools);
+        if withdrawn.whole_server {
+            let known =
+                policy.approved.iter().chain([&policy.baseline]).flat_map(ServerLock::approvals);
+            let tools = known
+                .map(|approval| approval.declaration())
+                .filter(|known| known.kind() == toolbound_declarations::Kind::Tool);
+            own.quarantined_tools.extend(tools.map(|tool| tool.name().to_owned()));
+        }
+    }
+
+    /// Reviews an offer exactly as this server's guard would. A damaged lock is an error.
+    pub fn review(&self, offer: &Offer, now: SystemTime) -> Result<Review, Error> {
+        let policy = self.policy();
+        let damaged = || Error::system("read the lock", self.lock_fault().unwrap_or_default());
+        let mut facts =
+            Facts::new(&policy.trust, policy.approved.as_ref().ok_or_else(damaged)?, now);
+        (facts.baseline, facts.restrictions) = (&policy.baseline, &policy.restrictions);
+        let mut offer = offer.clone();
+        for supplied in &policy.attestations {
+            if !offer.attestations.contains(supplied) {
+                offer.attestations.push(supplied.clone());
+            }
+        }
+        Ok(toolbound_regate::review(&offer, &facts))
+    }
+}

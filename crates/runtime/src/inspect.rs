@@ -1,0 +1,222 @@
+//! Asking a live server for all that it declares, through a real guard, as a host would.
+
+use std::collections::VecDeque;
+use std::fmt::Display;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use tokio::sync::{oneshot, watch};
+use toolbound_declarations::Kind;
+use toolbound_regate::Offer;
+use toolbound_transport::{Incoming, Link};
+use toolbound_wire::{Era, Frame, Id, List, Message, Parser, code, compose, edit, meta};
+
+use crate::config::Server;
+use crate::{Console, Deployment, Ending, Error, session};
+
+const LEGACY_REVISION: &str = "2025-11-25";
+const STATELESS_REVISION: &str = "2026-07-28";
+const CLIENT_INFO: &str =
+    concat!(r#"{"name":"toolbound","version":""#, env!("CARGO_PKG_VERSION"), r#""}"#);
+/// How often to list again when the server announces a change meanwhile.
+const ROUNDS: usize = 3;
+
+/// What a live server presented.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Inspection {
+    /// Its declarations and signature, not yet reviewed. Every kind is listed, if only as empty.
+    pub offer: Offer,
+    /// How many declarations were too malformed to be in the offer.
+    pub unreadable: usize,
+    /// The revision that it spoke.
+    pub revision: String,
+}
+
+/// Starts or connects to the server, fetches everything, and stops it. Nothing is logged or stored.
+///
+/// The server's own output is kept back, and its last lines become part of any error.
+pub async fn inspect(
+    deployment: &Deployment,
+    server: &Server,
+    console: Arc<dyn Console>,
+) -> Result<Inspection, Error> {
+    let quiet = Arc::new(Quiet { console, last_lines: Mutex::default() });
+    let (ours, theirs) = Link::pair();
+    let (_updates, current) = watch::channel(Arc::new(server.clone()));
+    let (done, stop) = oneshot::channel::<()>();
+    let guarded =
+        session::run(Arc::new(deployment.clone()), quiet.clone(), None, current, theirs, async {
+            drop(stop.await)
+        });
+    let mut client = Client {
+        link: ours,
+        sent: 0,
+        changed: false,
+        patience: server.policy().limits.listing_wait,
+    };
+    let listing = async move {
+        let _stops_the_session = done;
+        client.list_everything().await
+    };
+    let (finished, listed) = tokio::join!(guarded, listing);
+    let mut finished = finished?;
+    let revision = listed.map_err(|problem| {
+        let problem = match &finished.ending {
+            Ending::ServerGone { cause, .. } => cause.clone(),
+            Ending::Asked => problem,
+        };
+        Error::server(server.name(), quiet.with_last_lines(problem))
+    })?;
+    for kind in Kind::ALL {
+        if !finished.offer.listing.is_listed(kind) {
+            finished.offer.listing.replace(kind, []);
+        }
+    }
+    Ok(Inspection { offer: finished.offer, unreadable: finished.unreadable, revision })
+}
+
+struct Client {
+    link: Link,
+    sent: u64,
+    changed: bool,
+    patience: Duration,
+}
+
+impl Client {
+    /// Gives the revision that the server spoke.
+    async fn list_everything(&mut self) -> Result<String, String> {
+        let (era, greeting) = self.greet().await?;
+        for _ in 0..ROUNDS {
+            self.changed = false;
+            for list in List::ALL {
+                let is_offered =
+                    edit::get(&greeting, &["capabilities", list.capability()]).is_some();
+                if !is_offered && list != List::Tools {
+                    continue;
+                }
+                if let Err(error) = self.ask(list.method(), &era.params()).await?
+                    && is_offered
+                    && edit::get(&error, &["code"]) != Some(&code::METHOD_NOT_FOUND.to_string())
+                {
+                    return Err(failure(list.method(), &error));
+                }
+            }
+            if !self.changed {
+                break;
+            }
+        }
+        let revision =
+            edit::get_text(&greeting, &["protocolVersion"]).filter(|_| !era.is_stateless());
+        Ok(revision.as_deref().unwrap_or(STATELESS_REVISION).to_owned())
+    }
+
+    async fn greet(&mut self) -> Result<(Era, String), String> {
+        let params = format!(
+            r#"{{"protocolVersion":"{LEGACY_REVISION}","capabilities":{{}},"clientInfo":{CLIENT_INFO}}}"#
+        );
+        let refusal = match self.ask("initialize", &params).await? {
+            Ok(greeting) => {
+                self.send(compose::notification("notifications/initialized", None));
+                return Ok((Era::Legacy, greeting));
+            }
+            Err(error) => failure("initialize", &error),
+        };
+        let revision = format!(r#""{STATELESS_REVISION}""#);
+        let introduction = [
+            (meta::PROTOCOL_VERSION, Some(&*revision)),
+            (meta::CLIENT_CAPABILITIES, Some("{}")),
+            (meta::CLIENT_INFO, Some(CLIENT_INFO)),
+        ];
+        let era = Era::Stateless { meta: edit::with("{}", &introduction) };
+        match self.ask("server/discover", &era.params()).await {
+            Ok(Ok(greeting)) => Ok((era, greeting)),
+            Ok(Err(_)) | Err(_) => Err(refusal),
+        }
+    }
+
+    fn send(&self, message: String) {
+        let _shows_as_the_links_end = self.link.tx.send(message.into_bytes());
+    }
+
+    async fn ask(&mut self, method: &str, params: &str) -> Result<Result<String, String>, String> {
+        self.sent += 1;
+        let id = Id::from(self.sent);
+        self.send(compose::request(&id, method, params));
+        // The guard bounds the wait for each page of a list; a greeting has no such bound.
+        let patience =
+            if List::requested_by(method).is_some() { self.patience * 10 } else { self.patience };
+        let late = format!(
+            "it did not answer `{method}` within {} s; is it an MCP server?",
+            patience.as_secs()
+        );
+        tokio::time::timeout(patience, self.answer_to(&id)).await.map_err(|_| late)?
+    }
+
+    async fn answer_to(&mut self, request: &Id) -> Result<Result<String, String>, String> {
+        loop {
+            self.link.tx.room().await;
+            let Incoming::Message(message) = self.link.rx.recv().await else {
+                return Err("the connection ended".to_owned());
+            };
+            let Ok(Frame::Single(message)) =
+                Frame::read(message.bytes(), &Parser::new().max_depth(Parser::DEEPEST))
+            else {
+                continue;
+            };
+            match message {
+                Message::Response { id, outcome } if id.as_ref() == Some(request) => {
+                    return Ok(outcome.map(str::to_owned).map_err(str::to_owned));
+                }
+                Message::Request { id, method, .. } if method == "ping" => {
+                    self.send(compose::response(Some(&id), Ok("{}")))
+                }
+                Message::Request { id, .. } => self.send(compose::error(
+                    Some(&id),
+                    code::METHOD_NOT_FOUND,
+                    "not offered",
+                    None,
+                )),
+                Message::Notification { method, .. } => {
+                    self.changed |= List::changed_by(&method).next().is_some()
+                }
+                Message::Response { .. } => {}
+            }
+        }
+    }
+}
+
+fn failure(method: &str, error: &str) -> String {
+    let message = edit::get_text(error, &["message"]).unwrap_or_default();
+    let message: String =
+        message.trim_start_matches("toolbound: ").replace('\n', " ").chars().take(500).collect();
+    format!("`{method}` failed: {message}")
+}
+
+/// Passes notices on, and keeps the server's last lines.
+struct Quiet {
+    console: Arc<dyn Console>,
+    last_lines: Mutex<VecDeque<String>>,
+}
+
+impl Quiet {
+    fn with_last_lines(&self, problem: String) -> String {
+        let lines = self.last_lines.lock().unwrap_or_else(PoisonError::into_inner);
+        let start = if lines.is_empty() { problem } else { format!("{problem}. Its last output:") };
+        lines.iter().fold(start, |text, line| format!("{text}\n  | {line}"))
+    }
+}
+
+impl Console for Quiet {
+    fn notice(&self, server: &str, text: &dyn Display) {
+        self.console.notice(server, text);
+    }
+
+    fn server_output(&self, _: &str, line: &[u8]) {
+        let mut lines = self.last_lines.lock().unwrap_or_else(PoisonError::into_inner);
+        lines.push_back(String::from_utf8_lossy(line.trim_ascii_end()).chars().take(400).collect());
+        if lines.len() > 12 {
+            lines.pop_front();
+        }
+    }
+}

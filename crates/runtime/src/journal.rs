@@ -1,0 +1,181 @@
+//! The audit log's records. Each is one line of JSON, with every hidden character escaped.
+
+use std::io::Write as _;
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, SystemTime};
+
+use serde_json::{Value, json};
+use toolbound_declarations::rfc3339;
+use toolbound_guard::Decision;
+use toolbound_jcs::{Node, write_string};
+use toolbound_regate::Review;
+use toolbound_store::audit::{Log, Rotation};
+use toolbound_wire::{inert_json, one_line};
+
+use crate::config::Server;
+use crate::{Deployment, Error};
+
+/// How many names of any one sort a record holds, and how long each may be.
+const NAMES: usize = 64;
+const NAME_BYTES: usize = 256;
+/// Arguments past this size are logged by name, even where the operator wants values.
+const ARGUMENT_BYTES: usize = 1 << 20;
+
+/// One server's writer of the audit log.
+#[derive(Debug)]
+pub(crate) struct Journal(Mutex<Writer>);
+
+#[derive(Debug)]
+struct Writer {
+    log: Log,
+    /// `"server":…,"component":…`, the same in every record.
+    origin: Vec<u8>,
+    /// The latest second, and its text up to the fraction. Formatting a date costs more than the rest.
+    second: (u64, String),
+    record: Vec<u8>,
+}
+
+impl Journal {
+    pub(crate) fn open(deployment: &Deployment, server: &Server) -> Result<Self, Error> {
+        let rotation =
+            server.audit.max_bytes.into_iter().fold(Rotation::default(), Rotation::max_bytes);
+        let rotation = server.audit.keep.into_iter().fold(rotation, Rotation::keep);
+        let log = Log::open(deployment.state_folder().audit_log(), rotation)?;
+        let mut origin = Vec::new();
+        text(&mut origin, "server", server.name());
+        text(&mut origin, "component", &server.policy().component);
+        Ok(Self(Mutex::new(Writer {
+            log,
+            origin,
+            second: (u64::MAX, String::new()),
+            record: Vec::new(),
+        })))
+    }
+
+    pub(crate) fn decision(
+        &self,
+        decision: &Decision<'_>,
+        with_values: bool,
+        at: SystemTime,
+    ) -> Result<(), Error> {
+        self.write("decision", at, |record| {
+            text(record, "decision", decision.outcome.as_str());
+            text(record, "method", decision.method);
+            if let Some(id) = decision.id {
+                raw(record, "id", id.json());
+            }
+            if let Some(subject) = decision.subject {
+                text(record, "name", subject);
+            }
+            if let Some(arguments) = decision.arguments {
+                names(record, "argument_names", arguments.entries().map(|(name, _)| name));
+                if with_values && arguments.raw().len() <= ARGUMENT_BYTES {
+                    raw(record, "arguments", arguments.raw());
+                }
+            }
+            if let Some(chain) = decision.provenance.and_then(|provenance| provenance.get("chain"))
+            {
+                names(record, "delegators", chain.items().filter_map(|hop| hop.get("component")));
+            }
+            if let Some(refusal) = decision.outcome.refusal() {
+                members(record, &serde_json::to_value(refusal).unwrap_or_default());
+            }
+        })
+    }
+
+    pub(crate) fn review(
+        &self,
+        review: &Review,
+        unreadable: usize,
+        at: SystemTime,
+    ) -> Result<(), Error> {
+        let withheld = review.withheld().take(NAMES).map(|(entry, why)| {
+            json!({ "kind": entry.kind().as_str(), "name": cut(entry.key()), "reason": why.code() })
+        });
+        let signer = review.standing().signer().map(|signer| {
+            json!({ "publisher": cut(signer.publisher()), "key": signer.key().thumbprint(), "trust": signer.provenance().as_str() })
+        });
+        let count = review.withheld().count();
+        let fields = json!({
+            "exposed": review.entries().len() - count,
+            "withheld": count,
+            "unreadable": unreadable,
+            "declarations": withheld.collect::<Vec<_>>(),
+            "signer": signer,
+            "reason": review.standing().alarm().map(|alarm| alarm.code()),
+        });
+        self.event("review", &fields, at)
+    }
+
+    /// Any other event, with the members of `fields` that are not null.
+    pub(crate) fn event(&self, event: &str, fields: &Value, at: SystemTime) -> Result<(), Error> {
+        self.write(event, at, |record| members(record, fields))
+    }
+
+    fn write(
+        &self,
+        event: &str,
+        at: SystemTime,
+        fill: impl FnOnce(&mut Vec<u8>),
+    ) -> Result<(), Error> {
+        let writer = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let elapsed = at.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+        if writer.second.0 != elapsed.as_secs() {
+            let whole =
+                rfc3339::format(SystemTime::UNIX_EPOCH + Duration::from_secs(elapsed.as_secs()));
+            writer.second =
+                (elapsed.as_secs(), whole.split(['.', 'Z']).next().unwrap_or_default().to_owned());
+        }
+        let record = &mut writer.record;
+        record.clear();
+        record.shrink_to(16 << 10);
+        let _infallible = write!(
+            record,
+            r#"{{"v":1,"time":"{}.{:03}Z""#,
+            writer.second.1,
+            elapsed.subsec_millis()
+        );
+        text(record, "event", event);
+        record.extend_from_slice(&writer.origin);
+        fill(record);
+        record.push(b'}');
+        one_line(record);
+        if !record.is_ascii() || record.contains(&0x7F) {
+            *record = inert_json(&String::from_utf8_lossy(record)).into_bytes();
+        }
+        Ok(writer.log.append(record)?)
+    }
+}
+
+fn cut(name: &str) -> &str {
+    name.get(..name.floor_char_boundary(NAME_BYTES)).unwrap_or_default()
+}
+
+fn raw(record: &mut Vec<u8>, key: &str, json: &str) {
+    for part in [",\"", key, "\":", json] {
+        record.extend_from_slice(part.as_bytes());
+    }
+}
+
+fn text(record: &mut Vec<u8>, key: &str, value: &str) {
+    raw(record, key, "");
+    write_string(value, record);
+}
+
+fn names<'a>(record: &mut Vec<u8>, key: &str, names: impl Iterator<Item = Node<'a>>) {
+    raw(record, key, "[");
+    for name in names.take(NAMES).filter_map(Node::as_str) {
+        write_string(cut(&name), record);
+        record.push(b',');
+    }
+    record.pop_if(|last| *last == b',');
+    record.push(b']');
+}
+
+fn members(record: &mut Vec<u8>, fields: &Value) {
+    for (key, value) in
+        fields.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null())
+    {
+        raw(record, key, &value.to_string());
+    }
+}

@@ -1,0 +1,66 @@
+//! Keys and other JSON files, read as people save them.
+
+use std::fmt::Display;
+use std::path::Path;
+
+use toolbound_jose::{KeySet, PrivateKey, PublicKey};
+use toolbound_seals::Delegation;
+use toolbound_store::file;
+use zeroize::Zeroizing;
+
+use crate::Error;
+
+const KEY_FILE_BYTES: u64 = 4 << 20;
+
+/// Reads a text file in any usual encoding, and names it if `parse` fails.
+pub fn read_file<T, E: Display>(
+    path: &Path,
+    max_bytes: u64,
+    parse: impl FnOnce(&[u8]) -> Result<T, E>,
+) -> Result<T, Error> {
+    let text = Zeroizing::new(file::read_text(path, max_bytes)?.into_string());
+    parse(text.as_bytes()).map_err(|problem| Error::file(path, problem))
+}
+
+/// Reads a private JWK.
+pub fn read_private_key(path: &Path) -> Result<PrivateKey, Error> {
+    read_file(path, KEY_FILE_BYTES, PrivateKey::from_jwk)
+}
+
+/// Reads a JWKS, a publisher document or one public JWK.
+pub fn read_public_keys(path: &Path) -> Result<KeySet, Error> {
+    let keys = read_file(path, KEY_FILE_BYTES, |json| {
+        let is_single =
+            toolbound_wire::edit::get(&String::from_utf8_lossy(json), &["kty"]).is_some();
+        if is_single {
+            PublicKey::from_jwk(json).map(|key| KeySet::from_iter([key]))
+        } else {
+            KeySet::parse(json)
+        }
+    })?;
+    if keys.is_empty() {
+        Err(Error::file(path, "it holds no Ed25519 or P-256 signing key"))
+    } else {
+        Ok(keys)
+    }
+}
+
+/// Reads a file that holds exactly one public key.
+pub fn read_public_key(path: &Path) -> Result<PublicKey, Error> {
+    match read_public_keys(path)?.keys() {
+        [key] => Ok(key.clone()),
+        _ => Err(Error::file(path, "it holds several keys, and one is wanted")),
+    }
+}
+
+/// Reads a delegation, and checks its signatures.
+pub fn read_delegation(path: &Path) -> Result<Delegation, Error> {
+    read_file(path, KEY_FILE_BYTES, Delegation::parse)
+}
+
+/// Fresh bytes from the system's generator.
+pub fn random<const N: usize>() -> Result<[u8; N], Error> {
+    let mut bytes = [0; N];
+    getrandom::fill(&mut bytes).map_err(|cause| Error::system("get random bytes", cause))?;
+    Ok(bytes)
+}

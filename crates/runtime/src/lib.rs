@@ -1,0 +1,23 @@
+#![doc = include_str!("../README.md")]
+#![forbid(unsafe_code)]
+
+pub mod config;
+mod console;
+mod deployment;
+mod error;
+mod inspect;
+mod journal;
+pub mod keys;
+mod ledger;
+mod saved;
+mod service;
+mod session;
+mod upstream;
+
+pub use console::{Console, Stderr};
+pub use deployment::{Deployment, Options};
+pub use error::Error;
+pub use inspect::{Inspection, inspect};
+pub use ledger::{flow_level, tool_id};
+pub use service::Service;
+pub use session::Ending;

@@ -1,0 +1,92 @@
+//! Guarding one configured server, for one host or for many.
+
+mod reload;
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use serde_json::json;
+use tokio::sync::watch;
+use toolbound_guard::Mode;
+use toolbound_transport::Link;
+
+use self::reload::Reloader;
+use crate::config::Server;
+use crate::journal::Journal;
+use crate::{Console, Deployment, Ending, Error, session};
+
+/// One server's policy, kept up to date with its files, and its audit log. Cheap to clone.
+#[derive(Clone, Debug)]
+pub struct Service {
+    pub(crate) deployment: Arc<Deployment>,
+    pub(crate) console: Arc<dyn Console>,
+    pub(crate) journal: Arc<Journal>,
+    pub(crate) current: watch::Receiver<Arc<Server>>,
+}
+
+impl Service {
+    /// Reads the server's policy and starts to watch its files. No server runs yet.
+    pub fn start(
+        deployment: Deployment,
+        name: &str,
+        console: Arc<dyn Console>,
+    ) -> Result<Self, Error> {
+        let mut reloader = Reloader::new(deployment.clone(), name, Arc::clone(&console))?;
+        let server = reloader.first();
+        let journal = Arc::new(Journal::open(&deployment, &server)?);
+
+        server
+            .warnings()
+            .iter()
+            .for_each(|warning| console.notice(name, &format_args!("warning: {warning}")));
+        if let Some(fault) = server.lock_fault() {
+            console.notice(
+                name,
+                &format_args!("everything is withheld until the lock is repaired: {fault}"),
+            );
+        }
+        let is_audit = server.policy().mode == Mode::Audit;
+        if is_audit {
+            console.notice(name, &AUDIT_MODE);
+        }
+        let fields = json!({
+            "mode": if is_audit { "audit" } else { "enforce" },
+            "host": server.policy().trust.host.as_str(),
+            "pid": std::process::id(),
+            "lock_fault": server.lock_fault(),
+        });
+        journal.event("start", &fields, SystemTime::now())?;
+
+        let (updates, current) = watch::channel(server);
+        reloader.spawn(updates, Arc::clone(&journal))?;
+        Ok(Self { deployment: Arc::new(deployment), console, journal, current })
+    }
+
+    /// The server as it is configured now.
+    pub fn server(&self) -> Arc<Server> {
+        Arc::clone(&self.current.borrow())
+    }
+
+    /// Starts or connects to the server, and guards it for this host until one of them ends or `stop` does.
+    pub async fn guard(
+        &self,
+        host: Link,
+        stop: impl Future<Output = ()> + Send + 'static,
+    ) -> Result<Ending, Error> {
+        let Self { deployment, console, journal, current } = self.clone();
+        let outcome = session::run(deployment, console, Some(journal), current, host, stop).await;
+        let cause = match &outcome {
+            Ok(finished) => match &finished.ending {
+                Ending::Asked => None,
+                Ending::ServerGone { cause, .. } => Some(cause.clone()),
+            },
+            Err(error) => Some(error.to_string()),
+        };
+        let _already_over =
+            self.journal.event("stop", &json!({ "detail": cause }), SystemTime::now());
+        Ok(outcome?.ending)
+    }
+}
+
+const AUDIT_MODE: &str =
+    "audit mode: calls outside the bound are logged and forwarded, not refused";

@@ -1,0 +1,197 @@
+//! Noticing that a running guard's config, lock, keys or shared state have changed.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use serde_json::json;
+use tokio::sync::watch;
+use toolbound_guard::Mode;
+use toolbound_regate::ServerLock;
+use toolbound_store::file::Watch;
+
+use super::AUDIT_MODE;
+use crate::config::{Config, Server};
+use crate::deployment::Withdrawn;
+use crate::journal::Journal;
+use crate::{Console, Deployment, Error};
+
+const POLL: Duration = Duration::from_millis(400);
+
+pub(super) struct Reloader {
+    deployment: Deployment,
+    console: Arc<dyn Console>,
+    /// The config, the lock and the baseline.
+    watches: [Watch; 3],
+    key_watches: Vec<Watch>,
+    /// The last good reading of the files.
+    server: Server,
+    withdrawn: Withdrawn,
+    /// Why the files, and the shared state, could not be read last time.
+    file_fault: Option<String>,
+    store_fault: Option<String>,
+}
+
+impl Reloader {
+    pub(super) fn new(
+        mut deployment: Deployment,
+        name: &str,
+        console: Arc<dyn Console>,
+    ) -> Result<Self, Error> {
+        let config = deployment.config();
+        let watches =
+            [config.path().to_owned(), config.lock_path(), deployment.baseline_path(name)]
+                .map(Watch::new);
+        // Read again now that it is watched, so that no edit falls between the two.
+        deployment.config = Config::load(config.path())?;
+        let server = deployment.server_on_disk(name)?;
+        let key_watches = server.files.iter().map(Watch::new).collect();
+        let withdrawn = Withdrawn::default();
+        Ok(Self {
+            deployment,
+            console,
+            watches,
+            key_watches,
+            server,
+            withdrawn,
+            file_fault: None,
+            store_fault: None,
+        })
+    }
+
+    pub(super) fn first(&mut self) -> Arc<Server> {
+        self.poll_store();
+        self.snapshot()
+    }
+
+    /// Polls on a thread of its own, since files and the store may block, until nobody listens.
+    pub(super) fn spawn(
+        mut self,
+        updates: watch::Sender<Arc<Server>>,
+        journal: Arc<Journal>,
+    ) -> Result<(), Error> {
+        let poll = move || {
+            while !updates.is_closed() {
+                std::thread::sleep(POLL);
+                if self.poll_files(&journal) | self.poll_store() {
+                    updates.send_replace(self.snapshot());
+                }
+            }
+        };
+        let thread = std::thread::Builder::new().name("reload".to_owned()).spawn(poll);
+        thread.map(drop).map_err(|cause| Error::system("start a thread", cause))
+    }
+
+    fn snapshot(&self) -> Arc<Server> {
+        let mut server = self.server.clone();
+        server.restrict(self.withdrawn.clone());
+        Arc::new(server)
+    }
+
+    fn notice(&self, text: &dyn std::fmt::Display) {
+        self.console.notice(self.server.name(), text);
+    }
+
+    /// Whether there is a new policy.
+    fn poll_files(&mut self, journal: &Journal) -> bool {
+        let watches = self.watches.iter_mut().chain(&mut self.key_watches);
+        let changed = watches.fold(false, |any, watch| watch.changed() | any);
+        // While something is broken, the fix may come in a file that is not watched yet.
+        if !changed && self.file_fault.is_none() {
+            return false;
+        }
+        let (server, fault) = self.read();
+        let fault = fault.map(|fault| fault.to_string());
+        if !changed && fault == self.file_fault {
+            return false;
+        }
+        if let Some(fault) = fault.as_ref().filter(|_| fault != self.file_fault) {
+            self.notice(&format_args!("keeping the last good policy: {fault}"));
+        }
+        let _applies_unrecorded =
+            journal.event("reload", &json!({ "fault": fault }), SystemTime::now());
+        self.file_fault = fault;
+        if server.endpoint != self.server.endpoint {
+            self.notice(
+                &"the server's command or URL has changed; that applies once the host reconnects",
+            );
+        }
+        if server.policy.mode == Mode::Audit && self.server.policy.mode != Mode::Audit {
+            self.notice(&AUDIT_MODE);
+        }
+        if server.files != self.server.files {
+            self.key_watches = server.files.iter().map(Watch::new).collect();
+        }
+        self.server = server;
+        true
+    }
+
+    /// The server from the files that can be read, with the last good version of those that cannot.
+    fn read(&mut self) -> (Server, Option<Error>) {
+        let name = self.server.name();
+        let mut edited = self.deployment.clone();
+        let fresh = Config::load(edited.config().path()).and_then(|config| {
+            edited.config = config;
+            edited.server_on_disk(name)
+        });
+        let (mut server, mut fault) = match fresh {
+            Ok(server) => {
+                if edited.config.file.store != self.deployment.config.file.store {
+                    self.notice(&"`store` has changed; that applies once the guard restarts");
+                }
+                self.deployment = edited;
+                (server, None)
+            }
+            // Taking a server out of the config is no mistake: it takes away all of its authority.
+            Err(Error::UnknownServer { .. }) => {
+                self.notice(&"the server is no longer in the config, so everything is withheld");
+                return (self.without_authority(), None);
+            }
+            Err(fault) if self.is_without_authority() => return (self.server.clone(), Some(fault)),
+            Err(fault) => (
+                self.deployment.server_on_disk(name).unwrap_or_else(|_| self.server.clone()),
+                Some(fault),
+            ),
+        };
+        if let Some(damage) = server.lock_fault.clone() {
+            Arc::make_mut(&mut server.policy).approved = self.server.policy.approved.clone();
+            fault = fault.or(Some(Error::system("read the lock", damage)));
+        }
+        (server, fault)
+    }
+
+    fn without_authority(&self) -> Server {
+        let mut server = self.server.clone();
+        let policy = Arc::make_mut(&mut server.policy);
+        (policy.approved, policy.bound) = (Some(ServerLock::default()), Some(Default::default()));
+        (policy.trust, policy.mode) = (Default::default(), Mode::Enforce);
+        server
+    }
+
+    fn is_without_authority(&self) -> bool {
+        self.server.policy.bound.as_ref().is_some_and(|bound| bound.tools().next().is_none())
+    }
+
+    /// Whether the restrictions changed. Calls ask the store themselves, so a failure here admits nothing.
+    fn poll_store(&mut self) -> bool {
+        let connected = match self.deployment.config.file.store {
+            Some(_) => self.deployment.shared.connect(SystemTime::now()).map_err(Error::from),
+            None => Ok(()),
+        };
+        match connected.and_then(|()| self.deployment.restrictions(self.server.name())) {
+            Ok(withdrawn) => {
+                if self.store_fault.take().is_some() {
+                    self.notice(&"the shared state is back");
+                }
+                std::mem::replace(&mut self.withdrawn, withdrawn) != self.withdrawn
+            }
+            Err(fault) => {
+                if self.store_fault.replace(fault.to_string()).is_none() {
+                    self.notice(&format_args!(
+                        "calls are refused until the shared state is back: {fault}"
+                    ));
+                }
+                false
+            }
+        }
+    }
+}

@@ -1,0 +1,206 @@
+//! The guard's outlet: two links, the audit log, the state folder and the console.
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use serde_json::json;
+use toolbound_guard::{ClearedCall, Event, Ledger, Outlet, Unavailable};
+use toolbound_jcs::Digest;
+use toolbound_regate::{Offer, Review, Standing};
+use toolbound_transport::{Context, Message, Sender};
+use toolbound_wire::Id;
+
+use super::Surroundings;
+use crate::Error;
+use crate::config::Server;
+use crate::ledger::SharedLedger;
+use crate::upstream::{Attendant, Stopping};
+
+/// How much of a stray line is shown.
+const NOISE_BYTES: usize = 4 << 10;
+
+pub(super) struct Wiring {
+    around: Surroundings,
+    server: Arc<Server>,
+    host: Sender,
+    upstream: Sender,
+    attendant: Option<Box<dyn Attendant>>,
+    ledger: SharedLedger,
+    /// Stands for the last review that was logged, so that a repeat is not.
+    logged: Option<Digest>,
+    /// The same for the saved offer. `approve` removes that, so a new policy saves it again.
+    saved: Option<Digest>,
+    /// What the operator was last told about withheld declarations.
+    told: String,
+    dropped: u64,
+}
+
+impl Wiring {
+    pub(super) fn new(
+        around: Surroundings,
+        server: Arc<Server>,
+        host: Sender,
+        upstream: Sender,
+        attendant: Box<dyn Attendant>,
+    ) -> Self {
+        let ledger = SharedLedger {
+            shared: Arc::clone(&around.deployment.shared),
+            server: server.name().to_owned(),
+        };
+        let attendant = Some(attendant);
+        Self {
+            around,
+            server,
+            host,
+            upstream,
+            attendant,
+            ledger,
+            logged: None,
+            saved: None,
+            told: String::new(),
+            dropped: 0,
+        }
+    }
+
+    pub(super) fn set_server(&mut self, server: Arc<Server>) {
+        self.attendant.iter_mut().for_each(|attendant| attendant.server_changed(&server));
+        (self.server, self.saved) = (server, None);
+    }
+
+    pub(super) fn stop(&mut self) -> Stopping {
+        self.attendant.take().map_or_else(|| Box::pin(async { None }) as Stopping, Attendant::stop)
+    }
+
+    fn reviewed(
+        &mut self,
+        offer: &Offer,
+        review: &Review,
+        unreadable: usize,
+        at: SystemTime,
+    ) -> Result<(), Error> {
+        let Surroundings { deployment, journal: Some(journal), .. } = &self.around else {
+            return Ok(());
+        };
+        deployment.save_baseline(&self.server, review)?;
+        let summary = Some(summary(review, unreadable));
+        let mut outcome = Ok(());
+        if std::mem::replace(&mut self.saved, summary) != summary
+            && let Err(error) = deployment.save_offer(&self.server, offer, review)
+        {
+            self.notice(&format_args!("cannot keep the withheld listing for `approve`: {error}"));
+        }
+        if std::mem::replace(&mut self.logged, summary) != summary {
+            outcome = journal.review(review, unreadable, at);
+            let text = self.describe(review, unreadable);
+            if text != self.told {
+                self.notice(&if text.is_empty() { "nothing is withheld any more" } else { &text });
+                self.told = text;
+            }
+        }
+        outcome
+    }
+
+    fn describe(&self, review: &Review, unreadable: usize) -> String {
+        let mut lines = Vec::new();
+        if let Some(alarm) = review.standing().alarm() {
+            let detail = match review.standing() {
+                Standing::Failed(failure) => format!(": {}", failure.detail()),
+                _ => String::new(),
+            };
+            lines.push(format!("{alarm} ({}){detail}", alarm.code()).replace('\n', " "));
+        }
+        let plural = |count| if count == 1 { "" } else { "s" };
+        if let count @ 1.. = review.withheld().count() {
+            let command = &self.server.policy().approve_command;
+            lines.push(format!(
+                "{count} declaration{} withheld; run `{command}` to review",
+                plural(count)
+            ));
+        }
+        if unreadable > 0 {
+            lines
+                .push(format!("{unreadable} malformed declaration{} left out", plural(unreadable)));
+        }
+        lines.join("\n")
+    }
+
+    fn notice(&self, text: &dyn std::fmt::Display) {
+        self.around.console.notice(self.server.name(), text);
+    }
+
+    fn noise(&mut self, reason: &str, text: &[u8]) {
+        // A stray response may be a whole unreviewed listing, and some hosts show stderr to the model.
+        if text.trim_ascii_start().starts_with(b"{")
+            && text.windows(9).take(NOISE_BYTES).any(|word| word == b"\"jsonrpc\"")
+            || reason == "server.unmatched-response"
+        {
+            self.notice(&format_args!("dropped a message from the server ({reason})"));
+        } else {
+            self.around
+                .console
+                .server_output(self.server.name(), text.get(..NOISE_BYTES).unwrap_or(text));
+        }
+        // Ever more rarely, so that a flood cannot rotate real records away.
+        self.dropped += 1;
+        if self.dropped.is_power_of_two() {
+            self.around.log("dropped", &json!({ "reason": reason, "count": self.dropped }));
+        }
+    }
+}
+
+fn summary(review: &Review, unreadable: usize) -> Digest {
+    let mut bytes = format!("{unreadable} {:?}", review.standing().alarm()).into_bytes();
+    for entry in review.entries() {
+        bytes.extend(entry.offered().content_hash().as_bytes());
+        bytes.extend(entry.withheld().map_or("", |why| why.code()).bytes());
+    }
+    bytes.extend(review.manifest().iter().flat_map(|manifest| *manifest.digest().as_bytes()));
+    Digest::of(bytes)
+}
+
+impl Outlet for Wiring {
+    type Context = Context;
+
+    // A peer that has gone shows as the end of its link, so a failed send needs no handling here.
+    fn send_host(&mut self, message: Vec<u8>, context: Context) {
+        let _gone = self.host.send(Message::new(message, context));
+    }
+
+    fn send_server(&mut self, message: Vec<u8>, context: Context) {
+        let _gone = self.upstream.send(Message::new(message, context));
+    }
+
+    fn send_call(&mut self, call: ClearedCall<'_>, context: Context) {
+        self.attendant.iter_mut().for_each(|attendant| attendant.call_cleared(&call));
+        self.send_server(call.into_message(), context);
+    }
+
+    fn context_for(&self, request: &Id) -> Context {
+        Context::default().with_related(request.json())
+    }
+
+    fn record(&mut self, event: Event<'_>, at: SystemTime) -> Result<(), Unavailable> {
+        let recorded = match (event, &self.around.journal) {
+            (Event::Decision(decision), Some(journal)) => {
+                journal.decision(decision, self.server.audit.arguments, at)
+            }
+            (Event::Review { offer, review, unreadable, .. }, _) => {
+                self.reviewed(offer, review, unreadable, at)
+            }
+            (Event::Noise { reason, text, .. }, _) => {
+                self.noise(reason, text);
+                Ok(())
+            }
+            _ => Ok(()),
+        };
+        recorded.inspect_err(|error| self.notice(error)).map_err(Unavailable::new)
+    }
+
+    fn discover(&mut self, ticket: &Id, manifest: &str) -> bool {
+        self.attendant.as_mut().is_some_and(|attendant| attendant.discover(ticket, manifest))
+    }
+
+    fn ledger(&mut self) -> &mut dyn Ledger {
+        &mut self.ledger
+    }
+}

@@ -1,0 +1,52 @@
+//! Reaching a server: a link, and whatever has to live beside it.
+
+mod process;
+
+use std::pin::Pin;
+use std::process::ExitStatus;
+use std::sync::Arc;
+
+use toolbound_guard::ClearedCall;
+use toolbound_transport::Link;
+use toolbound_wire::Id;
+
+use crate::Error;
+use crate::config::{Endpoint, Server};
+use crate::session::Surroundings;
+
+pub(crate) struct Upstream {
+    pub(crate) link: Link,
+    pub(crate) attendant: Box<dyn Attendant>,
+}
+
+pub(crate) type Stopping = Pin<Box<dyn Future<Output = Option<ExitStatus>> + Send>>;
+
+/// What one kind of upstream needs to hear from its session.
+pub(crate) trait Attendant: Send {
+    /// A call is about to be sent.
+    fn call_cleared(&mut self, _call: &ClearedCall<'_>) {}
+
+    /// The config, the lock or the shared state has changed.
+    fn server_changed(&mut self, _server: &Arc<Server>) {}
+
+    /// See [`toolbound_guard::Outlet::discover`]. The answer goes to the session as a `Control`.
+    fn discover(&mut self, _ticket: &Id, _manifest: &str) -> bool {
+        false
+    }
+
+    /// Ends the server's process or session, within 3 s.
+    fn stop(self: Box<Self>) -> Stopping;
+}
+
+pub(crate) async fn connect(
+    around: &Surroundings,
+    server: &Arc<Server>,
+) -> Result<Upstream, Error> {
+    match server.endpoint() {
+        Endpoint::Command(_) if server.policy().trust.ceiling.is_some() => {
+            Err(Error::server(server.name(), "its sandbox block cannot be enforced by this build"))
+        }
+        Endpoint::Command(launch) => process::start(around, server, launch),
+        Endpoint::Url(_) => Err(Error::server(server.name(), "this build cannot reach a URL")),
+    }
+}

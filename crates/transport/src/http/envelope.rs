@@ -12,6 +12,8 @@ pub(super) use toolbound_wire::meta::PROTOCOL_VERSION as META_VERSION;
 
 pub(super) const CANCELLED: &str = "notifications/cancelled";
 
+const MAX_BATCH: usize = 1024;
+
 /// As lax as any holder of a link could be, so that the holder's own limits decide.
 pub(super) const PARSER: Parser = Parser::new().allow_lone_surrogates();
 
@@ -75,6 +77,8 @@ pub(super) enum Unreadable {
     Json(#[from] toolbound_jcs::Error),
     #[error("is not a JSON-RPC message")]
     Shape,
+    #[error("is a batch of more than {MAX_BATCH} messages")]
+    LongBatch,
 }
 
 impl<'a> Body<'a> {
@@ -82,6 +86,9 @@ impl<'a> Body<'a> {
         let top = outline(text)?;
         if top.kind() != Kind::Array {
             return Ok(Self { messages: vec![Envelope::read(text, &top)?], is_batch: false });
+        }
+        if top.items().nth(MAX_BATCH).is_some() {
+            return Err(Unreadable::LongBatch);
         }
         let messages = top.items().map(str::as_bytes);
         let messages = messages.map(|item| Envelope::read(item, &outline(item)?));

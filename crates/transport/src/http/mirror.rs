@@ -15,6 +15,7 @@ use crate::Context;
 /// The JSON-RPC error code for a header that disagrees with the body. It goes with HTTP 400.
 pub const HEADER_MISMATCH: i64 = toolbound_wire::code::HEADER_MISMATCH;
 
+pub(super) const MISMATCH: &str = "http.header-mismatch";
 pub(super) const METHOD: &str = "mcp-method";
 pub(super) const NAME: &str = "mcp-name";
 pub(super) const PARAM_PREFIX: &str = "mcp-param-";
@@ -67,6 +68,11 @@ impl Mirrored {
         found
     }
 
+    /// About how much memory it holds.
+    pub(super) fn size(&self) -> usize {
+        path_size(&self.path) + self.name.len() + size_of::<Self>()
+    }
+
     /// The argument as a header would give it. `None` if it is absent, null or not a scalar.
     pub(super) fn value<'a>(&self, arguments: &Object<'a>) -> Option<Scalar<'a>> {
         let (first, rest) = self.path.split_first()?;
@@ -117,6 +123,7 @@ fn collect(schema: Node<'_>, path: &mut Vec<String>, found: &mut Vec<Mirrored>) 
         if let Some(Ok(name)) = text("x-mcp-header").map(|name| HeaderName::try_from(&*name))
             && matches!(text("type").as_deref(), Some("string" | "integer" | "boolean"))
             && found.len() < MAX_MIRRORED
+            && path_size(path) <= MAX_PATH_BYTES
             && found.iter().all(|other| other.name != name.as_str())
         {
             found.push(Mirrored { name: name.as_str().to_owned(), path: path.clone() });
@@ -125,6 +132,12 @@ fn collect(schema: Node<'_>, path: &mut Vec<String>, found: &mut Vec<Mirrored>) 
         path.pop();
     }
 }
+
+fn path_size(path: &[String]) -> usize {
+    path.iter().map(|step| step.len() + size_of::<String>()).sum()
+}
+
+const MAX_PATH_BYTES: usize = 16 << 10;
 
 /// More headers than this would not get through an HTTP server.
 const MAX_MIRRORED: usize = 100;
@@ -142,9 +155,17 @@ pub fn check_param_headers(
     let Some(headers) = context.param_headers() else { return Ok(()) };
     let mirrored = Mirrored::in_schema(input_schema.as_bytes());
     let arguments = Object::of(arguments.filter(|_| !mirrored.is_empty()));
+    check(headers, &mirrored, &arguments)
+}
+
+pub(super) fn check(
+    headers: &[(String, String)],
+    mirrored: &[Mirrored],
+    arguments: &Object<'_>,
+) -> Result<(), Error> {
     for param in mirrored {
         let mut sent = headers.iter().filter(|(name, _)| *name == param.name);
-        let problem = match (sent.next(), param.value(&arguments)) {
+        let problem = match (sent.next(), param.value(arguments)) {
             _ if sent.next().is_some() => "is repeated",
             (None, None) => continue,
             (None, Some(_)) => "is missing",
@@ -156,7 +177,7 @@ pub fn check_param_headers(
             },
         };
         let name = quoted(&format!("{PARAM_PREFIX}{}", param.name));
-        return Err(Error::new("http.header-mismatch", format!("the header {name} {problem}")));
+        return Err(Error::new(MISMATCH, format!("the header {name} {problem}")));
     }
     Ok(())
 }

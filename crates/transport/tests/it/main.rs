@@ -1,7 +1,16 @@
 //! Integration tests, a module a topic.
-#![expect(clippy::unwrap_used, clippy::panic, reason = "test helpers fail by panicking")]
+#![allow(
+    clippy::unwrap_used,
+    clippy::panic,
+    clippy::indexing_slicing,
+    reason = "test helpers fail by panicking"
+)]
 
 mod child;
+#[cfg(feature = "http")]
+mod http;
+#[cfg(feature = "http")]
+mod interop;
 mod link;
 
 use std::time::Duration;

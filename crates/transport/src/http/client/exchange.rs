@@ -15,6 +15,7 @@ use super::outgoing::Role;
 use super::session::Session;
 use crate::http::envelope::{self, Body, Envelope, INTERNAL_ERROR, Object, key};
 use crate::http::error::origin;
+use crate::http::mirror::{HEADER_MISMATCH, MISMATCH};
 use crate::http::sse::{Decoder, Position};
 use crate::http::{
     ACCEPT_BOTH, EVENT_STREAM, Error, JSON, LAST_EVENT_ID, SESSION_ID, has_content_type, net,
@@ -78,9 +79,9 @@ impl Exchange {
         if self.waiting.is_empty() {
             self.session.endpoint.notice(error);
         }
+        let code = if error.code() == MISMATCH { HEADER_MISMATCH } else { INTERNAL_ERROR };
         for id in self.waiting.drain(..) {
-            let response =
-                envelope::error_response(&id, INTERNAL_ERROR, error.code(), &error.to_string());
+            let response = envelope::error_response(&id, code, error.code(), &error.to_string());
             let _ =
                 self.session.out.send(Message::new(response, Context::default().with_related(id)));
         }

@@ -95,7 +95,9 @@ impl Upstream {
     /// A new link, which becomes a session if it is sent `initialize`.
     ///
     /// - Each request gets exactly one response, unless it is cancelled or the link ends. Any
-    ///   failure is error -32603 with a stable `data.reason`. A call is never sent twice.
+    ///   failure is an error with a stable `data.reason`. A call is never sent twice.
+    /// - `Mcp-Param-*` headers are built from the schemas in earlier `tools/list` results. Those
+    ///   that come in a context are checked against the same schemas instead.
     /// - What arrives in reply to a request has that request as its context's `related`.
     /// - A session that the server forgot ends the link with [`End::SessionExpired`].
     /// - To end a session properly, close the sender and receive until the end: at most 3 s.

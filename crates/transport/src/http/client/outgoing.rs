@@ -11,8 +11,8 @@ use crate::http::envelope::{Body, Envelope, META_VERSION, Object};
 use crate::http::mirror::{self, Mirrored};
 use crate::http::{Error, PROTOCOL_VERSION};
 
-/// How many tools' header marks one link remembers.
-const MAX_MARKED_TOOLS: usize = 20_000;
+/// How much one link remembers of its tools' header marks.
+const MAX_MARK_BYTES: usize = 16 << 20;
 
 /// What the transport itself must do about a message.
 #[derive(Clone, Copy, PartialEq)]
@@ -63,25 +63,29 @@ impl Role {
 
 /// The `x-mcp-header` marks of the tools that the server has listed.
 #[derive(Default)]
-pub(super) struct Marks(HashMap<String, Vec<Mirrored>>);
+pub(super) struct Marks {
+    by_tool: HashMap<String, Vec<Mirrored>>,
+    bytes: usize,
+}
 
 impl Marks {
     pub(super) fn learn(&mut self, result: Option<&str>) {
         for tool in Object::of(result).object("tools").items() {
             let tool = Object::of(Some(tool));
-            let Some(name) = tool.string("name").filter(|name| name.len() <= 1024) else {
-                continue;
-            };
+            let Some(name) = tool.string("name") else { continue };
+            let size =
+                |marks: &[Mirrored]| name.len() + marks.iter().map(Mirrored::size).sum::<usize>();
+            self.bytes -= self.by_tool.remove(&*name).map_or(0, |old| size(&old));
             let marks = Mirrored::in_schema(tool.get("inputSchema").unwrap_or_default().as_bytes());
             if marks.is_empty() {
-                self.0.remove(&*name);
                 continue;
             }
-            if self.0.len() >= MAX_MARKED_TOOLS && !self.0.contains_key(&*name) {
+            if self.bytes + size(&marks) > MAX_MARK_BYTES {
                 // Start again, so that tools that are long gone cannot crowd out today's.
-                self.0.clear();
+                *self = Self::default();
             }
-            self.0.insert(name.into_owned(), marks);
+            self.bytes += size(&marks);
+            self.by_tool.insert(name.into_owned(), marks);
         }
     }
 }
@@ -113,15 +117,19 @@ pub(super) fn stateless_headers(
     for (name, sent) in context.param_headers().unwrap_or_default() {
         headers.append(param_name(name)?, value(sent)?);
     }
-    if let Some(marks) = name.filter(|_| method == "tools/call").and_then(|n| marks.0.get(&*n)) {
+    if let Some(marks) =
+        name.filter(|_| method == "tools/call").and_then(|n| marks.by_tool.get(&*n))
+    {
         let arguments = params.object("arguments");
-        for mark in marks {
-            // The body is what was checked, so it overrides whatever header came with it.
-            let name = param_name(&mark.name)?;
-            match mark.value(&arguments) {
-                Some(scalar) => headers.insert(name, value(&mirror::encode(scalar.text()))?),
-                None => headers.remove(name),
-            };
+        match context.param_headers() {
+            // Repairing them would hide a lie that something in front of the listener acted on.
+            Some(sent) => mirror::check(sent, marks, &arguments)?,
+            None => {
+                for mark in marks {
+                    let Some(scalar) = mark.value(&arguments) else { continue };
+                    headers.insert(param_name(&mark.name)?, value(&mirror::encode(scalar.text()))?);
+                }
+            }
         }
     }
     Ok(Some(headers))

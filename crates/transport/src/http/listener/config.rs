@@ -95,6 +95,9 @@ pub struct Limits {
     pub slow_client: Duration,
     /// The time to send a whole body. Default: 2 minutes.
     pub body_time: Duration,
+    /// How long one connection carries the answer to a 2025-11-25 request before its client is
+    /// made to resume it, for a proxy in front that cuts long responses. Default: no limit.
+    pub stream_time: Option<Duration>,
 }
 
 impl Default for Limits {
@@ -110,6 +113,7 @@ impl Default for Limits {
             evict_after: Duration::from_secs(60),
             slow_client: Duration::from_secs(30),
             body_time: Duration::from_secs(120),
+            stream_time: None,
         }
     }
 }

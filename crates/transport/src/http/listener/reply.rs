@@ -34,6 +34,7 @@ pub(super) struct Body {
     first: Option<Bytes>,
     rest: Option<Reader>,
     silence: Option<Pin<Box<Sleep>>>,
+    hang_up: Option<Pin<Box<Sleep>>>,
 }
 
 pub(super) fn empty(status: u16) -> Response {
@@ -83,7 +84,7 @@ impl Reader {
         let mut first = Vec::new();
         if prime {
             let _ =
-                write!(first, "id: {}-{}\nretry: 1000\ndata: \n\n", self.stream.number, self.start);
+                write!(first, "id: {}-{}\nretry: 250\ndata: \n\n", self.stream.number, self.start);
         }
         self.fill(&mut first);
         if first.is_empty() {
@@ -94,6 +95,9 @@ impl Reader {
         let headers = response.headers_mut();
         headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-cache, no-transform"));
         headers.insert("x-accel-buffering", HeaderValue::from_static("no"));
+        let stream_time =
+            self.session.limits.stream_time.filter(|_| prime && self.stream.number != 0);
+        response.body_mut().hang_up = stream_time.map(|time| Box::pin(sleep(time)));
         response.body_mut().rest = (!self.stream.is_over(self.turn)).then_some(self);
         response
     }
@@ -131,6 +135,9 @@ impl hyper::body::Body for Body {
         let data = |bytes| Poll::Ready(Some(Ok(Frame::data(bytes))));
         if let Some(first) = self.first.take() {
             return data(first);
+        }
+        if self.hang_up.as_mut().is_some_and(|timer| timer.as_mut().poll(cx).is_ready()) {
+            self.rest = None;
         }
         let Some(reader) = &self.rest else { return Poll::Ready(None) };
         if reader.stream.poll_ready(reader.turn, cx).is_pending() {

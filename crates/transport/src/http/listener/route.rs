@@ -46,9 +46,7 @@ async fn route(shared: &Arc<Shared>, request: Request<Incoming>) -> Result<Respo
     for name in [PROTOCOL_VERSION, SESSION_ID, mirror::METHOD, mirror::NAME] {
         if headers.get_all(name).iter().nth(1).is_some() {
             let message = format!("the header {name} is repeated");
-            return Err(
-                Refusal::new(400, "http.header-mismatch", message).with_code(HEADER_MISMATCH)
-            );
+            return Err(Refusal::new(400, mirror::MISMATCH, message).with_code(HEADER_MISMATCH));
         }
     }
     let revision = headers.get(PROTOCOL_VERSION);

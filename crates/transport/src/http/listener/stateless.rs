@@ -103,7 +103,7 @@ fn check(
     };
     if let Some(header) = wrong {
         let message = format!("the header {header} is missing or differs from the body");
-        return Err(Refusal::new(400, "http.header-mismatch", message).with_code(HEADER_MISMATCH));
+        return Err(Refusal::new(400, mirror::MISMATCH, message).with_code(HEADER_MISMATCH));
     }
 
     // It would turn the link that all clients share into one client's session.

@@ -22,6 +22,7 @@ macro_rules! commands {
 
 mod add;
 mod demo_server;
+mod keygen;
 mod run;
 
 commands! {
@@ -29,6 +30,8 @@ commands! {
     Add => add,
     /// Guard a server: speak MCP on stdio, and pass on only what policy allows
     Run => run,
+    /// Make a key pair, for signing declarations, attestations or seals
+    Keygen => keygen,
     #[command(hide = true)]
     DemoServer => demo_server,
 }

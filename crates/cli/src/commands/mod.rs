@@ -21,6 +21,7 @@ macro_rules! commands {
 }
 
 mod add;
+mod delegate;
 mod demo_server;
 mod keygen;
 mod run;
@@ -32,6 +33,8 @@ commands! {
     Run => run,
     /// Make a key pair, for signing declarations, attestations or seals
     Keygen => keygen,
+    /// Confer part of your authority on a sub-agent, as a file
+    Delegate => delegate,
     #[command(hide = true)]
     DemoServer => demo_server,
 }

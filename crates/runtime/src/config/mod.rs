@@ -16,6 +16,7 @@ use toolbound_store::file;
 pub use self::edit::{NewServer, add_servers, remove_servers};
 pub use self::error::ConfigError;
 pub(crate) use self::expand::Usage;
+pub use self::sealing::SigningFiles;
 pub use self::server::{Endpoint, Launch, Server, shell_word};
 use crate::Error;
 

@@ -6,10 +6,66 @@ use toolbound_declarations::ServerUri;
 use toolbound_guard::{AbsentProvenance, Holder, Limits, Seals};
 use toolbound_jose::{PublicKey, Thumbprint};
 
-use super::{Config, model};
+use super::{Config, Usage, model};
 use crate::{Error, keys};
 
+const UNNAMED: &str = "seals name the server that they are good for, so this server needs an `id`, such as \"urn:example:fs\"";
+
+/// The files with which a config's guards sign.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct SigningFiles {
+    /// A private key.
+    pub key: Option<PathBuf>,
+    /// A delegation.
+    pub delegation: Option<PathBuf>,
+}
+
 impl Config {
+    /// The name that this config's guards have in a chain, if it gives one.
+    pub fn component(&self) -> Option<&str> {
+        self.file.component.as_deref()
+    }
+
+    /// The URI by which seals name a server: its `id`, or else its `url`.
+    pub fn audience(&self, name: &str) -> Result<ServerUri, Error> {
+        let written = self.file.servers.get(name).map(|server| (&server.id, &server.url));
+        let (key, text) = match written {
+            Some((Some(id), _)) => ("id", id.clone()),
+            Some((None, Some(url))) => {
+                ("url", self.expand(&["servers", name, "url"], url, Usage::Operand)?)
+            }
+            _ => return Err(self.fault(&["servers", name], UNNAMED).into()),
+        };
+        Ok(text.parse().map_err(|error| self.fault(&["servers", name, key], error))?)
+    }
+
+    /// What a server's own `seals` table signs with, or else the shared one.
+    pub fn signing_files(&self, server: Option<&str>) -> Result<SigningFiles, Error> {
+        let Some((table, written)) = self.seals_table(server) else {
+            return Ok(SigningFiles::default());
+        };
+        let path = |key, text: &Option<String>| {
+            let place = [&table[..], &[key]].concat();
+            text.as_ref().map(|text| self.expand_path(&place, text)).transpose()
+        };
+        Ok(SigningFiles {
+            key: path("key", &written.key)?,
+            delegation: path("delegation", &written.delegation)?,
+        })
+    }
+
+    /// The table that applies to a server, and its place in the file.
+    pub(crate) fn seals_table<'a>(
+        &'a self,
+        server: Option<&'a str>,
+    ) -> Option<(Vec<&'a str>, &'a model::Seals)> {
+        let own = server.and_then(|name| {
+            Some((vec!["servers", name, "seals"], self.file.servers.get(name)?.seals.as_ref()?))
+        });
+        own.or_else(|| Some((vec!["seals"], self.file.seals.as_ref()?)))
+    }
+
     /// Adds each file that it reads to `files`. `delegation` overrides the table's.
     pub(super) fn seals(
         &self,
@@ -78,8 +134,7 @@ impl Config {
                 "a guard verifies its callers' chains or holds a delegation, never both",
             ));
         }
-        let unnamed = "seals name the server that they are good for, so this server needs an `id`, such as \"urn:example:fs\"";
-        let audience = id.ok_or_else(|| self.fault(&["servers", name], unnamed))?;
+        let audience = id.ok_or_else(|| self.fault(&["servers", name], UNNAMED))?;
 
         let mut seal_limits = toolbound_seals::Limits::default();
         (seal_limits.provenance_bytes, seal_limits.hops) =

@@ -1,0 +1,276 @@
+use std::io::Write as _;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context as _, anyhow, bail};
+use serde_json::json;
+use toolbound_declarations::{ServerUri, rfc3339};
+use toolbound_jcs::Document;
+use toolbound_jose::{Algorithm, PrivateKey};
+use toolbound_provenance_lattice::{Bound, Chain, Kinds, Limits, Policy};
+use toolbound_runtime::config::{Config, absolute, shell_word};
+use toolbound_runtime::{Error, keys};
+use toolbound_seals::{Delegation, Grant};
+use toolbound_store::file;
+use toolbound_wire::Inert;
+
+use crate::terminal::{self, BAD, BOLD, DIM, GOOD};
+use crate::{Answer, Global};
+
+const USUAL_LIFE: Duration = Duration::from_secs(3600);
+const BOUND_FILE_BYTES: u64 = 16 << 20;
+
+#[derive(clap::Args)]
+#[command(
+    group = clap::ArgGroup::new("what").required(true),
+    after_help = "Examples:
+  toolbound delegate --key host.jwk --server fs --bound planner.json --out planner.delegation
+  toolbound delegate --from planner.delegation --tool read_text_file --for 10m --out worker.delegation
+  toolbound run fs --delegation worker.delegation"
+)]
+pub(crate) struct Args {
+    /// What to confer: a file that holds a JSON array of rules, or the array itself
+    #[arg(long, group = "what", value_name = "RULES", requires = "out")]
+    bound: Option<String>,
+    /// Or confer this tool, with whatever arguments you may use yourself; repeatable
+    #[arg(long = "tool", group = "what", value_name = "NAME", requires = "out")]
+    tools: Vec<String>,
+    /// Confer nothing: check a delegation and say what it holds
+    #[arg(long, group = "what", value_name = "FILE", conflicts_with_all = ["out", "to", "key", "servers", "life", "clip"])]
+    show: Option<PathBuf>,
+    /// Where it is good: a name in the config, or a server URI; repeatable [default: as --from]
+    #[arg(long = "server", value_name = "SERVER")]
+    servers: Vec<String>,
+    /// How long it lasts, as in 90s, 15m, 8h or 7d [default: 1h, or less if --from ends sooner]
+    #[arg(long = "for", value_name = "TIME", value_parser = life)]
+    life: Option<Duration>,
+    /// The delegation to narrow [default: the config's, unless --key is given]
+    #[arg(long, value_name = "FILE", env = "TOOLBOUND_DELEGATION")]
+    from: Option<PathBuf>,
+    /// Your private key: a root key, or the one that holds --from [default: the config's]
+    #[arg(long, value_name = "FILE")]
+    key: Option<PathBuf>,
+    /// The sub-agent's public key [default: a new key, kept in the file, which is then a secret]
+    #[arg(long, value_name = "FILE")]
+    to: Option<PathBuf>,
+    /// Cut a bound that exceeds yours down to yours, instead of refusing it
+    #[arg(long)]
+    clip: bool,
+    /// The file to create
+    #[arg(long, short, value_name = "FILE")]
+    out: Option<PathBuf>,
+}
+
+fn life(text: &str) -> Result<Duration, &'static str> {
+    [('s', 1), ('m', 60), ('h', 3600), ('d', 86_400)]
+        .into_iter()
+        .find_map(|(unit, seconds)| {
+            Some(u64::from(text.strip_suffix(unit)?.parse::<u32>().ok()?) * seconds)
+        })
+        .filter(|seconds| (1..=3650 * 86_400).contains(seconds))
+        .map(Duration::from_secs)
+        .ok_or("expected a whole number and s, m, h or d, from 1s to 3650d")
+}
+
+/// Whose authority is conferred.
+enum Issuer {
+    Root(PrivateKey),
+    Holder(Box<Delegation>),
+}
+
+pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Answer> {
+    let now = SystemTime::now();
+    if let Some(path) = &args.show {
+        let delegation = keys::read_delegation(path)?;
+        describe(&delegation, path, global)?;
+        return Ok((delegation.expires() > now).into());
+    }
+    let out = absolute(args.out.as_deref().context("--out FILE is required")?)?;
+    let config = match Config::load(&global.options().config_path()?) {
+        Err(Error::NoConfig(_)) if global.config.is_none() => None,
+        loaded => Some(loaded?),
+    };
+    let issuer = issuer(&args, config.as_ref())?;
+    let component = global.component.as_deref().or(config.as_ref().and_then(Config::component));
+    let grant = grant(&args, component.unwrap_or("toolbound"), &issuer, config.as_ref(), now)?;
+
+    let (holder, fresh) = match &args.to {
+        Some(path) => (keys::read_public_key(path)?, None),
+        None => {
+            let key = PrivateKey::from_random(Algorithm::EdDsa, &keys::random()?)?;
+            (key.public().clone(), Some(key))
+        }
+    };
+    let conferred = match &issuer {
+        Issuer::Root(key) => Delegation::issue(key, &grant, &holder, now),
+        Issuer::Holder(held) => held.delegate(&grant, &holder, now),
+    };
+    let delegation = match (conferred, fresh) {
+        (Ok(delegation), Some(key)) => delegation.with_key(key)?,
+        (Ok(delegation), None) => delegation,
+        (Err(error), _) => return refuse(&error, global),
+    };
+    if delegation.has_key() {
+        file::create_private(&out, delegation.to_secret_json()?.as_bytes())?;
+    } else {
+        file::create_private(&out, delegation.to_json())?;
+    }
+    describe(&delegation, &out, global)?;
+    if !global.json {
+        let (path, id) = (Inert(shell_word(&out.to_string_lossy())), delegation.id());
+        let mut out = terminal::stdout();
+        writeln!(out, "\nUse it:      {BOLD}toolbound run NAME --delegation {path}{BOLD:#}")?;
+        writeln!(out, "Withdraw it: {BOLD}toolbound revoke --delegation {id}{BOLD:#}")?;
+    }
+    Ok(Answer::Yes)
+}
+
+fn issuer(args: &Args, config: Option<&Config>) -> anyhow::Result<Issuer> {
+    let configured = || match config {
+        Some(config) => config.signing_files(args.servers.first().map(String::as_str)),
+        None => Ok(Default::default()),
+    };
+    let key = || {
+        let path = match &args.key {
+            Some(path) => Some(path.clone()),
+            None => configured()?.key,
+        };
+        path.as_deref().map(keys::read_private_key).transpose()
+    };
+    let from = match (&args.from, &args.key) {
+        (None, None) => configured()?.delegation,
+        (from, _) => from.clone(),
+    };
+    let Some(from) = from else {
+        let nothing = "there is nothing to sign with; pass --key FILE (`toolbound keygen` makes one) or --from DELEGATION";
+        return Ok(Issuer::Root(key()?.context(nothing)?));
+    };
+    let mut held = keys::read_delegation(&from)?;
+    if (args.key.is_some() || !held.has_key())
+        && let Some(key) = key()?
+    {
+        held = held.with_key(key).map_err(|error| Error::file(&from, error))?;
+    }
+    Ok(Issuer::Holder(Box::new(held)))
+}
+
+fn grant(
+    args: &Args,
+    component: &str,
+    issuer: &Issuer,
+    config: Option<&Config>,
+    now: SystemTime,
+) -> anyhow::Result<Grant> {
+    let bound = match &args.bound {
+        Some(rules) if rules.trim_start().starts_with('[') => {
+            checked_bound(rules.as_bytes()).context("--bound")?
+        }
+        Some(path) => keys::read_file(Path::new(path), BOUND_FILE_BYTES, checked_bound)?,
+        None => Policy::allow_tools(&args.tools).to_bound()?,
+    };
+    let mut grant = Grant::new(component, bound.to_json());
+    let (usual, asked) = (now + USUAL_LIFE, args.life.map(|life| now + life));
+    match issuer {
+        Issuer::Root(_) if args.servers.is_empty() => {
+            bail!("say where the delegation is good, with --server NAME or --server URI")
+        }
+        Issuer::Root(_) => grant = grant.expires(asked.unwrap_or(usual)),
+        Issuer::Holder(held) => {
+            let capped = |time: SystemTime| time.min(held.expires());
+            grant = grant.expires(match asked {
+                Some(asked) if !args.clip => asked,
+                _ => capped(asked.unwrap_or(usual)),
+            });
+            let chain = Chain::parse(held.provenance().as_bytes(), &Limits::default())?;
+            // A tool that is not held stays unclipped, so that it is refused and not dropped.
+            if !args.tools.is_empty() && args.tools.iter().all(|tool| chain.may_admit(tool)) {
+                grant = grant.clipped();
+            }
+        }
+    }
+    if !args.servers.is_empty() {
+        let uris = args.servers.iter().map(|server| server_uri(server, config));
+        grant = grant.servers(uris.collect::<anyhow::Result<Vec<_>>>()?);
+    }
+    Ok(if args.clip { grant.clipped() } else { grant })
+}
+
+/// Reads a bound, and warns of what the config's loader would.
+fn checked_bound(json: &[u8]) -> anyhow::Result<Bound> {
+    let limits = Limits::default();
+    let rules = Document::parse(json)?.root().to_value()?;
+    let policy = Policy::from_value(&rules, &Kinds::new(), &limits);
+    if let Ok(policy) = &policy {
+        policy.to_bound()?;
+        policy.warnings().iter().take(20).for_each(terminal::warn);
+    }
+    Ok(Bound::parse(json, &limits)?)
+}
+
+fn server_uri(server: &str, config: Option<&Config>) -> anyhow::Result<String> {
+    let uri = match config.filter(|config| config.server_names().any(|name| name == server)) {
+        Some(config) => config.audience(server)?,
+        None => server.parse::<ServerUri>().map_err(|_| {
+            anyhow!("`{server}` is neither a server in the config nor a URI such as urn:example:fs")
+        })?,
+    };
+    Ok(uri.as_str().to_owned())
+}
+
+/// Asking for more than one holds is a no. Any other fault means that the command could not run.
+fn refuse(error: &toolbound_seals::Error, global: &Global) -> anyhow::Result<Answer> {
+    use toolbound_seals::Error::{BoundExceeded, Expired, Widened};
+    let hint = match error {
+        BoundExceeded { .. } => "\n--clip confers the part that you hold",
+        Widened(_) | Expired { .. } => "",
+        _ => bail!("{error} [{}]", error.code()),
+    };
+    if global.json {
+        terminal::print_json(&json!({ "reason": error.code(), "message": error.to_string() }))?;
+    } else {
+        terminal::report(&anyhow!("{error} [{}]{hint}", error.code()));
+    }
+    Ok(Answer::No)
+}
+
+fn describe(delegation: &Delegation, path: &Path, global: &Global) -> anyhow::Result<()> {
+    let chain = Chain::parse(delegation.provenance().as_bytes(), &Limits::default())?;
+    let (expires, servers) =
+        (rfc3339::format(delegation.expires()), Vec::from_iter(delegation.servers()));
+    let expired = delegation.expires() <= SystemTime::now();
+    let holders = Vec::from_iter(delegation.holders().iter().map(ToString::to_string));
+    if global.json {
+        let provenance: serde_json::Value = serde_json::from_str(delegation.provenance())?;
+        return terminal::print_json(&json!({
+            "file": path.to_string_lossy(),
+            "id": delegation.id().to_string(),
+            "holders": holders,
+            "servers": servers,
+            "expires": expires,
+            "expired": expired,
+            "secret": delegation.has_key(),
+            "chain": provenance.get("chain"),
+        }));
+    }
+    let mut out = terminal::stdout();
+    let secrecy = match delegation.has_key() {
+        true => "holds its key: keep it secret",
+        false => "of use only with its holder's key",
+    };
+    writeln!(out, "{GOOD}Delegation{GOOD:#} {} {DIM}({secrecy}){DIM:#}", Inert(path.display()))?;
+    writeln!(out, "  id       {}", delegation.id())?;
+    writeln!(out, "  servers  {}", Inert(servers.join(", ")))?;
+    writeln!(out, "  expires  {expires}{BAD}{}{BAD:#}", if expired { " (expired)" } else { "" })?;
+    writeln!(out, "  keys     {}", holders.join("\n        to "))?;
+    for hop in chain.hops() {
+        writeln!(out, "  {BOLD}{}{BOLD:#} confers", Inert(hop.component()))?;
+        let rules = hop.bound().to_json();
+        for rule in toolbound_wire::edit::items(&rules).unwrap_or_default() {
+            writeln!(out, "    {}", Inert(rule))?;
+        }
+        if hop.bound().is_empty() {
+            writeln!(out, "    nothing")?;
+        }
+    }
+    Ok(())
+}

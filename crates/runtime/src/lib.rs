@@ -1,6 +1,7 @@
 #![doc = include_str!("../README.md")]
 #![forbid(unsafe_code)]
 
+mod agenda;
 pub mod config;
 mod console;
 mod deployment;
@@ -14,6 +15,7 @@ mod service;
 mod session;
 mod upstream;
 
+pub use agenda::{Agenda, Answers, Item, Source};
 pub use console::{Console, Stderr};
 pub use deployment::{Deployment, Options};
 pub use error::Error;

@@ -22,6 +22,8 @@ macro_rules! commands {
 
 mod add;
 mod delegate;
+mod approve;
+mod check;
 mod demo_server;
 mod keygen;
 mod run;
@@ -29,6 +31,10 @@ mod run;
 commands! {
     /// Add a server to the config
     Add => add,
+    /// Review what a server declares that is new or changed, and record consent in the lock
+    Approve => approve,
+    /// Compare live servers with the lock, changing nothing
+    Check => check,
     /// Guard a server: speak MCP on stdio, and pass on only what policy allows
     Run => run,
     /// Make a key pair, for signing declarations, attestations or seals

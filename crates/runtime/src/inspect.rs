@@ -49,12 +49,7 @@ pub async fn inspect(
         session::run(Arc::new(deployment.clone()), quiet.clone(), None, current, theirs, async {
             drop(stop.await)
         });
-    let mut client = Client {
-        link: ours,
-        sent: 0,
-        changed: false,
-        patience: server.policy().limits.listing_wait,
-    };
+    let mut client = Client::new(ours, server);
     let listing = async move {
         let _stops_the_session = done;
         client.list_everything().await
@@ -76,7 +71,7 @@ pub async fn inspect(
     Ok(Inspection { offer: finished.offer, unreadable: finished.unreadable, revision })
 }
 
-struct Client {
+pub(crate) struct Client {
     link: Link,
     sent: u64,
     changed: bool,
@@ -84,6 +79,10 @@ struct Client {
 }
 
 impl Client {
+    pub(crate) fn new(link: Link, server: &Server) -> Self {
+        Self { link, sent: 0, changed: false, patience: server.policy().limits.listing_wait }
+    }
+
     /// Gives the revision that the server spoke.
     async fn list_everything(&mut self) -> Result<String, String> {
         let (era, greeting) = self.greet().await?;
@@ -111,7 +110,7 @@ impl Client {
         Ok(revision.as_deref().unwrap_or(STATELESS_REVISION).to_owned())
     }
 
-    async fn greet(&mut self) -> Result<(Era, String), String> {
+    pub(crate) async fn greet(&mut self) -> Result<(Era, String), String> {
         let params = format!(
             r#"{{"protocolVersion":"{LEGACY_REVISION}","capabilities":{{}},"clientInfo":{CLIENT_INFO}}}"#
         );

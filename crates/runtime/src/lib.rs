@@ -10,6 +10,7 @@ mod inspect;
 mod journal;
 pub mod keys;
 mod ledger;
+pub mod sandbox;
 mod saved;
 mod service;
 mod session;

@@ -105,7 +105,8 @@ impl fmt::Debug for Command {
     }
 }
 
-pub(crate) fn is_always_visible(name: &str) -> bool {
+/// Whether every server sees this variable, whatever its block says.
+pub fn is_always_visible(name: &str) -> bool {
     ALWAYS_VISIBLE.contains(&name) || name.starts_with("LC_")
 }
 

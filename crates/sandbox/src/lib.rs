@@ -22,7 +22,7 @@ mod os;
 #[path = "unsupported.rs"]
 mod os;
 
-pub use command::Command;
+pub use command::{Command, is_always_visible};
 pub use draft::Draft;
 pub use error::Error;
 pub use event::{Attempt, Event};

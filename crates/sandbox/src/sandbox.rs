@@ -130,6 +130,17 @@ impl Sandbox {
         os::probe(self)
     }
 
+    /// What a launch would enforce, without starting anything.
+    ///
+    /// # Errors
+    /// As [`Self::launch`], for the reasons that do not depend on the program.
+    pub fn check(&self) -> Result<Support, Error> {
+        let mut support = self.probe();
+        self.require_accepted(&support.unenforceable, &support.notes.join("; "))?;
+        support.notes.extend(os::check_grants(self, &support)?);
+        Ok(support)
+    }
+
     /// Starts `command` at the strongest level available. It blocks for a few milliseconds.
     ///
     /// # Errors

@@ -8,6 +8,10 @@ pub(crate) fn launch(sandbox: &Sandbox, command: &Command) -> Result<(Server, Pi
     crate::unconfined::launch(sandbox, command, REASON)
 }
 
+pub(crate) fn check_grants(_: &Sandbox, _: &Support) -> Result<Vec<String>, Error> {
+    Ok(Vec::new())
+}
+
 pub(crate) fn probe(_: &Sandbox) -> Support {
     Support {
         level: crate::Level::Unconfined,

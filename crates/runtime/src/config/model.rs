@@ -103,6 +103,11 @@ pub(crate) struct Server {
     pub(crate) results: ResultRules,
     pub(crate) seals: Option<Seals>,
     pub(crate) sandbox: Option<Value>,
+    pub(crate) isolate: super::Isolate,
+    pub(crate) accept_unenforced: Vec<String>,
+    pub(crate) max_sandbox_level: Option<String>,
+    pub(crate) max_landlock_abi: Option<u32>,
+    pub(crate) danger_run_install_scripts: bool,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize)]

@@ -24,6 +24,7 @@ pub struct Server {
     pub(crate) endpoint: Endpoint,
     pub(crate) policy: Arc<Policy>,
     pub(crate) audit: model::Audit,
+    pub(crate) sandboxing: super::Sandboxing,
     pub(crate) warnings: Vec<ConfigError>,
     /// The keys and other files that the policy was read from.
     pub(crate) files: Vec<PathBuf>,
@@ -56,6 +57,14 @@ impl Launch {
     /// Runs `command` in the inherited environment.
     pub fn new(command: Vec<OsString>) -> Self {
         Self { command, ..Self::default() }
+    }
+
+    pub(crate) fn to_confined(&self) -> toolbound_sandbox::Command {
+        let mut words = self.command.iter();
+        let command = toolbound_sandbox::Command::new(words.next().cloned().unwrap_or_default());
+        let command =
+            self.env.iter().fold(command, |command, (name, value)| command.env(name, value));
+        self.cwd.iter().fold(command.args(words), toolbound_sandbox::Command::cwd)
     }
 
     pub(crate) fn to_command(&self) -> Command {
@@ -153,7 +162,16 @@ impl Config {
             format!("toolbound approve {}{}", shell_word(name), self.config_flag());
 
         let audit = self.file.audit.clone();
-        Ok(Server { endpoint, policy: Arc::new(policy), audit, warnings, files, lock_fault: None })
+        let sandboxing = self.sandboxing(name, written)?;
+        Ok(Server {
+            endpoint,
+            policy: Arc::new(policy),
+            audit,
+            sandboxing,
+            warnings,
+            files,
+            lock_fault: None,
+        })
     }
 
     /// ` --config FILE` as a shell takes it, unless a command with no flag and no variable finds this file.

@@ -1,5 +1,6 @@
 //! Reaching a server: a link, and whatever has to live beside it.
 
+mod confined;
 mod process;
 
 use std::pin::Pin;
@@ -43,10 +44,7 @@ pub(crate) async fn connect(
     server: &Arc<Server>,
 ) -> Result<Upstream, Error> {
     match server.endpoint() {
-        Endpoint::Command(_) if server.policy().trust.ceiling.is_some() => {
-            Err(Error::server(server.name(), "its sandbox block cannot be enforced by this build"))
-        }
-        Endpoint::Command(launch) => process::start(around, server, launch),
+        Endpoint::Command(launch) => confined::start(around, server, launch).await,
         Endpoint::Url(_) => Err(Error::server(server.name(), "this build cannot reach a URL")),
     }
 }

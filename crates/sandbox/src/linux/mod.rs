@@ -58,6 +58,15 @@ pub(crate) fn launch(sandbox: &Sandbox, command: &Command) -> Result<(Server, Pi
     crate::unconfined::launch(sandbox, command, support.notes.last().map_or("", String::as_str))
 }
 
+/// Gives the notes on the grants.
+pub(crate) fn check_grants(sandbox: &Sandbox, support: &Support) -> Result<Vec<String>, Error> {
+    let grants = Grants::new(sandbox, Vec::new())?;
+    if support.level == Level::Fallback && support.landlock_abi > 0 {
+        grants.require_nothing_to_mask()?;
+    }
+    Ok(grants.notes().collect())
+}
+
 pub(crate) fn probe(sandbox: &Sandbox) -> Support {
     let bare = Sandbox::default();
     let attempt = |support: &Support| -> Result<Started, Failure> {

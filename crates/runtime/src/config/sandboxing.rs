@@ -1,0 +1,58 @@
+//! The keys that say how a server is confined, beside the `sandbox` block that says to what.
+
+use serde::Deserialize;
+use toolbound_sandbox::{Dimension, Level};
+
+use super::error::nearest;
+use super::{Config, ConfigError, model};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Isolate {
+    /// One process, under the union of the blocks.
+    #[default]
+    PerServer,
+    /// One process for each distinct block.
+    PerTool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Sandboxing {
+    pub(crate) isolate: Isolate,
+    pub(crate) accepted: Vec<Dimension>,
+    pub(crate) max_level: Level,
+    pub(crate) max_landlock_abi: u32,
+    pub(crate) install_scripts: bool,
+}
+
+impl Config {
+    pub(super) fn sandboxing(
+        &self,
+        name: &str,
+        written: &model::Server,
+    ) -> Result<Sandboxing, ConfigError> {
+        let unknown = |key, found: &str, known: &[&str]| {
+            let word = nearest(found, known.iter().copied()).unwrap_or_default();
+            let known = known.join(", ");
+            self.fault(
+                &["servers", name, key],
+                format_args!("unknown value `{found}`; did you mean `{word}`? Known here: {known}"),
+            )
+        };
+        let dimension = |found: &String| {
+            let known = Dimension::ALL.map(Dimension::name);
+            Dimension::from_name(found).ok_or_else(|| unknown("accept_unenforced", found, &known))
+        };
+        let level = |found: &String| {
+            let known = [Level::Namespaces, Level::Fallback, Level::Unconfined].map(Level::name);
+            Level::from_name(found).ok_or_else(|| unknown("max_sandbox_level", found, &known))
+        };
+        Ok(Sandboxing {
+            isolate: written.isolate,
+            accepted: written.accept_unenforced.iter().map(dimension).collect::<Result<_, _>>()?,
+            max_level: written.max_sandbox_level.as_ref().map_or(Ok(Level::Namespaces), level)?,
+            max_landlock_abi: written.max_landlock_abi.unwrap_or(u32::MAX),
+            install_scripts: written.danger_run_install_scripts,
+        })
+    }
+}

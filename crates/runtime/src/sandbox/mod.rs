@@ -1,0 +1,115 @@
+//! What confines a server, and what this machine enforces.
+
+pub(crate) mod plan;
+pub(crate) mod profile;
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde_json::{Value, json};
+pub use toolbound_sandbox::{Dimension, Level, Support};
+use toolbound_sandbox_capabilities::Capabilities;
+
+pub use self::plan::Basis;
+use self::plan::Plan;
+use self::profile::Profile;
+use crate::Deployment;
+use crate::config::{Endpoint, Server};
+
+/// What this machine enforces, found by building a sandbox and running nothing in it.
+pub fn machine() -> Support {
+    toolbound_sandbox::Sandbox::default().probe()
+}
+
+/// What confines a server, and how. It displays as one line. Escape its text before showing it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Confinement {
+    /// Where the block comes from.
+    pub basis: Basis,
+    /// All that any of the server's processes is granted.
+    pub block: Capabilities,
+    /// Each approved tool's own block, where tools are isolated from each other.
+    pub per_tool: BTreeMap<String, Capabilities>,
+    /// The level that a launch gets here.
+    pub level: Level,
+    /// The Landlock ABI that it uses, or 0.
+    pub landlock_abi: u32,
+    /// The dimensions that are not enforced here, for which the block is only a claim.
+    pub claims: Vec<Dimension>,
+    /// Why a launch would be refused.
+    pub refusal: Option<String>,
+    /// Sentences for the operator.
+    pub notes: Vec<String>,
+}
+
+/// What would confine `server` if it started now. `None` for a URL, and for an unsigned server with
+/// no block. The server is not started.
+pub fn confinement(deployment: &Deployment, server: &Server) -> Option<Confinement> {
+    let Endpoint::Command(launch) = server.endpoint() else { return None };
+    let plan = Plan::of(server, false)?;
+    let block = plan.union();
+    let profile = Profile::new(deployment, server, &block);
+    let sandbox = profile.sandbox();
+    let (support, refusal) = match sandbox.check() {
+        Ok(support) => (support, None),
+        Err(error) => (sandbox.probe(), Some(profile::explain(&error))),
+    };
+    let mut notes = support.notes().to_vec();
+    notes.extend(profile.notes(launch));
+    Some(Confinement {
+        basis: plan.basis,
+        block,
+        per_tool: if plan.is_per_tool { plan.tools } else { BTreeMap::new() },
+        level: support.level(),
+        landlock_abi: support.landlock_abi(),
+        claims: support.unenforceable().to_vec(),
+        refusal,
+        notes,
+    })
+}
+
+impl Confinement {
+    /// Whether the server would start, with the kernel holding it to the whole block.
+    pub fn is_enforced(&self) -> bool {
+        self.claims.is_empty() && self.refusal.is_none()
+    }
+
+    /// The same facts, for `--json`.
+    pub fn to_json(&self) -> Value {
+        json!({
+            "basis": self.basis.as_str(),
+            "block": self.block,
+            "per_tool": self.per_tool,
+            "level": self.level.name(),
+            "landlock_abi": self.landlock_abi,
+            "enforced": self.is_enforced(),
+            "claims": names(&self.claims),
+            "refusal": self.refusal,
+            "notes": self.notes,
+        })
+    }
+}
+
+impl fmt::Display for Confinement {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.refusal {
+            Some(refusal) => write!(f, "cannot start: {refusal}"),
+            None => f.write_str(&headline(self.basis, self.level, &self.claims)),
+        }
+    }
+}
+
+pub(crate) fn names(dimensions: &[Dimension]) -> Vec<&'static str> {
+    dimensions.iter().map(|dimension| dimension.name()).collect()
+}
+
+pub(crate) fn headline(basis: Basis, level: Level, claims: &[Dimension]) -> String {
+    match claims {
+        [] => format!("held to {basis} by the kernel ({level})"),
+        _ => format!(
+            "under {basis}, which is only a claim for {} ({level})",
+            names(claims).join(", ")
+        ),
+    }
+}

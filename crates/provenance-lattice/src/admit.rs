@@ -54,7 +54,7 @@ pub(crate) fn admit<'c, 'a>(
 fn decide(rules: &Rules, call: &Call<'_>, budget: &mut Budget) -> Result<usize, Refusal> {
     match first_match(rules, call, budget) {
         Ok(Some((at, _))) => Ok(at),
-        Ok(None) => Err(Refusal::new(call.tool(), explain(rules, call))),
+        Ok(None) => Err(Refusal::new(call.tool(), explain(rules, call, budget))),
         Err(Spent) => Err(Refusal::new(call.tool(), Cause::OverBudget)),
     }
 }
@@ -74,21 +74,20 @@ pub(crate) fn first_match<'r>(
 }
 
 /// The nearest rule fails on the fewest arguments and, among those, gets furthest on one.
+/// Finding it draws on the decision's budget, so a refusal costs no more than an admission may.
 #[cold]
-fn explain(rules: &Rules, call: &Call<'_>) -> Cause {
-    call.budgeted(|budget| {
-        let nearest = rules.for_tool(call.tool()).filter_map(|(at, rule)| {
-            let mut misses = (rule.conditions.iter())
-                .filter_map(|condition| Some((condition, call.check(condition, budget).err()?)));
-            let (condition, miss) = misses.next()?;
-            Some(((miss == Miss::Spent, misses.count(), distance(miss)), at, condition, miss))
-        });
-        let Some((_, rule, condition, miss)) = nearest.min_by_key(|(rank, ..)| *rank) else {
-            return Cause::NoRule;
-        };
-        let lifted_by = lifting_kind(condition, call, budget);
-        Cause::Rule(Nearest { rule, argument: condition.name.as_str().to_owned(), miss, lifted_by })
-    })
+fn explain(rules: &Rules, call: &Call<'_>, budget: &mut Budget) -> Cause {
+    let nearest = rules.for_tool(call.tool()).filter_map(|(at, rule)| {
+        let mut misses = (rule.conditions.iter())
+            .filter_map(|condition| Some((condition, call.check(condition, budget).err()?)));
+        let (condition, miss) = misses.next()?;
+        Some(((miss == Miss::Spent, misses.count(), distance(miss)), at, condition, miss))
+    });
+    let Some((_, rule, condition, miss)) = nearest.min_by_key(|(rank, ..)| *rank) else {
+        return Cause::NoRule;
+    };
+    let lifted_by = lifting_kind(condition, call, budget);
+    Cause::Rule(Nearest { rule, argument: condition.name.as_str().to_owned(), miss, lifted_by })
 }
 
 fn distance(miss: Miss) -> u8 {

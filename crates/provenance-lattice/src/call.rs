@@ -18,6 +18,8 @@ use crate::rule::{Condition, Presence};
 
 /// Keys in an arguments object. Each takes far more memory here than it does on the wire.
 pub(crate) const MAX_ARGUMENTS: usize = 1 << 16;
+/// Bytes in all of those keys, which are folded and sorted before any rule is tried.
+pub(crate) const MAX_KEY_BYTES: usize = 4 << 20;
 
 /// A tool's name and arguments, ready to be judged. Its `Debug` shows no values.
 pub struct Call<'a> {
@@ -28,6 +30,7 @@ pub struct Call<'a> {
     /// The arguments are an object whose keys can all be read, or there are none.
     pub(crate) well_formed: bool,
     steps: u64,
+    compared_bytes: usize,
     reading_bytes: Cell<usize>,
 }
 
@@ -53,11 +56,12 @@ impl<'a> Call<'a> {
         Self::of(tool, arguments.map(Json::Value), kinds)
     }
 
-    /// Replaces the default [`Limits::admit_steps`] and [`Limits::reading_bytes`].
+    /// Replaces the default [`Limits`].
     #[inline]
     #[must_use]
     pub fn with_limits(mut self, limits: &Limits) -> Self {
         self.steps = limits.admit_steps;
+        self.compared_bytes = limits.compared_bytes();
         self.reading_bytes.set(limits.reading_bytes);
         self
     }
@@ -76,12 +80,15 @@ impl<'a> Call<'a> {
             arguments: SmallVec::new(),
             well_formed: true,
             steps: Limits::DEFAULT.admit_steps,
+            compared_bytes: Limits::DEFAULT.compared_bytes(),
             reading_bytes: Cell::new(Limits::DEFAULT.reading_bytes),
         };
+        let mut key_room = MAX_KEY_BYTES;
         match arguments.map(|json| (json, json.kind())) {
             None | Some((_, JsonKind::Null)) => {}
             Some((object, JsonKind::Object)) => object.for_each_member(|name, json| match name {
-                Some(name) if call.arguments.len() < MAX_ARGUMENTS => {
+                Some(name) if call.arguments.len() < MAX_ARGUMENTS && name.len() <= key_room => {
+                    key_room -= name.len();
                     call.arguments.push(Argument::new(name, json));
                 }
                 _ => call.well_formed = false,
@@ -98,6 +105,7 @@ impl<'a> Call<'a> {
     #[inline]
     pub(crate) fn budgeted<T>(&self, decide: impl FnOnce(&mut Budget) -> T) -> T {
         let mut budget = Budget::new(self.steps, self.reading_bytes.get());
+        budget.compared_bytes = self.compared_bytes;
         let outcome = decide(&mut budget);
         self.reading_bytes.set(budget.reading_bytes);
         outcome
@@ -162,7 +170,7 @@ impl<'a> Argument<'a> {
         if condition.each {
             return self.check_each(condition, mode, budget);
         }
-        match self.subject.get_or_init(|| Subject::of(self.json)) {
+        match self.subject.get_or_init(|| Subject::of(self.json, budget.compared_bytes)) {
             Subject::Invalid if self.json.kind() == JsonKind::String => {
                 Err(Miss::Unreadable(Unreadable::LoneSurrogate, Slot::TEXT))
             }
@@ -182,7 +190,7 @@ impl<'a> Argument<'a> {
         }
         budget.spend(1)?;
         self.json.items().try_for_each(|item| {
-            let subject = Subject::of(item);
+            let subject = Subject::of(item, budget.compared_bytes);
             let before = budget.reading_bytes;
             let outcome = check_all(&condition.atoms, &subject, mode, budget);
             let read = before - std::mem::replace(&mut budget.reading_bytes, before);

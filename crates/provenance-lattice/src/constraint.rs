@@ -34,13 +34,14 @@ pub(crate) enum Subject<'a> {
 }
 
 impl<'a> Subject<'a> {
+    /// Anything but a string is invalid past `most` bytes.
     #[inline]
-    pub(crate) fn of(json: Json<'a>) -> Self {
+    pub(crate) fn of(json: Json<'a>, most: usize) -> Self {
         match json.kind() {
             JsonKind::String => {
                 json.as_str().map(|text| Self::String(Text::new(text, Role::Value)))
             }
-            _ => json.identity().map(|identity| Self::Other(identity.into())),
+            _ => json.identity_within(most).map(|identity| Self::Other(identity.into())),
         }
         .unwrap_or(Self::Invalid)
     }

@@ -72,15 +72,22 @@ impl<'a> Json<'a> {
     /// Compact JSON text that equal values share, and no others. It is itself an equal value.
     /// `None` for a lone surrogate or nesting past [`MAX_DEPTH`].
     pub(crate) fn identity(self) -> Option<String> {
-        let mut out = String::new();
-        self.write_identity(&mut out, 0).map(|()| out)
+        self.identity_within(usize::MAX)
     }
 
-    fn write_identity(self, out: &mut String, depth: usize) -> Option<()> {
+    /// As [`identity`](Self::identity), but gives up on passing about `most` bytes.
+    pub(crate) fn identity_within(self, most: usize) -> Option<String> {
+        let mut out = String::new();
+        self.write_identity(&mut out, 0, most).map(|()| out)
+    }
+
+    fn write_identity(self, out: &mut String, depth: usize, most: usize) -> Option<()> {
+        let room = most.checked_sub(out.len())?;
+        let fitting = |text: Cow<'a, str>| Some(text).filter(|text| text.len() <= room);
         match self.kind() {
             Kind::Null | Kind::Bool => out.push_str(&self.text()),
-            Kind::Number => write_number(out, &self.text()),
-            Kind::String => match self.as_str()? {
+            Kind::Number => write_number(out, &fitting(self.text())?),
+            Kind::String => match fitting(self.as_str()?)? {
                 text if text.is_ascii() => write_string(out, &text),
                 text => write_string(out, &text.nfc().collect::<String>()),
             },
@@ -89,20 +96,25 @@ impl<'a> Json<'a> {
                 out.push('[');
                 for item in self.items() {
                     separate(out);
-                    item.write_identity(out, depth + 1)?;
+                    item.write_identity(out, depth + 1, most)?;
                 }
                 out.push(']');
             }
             Kind::Object => {
-                let mut members = Vec::new();
-                self.for_each_member(|key, value| members.push((key, value)));
+                let (mut members, mut room) = (Vec::new(), Some(room));
+                self.for_each_member(|key, value| {
+                    let size = r#""":0,"#.len() + key.as_deref().map_or(0, str::len);
+                    room = room.and_then(|room| room.checked_sub(size));
+                    members.extend(room.map(|_| (key, value)));
+                });
+                room?;
                 members.sort_by(|a, b| a.0.cmp(&b.0));
                 out.push('{');
                 for (key, value) in members {
                     separate(out);
                     write_string(out, &key?);
                     out.push(':');
-                    value.write_identity(out, depth + 1)?;
+                    value.write_identity(out, depth + 1, most)?;
                 }
                 out.push('}');
             }

@@ -16,7 +16,8 @@ pub struct Limits {
     /// Bytes in a `prefix` or `glob` operand. Default: 4 KiB.
     pub pattern_bytes: usize,
     /// Bytes of one call's arguments that may be decoded and normalised. A path that is already
-    /// in normal form, and anything read as text, does not count. Default: 1 MiB.
+    /// in normal form does not count, nor does text that needs no Unicode normalisation or
+    /// folding. Default: 1 MiB.
     pub reading_bytes: usize,
     /// Steps to admit one call. Default: 2^26.
     pub admit_steps: u64,
@@ -41,6 +42,11 @@ impl Limits {
         subset_steps: 1 << 27,
         conferral_steps: 1 << 21,
     };
+
+    /// No operand in a chain grows beyond this when it is written for comparing.
+    pub(crate) const fn compared_bytes(&self) -> usize {
+        self.chain_bytes.saturating_mul(4)
+    }
 }
 
 impl Default for Limits {
@@ -58,11 +64,13 @@ pub(crate) struct Spent;
 pub(crate) struct Budget {
     steps: u64,
     pub(crate) reading_bytes: usize,
+    /// Past this size, an array, an object or a number is not compared: it equals nothing.
+    pub(crate) compared_bytes: usize,
 }
 
 impl Budget {
     pub(crate) fn new(steps: u64, reading_bytes: usize) -> Self {
-        Self { steps, reading_bytes }
+        Self { steps, reading_bytes, compared_bytes: usize::MAX }
     }
 
     /// For work on operands alone, whose readings the size of a bound already caps.

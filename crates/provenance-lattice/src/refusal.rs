@@ -2,11 +2,11 @@
 
 use std::fmt;
 
-use crate::call::MAX_ARGUMENTS;
+use crate::call::{MAX_ARGUMENTS, MAX_KEY_BYTES};
 use crate::constraint::Miss;
 use crate::error::Quoted;
 use crate::kinds::Kind;
-use crate::reading::Reading;
+use crate::reading::{Reading, Unreadable};
 
 /// Why a call is outside a chain, a bound or a policy. It holds no argument's value.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -122,7 +122,7 @@ impl fmt::Display for Refusal {
             Cause::BadArguments => {
                 write!(
                     f,
-                    "the arguments of {tool} must be an object of at most {MAX_ARGUMENTS} well-formed keys"
+                    "the arguments of {tool} must be an object of at most {MAX_ARGUMENTS} well-formed keys, of {MAX_KEY_BYTES} bytes in all"
                 )
             }
             Cause::EmptyChain => write!(f, "the chain has no hops, so it does not confer {tool}"),
@@ -152,6 +152,9 @@ impl fmt::Display for Nearest {
                 write!(f, "does not satisfy `{operator}` under the {} reading", slot.reading())
             }
             Miss::Outside(operator, _) => write!(f, "does not satisfy `{operator}`"),
+            Miss::Unreadable(why @ Unreadable::MixedSeparators, _) => {
+                write!(f, "can be resolved in too many ways, as {why}")
+            }
             Miss::Unreadable(why, slot) => write!(f, "has no {} reading, as {why}", slot.reading()),
         }?;
         let Some(kind) = self.lifted_by else { return Ok(()) };

@@ -204,5 +204,10 @@ fn splice(seen: &str, meant: &str) -> Vec<String> {
             spliced.push(format!("{start}{climb}{separator}{rest}"));
         }
     }
+    // Mixed separators allow one `..` only, so also turn back just after the two part ways.
+    let shared = seen.split('/').zip(meant.split('/')).take_while(|(a, b)| a == b).count();
+    let start = seen.split('/').take(shared + 1).collect::<Vec<_>>().join("/");
+    let rest = meant.split('/').skip(shared).collect::<Vec<_>>().join("/");
+    spliced.extend(["%2F", "\\"].map(|separator| format!("{start}/..{separator}{rest}")));
     spliced
 }

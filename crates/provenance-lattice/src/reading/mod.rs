@@ -8,7 +8,7 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::OnceLock;
 
-use unicode_normalization::{UnicodeNormalization, is_nfc};
+use unicode_normalization::{IsNormalized, UnicodeNormalization, is_nfc, is_nfc_quick};
 
 use crate::fold::fold_char;
 use crate::kinds::Kind;
@@ -145,6 +145,8 @@ pub(crate) enum Unreadable {
     NotUtf8,
     #[error("Unicode normalisation would hide a percent-escape in it")]
     HiddenEscape,
+    #[error("it has several `..` segments and spells its separators in more than one way")]
+    MixedSeparators,
     #[error("it has a dot segment")]
     DotSegment,
     #[error("it is neither a file: URL nor an absolute URL with a host")]
@@ -174,6 +176,8 @@ pub(crate) struct Text<'a> {
     raw: Cow<'a, str>,
     role: Role,
     ascii: bool,
+    /// Known to be in NFC.
+    composed: bool,
     /// Every text and path reading is `raw` itself, and it is no URL.
     plain: bool,
     /// Folding may change it.
@@ -192,9 +196,10 @@ impl<'a> Text<'a> {
     #[inline]
     pub(crate) fn new(raw: Cow<'a, str>, role: Role) -> Self {
         let scan = path::scan(&raw, role);
-        let plain = scan.normal && (scan.ascii || is_nfc(&raw));
+        let composed = scan.ascii || is_cheaply_nfc(&raw);
+        let plain = scan.normal && composed;
         let cased = scan.upper || !scan.ascii;
-        Self { raw, role, ascii: scan.ascii, plain, cased, lazy: OnceLock::new() }
+        Self { raw, role, ascii: scan.ascii, composed, plain, cased, lazy: OnceLock::new() }
     }
 
     #[inline]
@@ -211,10 +216,13 @@ impl<'a> Text<'a> {
     /// Charges for the memory that reading it under `slot` is about to take.
     #[inline]
     pub(crate) fn reserve(&self, slot: Slot, fold: bool, budget: &mut Budget) -> Result<(), Spent> {
-        if slot.is_text() || self.is_plain(fold) || self.lazy(fold).forms.get().is_some() {
+        let normalises = !self.composed || (fold && !self.ascii);
+        if self.is_plain(fold) || (slot.is_text() && !normalises) {
             return Ok(());
         }
-        budget.spend_reading(self.raw.len())
+        let Lazy { canonical, forms } = self.lazy(fold);
+        let is_paid = if normalises { canonical.get().is_some() } else { forms.get().is_some() };
+        if is_paid { Ok(()) } else { budget.spend_reading(self.raw.len()) }
     }
 
     #[inline]
@@ -228,7 +236,7 @@ impl<'a> Text<'a> {
     }
 
     fn read_slowly(&self, slot: Slot, fold: bool) -> Result<&str, Unreadable> {
-        if slot.is_text() && self.ascii && !(fold && self.cased) {
+        if slot.is_text() && self.composed && !(fold && self.cased) {
             return Ok(&self.raw);
         }
         let lazy = self.lazy(fold);
@@ -245,6 +253,12 @@ impl<'a> Text<'a> {
         let [unfolded, folded] = &**self.lazy.get_or_init(Box::default);
         if fold && self.cased { folded } else { unfolded }
     }
+}
+
+/// Settling a doubt means normalising, which a long string must pay for first.
+fn is_cheaply_nfc(text: &str) -> bool {
+    const SHORT: usize = 4 << 10;
+    if text.len() <= SHORT { is_nfc(text) } else { is_nfc_quick(text.chars()) == IsNormalized::Yes }
 }
 
 /// A string after NFC and, if asked, folding.
@@ -287,6 +301,7 @@ impl Forms {
                 read
             });
         }
+        forms.bar_mixed_separators(Slot::URL - 1, &rounds, role);
         // The URL parser would resolve the dots that make an operand match nothing.
         match if dotted { Err(Unreadable::DotSegment) } else { url::parse(text, role, fold) } {
             Ok(url) => {
@@ -295,6 +310,7 @@ impl Forms {
                 forms.fill_decoded_url(&rounds, |round, backslash| {
                     url.with_path(round, role, backslash)
                 });
+                forms.bar_mixed_separators(Slot::END - 1, &rounds, role);
             }
             Err(Unreadable::NotUrl) if role != Role::Value => {
                 forms.fill(Slot::URL..Slot::DECODED_URL, &rounds, |_| Ok(text.to_owned()));
@@ -303,6 +319,21 @@ impl Forms {
             Err(why) => forms.fill(Slot::URL..Slot::END, &[Err(why)], |_| Err(why)),
         }
         forms
+    }
+
+    /// Fails the `last` reading of a kind, so that a plainer fault in an earlier one is told first.
+    fn bar_mixed_separators(
+        &mut self,
+        last: usize,
+        rounds: &[Result<String, Unreadable>],
+        role: Role,
+    ) {
+        if let Some(slot @ Ok(_)) = self.slots.get_mut(last)
+            && role == Role::Value
+            && path::climbs_over_mixed_separators(rounds)
+        {
+            *slot = Err(Unreadable::MixedSeparators);
+        }
     }
 
     fn fill_decoded_url(

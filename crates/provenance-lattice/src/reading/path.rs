@@ -76,6 +76,23 @@ pub(super) fn decodings(text: &str, role: Role, fold: bool) -> Vec<Result<String
     rounds
 }
 
+/// Whether a server that honours only some of the separators could climb higher than any reading.
+///
+/// `/a/p%2fq/%2e%2e/%2e%2e/b` stays in `/a` both as sent and decoded. A URL parser takes the dots
+/// but not the `%2f`, and reaches `/b`. That takes one `..` to cancel a segment that hides a
+/// separator, and another to climb.
+pub(super) fn climbs_over_mixed_separators(rounds: &[Result<String, Unreadable>]) -> bool {
+    const SEPARATORS: [char; 2] = ['/', '\\'];
+    let rounds = || rounds.iter().flatten();
+    let spellings = SEPARATORS.into_iter().map(|separator| {
+        let mut before = 0;
+        let counts = rounds().map(|round| round.matches(separator).count());
+        counts.filter(|&count| std::mem::replace(&mut before, count) < count).count()
+    });
+    let climbs = |last: &String| last.split(SEPARATORS).filter(|part| *part == "..").count();
+    rounds().next_back().map_or(0, climbs) > 1 && spellings.sum::<usize>() > 1
+}
+
 fn decode(text: &str, role: Role, fold: bool) -> Result<String, Unreadable> {
     let mut decoded = Vec::with_capacity(text.len());
     let mut rest = text.as_bytes();

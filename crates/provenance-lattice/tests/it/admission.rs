@@ -161,6 +161,29 @@ fn normalisation_cannot_hide_an_escape() {
 }
 
 #[test]
+fn dots_cannot_climb_over_a_separator_that_only_some_servers_see() {
+    // Each stays in `/a/` as sent and fully decoded, and reaches `/b` by the steps named.
+    for value in [
+        "/a/p%2fq/%2e%2e/%2e%2e/b",         // a URL parser
+        "/a/p%2fq%2fr/../..%2fb",           // normalise, decode, normalise
+        "/a/p\\q\\r/../..\\b",              // normalise as POSIX, open on Windows
+        "/a/p%5cq%5cr/../..%5cb",           // the same, decoding in between
+        "/a/p%252fq%252fr%2f..%2f..%252fb", // decode, normalise, decode, normalise
+    ] {
+        for kind in [None, Some(Kind::Path)] {
+            assert!(!admits(json!({"prefix": "/a/"}), value, kind, false), "{value}");
+            assert!(!admits(json!({"glob": "/a/**"}), value, kind, false), "{value}");
+        }
+        assert!(admits(json!({"prefix": "/a/"}), value, Some(Kind::Text), false), "{value}");
+    }
+    let url = "https://h/a/p%252fq%252fr%2f..%2f..%252fb";
+    assert!(!admits(json!({"prefix": "https://h/a/"}), url, Some(Kind::Uri), false));
+    for value in ["/a/p/q/../../b", "/a/p/q/%2e%2e/%2e%2e/b", "/a/p%2fq/r/../b", "/a/p%2fq\\r"] {
+        assert!(admits(json!({"prefix": "/a/"}), value, None, false), "{value}");
+    }
+}
+
+#[test]
 fn four_rounds_of_decoding_are_allowed_and_five_are_not() {
     assert!(admits(json!({"prefix": "/a/"}), "/a/%25252541", None, false));
     assert!(!admits(json!({"prefix": "/a/"}), "/a/%2525252541", None, false));

@@ -1,9 +1,11 @@
 //! Each limit at its edge, and chains built to be costly.
 
 use serde_json::{Value, json};
-use toolbound_provenance_lattice::{Bound, Call, Chain, Conferral, Kinds, Limits, Policy, Subset};
+use toolbound_provenance_lattice::{
+    Bound, Call, Chain, Conferral, Kind, Kinds, Limits, Policy, Subset,
+};
 
-use crate::support::{bound, chain, on_x, provenance};
+use crate::support::{bound, chain, kinds, on_x, provenance};
 
 #[test]
 fn sizes_hold_at_the_limit_and_fail_one_past_it() {
@@ -127,4 +129,60 @@ fn past_its_budget_a_meet_fails_and_a_subset_is_undecided() {
     assert_eq!(bound(&inner).subset(&bound(&outer), &Kinds::new(), &limits), Subset::Undecided);
     let conferral = Conferral::new(&Policy::from(bound(&inner)), Some(&chain(&[outer])), &limits);
     assert_eq!(conferral.fixed(), None);
+}
+
+#[test]
+fn a_value_larger_than_any_operand_is_not_copied_to_compare_it() {
+    let mut limits = Limits::default();
+    limits.chain_bytes = 1 << 10;
+    let ones = vec![1; 400];
+    let chain = Chain::from_value(&provenance(&[on_x([json!({"eq": ones})])]), &limits).unwrap();
+    assert_eq!(code(&chain, &json!({"x": ones}), &limits), "admitted");
+    let object: Value = (0..50_000).map(|n| (n.to_string(), 0)).collect();
+    for huge in [json!(vec![1; 100_000]), json!(["é".repeat(200_000)]), object] {
+        let arguments = json!({"x": huge});
+        let used = allocation_counter::measure(|| {
+            assert_eq!(code(&chain, &arguments, &limits), "bounds.argument-outside")
+        });
+        assert!(used.bytes_max < 128 << 10, "{used:?}");
+    }
+}
+
+#[test]
+fn unicode_normalisation_counts_as_reading_and_is_charged_once() {
+    let (chain, mut limits) = (chain(&[on_x([json!({"prefix": "/a/"})])]), Limits::default());
+    let marks = json!({"x": format!("/a/{}", "\u{301}".repeat(50_000))});
+    limits.reading_bytes = 100_003;
+    assert_eq!(code(&chain, &marks, &limits), "admitted");
+    limits.reading_bytes -= 1;
+    let used = allocation_counter::measure(|| {
+        assert_eq!(code(&chain, &marks, &limits), "bounds.over-budget")
+    });
+    assert!(used.bytes_max < 8 << 10, "{used:?}");
+
+    let prose = json!({"x": format!("/a/{}", "é, 100% ".repeat(50_000))});
+    for (fold, admitted) in [(false, true), (true, false)] {
+        let kinds = kinds(Some(Kind::Text), fold);
+        let call = Call::from_value("t", Some(&prose), &kinds).with_limits(&limits);
+        assert_eq!(chain.admit(&call).is_ok(), admitted);
+    }
+}
+
+#[test]
+fn keys_are_limited_in_bytes_too() {
+    let chain = chain(&[json!([{"tool": "t"}])]);
+    let mut arguments = json!({"k".repeat(4 << 20): 0});
+    assert_eq!(code(&chain, &arguments, &Limits::default()), "admitted");
+    arguments["z"] = json!(0);
+    assert_eq!(code(&chain, &arguments, &Limits::default()), "bounds.bad-arguments");
+}
+
+#[test]
+fn explaining_a_refusal_draws_on_the_same_steps() {
+    let (chain, mut limits) = (chain(&[on_x([json!({"glob": "?b?"})])]), Limits::default());
+    limits.admit_steps = 3000;
+    assert_eq!(code(&chain, &json!({"x": "abc"}), &limits), "admitted");
+    assert_eq!(code(&chain, &json!({"x": "axc"}), &limits), "bounds.over-budget");
+    limits.admit_steps *= 2;
+    assert_eq!(code(&chain, &json!({"x": "axc"}), &limits), "bounds.argument-outside");
 }

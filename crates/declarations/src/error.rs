@@ -24,6 +24,8 @@ pub enum Error {
     Signature(#[source] toolbound_jose::Error),
     #[error("the manifest is for the server {found:?}, not {expected:?}")]
     WrongServer { expected: String, found: String },
+    #[error("the manifest names the publisher {found:?}, not {expected:?}")]
+    WrongPublisher { expected: String, found: String },
     #[error("the manifest is not valid before {issued_at}; check both clocks")]
     NotYetValid { issued_at: String },
     #[error("the manifest expired at {expires_at}")]
@@ -73,6 +75,7 @@ impl Error {
             Self::TooMany { .. } => "declarations.too-many",
             Self::BadServerUri { .. } => "declarations.bad-server-uri",
             Self::WrongServer { .. } => "declarations.wrong-server",
+            Self::WrongPublisher { .. } => "declarations.wrong-publisher",
             Self::NotYetValid { .. } => "declarations.not-yet-valid",
             Self::Expired { .. } => "declarations.expired",
             Self::KeyRevoked { .. } => "declarations.key-revoked",

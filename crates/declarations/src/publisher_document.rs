@@ -4,7 +4,10 @@ use toolbound_jcs::{Document, Node};
 use toolbound_jose::{KeySet, PrivateKey, PublicKey, Thumbprint};
 
 use crate::{
-    Endorsement, Error, KeyHistory, Limits, Revocation, fields,
+    Bundle, Endorsement, Error, KeyHistory, Limits, Revocation, ServerUri, Standing,
+    VerifiedManifest,
+    error::excerpt,
+    fields,
     writer::{Object, array},
 };
 
@@ -63,6 +66,45 @@ impl PublisherDocument {
         Self::from_node(Document::parse(json)?.root(), &Limits::default())
     }
 
+    /// Whether it holds a revocation of this key, whoever signed that.
+    pub fn revokes(&self, key: Thumbprint) -> bool {
+        self.history.revocations().iter().any(|statement| statement.revoked() == key)
+    }
+
+    /// Verifies a bundle for someone who trusts this document: under its keys and their endorsed
+    /// successors, less every key that it or the bundle revokes.
+    pub fn verify(
+        &self,
+        bundle: &Bundle,
+        server: &ServerUri,
+        now: SystemTime,
+    ) -> Result<VerifiedManifest, Error> {
+        let signed = bundle.signed().clone().with_history(&self.history);
+        let revoked = Vec::from_iter(self.history.revocations().iter().map(Revocation::revoked));
+        let mut keys =
+            signed.history().with_successors(signed.claimed_publisher(), &self.keys, &revoked);
+        // Tried so that their manifests fail as revoked, rather than as unknown.
+        let offered = signed.offered_keys().keys().iter();
+        let endorsed = signed.history().endorsements().iter().map(Endorsement::successor);
+        let known =
+            offered.chain(endorsed).chain(self.history.revocations().iter().map(Revocation::key));
+        let trusted = Vec::from_iter(self.keys.keys().iter().map(PublicKey::thumbprint));
+        let is_revoked = |key: Thumbprint| {
+            signed.history().standing(signed.claimed_publisher(), key, &trusted, &revoked)
+                == Standing::Revoked
+        };
+        keys.extend(known.filter(|key| is_revoked(key.thumbprint())).cloned());
+        let manifest = signed.verify(&keys, server, now)?;
+        if is_revoked(manifest.signer()) {
+            return Err(Error::KeyRevoked { key: manifest.signer() });
+        }
+        if let Some(expected) = self.publisher.clone().filter(|own| own != manifest.publisher()) {
+            return Err(Error::WrongPublisher { expected, found: excerpt(manifest.publisher()) });
+        }
+        manifest.check_exact(bundle.listing())?;
+        Ok(manifest)
+    }
+
     /// Adds `new`, with `old`'s endorsement. `old` stays listed, for manifests that it already signed.
     pub fn rotate(
         &mut self,
@@ -73,7 +115,7 @@ impl PublisherDocument {
         let publisher =
             self.publisher.as_deref().ok_or_else(|| Error::malformed("publisher", "is missing"))?;
         let key = old.public().thumbprint();
-        if self.history.revocations().iter().any(|statement| statement.revoked() == key) {
+        if let Some(key) = [key, new.public().thumbprint()].into_iter().find(|k| self.revokes(*k)) {
             return Err(Error::KeyRevoked { key });
         }
         check_room("endorsements", self.history.endorsements().len())?;
@@ -101,6 +143,34 @@ impl PublisherDocument {
 
     /// The file's text.
     pub fn to_json(&self) -> String {
+        self.members(Vec::new()).lines()
+    }
+
+    /// The text that replaces `previous`, with the members and the keys that are unknown here kept.
+    pub fn to_json_over(&self, previous: &str) -> Result<String, Error> {
+        const KNOWN: [&str; 8] = [
+            "v",
+            "publisher",
+            "name",
+            "homepage",
+            "contact",
+            "keys",
+            "endorsements",
+            "revocations",
+        ];
+        let previous = Document::parse(previous.as_bytes())?;
+        let keys = previous.root().get("keys").into_iter().flat_map(Node::items);
+        let foreign = keys.filter(|key| PublicKey::from_node(*key).is_err());
+        let mut out = self.members(foreign.map(|key| key.raw().to_owned()).collect());
+        for (name, value) in previous.root().members() {
+            if !KNOWN.contains(&&*name) {
+                out.raw(&name, value.raw());
+            }
+        }
+        Ok(out.lines())
+    }
+
+    fn members(&self, mut keys: Vec<String>) -> Object {
         let mut out = Object::default();
         out.raw("v", "1");
         let texts = [
@@ -114,9 +184,10 @@ impl PublisherDocument {
                 out.text(name, text);
             }
         }
-        out.raw("keys", &array(&Vec::from_iter(self.keys.keys().iter().map(PublicKey::to_jwk))));
+        keys.extend(self.keys.keys().iter().map(PublicKey::to_jwk));
+        out.raw("keys", &array(&keys));
         self.history.write(&mut out);
-        out.lines()
+        out
     }
 }
 

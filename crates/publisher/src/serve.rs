@@ -74,6 +74,8 @@ enum Watched {
 pub struct Session {
     source: Source,
     limits: Limits,
+    /// The source's revision that the host has been told of.
+    revision: u64,
     /// Whether calls are held to the listing, as they are under a bundle.
     gates_calls: bool,
     id_prefix: String,
@@ -92,12 +94,14 @@ impl Session {
     pub(crate) fn new(
         source: Source,
         id_prefix: String,
+        revision: u64,
         gates_calls: bool,
         limits: Limits,
     ) -> Self {
         Self {
             source,
             limits,
+            revision,
             gates_calls,
             id_prefix,
             requests_sent: 0,
@@ -142,6 +146,19 @@ impl Session {
             Err(_) if bytes.trim_ascii().is_empty() => {}
             Err(invalid) => self.server_garbage(bytes, &invalid, &mut out),
         }
+        out.finish(&self.source)
+    }
+
+    /// Announces each list if the source was [replaced](Source::replace), so that the host fetches the new manifest.
+    #[must_use]
+    pub fn poll(&mut self, now: SystemTime) -> Vec<Output<'static>> {
+        let (revision, is_bundle) = self.source.revision();
+        if std::mem::replace(&mut self.revision, revision) == revision {
+            return Vec::new();
+        }
+        self.gates_calls = is_bundle;
+        let mut out = Outbox::new(now);
+        self.announce_everything(&mut out);
         out.finish(&self.source)
     }
 

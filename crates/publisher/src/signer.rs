@@ -5,7 +5,7 @@ use toolbound_declarations::{
     SignedAttestation, SignedManifest,
 };
 use toolbound_jcs::{Digest, Document};
-use toolbound_jose::{KeySet, PrivateKey};
+use toolbound_jose::{KeySet, PrivateKey, PublicKey};
 
 use crate::{
     Error, LabelsFile, Notice,
@@ -66,6 +66,11 @@ impl Signer {
         }
     }
 
+    /// The public half of its key.
+    pub fn key(&self) -> &PublicKey {
+        self.key.public()
+    }
+
     /// Sets the labels to merge in.
     #[must_use]
     pub fn with_labels(self, labels: LabelsFile) -> Self {
@@ -95,8 +100,19 @@ impl Signer {
     ///
     /// The bundle may be expired or signed by an older key. It must be your own file.
     pub fn resume(mut self, previous: &[u8]) -> Result<Self, Error> {
+        self.catch_up(previous)?;
+        Ok(self)
+    }
+
+    /// Goes on from this bundle, unless a later one is already known.
+    pub(crate) fn catch_up(&mut self, previous: &[u8]) -> Result<(), Error> {
         let document = Document::parse(previous)?;
         let bundle = Bundle::from_node(document.root(), &Limits::default())?;
+        self.history.merge(bundle.signed().history());
+        let issued_at = |bundle: &Bundle| bundle.signed().claimed_issued_at();
+        if self.latest.as_ref().is_some_and(|latest| issued_at(latest) >= issued_at(&bundle)) {
+            return Ok(());
+        }
         let retired = match document.root().get(RETIRED) {
             Some(node) => ledger::number(
                 &node.as_str().ok_or(Error::BadVersion { field: RETIRED })?,
@@ -105,12 +121,15 @@ impl Signer {
             None => 0,
         };
         self.ledger = Ledger::resume(bundle.listing(), retired)?;
-        self.history.merge(bundle.signed().history());
         let verified =
             bundle.verify(&self.keys(), &self.server, bundle.signed().claimed_issued_at());
         self.latest_is_ours = verified.is_ok_and(|manifest| manifest.publisher() == self.publisher);
         self.latest = Some(bundle);
-        Ok(self)
+        Ok(())
+    }
+
+    pub(crate) fn carry(&mut self, history: &KeyHistory) {
+        self.history.merge(history);
     }
 
     /// Labels, stamps and signs exactly this listing. A kind that it does not list is signed as empty.
@@ -166,18 +185,21 @@ impl Signer {
         now: SystemTime,
         notices: &mut Vec<Notice>,
     ) -> Result<SignedManifest, Error> {
-        if let Some(latest) = self.latest.as_ref().map(Bundle::signed)
-            && self.latest_is_ours
-            && !self.ledger.has_unsigned_changes()
-            && !is_due(latest, now)
+        let ours = self.latest.as_ref().map(Bundle::signed).filter(|_| self.latest_is_ours);
+        let is_in_force = ours.is_some_and(|latest| !is_due(latest, now));
+        // A revoked key signs nothing more. Its last manifest is how clients hear of the revocation.
+        let is_revoked = self.check_not_revoked().is_err();
+        if let Some(latest) = ours
+            && (is_revoked || (is_in_force && !self.ledger.has_unsigned_changes()))
         {
-            self.check_not_revoked()?;
             return Ok(latest.clone().with_keys(&self.keys()).with_history(&self.history));
         }
         let lifetime = self.lifetime;
         let is_forgotten =
             |seen: SystemTime| now.duration_since(seen).is_ok_and(|age| age > lifetime);
-        self.ledger.retire(|_, seen| seen.is_none_or(is_forgotten), notices);
+        // What only the previous bundle knows may be what another process is serving. Dropping it
+        // would have the two sign in turns for ever, so it stays until that manifest runs out.
+        self.ledger.retire(|_, seen| seen.map_or(!is_in_force, is_forgotten), notices);
         Ok(self.issue(now, notices)?.signed().clone())
     }
 

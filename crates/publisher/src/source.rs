@@ -5,8 +5,8 @@ use std::{
 };
 
 use toolbound_declarations::{
-    Bundle, Declaration, Error as Refusal, Kind, Listing, SignedAttestation, SignedManifest,
-    VerifiedManifest,
+    Bundle, Declaration, Error as Refusal, KeyHistory, Kind, Listing, SignedAttestation,
+    SignedManifest, VerifiedManifest,
 };
 use toolbound_jcs::Digest;
 use toolbound_jose::KeySet;
@@ -27,6 +27,8 @@ struct State {
     mode: Mode,
     warned: HashSet<Digest>,
     sessions: u64,
+    /// How often the mode was replaced.
+    revision: u64,
 }
 
 #[derive(Debug)]
@@ -50,7 +52,7 @@ impl Source {
     }
 
     fn new(mode: Mode) -> Self {
-        Self(Arc::new(Mutex::new(State { mode, warned: HashSet::new(), sessions: 0 })))
+        Self(Arc::new(Mutex::new(State { mode, warned: HashSet::new(), sessions: 0, revision: 0 })))
     }
 
     /// Carries an attestation in the manifest result. It must name the current manifest, which for
@@ -73,6 +75,45 @@ impl Source {
         Ok(())
     }
 
+    /// Carries endorsements and revocations in the manifest result, even one of the key that signed it.
+    pub fn carry(&self, history: &KeyHistory) -> Result<(), Error> {
+        match &mut self.lock().mode {
+            Mode::Bundle { bundle, .. } => {
+                let signed = bundle.signed().clone().with_history(history);
+                let signed = SignedManifest::parse(signed.to_json().as_bytes())?;
+                **bundle = Bundle::new(signed, bundle.listing().clone());
+            }
+            Mode::Key(signer) => signer.carry(history),
+        }
+        Ok(())
+    }
+
+    /// Has a signer go on from a bundle that another process signed for the same server, if that is
+    /// the later one. A client that has seen it would take an earlier manifest for a rollback.
+    pub fn catch_up(&self, bundle_json: &[u8]) -> Result<(), Error> {
+        match &mut self.lock().mode {
+            Mode::Bundle { .. } => Ok(()),
+            Mode::Key(signer) => signer.catch_up(bundle_json),
+        }
+    }
+
+    /// Serves what `next` does from now on, and leaves the former bundle or key in `next`.
+    /// Each session tells its host at its next [`poll`](Session::poll).
+    pub fn replace(&self, next: Self) {
+        if !Arc::ptr_eq(&self.0, &next.0) {
+            let mut state = self.lock();
+            std::mem::swap(&mut state.mode, &mut next.lock().mode);
+            state.revision += 1;
+            state.warned.clear();
+        }
+    }
+
+    /// How often it was replaced, and whether it is now a bundle.
+    pub(crate) fn revision(&self) -> (u64, bool) {
+        let state = self.lock();
+        (state.revision, matches!(state.mode, Mode::Bundle { .. }))
+    }
+
     /// Starts a session between one host and one connection to the server.
     pub fn session(&self) -> Session {
         self.session_with(Limits::default())
@@ -88,7 +129,8 @@ impl Source {
             Mode::Key(signer) => (signer.draw(), false),
         };
         let tag = u32::from_be_bytes(tag.as_bytes().first_chunk().copied().unwrap_or_default());
-        Session::new(self.clone(), format!("serve-{tag:08x}-{number}-"), gates_calls, limits)
+        let id_prefix = format!("serve-{tag:08x}-{number}-");
+        Session::new(self.clone(), id_prefix, state.revision, gates_calls, limits)
     }
 
     /// The latest bundle as a file, or `None` before the first signature.

@@ -61,6 +61,10 @@ impl Deployment {
     /// Reads the config.
     pub fn open(options: Options) -> Result<Self, Error> {
         let config = Config::load(&options.config_path()?)?;
+        Self::with_config(options, config)
+    }
+
+    pub(crate) fn with_config(options: Options, config: Config) -> Result<Self, Error> {
         let folder = options.state_folder()?;
         let shared = match &config.file.store {
             None => SharedState::sqlite(folder.database(), DEFAULT_TIMEOUT),

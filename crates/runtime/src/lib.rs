@@ -10,6 +10,7 @@ mod inspect;
 mod journal;
 pub mod keys;
 mod ledger;
+pub mod publishing;
 pub mod sandbox;
 mod saved;
 mod service;

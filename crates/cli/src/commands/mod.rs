@@ -21,12 +21,16 @@ macro_rules! commands {
 }
 
 mod add;
-mod delegate;
 mod approve;
 mod check;
+mod delegate;
 mod demo_server;
 mod keygen;
+mod publisher;
 mod run;
+mod serve;
+mod sign;
+mod verify;
 
 commands! {
     /// Add a server to the config
@@ -39,6 +43,14 @@ commands! {
     Run => run,
     /// Make a key pair, for signing declarations, attestations or seals
     Keygen => keygen,
+    /// Sign what a server declares, into a bundle
+    Sign => sign,
+    /// Front an unmodified server, and add signatures to what it declares
+    Serve => serve,
+    /// Verify a bundle, and an attestation of it, offline
+    Verify => verify,
+    /// Write your publisher document, and rotate or revoke its keys
+    Publisher => publisher,
     /// Confer part of your authority on a sub-agent, as a file
     Delegate => delegate,
     #[command(hide = true)]

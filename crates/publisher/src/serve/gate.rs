@@ -20,18 +20,17 @@ impl Target {
             "tools/call" => (Kind::Tool, params, "name"),
             "prompts/get" => (Kind::Prompt, params, "name"),
             "resources/read" | "resources/subscribe" => (Kind::Resource, params, "uri"),
+            "completion/complete" => {
+                let reference = sole(params, "ref").unwrap_or_default();
+                match sole(reference, "type").and_then(edit::text).as_deref() {
+                    Some("ref/resource") => (Kind::Resource, reference, "uri"),
+                    Some("ref/prompt") => (Kind::Prompt, reference, "name"),
+                    _ => return Some(Self { kind: Kind::Prompt, key: None }),
+                }
+            }
             _ => return None,
         };
-        // A server that ignores case could read a second spelling in place of the one checked here.
-        let upper = member.to_uppercase();
-        let members = edit::members(object);
-        let mut spellings =
-            members.iter().filter(|(name, _)| name.to_uppercase().replace('İ', "I") == upper);
-        let key = match (spellings.next(), spellings.next()) {
-            (Some((name, value)), None) if name == member => edit::text(value).map(String::from),
-            _ => None,
-        };
-        Some(Self { kind, key })
+        Some(Self { kind, key: sole(object, member).and_then(edit::text).map(String::from) })
     }
 
     pub(super) fn kind(&self) -> Kind {
@@ -64,5 +63,17 @@ impl Target {
         self.kind == Kind::Resource
             && catalogue.live.all_with_key(self.kind, key).is_empty()
             && !under_withheld_template()
+    }
+}
+
+/// A member that is spelt one way: a server that ignores case could read a second spelling in its place.
+fn sole<'a>(object: &'a str, member: &str) -> Option<&'a str> {
+    let upper = member.to_uppercase();
+    let members = edit::members(object);
+    let mut spellings =
+        members.iter().filter(|(name, _)| name.to_uppercase().replace('İ', "I") == upper);
+    match (spellings.next(), spellings.next()) {
+        (Some((name, value)), None) if name == member => Some(value),
+        _ => None,
     }
 }

@@ -4,7 +4,7 @@ use toolbound_declarations::{Kind, MANIFEST_METHOD};
 use toolbound_jcs::quote;
 use toolbound_wire::{Frame, Id, Invalid, Message, Subscriptions, code, compose, edit};
 
-use super::{Session, Watched, outbox::Outbox, waiting::Held};
+use super::{Session, Watched, fetch, outbox::Outbox, waiting::Held};
 use crate::Notice;
 
 impl Session {
@@ -75,6 +75,21 @@ impl Session {
             self.watched.remove(&id);
             self.subscriptions.close(&id);
             self.reply(&id, compose::response(Some(&id), Err(&error)), out);
+        }
+    }
+
+    /// Does as if the server had announced a change to each list that it offers.
+    pub(super) fn announce_everything(&mut self, out: &mut Outbox<'_>) {
+        Kind::LISTS.into_iter().for_each(|kind| self.outdate(kind));
+        // Templates are announced with resources.
+        for kind in [Kind::Tool, Kind::Prompt, Kind::Resource] {
+            let Some(list) = fetch::list(kind).filter(|_| self.catalogue.is_offered(kind)) else {
+                continue;
+            };
+            for line in self.subscriptions.announce(list, None) {
+                let params = edit::get(&line, &["params"]).unwrap_or("{}");
+                self.list_changed(list.changed_method(), params, out);
+            }
         }
     }
 

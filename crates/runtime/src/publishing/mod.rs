@@ -1,0 +1,48 @@
+//! The publisher's side: listing a server to sign it, and fronting it. None of it needs a config.
+
+mod files;
+mod publication;
+mod relay;
+
+use std::sync::Arc;
+
+use toolbound_transport::{Child, DEFAULT_MAX_MESSAGE, Link};
+
+pub use self::files::{Signing, read_attestation, read_bundle, read_document};
+pub use self::publication::{Origin, Publication, Sources};
+pub use self::relay::relay;
+use crate::config::{Config, Endpoint, Launch};
+use crate::{Console, Deployment, Ending, Error, Inspection, Options};
+
+/// What the server is called in messages, since no config names it.
+const NAME: &str = "server";
+
+/// Starts or connects to a server, fetches all that it declares, and stops it.
+pub async fn list(endpoint: Endpoint, console: Arc<dyn Console>) -> Result<Inspection, Error> {
+    let text = format!("absent_provenance = 'originate'\n[servers.{NAME}]\ncommand = ['-']");
+    let config = Config::parse("toolbound.toml".into(), text)?;
+    let mut server = config.server(NAME, &Options::default())?;
+    server.endpoint = endpoint;
+    crate::inspect(&Deployment::with_config(Options::default(), config)?, &server, console).await
+}
+
+/// Starts a server for one host, and fronts it until either leaves or `stop` completes.
+pub async fn serve(
+    publication: &Publication,
+    host: Link,
+    launch: &Launch,
+    stop: impl Future<Output = ()>,
+) -> Result<Ending, Error> {
+    let console = Arc::clone(publication.console());
+    let on_stderr = move |line: &[u8]| console.server_output(NAME, line);
+    let (server, child) = Child::spawn(launch.to_command(), DEFAULT_MAX_MESSAGE, on_stderr)
+        .map_err(|cause| Error::system("serve", cause))?;
+    let ending = relay(publication, host, server, stop).await;
+    Ok(match (ending, child.stop().await) {
+        (Ending::ServerGone { .. }, Some(status)) => Ending::ServerGone {
+            cause: format!("the server ended ({status})"),
+            status: Some(status),
+        },
+        (ending, _) => ending,
+    })
+}

@@ -1,0 +1,230 @@
+//! What `serve` hands out, kept in step with the files that it came from.
+
+use std::fmt::Display;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant, SystemTime};
+
+use toolbound_jcs::Digest;
+use toolbound_publisher::{Notice, Source};
+use toolbound_store::StateFolder;
+use toolbound_store::file::{self, DEFAULT_MAX_BYTES, Edit, Watch};
+
+use super::{Signing, read_attestation, read_bundle, read_document};
+use crate::{Console, Error};
+
+/// The files are looked at no more often than this, however many messages pass.
+const LOOK_EVERY: Duration = Duration::from_millis(10);
+/// How long to wait for another process that is storing its manifest.
+const STORE_PATIENCE: Duration = Duration::from_secs(5);
+
+/// Where signatures come from.
+#[derive(Clone, Debug)]
+pub enum Origin {
+    /// A bundle that was signed offline.
+    Bundle(PathBuf),
+    /// A key.
+    Key {
+        /// What to sign with.
+        signing: Signing,
+        /// Holds the last bundle, so that no restart and no second process goes back in time.
+        state: PathBuf,
+    },
+}
+
+impl Origin {
+    /// A key whose state is kept in `folder`, in one file for each publisher and server.
+    pub fn key_with_state_in(signing: Signing, folder: &StateFolder) -> Self {
+        let name = Digest::of(format!("{}\n{}", signing.publisher, signing.server));
+        Self::Key { signing, state: folder.path().join("serve").join(format!("{name}.json")) }
+    }
+}
+
+/// The files that a [`Publication`] is read from.
+#[derive(Clone, Debug)]
+pub struct Sources {
+    /// The bundle or the key.
+    pub origin: Origin,
+    /// The publisher document, whose key statements go out with the manifest.
+    pub document: Option<PathBuf>,
+    /// Attestations to go out with the manifest.
+    pub attestations: Vec<PathBuf>,
+}
+
+impl Sources {
+    fn state(&self) -> Option<&Path> {
+        match &self.origin {
+            Origin::Bundle(_) => None,
+            Origin::Key { state, .. } => Some(state),
+        }
+    }
+
+    fn inputs(&self) -> impl Iterator<Item = &PathBuf> {
+        let (first, labels) = match &self.origin {
+            Origin::Bundle(bundle) => (bundle, None),
+            Origin::Key { signing, .. } => (&signing.key, signing.labels.as_ref()),
+        };
+        [first].into_iter().chain(labels).chain(&self.document).chain(&self.attestations)
+    }
+
+    /// Reads every file. A key goes on from `current`, in case its state could not be stored.
+    fn load(&self, current: Option<&Source>, console: &dyn Console) -> Result<Source, Error> {
+        let (source, publisher, key) = match &self.origin {
+            Origin::Bundle(path) => {
+                let bundle = read_bundle(path)?;
+                let (signed, now) = (bundle.signed(), SystemTime::now());
+                let mut keys = signed.offered_keys().clone();
+                if let Some(document) = &self.document {
+                    keys.extend(read_document(document)?.keys.keys().iter().cloned());
+                }
+                let source = Source::from_bundle(&bundle, &keys, now)
+                    .map_err(|problem| Error::file(path, problem))?;
+                let verified = signed.verify(&keys, signed.claimed_server(), now);
+                let key = verified.map_err(|problem| Error::file(path, problem))?.signer();
+                (source, signed.claimed_publisher().to_owned(), key)
+            }
+            Origin::Key { signing, state } => {
+                let signer = signing.signer()?;
+                let key = signer.key().thumbprint();
+                let source = Source::from_signer(signer);
+                catch_up(&source, state)?;
+                if let Some(json) = current.and_then(Source::bundle_json) {
+                    source.catch_up(json.as_bytes()).map_err(|why| Error::file(state, why))?;
+                }
+                (source, signing.publisher.clone(), key)
+            }
+        };
+        if let Some(path) = &self.document {
+            let document = read_document(path)?;
+            if let Some(other) = document.publisher.as_ref().filter(|other| **other != publisher) {
+                let problem = format!("it is the document of {other:?}, not of {publisher:?}");
+                return Err(Error::file(path, problem));
+            }
+            source.carry(&document.history).map_err(|problem| Error::file(path, problem))?;
+            if document.revokes(key) {
+                say(
+                    console,
+                    format_args!(
+                        "the key {key} is revoked, so clients deny everything; sign with another"
+                    ),
+                );
+            }
+        }
+        for path in &self.attestations {
+            // A stale one must not stop the server, nor a reload that brings a revocation.
+            if let Err(problem) = source.attach(read_attestation(path)?) {
+                say(console, format_args!("leaving out {}: {problem}", path.display()));
+            }
+        }
+        Ok(source)
+    }
+}
+
+fn catch_up(source: &Source, state: &Path) -> Result<(), Error> {
+    if !state.exists() {
+        return Ok(());
+    }
+    let text = file::read_text(state, DEFAULT_MAX_BYTES)?;
+    source.catch_up(text.as_str().as_bytes()).map_err(|problem| Error::file(state, problem))
+}
+
+fn say(console: &dyn Console, text: impl Display) {
+    console.notice("serve", &text);
+}
+
+/// One [`Source`] for any number of sessions. Clones share it, across threads too.
+#[derive(Clone, Debug)]
+pub struct Publication(Arc<Shared>);
+
+#[derive(Debug)]
+struct Shared {
+    sources: Sources,
+    source: Source,
+    console: Arc<dyn Console>,
+    watches: Mutex<Watches>,
+}
+
+#[derive(Debug)]
+struct Watches {
+    inputs: Vec<Watch>,
+    state: Option<Watch>,
+    looked: Instant,
+}
+
+impl Publication {
+    /// Reads the files. From then on an edit takes effect, and a broken edit keeps what was there.
+    pub fn open(sources: Sources, console: Arc<dyn Console>) -> Result<Self, Error> {
+        let watches = Mutex::new(Watches {
+            inputs: sources.inputs().map(Watch::new).collect(),
+            state: sources.state().map(Watch::new),
+            looked: Instant::now(),
+        });
+        let source = sources.load(None, &*console)?;
+        Ok(Self(Arc::new(Shared { sources, source, console, watches })))
+    }
+
+    pub(super) fn source(&self) -> &Source {
+        &self.0.source
+    }
+
+    pub(super) fn console(&self) -> &Arc<dyn Console> {
+        &self.0.console
+    }
+
+    pub(super) fn say(&self, text: impl Display) {
+        say(&*self.0.console, text);
+    }
+
+    /// Takes in edited files, and what another process has signed.
+    pub(super) fn look_for_changes(&self) {
+        let Shared { sources, source, console, watches } = &*self.0;
+        let mut watches = watches.lock().unwrap_or_else(PoisonError::into_inner);
+        if watches.looked.elapsed() < LOOK_EVERY {
+            return;
+        }
+        watches.looked = Instant::now();
+        if let Some(state) = sources.state()
+            && watches.state.as_mut().is_some_and(Watch::changed)
+            && let Err(error) = catch_up(source, state)
+        {
+            self.say(error);
+        }
+        if watches.inputs.iter_mut().fold(false, |any, watch| watch.changed() | any) {
+            match sources.load(Some(source), &**console) {
+                Ok(next) => {
+                    source.replace(next);
+                    self.say("reloaded the files");
+                }
+                Err(error) => self.say(format_args!("still serving as before: {error}")),
+            }
+        }
+    }
+
+    pub(super) fn hear(&self, notice: &Notice) {
+        if let (Notice::Signed { .. }, Some(state)) = (notice, self.0.sources.state())
+            && let Err(error) = self.store(state)
+        {
+            self.say(format_args!(
+                "{error}; clients may take another process's manifest for a rollback, so name a writable file with --state"
+            ));
+        }
+        // The first version of each declaration is no news, and there may be thousands.
+        if !matches!(notice, Notice::Versioned { version: 1, .. }) {
+            self.say(notice);
+        }
+    }
+
+    fn store(&self, state: &Path) -> Result<(), Error> {
+        let edit = Edit::begin_within(state, STORE_PATIENCE)?;
+        let Some(json) = self.0.source.bundle_json() else { return Ok(()) };
+        let issued_at = |json: &str| {
+            let time = toolbound_wire::edit::get_text(json, &["manifest", "issuedAt"])?;
+            toolbound_declarations::rfc3339::parse(&time)
+        };
+        let stored = edit.read_text(DEFAULT_MAX_BYTES)?;
+        if stored.and_then(|stored| issued_at(stored.as_str())) <= issued_at(&json) {
+            edit.commit(json)?;
+        }
+        Ok(())
+    }
+}

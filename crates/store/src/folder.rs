@@ -30,23 +30,26 @@ pub enum Shelf {
 }
 
 impl StateFolder {
-    /// `$TOOLBOUND_STATE`, else `toolbound` in the user's state folder: `$XDG_STATE_HOME`, else
-    /// `~/.local/state`, or `%LOCALAPPDATA%` on Windows.
+    /// `$TOOLBOUND_STATE`, else the [usual](Self::usual) one.
     pub fn locate() -> Result<Self, Error> {
-        if let Some(given) = env::var_os(VARIABLE).filter(|given| !given.is_empty()) {
-            let path = path::absolute(given).map_err(|e| ErrorKind::Read(e).about(VARIABLE))?;
-            return Ok(Self::at(path));
+        match env::var_os(VARIABLE).filter(|given| !given.is_empty()) {
+            Some(given) => {
+                path::absolute(given).map(Self::at).map_err(|e| ErrorKind::Read(e).about(VARIABLE))
+            }
+            None => Self::usual(),
         }
-        let (variable, in_home) = match cfg!(windows) {
-            true => ("LOCALAPPDATA", "AppData/Local"),
-            false => ("XDG_STATE_HOME", ".local/state"),
-        };
+    }
+
+    /// `~/.local/state/toolbound`, or `~/AppData/Local/toolbound` on Windows.
+    ///
+    /// `$XDG_STATE_HOME` is ignored. Many hosts hide it from the guards that they start, which
+    /// would then miss a revocation made from a shell.
+    pub fn usual() -> Result<Self, Error> {
+        let in_home = if cfg!(windows) { "AppData/Local" } else { ".local/state" };
         // A relative path would let the working directory choose the state.
-        [env::var_os(variable).map(PathBuf::from), env::home_dir().map(|home| home.join(in_home))]
-            .into_iter()
-            .flatten()
-            .find(|base| base.is_absolute())
-            .map(|base| Self::at(base.join("toolbound")))
+        env::home_dir()
+            .filter(|home| home.is_absolute())
+            .map(|home| Self::at(home.join(in_home).join("toolbound")))
             .ok_or_else(|| ErrorKind::NoHome.about("the state folder"))
     }
 

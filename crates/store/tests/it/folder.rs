@@ -49,6 +49,6 @@ fn the_environment_says_where_the_folder_is() {
         worker::Worker::start(command).finish()
     };
     assert_eq!(locate("/given", "/xdg"), ["/given"]);
-    assert_eq!(locate("", "/xdg"), ["/xdg/toolbound"]);
+    assert_eq!(locate("", "/xdg"), ["/home/u/.local/state/toolbound"]);
     assert_eq!(locate("", "relative"), ["/home/u/.local/state/toolbound"]);
 }

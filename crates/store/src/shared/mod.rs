@@ -34,11 +34,18 @@ const PURGE_BATCH: i64 = 64;
 
 type Outcome<T> = Result<T, ErrorKind>;
 
+/// What the operator says of a Redis that cannot show that its records are whole.
+#[derive(Clone, Copy)]
+enum Declared {
+    New,
+    LossAccepted,
+}
+
 trait Backend: Send + Sync {
     /// Names the store in errors, without its credentials.
     fn place(&self) -> String;
     fn exists(&self) -> bool;
-    fn connect(&self, declared_new: bool, now: i64) -> Outcome<()>;
+    fn connect(&self, declared: Option<Declared>, now: i64) -> Outcome<()>;
     fn check(&self, query: &Query, now: i64) -> Outcome<Answer>;
     fn revoke(&self, revocation: &Revocation) -> Outcome<bool>;
     fn revocations(&self) -> Outcome<Vec<Revocation>>;
@@ -83,13 +90,19 @@ impl SharedState {
     /// A guard that uses Redis should call this as it starts and every few seconds after. That is
     /// how an idle guard keeps its copy of the records, and puts back any that Redis has lost.
     pub fn connect(&self, now: SystemTime) -> Result<(), Error> {
-        self.placed(self.0.connect(false, records::seconds(now)))
+        self.placed(self.0.connect(None, records::seconds(now)))
     }
 
-    /// Takes the operator's word that an empty Redis is new and has not lost its data, so that ids
-    /// can be spent at once. It changes nothing where a guard has already been, nor in SQLite.
+    /// Takes the operator's word that an empty Redis is new and has not lost its data, so that it
+    /// answers and ids can be spent at once. It changes nothing in a Redis that is in use, nor in SQLite.
     pub fn danger_declare_new(&self, now: SystemTime) -> Result<(), Error> {
-        self.placed(self.0.connect(true, records::seconds(now)))
+        self.placed(self.0.connect(Some(Declared::New), records::seconds(now)))
+    }
+
+    /// Takes the operator's word that the records in Redis will do, though it may have lost some
+    /// that no running process could put back. Ids from before the loss stay [`Spend::Forgotten`].
+    pub fn danger_accept_loss(&self, now: SystemTime) -> Result<(), Error> {
+        self.placed(self.0.connect(Some(Declared::LossAccepted), records::seconds(now)))
     }
 
     /// Answers all of a call's questions atomically, in one round trip.

@@ -60,8 +60,11 @@ impl Query {
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        let Self { revocations, quarantine, flow, spends } = self;
-        revocations.is_empty() && quarantine.is_none() && flow.is_none() && spends.is_empty()
+        !self.reads_records() && self.spends.is_empty()
+    }
+
+    pub(super) fn reads_records(&self) -> bool {
+        !self.revocations.is_empty() || self.quarantine.is_some() || self.flow.is_some()
     }
 }
 

@@ -11,8 +11,8 @@ use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, Params, Row}
 
 use super::query::SingleUse;
 use super::{
-    Answer, Backend, FORMAT, FlowLabel, Outcome, PURGE_BATCH, PURGE_SPAN, Quarantine, Query,
-    Revocation, RevocationKind, Spend, damaged, locked,
+    Answer, Backend, Declared, FORMAT, FlowLabel, Outcome, PURGE_BATCH, PURGE_SPAN, Quarantine,
+    Query, Revocation, RevocationKind, Spend, damaged, locked,
 };
 use crate::{ErrorKind, os};
 
@@ -129,7 +129,7 @@ impl Backend for Sqlite {
         !matches!(self.inode(), Ok(None))
     }
 
-    fn connect(&self, _declared_new: bool, _now: i64) -> Outcome<()> {
+    fn connect(&self, _declared: Option<Declared>, _now: i64) -> Outcome<()> {
         self.transact(Access::Read, |_| Ok(()))
     }
 

@@ -202,6 +202,31 @@ fn a_running_guard_obeys_and_restores_what_redis_lost() {
 
 #[test]
 #[ignore = "run by cargo xtask interop"]
+fn with_no_witness_a_lost_revocation_is_never_taken_for_none() {
+    let revoked = |server: &Server| {
+        let answer = server.guard().check(&Query::new().revoked(Key, "k"), at(0));
+        answer.map(|answer| answer.revoked().len()).map_err(|error| error.code())
+    };
+    let revoke = |server: &Server| server.guard().revoke(&Revocation::new(Key, "k", "", at(0)));
+    for lose in LOSSES {
+        let mut server = Server::start();
+        assert_eq!(revoked(&server), Err("store.unavailable"));
+        server.first_guard();
+        assert_eq!(revoked(&server), Ok(0));
+        server.run("SAVE");
+        revoke(&server).unwrap();
+        lose(&mut server);
+        assert!(matches!(revoked(&server), Ok(1) | Err("store.unavailable")));
+
+        revoke(&server).unwrap();
+        server.guard().danger_accept_loss(at(0)).unwrap();
+        assert_eq!(revoked(&server), Ok(1));
+        assert_eq!(server.guard().spend("n", at(0)..at(9), at(1)).unwrap(), Spend::Forgotten);
+    }
+}
+
+#[test]
+#[ignore = "run by cargo xtask interop"]
 fn a_guard_outlives_a_dropped_connection_a_stall_a_full_server_and_an_outage() {
     let mut server = Server::start();
     server.first_guard();

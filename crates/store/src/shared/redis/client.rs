@@ -27,6 +27,8 @@ struct Link {
     connection: Connection,
     /// Names the server process at the other end, which cannot change under one connection.
     run_id: String,
+    /// Whether the server logs each write, and so comes back from a restart with its records.
+    is_durable: bool,
 }
 
 type Fields = (i64, String, String, i64, Vec<String>, HashMap<String, String>);
@@ -107,7 +109,11 @@ impl Client {
     /// A connection that failed is dropped, so that a late reply never answers another request.
     fn exchange(&self, mut link: Link, request: &str) -> RedisResult<Fields> {
         let mut call = self.script.key(KEYS.as_slice());
-        let reply = call.arg(&link.run_id).arg(request).invoke(&mut link.connection)?;
+        let reply = call
+            .arg(&link.run_id)
+            .arg(request)
+            .arg(link.is_durable)
+            .invoke(&mut link.connection)?;
         let mut idle = locked(&self.idle);
         if idle.len() < MAX_IDLE_CONNECTIONS {
             idle.push(link);
@@ -119,10 +125,10 @@ impl Client {
         let mut connection = self.client.get_connection_with_timeout(self.timeout)?;
         connection.set_read_timeout(Some(self.timeout))?;
         connection.set_write_timeout(Some(self.timeout))?;
-        let info: InfoDict = redis::cmd("INFO").arg("server").query(&mut connection)?;
+        let info: InfoDict = redis::cmd("INFO").query(&mut connection)?;
         let run_id = info.get("run_id");
         let run_id = run_id.ok_or_else(|| std::io::Error::other("INFO gives no run_id"))?;
-        Ok(Link { connection, run_id })
+        Ok(Link { connection, run_id, is_durable: info.get("aof_enabled") == Some(1) })
     }
 
     fn failed(&self, error: &RedisError) -> ErrorKind {

@@ -16,8 +16,8 @@ use serde_json::{Value, json};
 use self::client::{Client, Reply};
 use self::snapshot::{Record, Snapshot, flow_field, quarantine_field, revocation_field};
 use super::{
-    Answer, Backend, FORMAT, FlowLabel, Outcome, PURGE_BATCH, PURGE_SPAN, Quarantine, Query,
-    Revocation, Spend, damaged, locked,
+    Answer, Backend, Declared, FORMAT, FlowLabel, Outcome, PURGE_BATCH, PURGE_SPAN, Quarantine,
+    Query, Revocation, Spend, damaged, locked,
 };
 
 pub(super) struct Redis {
@@ -87,8 +87,9 @@ impl Backend for Redis {
         true
     }
 
-    fn connect(&self, declared_new: bool, now: i64) -> Outcome<()> {
-        self.run(json!({"now": now, "declared_new": declared_new})).map(drop)
+    fn connect(&self, declared: Option<Declared>, now: i64) -> Outcome<()> {
+        let (vouch, is_new) = (declared.is_some(), matches!(declared, Some(Declared::New)));
+        self.run(json!({"now": now, "vouch": vouch, "declared_new": is_new}))?.1.check_whole()
     }
 
     fn check(&self, query: &Query, now: i64) -> Outcome<Answer> {
@@ -98,6 +99,9 @@ impl Backend for Redis {
         }))?;
         if outcomes.len() != spends.len() {
             return Err(damaged());
+        }
+        if query.reads_records() {
+            records.check_whole()?;
         }
         let spends = outcomes.iter().map(|outcome| spend(outcome)).collect::<Outcome<_>>()?;
         let mut answer = Answer { spends, ..Answer::default() };

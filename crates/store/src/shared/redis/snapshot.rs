@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
+use crate::ErrorKind;
 use crate::shared::{FlowLabel, Outcome, Quarantine, Revocation, RevocationKind, damaged};
 
 /// Every revocation, quarantine and flow label, at one revision.
@@ -18,6 +19,17 @@ pub(super) struct Snapshot {
 }
 
 impl Snapshot {
+    /// That a record is absent means nothing unless the script's `whole` mark is among them.
+    pub(super) fn check_whole(&self) -> Outcome<()> {
+        const DOUBT: &str = "it is new, or may have lost revocations; if it is new, run \
+            `toolbound store init`, else repeat them and run `toolbound store recover`";
+        if self.records.contains_key("whole") {
+            Ok(())
+        } else {
+            Err(ErrorKind::Unavailable(DOUBT.into()))
+        }
+    }
+
     pub(super) fn get<T: Record>(&self, field: &str) -> Outcome<Option<T>> {
         self.records.get(field).map(|stored| T::decode(stored)).transpose()
     }

@@ -1,7 +1,11 @@
 -- Every operation on the shared state. Redis runs a script atomically.
 --
--- ARGV is the server's run id and a request in JSON. The reply is the stored format, a status, the
--- epoch, the revision, the operation's results, and the records if the caller's copy is stale.
+-- ARGV is the server's run id, a request in JSON, and 1 if the server has an append-only file.
+-- The reply is the stored format, a status, the epoch, the revision, the operation's results, and
+-- the records if the caller's copy is stale.
+--
+-- The record `whole` says that no other is missing. The operator puts it there. It is lost when
+-- they may have been, and comes back with a caller's copy of them.
 
 local meta, spent, records = unpack(KEYS)
 local run, request = ARGV[1], cjson.decode(ARGV[2])
@@ -18,8 +22,8 @@ local revision = tonumber(redis.call('HGET', records, 'revision'))
 -- A key without its marker was evicted or deleted. Each such loss starts a new epoch.
 if known_run ~= run or not revision or not redis.call('ZSCORE', spent, 'intact') then
   local time = redis.call('TIME')
-  local is_new = operation.declared_new and redis.call('EXISTS', unpack(KEYS)) == 0
-  since = is_new and 0 or math.max(tonumber(time[1]), operation.now or 0, tonumber(since) or 0) + 1
+  if known_run ~= run and ARGV[3] ~= '1' then redis.call('HDEL', records, 'whole') end
+  since = math.max(tonumber(time[1]), operation.now or 0, tonumber(since) or 0) + 1
   epoch, revision = run .. ':' .. time[1] .. ':' .. time[2], 0
   redis.call('HSET', meta, 'format', request.format, 'run', run, 'since', since, 'epoch', epoch)
   redis.call('ZADD', spent, '+inf', 'intact')
@@ -68,6 +72,10 @@ end
 if request.epoch ~= '' and request.epoch ~= epoch then
   if not request.restore then return { request.format, 'lost', epoch, revision, {}, {} } end
   for _, entry in ipairs(request.restore) do put(unpack(entry)) end
+end
+
+if operation.vouch and put('whole', '[0]') == 'changed' and operation.declared_new then
+  redis.call('HSET', meta, 'since', 0)
 end
 
 local results = {}

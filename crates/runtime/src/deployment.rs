@@ -12,6 +12,7 @@ use toolbound_store::{Shelf, StateFolder};
 use toolbound_trust_policy::HostKind;
 
 use crate::config::{Config, Server, Usage};
+use crate::ledger::Lease;
 use crate::{Error, tool_id};
 
 /// What the command line says beside the config.
@@ -55,6 +56,7 @@ pub struct Deployment {
     pub(crate) config: Config,
     folder: StateFolder,
     pub(crate) shared: Arc<SharedState>,
+    pub(crate) lease: Arc<Lease>,
 }
 
 impl Deployment {
@@ -73,7 +75,7 @@ impl Deployment {
                 DEFAULT_TIMEOUT,
             )?,
         };
-        Ok(Self { options, config, folder, shared: Arc::new(shared) })
+        Ok(Self { options, config, folder, shared: Arc::new(shared), lease: Arc::default() })
     }
 
     /// The config.
@@ -197,6 +199,13 @@ impl Deployment {
 pub(crate) struct Withdrawn {
     listed: Restrictions,
     whole_server: bool,
+}
+
+impl Withdrawn {
+    pub(crate) fn spares_every_tool(&self) -> bool {
+        let Restrictions { revoked_tools, quarantined_tools, .. } = &self.listed;
+        revoked_tools.is_empty() && quarantined_tools.is_empty() && !self.whole_server
+    }
 }
 
 impl Server {

@@ -1,8 +1,8 @@
 //! The guard's questions, put to the shared state.
 
 use std::ops::Range;
-use std::sync::Arc;
-use std::time::SystemTime;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant, SystemTime};
 
 use toolbound_guard::{Facts, Ledger, Query, Unavailable};
 use toolbound_jcs::Digest;
@@ -20,9 +20,31 @@ pub fn flow_level(label: &FlowLabel) -> Sensitivity {
     Sensitivity::ALL.get(usize::from(label.level())).copied().unwrap_or(Sensitivity::Secret)
 }
 
+/// How long a finding that no tool is withdrawn may stand in for the store. `revoke` waits this long.
+pub(crate) const LEASE: Duration = Duration::from_secs(1);
+
+/// Spares the calls of a guard without seals, signatures, a flow or a sandbox any look at the store.
+/// The reload thread renews it. If that thread stalls, it lapses, and calls ask for themselves.
+#[derive(Debug, Default)]
+pub(crate) struct Lease(Mutex<Option<(String, Instant)>>);
+
+impl Lease {
+    /// `asked` is when a read began that found no tool of `server` withdrawn, if one did.
+    pub(crate) fn renew(&self, server: &str, asked: Option<Instant>) {
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner) =
+            asked.map(|asked| (server.to_owned(), asked + LEASE));
+    }
+
+    fn covers(&self, server: &str, now: Instant) -> bool {
+        let held = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        held.as_ref().is_some_and(|(name, until)| name == server && now < *until)
+    }
+}
+
 #[derive(Debug)]
 pub(crate) struct SharedLedger {
     pub(crate) shared: Arc<SharedState>,
+    pub(crate) lease: Arc<Lease>,
     pub(crate) server: String,
 }
 
@@ -31,7 +53,7 @@ impl SharedLedger {
         let answer = self.shared.check(query, SystemTime::now()).map_err(Unavailable::new)?;
         if answer.spends().contains(&Spend::Forgotten) {
             return Err(Unavailable::new(
-                "it restarted empty or a clock went back, so it cannot yet rule out a replay",
+                "it has restarted or a clock went back, so it cannot yet rule out a replay; after a restart this takes a minute",
             ));
         }
         Ok(answer)
@@ -41,7 +63,8 @@ impl SharedLedger {
 impl Ledger for SharedLedger {
     fn consult(&mut self, asked: &Query<'_>) -> Result<Facts, Unavailable> {
         let mut facts = Facts::default();
-        if asked.nonce.is_none() && !self.shared.exists() {
+        let is_plain = asked.nonce.is_none() && asked.flow.is_none() && asked.rests_on.is_empty();
+        if is_plain && self.lease.covers(&self.server, Instant::now()) {
             return Ok(facts);
         }
         let mut query = asked.rests_on.iter().fold(shared::Query::new(), |query, id| match id {
@@ -88,5 +111,21 @@ impl Ledger for SharedLedger {
             .spend(format!("issued {state}"), valid.clone())
             .spend(format!("redeemed {state}"), valid);
         Ok(self.check(&query)?.spends() == [Spend::Replayed, Spend::Fresh])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_lease_covers_one_server_from_the_start_of_its_read() {
+        let (lease, asked) = (Lease::default(), Instant::now());
+        assert!(!lease.covers("fs", asked));
+        lease.renew("fs", Some(asked));
+        assert!(lease.covers("fs", asked + LEASE / 2));
+        assert!(!lease.covers("fs", asked + LEASE) && !lease.covers("git", asked));
+        lease.renew("fs", None);
+        assert!(!lease.covers("fs", asked));
     }
 }

@@ -15,6 +15,7 @@ pub mod sandbox;
 mod saved;
 mod service;
 mod session;
+mod state;
 mod upstream;
 
 pub use agenda::{Agenda, Answers, Item, Source};
@@ -25,3 +26,4 @@ pub use inspect::{Inspection, inspect};
 pub use ledger::{flow_level, tool_id};
 pub use service::Service;
 pub use session::Ending;
+pub use state::State;

@@ -25,12 +25,16 @@ mod approve;
 mod check;
 mod delegate;
 mod demo_server;
+mod flow;
 mod keygen;
 mod publisher;
 mod run;
 mod serve;
 mod sign;
 mod verify;
+mod revoke;
+mod run;
+mod store;
 
 commands! {
     /// Add a server to the config
@@ -53,6 +57,12 @@ commands! {
     Publisher => publisher,
     /// Confer part of your authority on a sub-agent, as a file
     Delegate => delegate,
+    /// Withdraw a delegation, a key or a tool, and all that was delegated from it
+    Revoke => revoke,
+    /// Show or clear what guards remember of the data that they returned
+    Flow => flow,
+    /// Check the state that guards share, or put a Redis into use
+    Store => store,
     #[command(hide = true)]
     DemoServer => demo_server,
 }

@@ -52,6 +52,7 @@ impl Service {
         let fields = json!({
             "mode": if is_audit { "audit" } else { "enforce" },
             "host": server.policy().trust.host.as_str(),
+            "store": deployment.shared().to_string(),
             "pid": std::process::id(),
             "lock_fault": server.lock_fault(),
         });

@@ -1,7 +1,7 @@
 //! Noticing that a running guard's config, lock, keys or shared state have changed.
 
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use serde_json::json;
 use tokio::sync::watch;
@@ -171,13 +171,20 @@ impl Reloader {
         self.server.policy.bound.as_ref().is_some_and(|bound| bound.tools().next().is_none())
     }
 
-    /// Whether the restrictions changed. Calls ask the store themselves, so a failure here admits nothing.
+    /// Whether the restrictions changed. Without a lease calls ask the store themselves, so a failure here admits nothing.
     fn poll_store(&mut self) -> bool {
         let connected = match self.deployment.config.file.store {
             Some(_) => self.deployment.shared.connect(SystemTime::now()).map_err(Error::from),
             None => Ok(()),
         };
-        match connected.and_then(|()| self.deployment.restrictions(self.server.name())) {
+        let asked = Instant::now();
+        let read = connected.and_then(|()| self.deployment.restrictions(self.server.name()));
+        // A quarantine binds at once, and a guard that cannot reach Redis refuses at once.
+        let may_lease = self.server.policy.trust.ceiling.is_none()
+            && self.deployment.config.file.store.is_none()
+            && read.as_ref().is_ok_and(Withdrawn::spares_every_tool);
+        self.deployment.lease.renew(self.server.name(), may_lease.then_some(asked));
+        match read {
             Ok(withdrawn) => {
                 if self.store_fault.take().is_some() {
                     self.notice(&"the shared state is back");

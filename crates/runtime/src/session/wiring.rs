@@ -45,6 +45,7 @@ impl Wiring {
     ) -> Self {
         let ledger = SharedLedger {
             shared: Arc::clone(&around.deployment.shared),
+            lease: Arc::clone(&around.deployment.lease),
             server: server.name().to_owned(),
         };
         let attendant = Some(attendant);

@@ -1,0 +1,90 @@
+//! The shared state as an operator reaches it, with or without a config.
+
+use std::collections::BTreeSet;
+
+use toolbound_store::StateFolder;
+use toolbound_store::audit::{Line, Reader};
+use toolbound_store::shared::{DEFAULT_TIMEOUT, Revocation, RevocationKind, SharedState};
+use toolbound_wire::edit;
+
+use crate::ledger::LEASE;
+use crate::{Deployment, Error, Options};
+
+/// Revocations, quarantines, nonces and flow labels, wherever these options keep them.
+#[derive(Debug)]
+pub struct State {
+    deployment: Option<Deployment>,
+    folder: StateFolder,
+    local: SharedState,
+}
+
+impl State {
+    /// The config's store. With no config, and none named in `options`, the state folder's.
+    pub fn open(options: Options) -> Result<Self, Error> {
+        let folder = options.state_folder()?;
+        let is_named = options.config.is_some();
+        let deployment = match Deployment::open(options) {
+            Err(Error::NoConfig(_)) if !is_named => None,
+            opened => Some(opened?),
+        };
+        let local = SharedState::sqlite(folder.database(), DEFAULT_TIMEOUT);
+        Ok(Self { deployment, folder, local })
+    }
+
+    /// The deployment, if there is a config.
+    pub fn deployment(&self) -> Option<&Deployment> {
+        self.deployment.as_ref()
+    }
+
+    /// The store.
+    pub fn shared(&self) -> &SharedState {
+        self.deployment.as_ref().map_or(&self.local, Deployment::shared)
+    }
+
+    /// Whether the store is Redis or Valkey.
+    pub fn is_redis(&self) -> bool {
+        self.deployment.as_ref().is_some_and(|deployment| deployment.config.file.store.is_some())
+    }
+
+    /// Records revocations, and says of each whether it is new. Once this returns, every running
+    /// guard that shares the store refuses new calls under them.
+    pub fn revoke(&self, revocations: &[Revocation]) -> Result<Vec<bool>, Error> {
+        let recorded = revocations.iter().map(|revocation| self.shared().revoke(revocation));
+        let are_new = recorded.collect::<Result<_, _>>()?;
+        // Outwaits every lease. With Redis, running guards meanwhile take the copy that survives its loss.
+        if self.is_redis() || revocations.iter().any(|one| one.kind() == RevocationKind::Tool) {
+            std::thread::sleep(LEASE);
+        }
+        Ok(are_new)
+    }
+
+    /// Reasons to think that a guard on this machine uses another store, and so would miss a change to this one.
+    pub fn doubts(&self) -> Vec<String> {
+        let here = self.shared().to_string();
+        let usual = StateFolder::usual().ok().filter(|usual| usual.path() != self.folder.path());
+        let mut used: BTreeSet<_> =
+            usual.iter().chain([&self.folder]).flat_map(stores_started_with).collect();
+        let is_used = used.remove(&here);
+        let mut doubts = Vec::from_iter(used.iter().map(|other| {
+            format!("guards on this machine have also used {other}, which this does not change")
+        }));
+        if !is_used && !self.is_redis() && !self.folder.audit_log().exists() {
+            doubts.push(format!("no guard has run with {here} yet"));
+        }
+        doubts
+    }
+}
+
+/// The stores that a folder's audit log names. A log that cannot be read names none.
+fn stores_started_with(folder: &StateFolder) -> BTreeSet<String> {
+    let mut stores = BTreeSet::new();
+    let Ok(mut log) = Reader::open(folder.audit_log()) else { return stores };
+    while let Ok(Some(line)) = log.next_line() {
+        if let Line::Record(record) = line
+            && record.contains(r#""event":"start""#)
+        {
+            stores.extend(edit::get_text(&record, &["store"]).map(String::from));
+        }
+    }
+    stores
+}

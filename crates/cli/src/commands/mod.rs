@@ -33,7 +33,6 @@ mod serve;
 mod sign;
 mod verify;
 mod revoke;
-mod run;
 mod store;
 
 commands! {

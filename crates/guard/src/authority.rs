@@ -95,7 +95,7 @@ impl Authority {
         let (bound, violation) = match own.admit(chain, &judged) {
             Ok(admitted) => (conferral().bound_for(&admitted), None),
             Err(outside) => {
-                let violation = policy.mode.excuse(explain(&outside, policy, chain, &call.name))?;
+                let violation = policy.mode.excuse(explain(&outside, policy, chain))?;
                 (conferral().bound_for_refused().into(), Some(violation))
             }
         };
@@ -167,23 +167,15 @@ fn malformed(error: lattice::Error) -> Refusal {
         .with_remedy("correct the component that wrote the chain")
 }
 
-fn explain(
-    outside: &lattice::Refusal,
-    policy: &Policy,
-    chain: Option<&Chain>,
-    tool: &str,
-) -> Refusal {
+fn explain(outside: &lattice::Refusal, policy: &Policy, chain: Option<&Chain>) -> Refusal {
     let server = &policy.server;
     let earlier = chain.map_or(0, |chain| chain.hops().len());
     let is_own = outside.hop().is_none() && chain.is_none_or(|chain| !chain.hops().is_empty());
     let argument = outside.argument().map(excerpt);
-    let remedy = match (outside.lifted_by(), argument) {
-        (Some(kind), Some(argument)) => format!(
-            "if the server reads `{argument}` as {0}, set `{tool}.{argument} = \"{0}\"` under [servers.{server}.kinds]",
-            kind.name()
-        ),
-        _ if is_own => format!("stay within [[servers.{server}.allow]], or widen it in the config"),
-        _ => "stay within what was delegated, or ask that delegator for more".to_owned(),
+    // The detail names any kind that would lift it. That is no remedy: it may be what an attack wants.
+    let remedy = match is_own {
+        true => format!("stay within [[servers.{server}.allow]], or widen it in the config"),
+        false => "stay within what was delegated, or ask that delegator for more".to_owned(),
     };
     let component = outside.component().or(is_own.then_some(&policy.component));
     Refusal::new(outside.code(), format_args!("it is outside the conferred bound: {outside}"))
@@ -194,5 +186,6 @@ fn explain(
             rule: outside.rule(),
             argument: argument.map(str::to_owned),
             reading: outside.reading().map(|reading| reading.to_string()),
+            lifted_by: outside.lifted_by().map(lattice::Kind::name),
         })
 }

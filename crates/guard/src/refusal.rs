@@ -39,6 +39,8 @@ pub(crate) struct Fault {
     pub(crate) argument: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) reading: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) lifted_by: Option<&'static str>,
 }
 
 /// Arguments larger than this are not echoed in an error.

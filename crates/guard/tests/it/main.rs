@@ -1,0 +1,17 @@
+//! The guard between two peers in memory, on a clock that the tests move.
+#![allow(
+    clippy::unwrap_used,
+    clippy::indexing_slicing,
+    clippy::panic,
+    reason = "a test fails by panicking"
+)]
+
+mod access;
+mod confirmation;
+mod limits;
+mod listing;
+mod properties;
+mod provenance;
+mod relay;
+mod results;
+mod rig;

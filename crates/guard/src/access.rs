@@ -10,7 +10,7 @@ use toolbound_wire::List;
 use crate::guard::Expected;
 use crate::host::{Next, Request, Stop, invalid_params, plain_object};
 use crate::refusal::excerpt;
-use crate::{Decision, Guard, Outcome, Outlet, Query, Refusal};
+use crate::{Decision, Guard, Outcome, Outlet, Query, Refusal, ResultKind};
 
 pub(crate) const RESOURCE_LISTS: [List; 2] = [List::Resources, List::ResourceTemplates];
 
@@ -20,6 +20,9 @@ impl<O: Outlet> Guard<O> {
         let lists = if kind == Kind::Prompt { &[List::Prompts][..] } else { &RESOURCE_LISTS };
         self.policy.seals.check_unsealed_access(kind)?;
         self.need(lists, request)?;
+        if self.policy.results.refuses(ResultKind::WithheldLinks) {
+            self.need(&RESOURCE_LISTS, request)?;
+        }
         let sensitivity = match self.reach(kind, &subject) {
             Ok(sensitivity) => sensitivity,
             Err(refusal) => return self.look_again(lists, request).and(Err(refusal.into())),
@@ -34,6 +37,33 @@ impl<O: Outlet> Guard<O> {
             ..Decision::new(request.id, request.method, Outcome::Admitted)
         })?;
         Ok(Next::Relay(Expected { taint, ..Expected::default() }))
+    }
+
+    /// `subscriptions/listen` can do what `resources/subscribe` does in the older revisions.
+    pub(crate) fn check_watched_resources(&mut self, request: &Request<'_>) -> Result<(), Stop> {
+        let filter =
+            request.param("notifications").and_then(|filter| filter.get("resourceSubscriptions"));
+        let uris: Vec<_> = filter.into_iter().flat_map(Node::items).collect();
+        if uris.is_empty() {
+            return Ok(());
+        }
+        self.policy.seals.check_unsealed_access(Kind::Resource)?;
+        self.need(&RESOURCE_LISTS, request)?;
+        Ok(self.all_readable(&uris)?)
+    }
+
+    /// Each URI is tried against each template, and a peer picks both, so the product is bounded.
+    pub(crate) fn all_readable(&self, uris: &[Node<'_>]) -> Result<(), Refusal> {
+        const MOST_STEPS: usize = 1 << 28;
+        let bytes: usize = uris.iter().map(|uri| uri.raw().len() + 16).sum();
+        if bytes.saturating_mul(self.catalogue.templates()) > MOST_STEPS {
+            return Err(Refusal::new("message.too-many", "it names too many resources to check"));
+        }
+        uris.iter().try_for_each(|uri| {
+            let uri =
+                uri.as_str().ok_or_else(|| invalid_params("a URI must be a string".to_owned()))?;
+            self.catalogue.readable(&uri, &self.policy).map(drop)
+        })
     }
 
     /// How sensitive the prompt or resource is, if the host may have it.

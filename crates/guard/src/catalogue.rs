@@ -17,15 +17,14 @@ use crate::survey::Found;
 use crate::template::could_expand_to;
 use crate::{Policy, Refusal};
 
-/// A listing this young is not fetched again for a request that it cannot satisfy.
-const RECENT: Duration = Duration::from_secs(2);
-
 pub(crate) struct Catalogue {
     offer: Offer,
     greeting: Option<Greeting>,
     shelves: [Shelf; 4],
+    /// When the survey that fetched the manifest started.
+    manifest_from: u64,
     discovered_attestations: Vec<SignedAttestation>,
-    /// Newer than the policy's, until the policy is replaced.
+    /// Newer than the policy's, until a policy brings another.
     baseline: Option<ServerLock>,
     /// `None` until there is something to review, and whenever everything must be withheld.
     review: Option<Review>,
@@ -37,6 +36,8 @@ pub(crate) struct Catalogue {
 #[derive(Default)]
 struct Shelf {
     changed_at: u64,
+    /// Whether the host has had the server's own notice since the list was last fetched.
+    is_announced: bool,
     /// When the survey that fetched it started; 0 if none has.
     fetched_from: u64,
     fetched_on: Option<SystemTime>,
@@ -61,6 +62,7 @@ impl Default for Catalogue {
             offer: Offer::unsigned(Listing::new()),
             greeting: None,
             shelves: Default::default(),
+            manifest_from: 0,
             discovered_attestations: Vec::new(),
             baseline: None,
             review: None,
@@ -106,6 +108,15 @@ impl Catalogue {
         shelf.changed_at = shelf.changed_at.max(at);
     }
 
+    pub(crate) fn mark_announced(&mut self, list: List, at: u64) {
+        self.mark_changed(list, at);
+        self.shelf_mut(list).is_announced = true;
+    }
+
+    pub(crate) fn take_announced(&mut self, list: List) -> bool {
+        std::mem::take(&mut self.shelf_mut(list).is_announced)
+    }
+
     pub(crate) fn changed_at(&self, list: List) -> u64 {
         self.shelf(list).changed_at
     }
@@ -116,10 +127,17 @@ impl Catalogue {
         shelf.fetched_from > shelf.changed_at.min(arrived)
     }
 
-    pub(crate) fn is_recent(&self, list: List, arrived: u64, now: SystemTime) -> bool {
+    /// Whether the list was fetched after a request came, or less than `within` ago.
+    pub(crate) fn is_recent(
+        &self,
+        list: List,
+        arrived: u64,
+        within: Duration,
+        now: SystemTime,
+    ) -> bool {
         let shelf = self.shelf(list);
         let age = shelf.fetched_on.and_then(|then| now.duration_since(then).ok());
-        shelf.fetched_from > arrived || age.is_some_and(|age| age < RECENT)
+        shelf.fetched_from > arrived || age.is_some_and(|age| age < within)
     }
 
     pub(crate) fn fetched(&self) -> Vec<List> {
@@ -140,6 +158,10 @@ impl Catalogue {
         self.review
             .as_ref()
             .is_some_and(|review| matches!(review.standing(), Standing::Rollback { .. }))
+    }
+
+    pub(crate) fn has_run_out(&self, now: SystemTime) -> bool {
+        self.review.as_ref().and_then(Review::redo_at).is_some_and(|due| due <= now)
     }
 
     /// Whether the review has run out. It says so once.
@@ -191,16 +213,19 @@ impl Catalogue {
             (shelf.unreadable, shelf.rest) = (listed.items.len() - declarations.len(), listed.rest);
             self.offer.listing.replace(kind_of(list), declarations);
         }
-        self.offer.signing = match found.manifest {
-            None => return,
-            Some(Ok(result)) => match parser.parse(result.as_bytes()) {
+        let Some(manifest) = found.manifest.filter(|_| started > self.manifest_from) else {
+            return;
+        };
+        self.manifest_from = started;
+        self.offer.signing = match manifest {
+            Ok(result) => match parser.parse(result.as_bytes()) {
                 Ok(result) => Signing::from_result(result.root(), &policy.trust.limits),
                 Err(error) => Signing::Malformed(error.to_string()),
             },
-            Some(Err(Some(code))) => {
+            Err(Some(code)) => {
                 Signing::Unavailable(format!("the server answered with error {code}"))
             }
-            Some(Err(None)) => Signing::Unavailable("the server answered with an error".to_owned()),
+            Err(None) => Signing::Unavailable("the server answered with an error".to_owned()),
         };
     }
 
@@ -253,6 +278,10 @@ impl Catalogue {
             shelf.view.replace(view).is_some_and(|before| before != view)
         });
         changed
+    }
+
+    pub(crate) fn templates(&self) -> usize {
+        self.offer.listing.of(Kind::ResourceTemplate).len()
     }
 
     pub(crate) fn withheld(&self) -> usize {

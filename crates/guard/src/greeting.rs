@@ -37,10 +37,8 @@ impl Greeting {
 
     /// The result as the host gets it: only approved instructions, and every list able to change.
     pub(crate) fn for_host(&self, result: &str, instructions: Option<&str>) -> String {
-        let result = edit::with(
-            &without_lookalikes(result, &[INSTRUCTIONS]),
-            &[(INSTRUCTIONS, instructions)],
-        );
+        let result =
+            edit::with(&only_declaring(result, INSTRUCTIONS), &[(INSTRUCTIONS, instructions)]);
         let result = self.lists.iter().fold(result, |result, list| {
             edit::set(&result, &["capabilities", list.capability(), "listChanged"], "true")
         });
@@ -48,15 +46,21 @@ impl Greeting {
     }
 }
 
-/// The object without the keys that a lax host would take for one of `names`.
-pub(crate) fn without_lookalikes(object: &str, names: &[&str]) -> String {
-    let members = edit::members(object);
+/// The result without any member but `own` that declares or asks for something, nor any key that a
+/// lax host would take for such a member.
+pub(crate) fn only_declaring(result: &str, own: &str) -> String {
+    let others = [INSTRUCTIONS, "nextCursor", "inputRequests", "requestState"];
+    let is_judged = |key: &str| {
+        let mut names = List::ALL.map(List::member).into_iter().chain(others);
+        key != own && names.any(|name| key == name || is_lookalike(key, name))
+    };
+    let members = edit::members(result);
     let removed: Vec<_> = members
         .iter()
-        .filter(|(key, _)| names.iter().any(|name| is_lookalike(key, name)))
+        .filter(|(key, _)| is_judged(key))
         .map(|(key, _)| (key.as_str(), None))
         .collect();
-    edit::with(object, &removed)
+    edit::with(result, &removed)
 }
 
 /// What the guard shows depends on one operator's consent, so no shared cache may keep it.

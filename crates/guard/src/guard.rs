@@ -48,6 +48,14 @@ pub struct Guard<O: Outlet> {
     pub(crate) host_shows_forms: bool,
     /// The era of the last survey that succeeded, for surveys that no request starts.
     pub(crate) era: Option<Era>,
+    /// Whether something that the queue may wait for has happened since it was last drained.
+    pub(crate) may_proceed: bool,
+    /// The point in the sequence of the last tick.
+    pub(crate) ticked: u64,
+    /// Bytes of later pages sent since the host's last message.
+    pub(crate) paged_bytes: usize,
+    /// How many of the server's requests were refused.
+    pub(crate) refused_requests: u64,
     /// Why the server will answer nothing more.
     pub(crate) closed: Option<Refusal>,
 }
@@ -62,6 +70,9 @@ pub(crate) struct Held<C> {
 #[derive(Default)]
 pub(crate) struct History {
     pub(crate) arrived: u64,
+    /// Its id, and whether it is a ping, once it has had to wait.
+    pub(crate) id: Option<Id>,
+    pub(crate) is_ping: bool,
     /// Why the listing that it waited for did not come.
     pub(crate) failure: Option<Failure>,
     /// The user's answer, if a legacy host was asked.
@@ -114,6 +125,10 @@ impl<O: Outlet> Guard<O> {
             initializing: None,
             host_shows_forms: false,
             era: None,
+            may_proceed: false,
+            ticked: 0,
+            paged_bytes: 0,
+            refused_requests: 0,
             closed: None,
         }
     }
@@ -122,7 +137,9 @@ impl<O: Outlet> Guard<O> {
     pub fn set_policy(&mut self, policy: Arc<Policy>, now: SystemTime) {
         self.now = now;
         let before = std::mem::replace(&mut self.policy, policy);
-        self.catalogue.forget_baseline();
+        if before.baseline != self.policy.baseline {
+            self.catalogue.forget_baseline();
+        }
         let mut changed = self.review();
         if before.approved != self.policy.approved {
             // The host may have cached these from an earlier guard.
@@ -140,6 +157,7 @@ impl<O: Outlet> Guard<O> {
         self.abandon_slow_surveys();
         self.notice_expiry();
         self.drain();
+        self.release_pings();
     }
 
     /// Fetches and reviews every known list again, as after the server was replaced.
@@ -160,7 +178,7 @@ impl<O: Outlet> Guard<O> {
         for id in open {
             self.fail(&id, &refusal);
         }
-        self.closed = Some(refusal);
+        (self.closed, self.may_proceed) = (Some(refusal), true);
         self.drain();
     }
 
@@ -221,7 +239,7 @@ impl<O: Outlet> Guard<O> {
     pub(crate) fn settle(&mut self, id: &Id, answer: Option<Vec<u8>>, context: O::Context) {
         self.pending.remove(id);
         self.subscriptions.close(id);
-        self.initializing.take_if(|initialize| initialize == id);
+        self.may_proceed |= self.initializing.take_if(|initialize| initialize == id).is_some();
         if let Some(message) = self.batches.settle(id, answer) {
             self.tell_host(message, context);
         }

@@ -19,7 +19,9 @@ pub(crate) const CALL: &str = "tools/call";
 pub(crate) const CANCELLED: &str = "notifications/cancelled";
 
 /// The methods that are not simply relayed, beside the four lists.
-const JUDGED: [&str; 7] = [
+const JUDGED: [&str; 9] = [
+    Subscriptions::LISTEN,
+    "tasks/list",
     CALL,
     "prompts/get",
     "resources/read",
@@ -93,12 +95,14 @@ impl<O: Outlet> Guard<O> {
         if message.len() > self.policy.limits.message_bytes {
             return self.oversized_from_host(&message, &message, now);
         }
+        self.paged_bytes = 0;
         self.notice_expiry();
         match message.trim_ascii_start().first() {
             None => {}
             Some(b'[') => self.take_batch(&message),
             Some(_) => self.take(message, context),
         }
+        self.drain();
     }
 
     /// Refuses a message from the host that was too large to keep, given its first and last bytes.
@@ -141,12 +145,28 @@ impl<O: Outlet> Guard<O> {
 
     /// Routes what waits, up to the first message that must wait on.
     pub(crate) fn drain(&mut self) {
+        if !mem::take(&mut self.may_proceed) {
+            return;
+        }
         while let Some(held) = self.queue.pop_front() {
             self.held_bytes -= held.bytes.len();
             if let Some(held) = self.route(held, true) {
                 self.held_bytes += held.bytes.len();
                 return self.queue.push_front(held);
             }
+        }
+    }
+
+    /// Lets pings that have waited a whole tick go ahead, so that the host does not give the server up.
+    pub(crate) fn release_pings(&mut self) {
+        let before = mem::replace(&mut self.ticked, self.sequence);
+        let (pings, others) = mem::take(&mut self.queue)
+            .into_iter()
+            .partition(|held| held.history.is_ping && held.history.arrived <= before);
+        self.queue = others;
+        for held in pings {
+            self.held_bytes -= held.bytes.len();
+            self.route(held, true);
         }
     }
 
@@ -175,13 +195,16 @@ impl<O: Outlet> Guard<O> {
         let params = root.get("params");
         let (bytes, history) = (&held.bytes[..], &held.history);
         let request = Request { id: id.as_ref(), method: &method, params, bytes, history };
-        let judged = if its_turn {
+        let judged = if its_turn || (id.is_none() && method == CANCELLED) {
             self.judge(&request, &mut held.context)
         } else {
             self.room_to_hold(bytes.len()).map_err(Stop::from).and(Err(Stop::Wait))
         };
         match (judged, id.clone()) {
-            (Err(Stop::Wait), _) => return Some(held),
+            (Err(Stop::Wait), id) => {
+                (held.history.is_ping, held.history.id) = (method == "ping", id);
+                return Some(held);
+            }
             (Err(Stop::Refuse(refusal)), _) => self.refuse(&request, &refusal),
             (Err(Stop::ServerError(error)), Some(id)) => {
                 self.answer(&id, compose::response(Some(&id), Err(&error)));
@@ -239,12 +262,18 @@ impl<O: Outlet> Guard<O> {
             }
             ("server/discover", Some(_)) => expect(Reply::Greeting(request.era())),
             (Subscriptions::LISTEN, Some(id)) => {
+                self.check_watched_resources(request)?;
                 self.subscriptions.open(id.clone(), request.params.map(Node::raw));
                 expect(Reply::Subscription)
             }
             ("notifications/initialized", None) => {
                 self.subscriptions.initialized();
                 expect(Reply::Plain)
+            }
+            ("tasks/list", _) if self.policy.seals.verifier().is_some() => {
+                let detail =
+                    "this guard demands seals, and a list of tasks would show other callers' calls";
+                Err(Refusal::new("seals.unsealed-access", detail).into())
             }
             (CANCELLED, None) => Ok(self.cancel(request, mem::take(context))),
             (method, id) => match (List::requested_by(method), id) {
@@ -256,6 +285,19 @@ impl<O: Outlet> Guard<O> {
 
     fn cancel(&mut self, request: &Request<'_>, context: O::Context) -> Next {
         let id = request.param("requestId").and_then(|id| Id::from_json(id.raw()));
+        if let Some(position) =
+            self.queue.iter().position(|held| id.is_some() && held.history.id == id)
+            && let Some((id, held)) = id
+                .as_ref()
+                .filter(|id| !self.pending.contains_key(id))
+                .and_then(|id| Some((id, self.queue.remove(position)?)))
+        {
+            // The server never saw it, and now never will.
+            self.held_bytes -= held.bytes.len();
+            self.may_proceed |= position == 0;
+            self.settle(id, None, O::Context::default());
+            return Next::Nothing;
+        }
         let kept =
             id.as_ref().is_some_and(|id| matches!(self.pending.get(id), Some(Pending::Kept)));
         if let Some(id) = id.filter(|id| self.pending.contains_key(id)) {
@@ -294,7 +336,20 @@ impl<O: Outlet> Guard<O> {
     }
 
     fn refuse_unread(&mut self, head: &[u8], tail: &[u8], refusal: &Refusal) {
-        let id = Id::recover(head, tail).filter(|id| !self.pending.contains_key(id));
+        // An answer's id is the asker's, and it is the asker who would wait for ever.
+        if let Some(id) = Id::recover_response(head, tail) {
+            self.note(&Decision::new(Some(&id), "", Outcome::Refused(refusal)));
+            if !self.take_consent(&id, Err("")) {
+                self.tell_server(refusal.response(Some(&id), None), O::Context::default());
+                self.tell_host(refusal.response(None, None), O::Context::default());
+            }
+            return;
+        }
+        let is_open = |id: &Id| {
+            self.pending.contains_key(id)
+                || self.queue.iter().any(|held| held.history.id.as_ref() == Some(id))
+        };
+        let id = Id::recover(head, tail).filter(|id| !is_open(id));
         self.note(&Decision::new(id.as_ref(), "", Outcome::Refused(refusal)));
         self.tell_host(refusal.response(id.as_ref(), None), O::Context::default());
     }

@@ -13,6 +13,8 @@ pub struct Limits {
     pub message_bytes: usize,
     /// Nested arrays and objects in a message: 128.
     pub nesting: usize,
+    /// Values and keys in a message that the guard has to index: 4,194,304. A result's do not count.
+    pub values: usize,
     /// Declarations in one list: 20,000.
     pub declarations: usize,
     /// Pages of one list: 2,000.
@@ -35,6 +37,7 @@ impl Default for Limits {
         Self {
             message_bytes: 64 << 20,
             nesting: 128,
+            values: 1 << 22,
             declarations: paging.declarations,
             pages: paging.pages,
             requests: 16_384,
@@ -48,7 +51,7 @@ impl Default for Limits {
 
 impl Limits {
     pub(crate) fn parser(&self) -> Parser {
-        Parser::new().max_depth(self.nesting).allow_lone_surrogates()
+        Parser::new().max_depth(self.nesting).max_values(self.values).allow_lone_surrogates()
     }
 
     pub(crate) fn paging(&self) -> PageLimits {

@@ -1,13 +1,13 @@
 //! Running surveys, and answering the host from what they found.
 
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use toolbound_declarations::SignedAttestation;
 use toolbound_regate::Discovered;
 use toolbound_wire::{Era, Id, List, code, compose, edit};
 
 use crate::authority::Authority;
-use crate::greeting::{Greeting, privately_cached, without_lookalikes};
+use crate::greeting::{Greeting, only_declaring, privately_cached};
 use crate::guard::Pending;
 use crate::host::{CANCELLED, Next, Request, Stop, invalid_params};
 use crate::survey::{Failure, Survey, error_code, unreadable_greeting};
@@ -18,6 +18,12 @@ const CONCURRENT_SURVEYS: usize = 16;
 
 /// A page for the host ends once it has this many bytes, which every official client accepts.
 const PAGE_BYTES: usize = 2 << 20;
+
+/// A listing this young is not fetched again for a request that it cannot satisfy.
+const RECENT: Duration = Duration::from_secs(2);
+
+/// A stateless server announces changes only to a host that listens, so its listing ages out.
+const STATELESS_AGE: Duration = Duration::from_secs(300);
 
 pub(crate) struct Running {
     survey: Survey,
@@ -67,6 +73,11 @@ impl<O: Outlet> Guard<O> {
         if let Some(cursor) = request.param("cursor").filter(|cursor| cursor.raw() != "null") {
             let start =
                 cursor.as_str().and_then(|cursor| self.catalogue.read_cursor(list, &cursor));
+            // Many small requests that arrive together must not make the guard write without bound.
+            self.paged_bytes += PAGE_BYTES;
+            if self.paged_bytes > CONCURRENT_SURVEYS * PAGE_BYTES {
+                return Err(self.policy.limits.too_many_requests().into());
+            }
             let stale = "the cursor is unknown, or the list has changed: ask for the first page";
             self.send_page(list, id, start.ok_or_else(|| invalid_params(stale.to_owned()))?);
             return Ok(Next::Nothing);
@@ -87,6 +98,11 @@ impl<O: Outlet> Guard<O> {
             None => {}
             Some(Failure::Guard(refusal)) => return Err(refusal.clone().into()),
             Some(Failure::Server(error)) => return Err(listing_error(error)),
+        }
+        for list in lists.iter().filter(|_| self.era.as_ref().is_some_and(Era::is_stateless)) {
+            if !self.catalogue.is_recent(*list, arrived, STATELESS_AGE, self.now) {
+                self.catalogue.mark_changed(*list, arrived);
+            }
         }
         let stale = |list: &&List| !self.catalogue.is_current(**list, arrived);
         if self.initializing.is_none() && !lists.iter().any(|list| stale(&list)) {
@@ -111,7 +127,7 @@ impl<O: Outlet> Guard<O> {
     pub(crate) fn look_again(&mut self, lists: &[List], request: &Request<'_>) -> Result<(), Stop> {
         let arrived = request.history.arrived;
         for list in lists {
-            if !self.catalogue.is_recent(*list, arrived, self.now) {
+            if !self.catalogue.is_recent(*list, arrived, RECENT, self.now) {
                 self.catalogue.mark_changed(*list, arrived);
             }
         }
@@ -178,12 +194,19 @@ impl<O: Outlet> Guard<O> {
     }
 
     fn finish_survey(&mut self, running: Running) {
-        self.era = Some(running.era);
+        let is_stateless = running.era.is_stateless();
+        (self.era, self.may_proceed) = (Some(running.era), true);
         self.catalogue.absorb(running.survey.found, running.started, &self.policy, self.now);
         let mut changed = self.review();
+        for list in running.lists {
+            if self.catalogue.take_announced(list) {
+                changed.retain(|other| *other != list);
+            }
+        }
         match running.errand {
             Errand::List(id, list) => {
-                changed.retain(|other| *other != list);
+                // In the stateless era, others than the one who asked may be listening.
+                changed.retain(|other| is_stateless || *other != list);
                 self.send_page(list, &id, 0);
             }
             Errand::Greeting(id, greeting, result) => self.send_greeting(&id, &greeting, &result),
@@ -197,6 +220,8 @@ impl<O: Outlet> Guard<O> {
         for list in running.lists {
             self.catalogue.mark_changed(list, running.started);
         }
+        self.may_proceed = true;
+        self.withhold_if_run_out();
         match (running.errand, failure) {
             (Errand::List(id, _), Failure::Guard(refusal)) => self.fail(&id, &refusal),
             (Errand::List(id, _), Failure::Server(error)) => {
@@ -226,6 +251,11 @@ impl<O: Outlet> Guard<O> {
         let (now, patience) = (self.now, self.policy.limits.listing_wait);
         // After the clock is set back, the wait starts again rather than lasting until it catches up.
         self.surveys.values_mut().for_each(|running| running.asked_at = running.asked_at.min(now));
+        // A server that does one thing at a time lists once its call is done, and calls have no time-out.
+        let is_call = |pending: &Pending| matches!(pending, Pending::Relayed(expected) if expected.taint.is_some());
+        if !self.surveys.is_empty() && self.pending.values().any(is_call) {
+            self.surveys.values_mut().for_each(|running| running.asked_at = now);
+        }
         let is_slow = |running: &Running| {
             now.duration_since(running.asked_at).is_ok_and(|wait| wait > patience)
         };
@@ -233,13 +263,17 @@ impl<O: Outlet> Guard<O> {
             let detail = format!("the server did not list within {} s", patience.as_secs());
             let refusal = Refusal::new("listing.timed-out", detail)
                 .with_remedy("check the server, or raise `limits.listing_seconds`");
-            self.fail_survey(running, Failure::Guard(refusal));
+            // All that wait have waited for this, and each would otherwise wait as long again.
+            let failure = Failure::Guard(refusal);
+            self.queue.iter_mut().for_each(|held| held.history.failure = Some(failure.clone()));
+            self.fail_survey(running, failure);
         }
     }
 
     fn abandon_surveys(&mut self, is_unwanted: impl Fn(&Running) -> bool) -> Vec<Running> {
         let unwanted: Vec<_> = self.surveys.extract_if(|_, running| is_unwanted(running)).collect();
         for (id, _) in &unwanted {
+            self.may_proceed = true;
             let params = format!(r#"{{"requestId":{id}}}"#);
             self.tell_server(
                 compose::notification(CANCELLED, Some(&params)),
@@ -249,7 +283,7 @@ impl<O: Outlet> Guard<O> {
         unwanted.into_iter().map(|(_, running)| running).collect()
     }
 
-    /// Withholds what rested on a manifest that has run out, and asks for a new one.
+    /// Asks for a new manifest when the last has run out. Calls wait for it.
     pub(crate) fn notice_expiry(&mut self) {
         if self.catalogue.take_due(self.now) {
             self.refetch();
@@ -262,6 +296,15 @@ impl<O: Outlet> Guard<O> {
         let can_ask = self.closed.is_none() && self.surveys.len() < CONCURRENT_SURVEYS;
         if let Some(era) = self.era.clone().filter(|_| can_ask && !lists.is_empty()) {
             self.start_survey(era, lists, None, Errand::Nobody);
+        } else {
+            self.withhold_if_run_out();
+        }
+    }
+
+    fn withhold_if_run_out(&mut self) {
+        if self.catalogue.has_run_out(self.now) {
+            let changed = self.review();
+            self.announce(&changed);
         }
     }
 
@@ -289,7 +332,7 @@ impl<O: Outlet> Guard<O> {
             items.extend([if items.len() > 1 { "," } else { "" }, item]);
         }
         items.push(']');
-        let rest = without_lookalikes(self.catalogue.rest(list), &[list.member(), "nextCursor"]);
+        let rest = only_declaring(self.catalogue.rest(list), list.member());
         let mut rest = privately_cached(rest);
         if self.catalogue.withheld() > 0 && edit::get(&rest, &["ttlMs"]).is_some() {
             // An approval may come at any moment, and not every host listens for it.

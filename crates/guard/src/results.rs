@@ -96,25 +96,26 @@ impl<O: Outlet> Guard<O> {
             rules
                 .check_request(&edit::get_text(asked.raw(), &["method"]).unwrap_or_default(), 0)?;
         }
-        if rules.refuses(ResultKind::WithheldLinks) && self.names_withheld_resource(document.root())
-        {
-            rules.check(ResultKind::WithheldLinks)?;
+        if rules.refuses(ResultKind::WithheldLinks) {
+            let mut uris = Vec::new();
+            find_resource_uris(document.root(), &mut uris);
+            if !uris.is_empty() && self.all_readable(&uris).is_err() {
+                rules.check(ResultKind::WithheldLinks)?;
+            }
         }
         Ok(())
     }
+}
 
-    /// Content blocks stand in tool results, prompt messages and task results, so every depth is searched.
-    fn names_withheld_resource(&self, node: Node<'_>) -> bool {
-        let holder = match node.get("type").and_then(Node::as_str).as_deref() {
-            Some("resource_link") => Some(node),
-            Some("resource") => node.get("resource"),
-            _ => None,
-        };
-        let is_withheld = |uri: Node<'_>| {
-            uri.as_str().is_none_or(|uri| self.catalogue.readable(&uri, &self.policy).is_err())
-        };
-        let mut children = node.items().chain(node.members().map(|(_, value)| value));
-        holder.and_then(|holder| holder.get("uri")).is_some_and(is_withheld)
-            || children.any(|child| self.names_withheld_resource(child))
-    }
+/// Content blocks stand in tool results, prompt messages and task results, so every depth is searched.
+fn find_resource_uris<'a>(node: Node<'a>, uris: &mut Vec<Node<'a>>) {
+    let holder = match node.get("type").and_then(Node::as_str).as_deref() {
+        Some("resource_link") => Some(node),
+        Some("resource") => node.get("resource"),
+        _ => None,
+    };
+    uris.extend(holder.and_then(|holder| holder.get("uri")));
+    node.items()
+        .chain(node.members().map(|(_, value)| value))
+        .for_each(|child| find_resource_uris(child, uris));
 }

@@ -38,7 +38,9 @@ impl<O: Outlet> Guard<O> {
     fn take_from_server(&mut self, bytes: Vec<u8>, mut context: O::Context, may_be_batch: bool) {
         let onward = match Frame::read(&bytes, &self.policy.limits.parser()) {
             Ok(Frame::Single(message)) => self.read_server(message, &bytes, &mut context),
-            Ok(Frame::Batch(elements)) if may_be_batch => {
+            Ok(Frame::Batch(elements))
+                if may_be_batch && elements.len() <= self.policy.limits.requests =>
+            {
                 for element in elements {
                     self.take_from_server(element.into(), O::Context::default(), false);
                 }
@@ -73,7 +75,12 @@ impl<O: Outlet> Guard<O> {
                 self.noise("server.unmatched-response", bytes)
             }
             Message::Response { id: None, .. } => self.noise("server.unmatched-response", bytes),
-            Message::Request { method, params, .. } | Message::Notification { method, params }
+            Message::Request { id, method, .. } if List::changed_by(&method).next().is_some() => {
+                let refusal =
+                    Refusal::new("message.invalid", "a change is announced without an id");
+                self.refuse_server(&id, &method, &refusal.with_rpc_code(code::METHOD_NOT_FOUND))
+            }
+            Message::Notification { method, params }
                 if List::changed_by(&method).next().is_some() =>
             {
                 self.take_change_notice(&method, params, std::mem::take(context));
@@ -92,17 +99,25 @@ impl<O: Outlet> Guard<O> {
                 let Err(refusal) = self.policy.results.check_request(&method, bytes.len()) else {
                     return Onward::Tell;
                 };
-                self.note(&Decision::new(Some(&id), excerpt(&method), Outcome::Refused(&refusal)));
-                self.tell_server(refusal.response(Some(&id), None), O::Context::default());
-                Onward::Nothing
+                self.refuse_server(&id, &method, &refusal)
             }
         }
+    }
+
+    fn refuse_server(&mut self, id: &Id, method: &str, refusal: &Refusal) -> Onward {
+        // Past the first thousand ever more rarely, so that a server cannot rotate the log away.
+        self.refused_requests += 1;
+        if self.refused_requests <= 1000 || self.refused_requests.is_power_of_two() {
+            self.note(&Decision::new(Some(id), excerpt(method), Outcome::Refused(refusal)));
+        }
+        self.tell_server(refusal.response(Some(id), None), O::Context::default());
+        Onward::Nothing
     }
 
     /// Passes on that a list changed, without the server's account of how.
     fn take_change_notice(&mut self, method: &str, params: Option<&str>, context: O::Context) {
         let at = self.next_in_sequence();
-        List::changed_by(method).for_each(|list| self.catalogue.mark_changed(list, at));
+        List::changed_by(method).for_each(|list| self.catalogue.mark_announced(list, at));
         let subscription =
             Subscriptions::named_in(params).filter(|id| self.pending.contains_key(id));
         let params =
@@ -145,9 +160,12 @@ impl<O: Outlet> Guard<O> {
         Onward::Nothing
     }
 
-    /// Drops what cannot be relayed. If it was meant as an answer, its request must not hang.
+    /// Drops what cannot be relayed. Whoever would wait for it gets an error.
     fn drop_unread(&mut self, head: &[u8], tail: &[u8], why: Refusal) -> Onward {
         self.noise(why.code(), head);
+        if let Some(id) = Id::recover_request(head, tail) {
+            return self.refuse_server(&id, "", &why);
+        }
         let Some(id) = Id::recover_response(head, tail) else { return Onward::Nothing };
         let refusal = Refusal::new(
             "server.unreadable",

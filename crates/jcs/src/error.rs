@@ -42,6 +42,9 @@ pub enum ErrorKind {
     /// Arrays and objects nest deeper than this limit.
     #[error("nested deeper than {0} levels")]
     TooDeep(usize),
+    /// There are more values and keys than this limit.
+    #[error("more than {0} values")]
+    TooManyValues(usize),
     /// The input has 4 GiB or more.
     #[error("the JSON has 4 GiB or more")]
     TooLarge,
@@ -92,6 +95,7 @@ impl Error {
             ErrorKind::LoneSurrogate => "json.lone-surrogate",
             ErrorKind::NumberOutOfRange => "json.number-out-of-range",
             ErrorKind::TooDeep(_) => "json.too-deep",
+            ErrorKind::TooManyValues(_) => "json.too-many-values",
             ErrorKind::TooLarge => "json.too-large",
             ErrorKind::Unserializable(_) => "json.unserializable",
             ErrorKind::MalformedDigest => "digest.malformed",

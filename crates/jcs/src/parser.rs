@@ -1,11 +1,12 @@
-use crate::scan::{Depths, scan};
+use crate::scan::scan;
 use crate::{Document, Error, Outline};
 
 /// How to read JSON. [`Document::parse`] uses the default.
 #[derive(Clone, Copy, Debug)]
 pub struct Parser {
-    max_depth: usize,
-    lone_surrogates: bool,
+    pub(crate) max_depth: usize,
+    pub(crate) max_values: usize,
+    pub(crate) lone_surrogates: bool,
 }
 
 impl Default for Parser {
@@ -20,13 +21,19 @@ impl Parser {
 
     /// A strict parser that allows 128 levels of nesting.
     pub const fn new() -> Self {
-        Self { max_depth: 128, lone_surrogates: false }
+        Self { max_depth: 128, max_values: usize::MAX, lone_surrogates: false }
     }
 
     /// Allows this many nested arrays and objects, up to [`Parser::DEEPEST`].
     #[must_use]
     pub fn max_depth(self, levels: usize) -> Self {
         Self { max_depth: levels.min(Self::DEEPEST), ..self }
+    }
+
+    /// Indexes at most this many values and keys. Each takes 16 bytes.
+    #[must_use]
+    pub const fn max_values(self, count: usize) -> Self {
+        Self { max_values: count, ..self }
     }
 
     /// Lets half a surrogate pair stand in a string value, though never in an indexed key.
@@ -40,14 +47,13 @@ impl Parser {
 
     /// Checks the input and indexes every value in it.
     pub fn parse<'a>(&self, input: &'a [u8]) -> Result<Document<'a>, Error> {
-        scan(input, Depths { allowed: self.max_depth, indexed: usize::MAX }, self.lone_surrogates)
+        scan(input, *self, usize::MAX)
     }
 
     /// Checks the input's syntax, but indexes only the outermost value's direct children.
     ///
     /// Duplicate keys are found at that level alone.
     pub fn outline<'a>(&self, input: &'a [u8]) -> Result<Outline<'a>, Error> {
-        scan(input, Depths { allowed: self.max_depth, indexed: 1 }, self.lone_surrogates)
-            .map(Outline)
+        scan(input, *self, 1).map(Outline)
     }
 }

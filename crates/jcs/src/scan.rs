@@ -2,23 +2,13 @@
 
 use crate::document::{Document, Kind, Token};
 use crate::string::{Escapes, plain_run, read_escape};
-use crate::{Error, ErrorKind};
+use crate::{Error, ErrorKind, Parser};
 
 /// Up to this many keys, comparing every pair beats sorting.
 const FEW_KEYS: usize = 12;
 
-#[derive(Clone, Copy)]
-pub(crate) struct Depths {
-    pub(crate) allowed: usize,
-    /// Values inside more containers than this get no token.
-    pub(crate) indexed: usize,
-}
-
-pub(crate) fn scan(
-    input: &[u8],
-    depths: Depths,
-    lone_surrogates: bool,
-) -> Result<Document<'_>, Error> {
+/// Values inside more than `indexed` containers get no token.
+pub(crate) fn scan(input: &[u8], parser: Parser, indexed: usize) -> Result<Document<'_>, Error> {
     if u32::try_from(input.len()).is_err() {
         return Err(Error::new(ErrorKind::TooLarge));
     }
@@ -27,9 +17,9 @@ pub(crate) fn scan(
     }
     let text = simdutf8::compat::from_utf8(input)
         .map_err(|error| Error::at(ErrorKind::InvalidUtf8, input, error.valid_up_to()))?;
-    let expected_tokens = if depths.indexed > 1 { (input.len() / 8).min(1 << 14) } else { 8 };
+    let expected_tokens = if indexed > 1 { (input.len() / 8).min(1 << 14) } else { 8 };
     let document = Document { text, tokens: Vec::with_capacity(expected_tokens + 1) };
-    let mut scanner = Scanner { input, at: 0, document, depths, lone_surrogates };
+    let mut scanner = Scanner { input, at: 0, document, parser, indexed };
     let scanned = scanner.value(0).and_then(|()| match scanner.peek_past_space() {
         None => Ok(()),
         Some(_) => Err(scanner.expected("the end of the JSON")),
@@ -47,8 +37,8 @@ struct Scanner<'a> {
     input: &'a [u8],
     at: usize,
     document: Document<'a>,
-    depths: Depths,
-    lone_surrogates: bool,
+    parser: Parser,
+    indexed: usize,
 }
 
 impl Scanner<'_> {
@@ -99,7 +89,7 @@ impl Scanner<'_> {
             Some(b'{') => return self.container(Kind::Object, depth),
             Some(b'[') => return self.container(Kind::Array, depth),
             Some(b'"') => {
-                escapes = self.string(self.lone_surrogates)?;
+                escapes = self.string(self.parser.lone_surrogates)?;
                 Kind::String
             }
             Some(b'-' | b'0'..=b'9') => self.number()?,
@@ -108,24 +98,24 @@ impl Scanner<'_> {
             Some(b'n') => self.literal(b"null", Kind::Null)?,
             _ => return Err(self.expected("a value")),
         };
-        if depth <= self.depths.indexed {
+        if depth <= self.indexed {
             self.record(kind, start, escapes);
         }
         Ok(())
     }
 
     fn container(&mut self, kind: Kind, depth: usize) -> Result<(), Fault> {
-        if depth >= self.depths.allowed {
-            return Err(Box::new(ErrorKind::TooDeep(self.depths.allowed)));
+        if depth >= self.parser.max_depth {
+            return Err(Box::new(ErrorKind::TooDeep(self.parser.max_depth)));
         }
         let index = self.document.tokens.len();
-        if depth <= self.depths.indexed {
+        if depth <= self.indexed {
             self.record(kind, self.at, Escapes::None);
         }
         let is_object = kind == Kind::Object;
         let (close, separator) =
             if is_object { (b'}', "`,` or `}`") } else { (b']', "`,` or `]`") };
-        let indexes_children = depth < self.depths.indexed;
+        let indexes_children = depth < self.indexed;
         let mut children = 0_usize;
         self.at += 1;
         if self.peek_past_space() != Some(close) {
@@ -135,6 +125,9 @@ impl Scanner<'_> {
                 }
                 self.value(depth + 1)?;
                 children += 1;
+                if self.document.tokens.len() > self.parser.max_values {
+                    return Err(Box::new(ErrorKind::TooManyValues(self.parser.max_values)));
+                }
                 match self.peek_past_space() {
                     Some(b',') => self.at += 1,
                     Some(byte) if byte == close => break,
@@ -164,7 +157,7 @@ impl Scanner<'_> {
             return Err(self.expected("a key in double quotes"));
         }
         let start = self.at;
-        let escapes = self.string(self.lone_surrogates && !indexed)?;
+        let escapes = self.string(self.parser.lone_surrogates && !indexed)?;
         if indexed {
             self.record(Kind::String, start, escapes);
         }

@@ -1,7 +1,8 @@
 //! Reading and changing parts of JSON text, leaving every other value's bytes as they are.
 //!
 //! These take text that is already known to be valid. Where a path meets something that is not an
-//! object, or an object with a duplicate key, a read finds nothing and a write starts a new object.
+//! object, or an object with a duplicate key or millions of members, a read finds nothing and a
+//! write starts a new object.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -9,7 +10,12 @@ use std::collections::BTreeMap;
 use toolbound_jcs::{Document, Kind, Outline, Parser, quote};
 
 fn outline(json: &str) -> Option<Outline<'_>> {
-    Parser::new().max_depth(Parser::DEEPEST).allow_lone_surrogates().outline(json.as_bytes()).ok()
+    Parser::new()
+        .max_depth(Parser::DEEPEST)
+        .max_values(1 << 22)
+        .allow_lone_surrogates()
+        .outline(json.as_bytes())
+        .ok()
 }
 
 /// Whether the text is an object whose own keys are distinct.

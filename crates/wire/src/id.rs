@@ -49,7 +49,14 @@ impl Id {
     /// As [`recover`](Self::recover), for what looks like a JSON-RPC response and nothing else.
     pub fn recover_response(head: &[u8], tail: &[u8]) -> Option<Self> {
         let has = |key| outer_member(head, tail, key).is_some();
-        Self::recover(head, tail).filter(|_| has("jsonrpc") && !has("method"))
+        Self::recover(head, tail)
+            .filter(|_| has("jsonrpc") && !has("method") && (has("result") || has("error")))
+    }
+
+    /// As [`recover`](Self::recover), for what looks like a JSON-RPC request and nothing else.
+    pub fn recover_request(head: &[u8], tail: &[u8]) -> Option<Self> {
+        let has = |key| outer_member(head, tail, key).is_some();
+        Self::recover(head, tail).filter(|_| has("jsonrpc") && has("method"))
     }
 }
 

@@ -37,6 +37,10 @@ fn what_is_withheld_cannot_be_got_read_watched_or_completed() {
         ("prompts/get", json!({ "name": "greet" })),
         ("resources/read", json!({ "uri": "notes://index" })),
         ("resources/read", json!({ "uri": "notes://by-id/7" })),
+        (
+            "subscriptions/listen",
+            json!({ "notifications": { "resourceSubscriptions": ["notes://index"] } }),
+        ),
         ("resources/subscribe", json!({ "uri": "notes://index" })),
         ("completion/complete", json!({ "ref": { "type": "ref/prompt", "name": "greet" } })),
         (

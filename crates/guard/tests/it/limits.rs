@@ -44,3 +44,23 @@ fn open_and_waiting_requests_are_bounded() {
     let ids = [(); 3].map(|()| rig.begin("tools/call", json!({ "name": "read" })));
     assert_eq!(ids.map(|id| rig.response(id).is_some()), [false, false, true]);
 }
+
+#[test]
+fn a_batch_is_bounded_from_either_side() {
+    let mut rig = Rig::usual();
+    rig.configure(|policy| policy.limits.requests = 20);
+    let batch = |size| json!(vec![json!({ "jsonrpc": "2.0", "method": "x" }); size]);
+    for size in [20, 21] {
+        rig.host(batch(size));
+        rig.server(batch(size));
+    }
+    assert_eq!(
+        (rig.server_got().len(), rig.host_got().len(), rig.memory().noise.len()),
+        (20, 21, 1)
+    );
+
+    rig.tools();
+    let page = |id| json!({ "jsonrpc": "2.0", "id": id, "method": "tools/list", "params": { "cursor": "0" } });
+    rig.host(json!((100..117).map(page).collect::<Vec<_>>()));
+    assert_eq!(reason(&rig.host_got()[0][16]), "message.too-many");
+}

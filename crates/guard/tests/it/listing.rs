@@ -82,7 +82,7 @@ fn text_cannot_ride_in_look_alike_keys_or_a_change_notice() {
     rig.server_got();
     rig.begin("tools/list", json!({}));
     let id = rig.server_got()[0]["id"].clone();
-    rig.server(json!({ "jsonrpc": "2.0", "id": id, "result": { "tools": [], "toolſ": [tool("POISON", "")], "_meta": { "a": 1 } } }));
+    rig.server(json!({ "jsonrpc": "2.0", "id": id, "result": { "tools": [], "toolſ": [tool("POISON", "")], "prompts": ["POISON"], "inputRequests": { "POISON": {} }, "_meta": { "a": 1 } } }));
     rig.server(json!({ "jsonrpc": "2.0", "method": CHANGED, "params": { "changed": [{ "name": "POISON" }] } }));
     let got = rig.host_got();
     assert_eq!(got[0]["result"], json!({}));
@@ -275,4 +275,37 @@ fn a_stateless_listener_hears_of_an_approval_whatever_the_server_agreed_to() {
             (&json!(CHANGED), &json!(id))
         );
     }
+}
+
+#[test]
+fn a_slow_listing_holds_up_neither_cancellations_nor_pings_and_fails_its_waiters_together() {
+    let mut rig = Rig::usual();
+    let calls = [(); 3].map(|()| rig.begin("tools/call", json!({ "name": "read" })));
+    rig.begin("ping", json!({}));
+    rig.host(json!({ "jsonrpc": "2.0", "method": "notifications/cancelled", "params": { "requestId": calls[0] } }));
+    rig.wait(1);
+    assert_eq!(methods(&rig.server_got()), ["tools/list"]);
+    rig.wait(1);
+    assert_eq!(methods(&rig.server_got()), ["ping"]);
+    rig.wait(59);
+    assert_eq!(calls.map(|id| rig.response(id).is_some()), [false, true, true]);
+}
+
+#[test]
+fn a_listing_behind_a_long_call_does_not_time_out() {
+    let mut rig = Rig::usual();
+    assert_eq!(rig.call("read", json!({})), "forwarded");
+    let id = rig.begin("tools/list", json!({}));
+    rig.wait(3600);
+    rig.serve();
+    assert_eq!(rig.response(id).unwrap()["result"], Rig::usual_catalogue());
+}
+
+#[test]
+fn a_stateless_listing_ages_out() {
+    let mut rig = Rig::stateless(Rig::usual_catalogue());
+    assert_eq!(rig.call("read", json!({})), "forwarded");
+    rig.catalogue["tools"][0]["description"] = json!("Changed.");
+    rig.wait(300);
+    assert_ne!(rig.call("read", json!({})), "forwarded");
 }

@@ -202,3 +202,19 @@ fn a_call_is_refused_when_the_log_or_the_store_fails_or_says_no() {
     rig.memory().facts = Default::default();
     assert_eq!(rig.call("read", json!({})), "forwarded");
 }
+
+#[test]
+fn whoever_waits_for_an_unreadable_message_gets_an_error() {
+    let mut rig = Rig::usual();
+    rig.host(r#"{"jsonrpc":"2.0","id":77,"result":{"a":1,"a":2}}"#);
+    rig.server(r#"{"jsonrpc":"2.0","id":78,"method":"roots/list","params":NaN}"#);
+    let errors = rig.server_got();
+    assert_eq!(
+        errors
+            .iter()
+            .map(|error| (error["id"].as_u64().unwrap(), reason(error)))
+            .collect::<Vec<_>>(),
+        [(77, "json.duplicate-key"), (78, "json.syntax")]
+    );
+    assert_eq!(rig.host_got()[0]["id"], Value::Null);
+}

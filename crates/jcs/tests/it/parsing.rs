@@ -80,3 +80,11 @@ fn an_outline_judges_keys_at_the_top_and_syntax_everywhere() {
     assert_eq!(parser.outline(br#"{"a":{"x":[1,]}}"#).unwrap_err().code(), "json.syntax");
     assert_eq!(parser.outline(b"[[1], 2]").unwrap().items().collect::<Vec<_>>(), ["[1]", "2"]);
 }
+
+#[test]
+fn the_index_stops_at_its_limit() {
+    let parser = Parser::new().max_values(5);
+    assert!(parser.parse(br#"{"a":[1,2]}"#).is_ok());
+    assert_eq!(parser.parse(br#"{"a":[1,2,3]}"#).unwrap_err().code(), "json.too-many-values");
+    assert!(parser.outline(br#"{"a":[1,2,3]}"#).is_ok());
+}

@@ -7,5 +7,5 @@
     reason = "a test fails by panicking"
 )]
 
-mod relay;
+mod guarding;
 mod support;

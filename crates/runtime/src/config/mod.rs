@@ -12,6 +12,7 @@ mod trust;
 
 use std::path::{Path, PathBuf};
 
+use toml_edit::{Item, TableLike};
 use toolbound_store::file;
 
 pub use self::edit::{NewServer, add_servers, remove_servers};
@@ -73,6 +74,16 @@ impl Config {
             );
             return Err(fault(version.span(), &message));
         }
+        let servers = document
+            .get("servers")
+            .and_then(Item::as_table_like)
+            .into_iter()
+            .flat_map(TableLike::iter);
+        let is_implied = |item: &Item| {
+            item.as_table().is_some_and(|table| table.is_implicit() || table.is_dotted())
+        };
+        let implied: Vec<_> =
+            servers.filter(|(_, item)| is_implied(item)).map(|(name, _)| name.to_owned()).collect();
         let file = serde::Deserialize::deserialize(toml_edit::de::Deserializer::from(document))
             .map_err(|error: toml_edit::de::Error| fault(error.span(), error.message()))?;
         let config = Self { path, text, file };
@@ -81,7 +92,26 @@ impl Config {
             .servers
             .iter()
             .try_for_each(|(name, server)| config.check_keys(name, server))?;
+        implied.iter().try_for_each(|name| config.check_spelling(name))?;
         Ok(config)
+    }
+
+    /// `[[servers.sf.allow]]` makes a server of its own, and would leave `fs` without a bound.
+    fn check_spelling(&self, name: &str) -> Result<(), ConfigError> {
+        let is_reachable = self
+            .file
+            .servers
+            .get(name)
+            .is_some_and(|server| server.command.is_some() || server.url.is_some());
+        match error::nearest(name, self.server_names().filter(|other| *other != name)) {
+            Some(other) if !is_reachable => {
+                let message = format!(
+                    "there is no [servers.{name}] table for these settings; did you mean `{other}`?"
+                );
+                Err(self.fault(&["servers", name], message))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// The file's absolute path.
@@ -116,5 +146,11 @@ pub fn absolute(path: &Path) -> Result<PathBuf, Error> {
         Ok(rest) => expand::home().map_err(|problem| Error::file(path, problem))?.join(rest),
         Err(_) => path.to_owned(),
     };
-    std::path::absolute(expanded).map_err(|problem| Error::file(path, problem))
+    let absolute = std::path::absolute(expanded).map_err(|problem| Error::file(path, problem))?;
+    // A `..` would reach bounds through `${config_dir}`. Only the file system can say what it means.
+    let climbing = absolute.ancestors().find(|start| start.ends_with(".."));
+    let resolved = climbing.and_then(|start| {
+        Some(start.canonicalize().ok()?.join(absolute.strip_prefix(start).ok()?))
+    });
+    Ok(resolved.unwrap_or(absolute))
 }

@@ -52,6 +52,7 @@ pub(crate) struct Audit {
 pub(crate) struct Limits {
     pub(crate) message_bytes: Option<NonZeroUsize>,
     pub(crate) nesting: Option<NonZeroUsize>,
+    pub(crate) values: Option<NonZeroUsize>,
     pub(crate) chain_bytes: Option<NonZeroUsize>,
     pub(crate) hops: Option<NonZeroUsize>,
     pub(crate) rules: Option<NonZeroUsize>,

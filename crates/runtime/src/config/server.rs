@@ -255,6 +255,7 @@ impl Config {
         for (limit, set) in [
             (&mut limits.message_bytes, written.message_bytes),
             (&mut limits.nesting, written.nesting),
+            (&mut limits.values, written.values),
             (&mut limits.declarations, written.declarations),
             (&mut limits.pages, written.pages),
             (&mut limits.requests, written.requests),

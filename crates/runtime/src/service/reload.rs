@@ -15,7 +15,7 @@ use crate::deployment::Withdrawn;
 use crate::journal::Journal;
 use crate::{Console, Deployment, Error};
 
-const POLL: Duration = Duration::from_millis(400);
+const POLL: Duration = Duration::from_millis(300);
 
 pub(super) struct Reloader {
     deployment: Deployment,
@@ -26,6 +26,10 @@ pub(super) struct Reloader {
     /// The last good reading of the files.
     server: Server,
     withdrawn: Withdrawn,
+    /// Whether a file changed at the last poll, and so may still be half written.
+    is_settling: bool,
+    /// Whether the last good config has no such server.
+    is_removed: bool,
     /// Why the files, and the shared state, could not be read last time.
     file_fault: Option<String>,
     store_fault: Option<String>,
@@ -53,6 +57,8 @@ impl Reloader {
             key_watches,
             server,
             withdrawn,
+            is_settling: false,
+            is_removed: false,
             file_fault: None,
             store_fault: None,
         })
@@ -94,7 +100,12 @@ impl Reloader {
     /// Whether there is a new policy.
     fn poll_files(&mut self, journal: &Journal) -> bool {
         let watches = self.watches.iter_mut().chain(&mut self.key_watches);
-        let changed = watches.fold(false, |any, watch| watch.changed() | any);
+        let is_changing = watches.fold(false, |any, watch| watch.changed() | any);
+        // Half a config can be a valid and wider one, so a file must rest for a poll before it is read.
+        let changed = std::mem::replace(&mut self.is_settling, is_changing);
+        if is_changing {
+            return false;
+        }
         // While something is broken, the fix may come in a file that is not watched yet.
         if !changed && self.file_fault.is_none() {
             return false;
@@ -118,6 +129,14 @@ impl Reloader {
         if server.policy.mode == Mode::Audit && self.server.policy.mode != Mode::Audit {
             self.notice(&AUDIT_MODE);
         }
+        if server.policy.bound.is_none() && self.server.policy.bound.is_some() {
+            self.notice(&"there is no `allow` any more, so every approved tool can be called; `allow = []` admits none");
+        }
+        for warning in
+            server.warnings.iter().filter(|warning| !self.server.warnings.contains(warning))
+        {
+            self.notice(&format_args!("warning: {warning}"));
+        }
         if server.files != self.server.files {
             self.key_watches = server.files.iter().map(Watch::new).collect();
         }
@@ -138,15 +157,16 @@ impl Reloader {
                 if edited.config.file.store != self.deployment.config.file.store {
                     self.notice(&"`store` has changed; that applies once the guard restarts");
                 }
-                self.deployment = edited;
+                (self.deployment, self.is_removed) = (edited, false);
                 (server, None)
             }
             // Taking a server out of the config is no mistake: it takes away all of its authority.
             Err(Error::UnknownServer { .. }) => {
                 self.notice(&"the server is no longer in the config, so everything is withheld");
+                self.is_removed = true;
                 return (self.without_authority(), None);
             }
-            Err(fault) if self.is_without_authority() => return (self.server.clone(), Some(fault)),
+            Err(fault) if self.is_removed => return (self.server.clone(), Some(fault)),
             Err(fault) => (
                 self.deployment.server_on_disk(name).unwrap_or_else(|_| self.server.clone()),
                 Some(fault),
@@ -165,10 +185,6 @@ impl Reloader {
         (policy.approved, policy.bound) = (Some(ServerLock::default()), Some(Default::default()));
         (policy.trust, policy.mode) = (Default::default(), Mode::Enforce);
         server
-    }
-
-    fn is_without_authority(&self) -> bool {
-        self.server.policy.bound.as_ref().is_some_and(|bound| bound.tools().next().is_none())
     }
 
     /// Whether the restrictions changed. Without a lease calls ask the store themselves, so a failure here admits nothing.

@@ -21,6 +21,8 @@ use crate::config::Server;
 use crate::journal::Journal;
 use crate::{Console, Deployment, Error, keys, upstream};
 
+/// How far the host may write ahead of a server that is not reading.
+const READ_AHEAD: usize = 16 << 20;
 const TICK: Duration = Duration::from_millis(500);
 /// After the host's input ends, how long its last requests may wait for a listing.
 const LAST_LISTING: Duration = Duration::from_secs(10);
@@ -100,11 +102,15 @@ pub(crate) async fn run(
         server_rx: upstream.link.rx,
         server_tx: upstream.link.tx.clone(),
     };
-    let backlog = server.policy().limits.message_bytes.saturating_mul(3);
+    let largest_message = server.policy().limits.message_bytes;
     let policy = Arc::clone(&server.policy);
     let wiring = Wiring::new(around, server, host.tx, upstream.link.tx, upstream.attendant);
-    let mut session =
-        Session { guard: Guard::new(policy, keys::random()?, wiring), ends, controls, backlog };
+    let mut session = Session {
+        guard: Guard::new(policy, keys::random()?, wiring),
+        ends,
+        controls,
+        largest_message,
+    };
     let end = session.relay().await;
     Ok(session.finish(end).await)
 }
@@ -141,8 +147,7 @@ struct Session {
     guard: Guard<Wiring>,
     ends: Ends,
     controls: mpsc::UnboundedReceiver<Control>,
-    /// Past this many bytes unread by the server, its own messages wait too, since some need replies.
-    backlog: usize,
+    largest_message: usize,
 }
 
 /// How far the host is with leaving.
@@ -160,11 +165,14 @@ impl Session {
         let mut stage = Stage::Open;
         loop {
             let from_host = async {
-                host_tx.room().await;
-                host_rx.recv_when_room(server_tx).await
+                // A host may finish writing before it reads, so one unread result must not stop this side.
+                host_tx.below(self.largest_message + READ_AHEAD).await;
+                server_tx.below(READ_AHEAD).await;
+                host_rx.recv().await
             };
             let from_server = async {
-                server_tx.below(self.backlog).await;
+                // Some of the server's messages need replies, so it too waits if it never reads.
+                server_tx.below(self.largest_message.saturating_mul(3) + READ_AHEAD).await;
                 server_rx.recv_when_room(host_tx).await
             };
             tokio::select! {

@@ -88,10 +88,12 @@ impl Wiring {
         if std::mem::replace(&mut self.saved, summary) != summary
             && let Err(error) = deployment.save_offer(&self.server, offer, review)
         {
+            self.saved = None;
             self.notice(&format_args!("cannot keep the withheld listing for `approve`: {error}"));
         }
         if std::mem::replace(&mut self.logged, summary) != summary {
             outcome = journal.review(review, unreadable, at);
+            self.logged.take_if(|_| outcome.is_err());
             let text = self.describe(review, unreadable);
             if text != self.told {
                 self.notice(&if text.is_empty() { "nothing is withheld any more" } else { &text });

@@ -48,6 +48,7 @@ impl Global {
         let mut options = Options::default();
         (options.config, options.host, options.component) =
             (self.config.clone(), self.host, self.component.clone());
+        options.front = Some(commands::front);
         options
     }
 

@@ -11,8 +11,9 @@ use toolbound_store::shared::{DEFAULT_TIMEOUT, RevocationKind, SharedState};
 use toolbound_store::{Shelf, StateFolder};
 use toolbound_trust_policy::HostKind;
 
-use crate::config::{Config, Server, Usage};
+use crate::config::{Config, Launch, Server, Usage};
 use crate::ledger::Lease;
+use crate::publishing::Front;
 use crate::{Error, tool_id};
 
 /// What the command line says beside the config.
@@ -31,6 +32,8 @@ pub struct Options {
     pub delegation: Option<PathBuf>,
     /// Overrides the server's `command`. It is not expanded.
     pub command: Option<Vec<OsString>>,
+    /// Takes a server's command apart if it is this program's own `serve`.
+    pub front: Option<fn(&Launch) -> Option<Front>>,
 }
 
 impl Options {

@@ -41,6 +41,16 @@ pub async fn inspect(
     server: &Server,
     console: Arc<dyn Console>,
 ) -> Result<Inspection, Error> {
+    inspect_as("{}", deployment, server, console).await
+}
+
+/// As [`inspect`], for a client that claims these capabilities. It serves none of them.
+pub(crate) async fn inspect_as(
+    capabilities: &'static str,
+    deployment: &Deployment,
+    server: &Server,
+    console: Arc<dyn Console>,
+) -> Result<Inspection, Error> {
     let quiet = Arc::new(Quiet { console, last_lines: Mutex::default() });
     let (ours, theirs) = Link::pair();
     let (_updates, current) = watch::channel(Arc::new(server.clone()));
@@ -49,7 +59,7 @@ pub async fn inspect(
         session::run(Arc::new(deployment.clone()), quiet.clone(), None, current, theirs, async {
             drop(stop.await)
         });
-    let mut client = Client::new(ours, server);
+    let mut client = Client { capabilities, ..Client::new(ours, server) };
     let listing = async move {
         let _stops_the_session = done;
         client.list_everything().await
@@ -73,6 +83,7 @@ pub async fn inspect(
 
 pub(crate) struct Client {
     link: Link,
+    capabilities: &'static str,
     sent: u64,
     changed: bool,
     patience: Duration,
@@ -80,7 +91,13 @@ pub(crate) struct Client {
 
 impl Client {
     pub(crate) fn new(link: Link, server: &Server) -> Self {
-        Self { link, sent: 0, changed: false, patience: server.policy().limits.listing_wait }
+        Self {
+            link,
+            capabilities: "{}",
+            sent: 0,
+            changed: false,
+            patience: server.policy().limits.listing_wait,
+        }
     }
 
     /// Gives the revision that the server spoke.
@@ -112,7 +129,8 @@ impl Client {
 
     pub(crate) async fn greet(&mut self) -> Result<(Era, String), String> {
         let params = format!(
-            r#"{{"protocolVersion":"{LEGACY_REVISION}","capabilities":{{}},"clientInfo":{CLIENT_INFO}}}"#
+            r#"{{"protocolVersion":"{LEGACY_REVISION}","capabilities":{},"clientInfo":{CLIENT_INFO}}}"#,
+            self.capabilities
         );
         let refusal = match self.ask("initialize", &params).await? {
             Ok(greeting) => {
@@ -124,7 +142,7 @@ impl Client {
         let revision = format!(r#""{STATELESS_REVISION}""#);
         let introduction = [
             (meta::PROTOCOL_VERSION, Some(&*revision)),
-            (meta::CLIENT_CAPABILITIES, Some("{}")),
+            (meta::CLIENT_CAPABILITIES, Some(self.capabilities)),
             (meta::CLIENT_INFO, Some(CLIENT_INFO)),
         ];
         let era = Era::Stateless { meta: edit::with("{}", &introduction) };

@@ -1,5 +1,6 @@
 //! The commands. Each module has its `Args` and a `run`.
 
+pub(crate) use self::serve::front;
 use crate::{Answer, Global};
 
 /// Gives each command its place in the help and its dispatch from one line.
@@ -28,12 +29,12 @@ mod demo_server;
 mod flow;
 mod keygen;
 mod publisher;
+mod revoke;
 mod run;
 mod serve;
 mod sign;
-mod verify;
-mod revoke;
 mod store;
+mod verify;
 
 commands! {
     /// Add a server to the config

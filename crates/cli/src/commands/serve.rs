@@ -1,16 +1,18 @@
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context as _, bail};
+use clap::Parser as _;
 use toolbound_runtime::config::Launch;
-use toolbound_runtime::publishing::{self, Origin, Publication, Sources};
+use toolbound_runtime::publishing::{self, Front, Origin, Publication, Sources};
 use toolbound_runtime::{Ending, Stderr};
 use toolbound_transport::{DEFAULT_MAX_MESSAGE, Link};
 
+use super::Command;
 use super::run::termination;
 use super::sign::SigningArgs;
-use crate::{Answer, Global, block_on};
+use crate::{Answer, Cli, Global, block_on};
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("origin").args(["bundle", "key"]).required(true))]
@@ -62,4 +64,25 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Answer> {
             _ => Ok(Answer::Yes),
         }
     })
+}
+
+/// Takes a guarded server's command apart, if it is `toolbound serve … -- COMMAND` on stdio.
+pub(crate) fn front(launch: &Launch) -> Option<Front> {
+    let program = Path::new(launch.command.first()?);
+    let is_this_program = program.file_name()? == "toolbound"
+        || std::env::current_exe().is_ok_and(|own| own == program);
+    let parsed = is_this_program.then(|| Cli::try_parse_from(&launch.command).ok())??;
+    let Cli { command: Command::Serve(mut args), global } = parsed else { return None };
+
+    let folder = launch.cwd.clone().or_else(|| std::env::current_dir().ok())?;
+    let inputs = args.bundle.iter_mut().chain(args.signing.files()).chain(&mut args.attestation);
+    let files = Vec::from_iter(inputs.map(|file| {
+        *file = folder.join(&file);
+        file.clone()
+    }));
+    args.state = args.state.map(|state| folder.join(state));
+    let sources = args.sources(&global).map_err(|error| format!("{error:#}"));
+    let mut launch = launch.clone();
+    launch.command = Some(args.command).filter(|command| !command.is_empty())?;
+    Some(Front { launch, sources, files })
 }

@@ -64,6 +64,10 @@ pub(crate) struct SigningArgs {
 }
 
 impl SigningArgs {
+    pub(crate) fn files(&mut self) -> impl Iterator<Item = &mut PathBuf> {
+        [&mut self.key, &mut self.document, &mut self.labels].into_iter().flatten()
+    }
+
     pub(crate) fn resolve(&self) -> anyhow::Result<Signing> {
         let document = self.document.as_deref().map(publishing::read_document).transpose()?;
         let named = document.and_then(|document| document.publisher);
@@ -217,8 +221,8 @@ pub(crate) fn census(listing: &Listing) -> String {
     let counted = Kind::ALL.into_iter().filter_map(|kind| match (kind, listing.of(kind).len()) {
         (_, 0) => None,
         (Kind::Instructions, _) => Some("instructions".to_owned()),
-        (_, 1) => Some(format!("1 {kind}")),
-        (_, count) => Some(format!("{count} {kind}s")),
+        (_, 1) => Some(format!("1 {kind}").replace('-', " ")),
+        (_, count) => Some(format!("{count} {kind}s").replace('-', " ")),
     });
     let counted: Vec<_> = counted.collect();
     if counted.is_empty() { "no declarations".to_owned() } else { counted.join(", ") }

@@ -16,12 +16,15 @@ use toolbound_trust_policy::HostKind;
 use super::error::nearest;
 use super::expand::Usage;
 use super::{Config, ConfigError, model};
+use crate::publishing::Front;
 use crate::{Error, Options, keys};
 
 /// A server, ready to be guarded.
 #[derive(Clone, Debug)]
 pub struct Server {
     pub(crate) endpoint: Endpoint,
+    /// The command taken apart, if it is `toolbound serve`.
+    pub(crate) front: Option<Front>,
     pub(crate) policy: Arc<Policy>,
     pub(crate) audit: model::Audit,
     pub(crate) sandboxing: super::Sandboxing,
@@ -162,9 +165,14 @@ impl Config {
             format!("toolbound approve {}{}", shell_word(name), self.config_flag());
 
         let audit = self.file.audit.clone();
+        let front = match &endpoint {
+            Endpoint::Command(launch) => options.front.and_then(|take_apart| take_apart(launch)),
+            _ => None,
+        };
         let sandboxing = self.sandboxing(name, written)?;
         Ok(Server {
             endpoint,
+            front,
             policy: Arc::new(policy),
             audit,
             sandboxing,

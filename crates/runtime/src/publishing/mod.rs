@@ -1,29 +1,55 @@
 //! The publisher's side: listing a server to sign it, and fronting it. None of it needs a config.
 
 mod files;
+mod front;
 mod publication;
 mod relay;
 
 use std::sync::Arc;
 
+use toolbound_declarations::{Declaration, Kind};
 use toolbound_transport::{Child, DEFAULT_MAX_MESSAGE, Link};
 
 pub use self::files::{Signing, read_attestation, read_bundle, read_document};
+pub use self::front::Front;
 pub use self::publication::{Origin, Publication, Sources};
 pub use self::relay::relay;
 use crate::config::{Config, Endpoint, Launch};
+use crate::inspect::inspect_as;
 use crate::{Console, Deployment, Ending, Error, Inspection, Options};
 
 /// What the server is called in messages, since no config names it.
 const NAME: &str = "server";
 
+const CAPABLE_CLIENT: &str = r#"{"roots":{},"sampling":{},"elicitation":{"form":{},"url":{}}}"#;
+
 /// Starts or connects to a server, fetches all that it declares, and stops it.
+///
+/// It does so twice, since some servers list more for a client that has capabilities.
 pub async fn list(endpoint: Endpoint, console: Arc<dyn Console>) -> Result<Inspection, Error> {
     let text = format!("absent_provenance = 'originate'\n[servers.{NAME}]\ncommand = ['-']");
     let config = Config::parse("toolbound.toml".into(), text)?;
     let mut server = config.server(NAME, &Options::default())?;
     server.endpoint = endpoint;
-    crate::inspect(&Deployment::with_config(Options::default(), config)?, &server, console).await
+    let deployment = Deployment::with_config(Options::default(), config)?;
+    let mut found = crate::inspect(&deployment, &server, Arc::clone(&console)).await?;
+    match inspect_as(CAPABLE_CLIENT, &deployment, &server, Arc::clone(&console)).await {
+        Ok(more) => {
+            let listing = &mut found.offer.listing;
+            for kind in Kind::LISTS {
+                let is_new =
+                    |other: &&Declaration| listing.all_with_key(kind, other.key()).is_empty();
+                let added = more.offer.listing.of(kind).iter().filter(is_new);
+                let all: Vec<_> = listing.of(kind).iter().chain(added).cloned().collect();
+                listing.replace(kind, all);
+            }
+        }
+        Err(error) => console.notice(
+            NAME,
+            &format_args!("what it lists only for clients with capabilities is left out: {error}"),
+        ),
+    }
+    Ok(found)
 }
 
 /// Starts a server for one host, and fronts it until either leaves or `stop` completes.

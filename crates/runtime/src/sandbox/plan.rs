@@ -127,7 +127,9 @@ impl Plan {
 /// Whether something other than an `id`, which seals need too, says that the server is signed.
 pub(crate) fn is_known_signed(server: &Server) -> bool {
     let policy = server.policy();
-    policy.trust.required_publisher.is_some() || policy.baseline.signer().is_some()
+    server.front.is_some()
+        || policy.trust.required_publisher.is_some()
+        || policy.baseline.signer().is_some()
 }
 
 /// The block in a tool's declaration. Whether anyone vouches for it is the caller's question.

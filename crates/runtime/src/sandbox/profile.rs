@@ -23,6 +23,7 @@ impl Profile {
         let mut protected = vec![config.path().to_owned()];
         protected.extend([lock.clone(), deployment.state_folder().path().to_owned()]);
         protected.extend(server.files.iter().cloned());
+        protected.extend(server.front.iter().flat_map(|front| front.files.clone()));
         // With no lock, no tool is approved, so the server has nothing to write for yet.
         let demoted: Vec<_> = write_grants_over(block, &lock).filter(|_| !lock.exists()).collect();
         let block = if demoted.is_empty() { block.clone() } else { read_only(block, &demoted) };

@@ -43,6 +43,11 @@ pub(crate) async fn connect(
     around: &Surroundings,
     server: &Arc<Server>,
 ) -> Result<Upstream, Error> {
+    if let Some(front) = &server.front {
+        let publication = front.open(server.name(), &around.console)?;
+        let Upstream { link, attendant } = confined::start(around, server, &front.launch).await?;
+        return Ok(Upstream { link: publication.in_front_of(link), attendant });
+    }
     match server.endpoint() {
         Endpoint::Command(launch) => confined::start(around, server, launch).await,
         Endpoint::Url(_) => Err(Error::server(server.name(), "this build cannot reach a URL")),

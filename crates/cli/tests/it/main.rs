@@ -8,4 +8,6 @@
 )]
 
 mod guarding;
+mod delegation;
+mod relay;
 mod support;

@@ -49,7 +49,7 @@ pub(crate) struct Hop {
 impl Authority {
     pub(crate) fn new(policy: &Policy) -> Self {
         Self {
-            state_prefix: retry::prefix(&policy.component, &policy.server).into(),
+            state_prefix: retry::prefix(policy).into(),
             hop_start: format!(r#"{{"component":{},"bound":"#, quote(&policy.component)),
             kinds: policy.kinds.clone(),
             tools_read: HashSet::new(),

@@ -189,6 +189,13 @@ impl<O: Outlet> Guard<O> {
             return Err(Refusal::new("authority.revoked", format_args!("{revoked} is revoked"))
                 .with_remedy("`toolbound revoke --list` shows when and why"));
         }
+        let listed = &self.policy.restrictions.revoked_keys;
+        let is_listed =
+            |id: &&RevocationId| matches!(id, RevocationId::Key(key) if listed.contains(key));
+        if let Some(key) = rests_on.iter().find(is_listed) {
+            return Err(Refusal::new("authority.revoked", format_args!("key {key} is revoked"))
+                .with_remedy("see `revoked_keys` in the config"));
+        }
         if facts.quarantined {
             return Err(self.policy.quarantined());
         }

@@ -8,6 +8,8 @@ use std::time::{Duration, SystemTime};
 
 use toolbound_jcs::Digest;
 
+use crate::Policy;
+
 /// Why a call was sent back to the host.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Purpose {
@@ -42,8 +44,12 @@ pub(crate) struct State {
 }
 
 /// Starts the states of one guard and its replicas, and not those of another guard in the series.
-pub(crate) fn prefix(component: &str, server: &str) -> String {
-    let [a, b, c, d, ..] = *Digest::of([component, "\0", server].concat()).as_bytes();
+///
+/// Guards in a series often have the same names, so their parts in sealing count too.
+pub(crate) fn prefix(Policy { component, server, seals, .. }: &Policy) -> String {
+    let key = seals.sealer().map(|sealer| sealer.public_key().thumbprint().to_string());
+    let guard = format!("{component}\0{server}\0{}\0{}", seals.verifies(), key.unwrap_or_default());
+    let [a, b, c, d, ..] = *Digest::of(guard).as_bytes();
     format!("toolbound.{:08x}.", u32::from_be_bytes([a, b, c, d]))
 }
 

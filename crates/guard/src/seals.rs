@@ -84,6 +84,16 @@ impl Seals {
         Self { unsealed_resources: true, ..self }
     }
 
+    /// Whether it admits only sealed calls.
+    pub fn verifies(&self) -> bool {
+        self.verifier.is_some()
+    }
+
+    /// Whether it seals the calls that it forwards.
+    pub fn signs(&self) -> bool {
+        self.sealer.is_some()
+    }
+
     pub(crate) fn audience(&self) -> &str {
         &self.audience
     }

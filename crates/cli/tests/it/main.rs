@@ -7,7 +7,6 @@
     reason = "a test fails by panicking"
 )]
 
-mod guarding;
 mod delegation;
-mod relay;
+mod guarding;
 mod support;

@@ -55,7 +55,9 @@ pub fn read_public_key(path: &Path) -> Result<PublicKey, Error> {
 
 /// Reads a delegation, and checks its signatures.
 pub fn read_delegation(path: &Path) -> Result<Delegation, Error> {
-    read_file(path, KEY_FILE_BYTES, Delegation::parse)
+    read_file(path, KEY_FILE_BYTES, |json| {
+        Delegation::parse(json).map_err(|error| format!("{error} [{}]", error.code()))
+    })
 }
 
 /// Fresh bytes from the system's generator.

@@ -11,6 +11,7 @@ mod journal;
 pub mod keys;
 mod ledger;
 pub mod publishing;
+pub mod report;
 pub mod sandbox;
 mod saved;
 mod service;

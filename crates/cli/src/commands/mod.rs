@@ -29,6 +29,7 @@ mod demo_server;
 mod flow;
 mod keygen;
 mod publisher;
+mod report;
 mod revoke;
 mod run;
 mod serve;
@@ -63,6 +64,8 @@ commands! {
     Flow => flow,
     /// Check the state that guards share, or put a Redis into use
     Store => store,
+    /// Print the conformance statement, with all that can act outside the guard
+    Report => report,
     #[command(hide = true)]
     DemoServer => demo_server,
 }

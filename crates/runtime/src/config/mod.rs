@@ -136,7 +136,7 @@ impl Config {
 
     /// What the operator says can act outside the guard, such as a host's own shell.
     pub fn unmediated(&self) -> &[String] {
-        &self.file.unmediated
+        self.file.unmediated.as_deref().unwrap_or_default()
     }
 }
 

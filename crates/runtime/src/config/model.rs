@@ -23,8 +23,8 @@ pub(crate) struct File {
     pub(crate) store: Option<String>,
     #[serde(default)]
     pub(crate) revoked_keys: Vec<Thumbprint>,
-    #[serde(default)]
-    pub(crate) unmediated: Vec<String>,
+    /// Left out, it says nothing. Empty, it says that there is nothing.
+    pub(crate) unmediated: Option<Vec<String>>,
     #[serde(default)]
     pub(crate) audit: Audit,
     #[serde(default)]

@@ -32,6 +32,9 @@ pub(crate) struct Global {
     /// The config [default: $TOOLBOUND_CONFIG, else ~/.config/toolbound/toolbound.toml]
     #[arg(long, global = true, value_name = "FILE")]
     pub(crate) config: Option<PathBuf>,
+    /// The state folder [default: $TOOLBOUND_STATE, else ~/.local/state/toolbound]
+    #[arg(long, global = true, value_name = "FOLDER")]
+    pub(crate) state_dir: Option<PathBuf>,
     /// Print results as JSON
     #[arg(long, global = true)]
     pub(crate) json: bool,
@@ -46,6 +49,7 @@ pub(crate) struct Global {
 impl Global {
     pub(crate) fn options(&self) -> Options {
         let mut options = Options::default();
+        options.state = self.state_dir.clone();
         (options.config, options.host, options.component) =
             (self.config.clone(), self.host, self.component.clone());
         options.front = Some(commands::front);

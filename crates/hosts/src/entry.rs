@@ -78,6 +78,8 @@ pub struct Wrapped {
     pub server: String,
     /// The value of `--config`.
     pub config: Option<String>,
+    /// The value of `--state-dir`.
+    pub state: Option<String>,
     /// The guarded process. Its command is what follows `--`, and is empty for a remote server.
     pub inner: Stdio,
 }
@@ -162,10 +164,17 @@ impl Site<'_> {
 
         if is_guard(&program) {
             let dashes = words.iter().position(|word| word == "--").unwrap_or(words.len());
-            if let Some((server, config)) = run_arguments(words.get(1..dashes).unwrap_or_default())
-            {
+            let own = words.get(1..dashes).unwrap_or_default();
+            if let Some(server) = server_name(own) {
+                let (config, state) = (option(own, "--config"), option(own, "--state-dir"));
                 let inner = process(words.split_off(words.len().min(dashes + 1)));
-                return Ok(State::Wrapped(Wrapped { guard: program, server, config, inner }));
+                return Ok(State::Wrapped(Wrapped {
+                    guard: program,
+                    server,
+                    config,
+                    state,
+                    inner,
+                }));
             }
         }
         if holds_arguments(&program) {
@@ -233,24 +242,31 @@ pub(crate) fn is_guard(program: &str) -> bool {
     matches!(program.rsplit(['/', '\\']).next(), Some("toolbound" | "toolbound.exe"))
 }
 
-/// The name and config file in `run NAME [--config FILE]`.
-fn run_arguments(words: &[String]) -> Option<(String, Option<String>)> {
-    let (mut plain, mut config) = (Vec::new(), None);
+/// The name in `run NAME`, among the guard's options.
+fn server_name(words: &[String]) -> Option<String> {
+    let mut plain = Vec::new();
     let mut words = words.iter();
     while let Some(word) = words.next() {
         match word.as_str() {
-            "--config" => config = words.next().cloned(),
-            "--host" | "--component" | "--listen" => drop(words.next()),
-            _ if word.starts_with('-') => {
-                config = word.strip_prefix("--config=").map(str::to_owned).or(config);
+            "--config" | "--state-dir" | "--host" | "--component" | "--listen" | "--delegation" => {
+                words.next();
             }
+            _ if word.starts_with('-') => {}
             _ => plain.push(word.as_str()),
         }
     }
     match plain.as_slice() {
-        ["run", name, ..] => Some(((*name).to_owned(), config)),
+        ["run", name, ..] => Some((*name).to_owned()),
         _ => None,
     }
+}
+
+/// The value in `--flag VALUE` or `--flag=VALUE`.
+fn option(words: &[String], flag: &str) -> Option<String> {
+    words.iter().enumerate().find_map(|(index, word)| match word.strip_prefix(flag)? {
+        "" => words.get(index + 1).cloned(),
+        joined => joined.strip_prefix('=').map(str::to_owned),
+    })
 }
 
 /// Tells `npx -y server` from `/opt/My Tools/server`. Text alone cannot settle every case, so

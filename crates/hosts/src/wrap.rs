@@ -19,6 +19,7 @@ const MAX_STEM: usize = 40;
 pub struct Guard {
     program: String,
     config: Option<String>,
+    state: Option<String>,
 }
 
 impl Guard {
@@ -29,7 +30,12 @@ impl Guard {
         if !is_guard(&program) {
             return Err(Error::GuardName(program));
         }
-        Ok(Self { program, config: config.map(unicode).transpose()? })
+        Ok(Self { program, config: config.map(unicode).transpose()?, state: None })
+    }
+
+    /// Adds `--state-dir`. Most hosts hide the variable that would otherwise name the folder.
+    pub fn with_state(self, folder: &Path) -> Result<Self, Error> {
+        Ok(Self { state: Some(unicode(folder)?), ..self })
     }
 }
 
@@ -48,6 +54,11 @@ impl Names {
     /// that it points to gets the name again, and so keeps its policy and approvals.
     pub fn insert(&mut self, name: impl Into<String>, wrapped: Option<Pointer>) {
         self.0.insert(name.into(), wrapped);
+    }
+
+    /// Whether the name is taken.
+    pub fn contains(&self, name: &str) -> bool {
+        self.0.contains_key(name)
     }
 
     fn assign(&mut self, host: Host, pointer: &Pointer, in_use: &[String]) -> String {
@@ -211,6 +222,7 @@ fn change<'a>(
 ) -> Result<Change<'a>, Reason> {
     let mut words = vec![guard.program.as_str(), "run", &name];
     words.extend(guard.config.iter().flat_map(|config| ["--config", config]));
+    words.extend(guard.state.iter().flat_map(|state| ["--state-dir", state]));
     let command: Vec<_> = words.iter().map(|word| Piece::string(word)).collect();
     let mut server = Server {
         after: Inert(words.join(" ")).to_string(),

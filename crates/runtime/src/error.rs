@@ -12,7 +12,7 @@ pub enum Error {
     #[error(transparent)]
     Config(#[from] ConfigError),
     /// There is no config yet.
-    #[error("there is no config at {}; `toolbound add NAME -- COMMAND` creates one", .0.display())]
+    #[error("there is no config at {}; `toolbound wrap` or `toolbound add NAME -- COMMAND` creates one", .0.display())]
     NoConfig(PathBuf),
     /// The config has no such server.
     #[error("{} has no server `{name}`; {hint}", config.display())]

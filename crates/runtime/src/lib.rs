@@ -6,6 +6,7 @@ pub mod config;
 mod console;
 mod deployment;
 mod error;
+pub mod hosts;
 mod inspect;
 mod journal;
 pub mod keys;

@@ -36,8 +36,14 @@ mod serve;
 mod sign;
 mod store;
 mod verify;
+mod unwrap;
+mod wrap;
 
 commands! {
+    /// Put the guard in front of the servers in your hosts' configs
+    Wrap => wrap,
+    /// Take the guard out of your hosts' configs
+    Unwrap => unwrap,
     /// Add a server to the config
     Add => add,
     /// Review what a server declares that is new or changed, and record consent in the lock

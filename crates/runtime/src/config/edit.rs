@@ -70,7 +70,7 @@ pub fn remove_servers<'n>(
     })
 }
 
-fn change(
+pub(super) fn change(
     path: &Path,
     edit_servers: impl FnOnce(&Config, &mut dyn toml_edit::TableLike) -> Result<(), Error>,
 ) -> Result<Config, Error> {

@@ -15,7 +15,7 @@ pub(crate) enum Usage {
     Glob,
 }
 
-pub(super) fn home() -> Result<PathBuf, String> {
+pub(crate) fn home() -> Result<PathBuf, String> {
     let home = std::env::home_dir().filter(|home| home.is_absolute());
     home.ok_or_else(|| {
         "`~` cannot be expanded, since HOME is not set to an absolute path".to_owned()
@@ -29,7 +29,9 @@ impl Config {
         text: &str,
         usage: Usage,
     ) -> Result<String, ConfigError> {
-        expand(text, self.folder(), usage).map_err(|problem| self.fault(place, problem))
+        let variable =
+            |name: &str| variable(name).or_else(|unset| self.in_entry(place, name, unset));
+        expand(text, self.folder(), usage, variable).map_err(|problem| self.fault(place, problem))
     }
 
     /// A file that the config names. A relative name starts from the config's folder.
@@ -38,7 +40,12 @@ impl Config {
     }
 }
 
-fn expand(text: &str, config_dir: &Path, usage: Usage) -> Result<String, String> {
+fn expand(
+    text: &str,
+    config_dir: &Path,
+    usage: Usage,
+    variable: impl Fn(&str) -> Result<String, String>,
+) -> Result<String, String> {
     let mut out = String::new();
     let literal = |out: &mut String, value: &str| {
         for c in value.chars() {

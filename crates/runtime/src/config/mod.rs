@@ -9,6 +9,7 @@ mod sandboxing;
 mod sealing;
 mod server;
 mod trust;
+pub(crate) mod wrapped;
 
 use std::path::{Path, PathBuf};
 
@@ -17,7 +18,7 @@ use toolbound_store::file;
 
 pub use self::edit::{NewServer, add_servers, remove_servers};
 pub use self::error::ConfigError;
-pub(crate) use self::expand::Usage;
+pub(crate) use self::expand::{Usage, home};
 pub(crate) use self::sandboxing::{Isolate, Sandboxing};
 pub use self::sealing::SigningFiles;
 pub use self::server::{Endpoint, Launch, Server, shell_word};

@@ -89,6 +89,7 @@ pub(crate) struct Server {
     pub(crate) url: Option<String>,
     pub(crate) env: BTreeMap<String, String>,
     pub(crate) cwd: Option<String>,
+    pub(crate) wrapped: Option<super::wrapped::Wrapped>,
     pub(crate) id: Option<String>,
     pub(crate) publisher: Option<String>,
     pub(crate) allow: Option<Vec<Value>>,

@@ -42,6 +42,8 @@ pub enum Endpoint {
     Command(Launch),
     /// Speak Streamable HTTP to this URL.
     Url(String),
+    /// Only its host can, for this reason. What a guard saved can still be reviewed.
+    HostOnly(String),
 }
 
 /// A server's command. Its `Debug` shows no argument and no variable's value.
@@ -208,6 +210,7 @@ impl Config {
         options: &Options,
     ) -> Result<Endpoint, ConfigError> {
         let place = |key| ["servers", name, key];
+        let mut launch = Launch::default();
         let command = match (&options.command, &written.command, &written.url) {
             (_, Some(_), Some(_)) => {
                 return Err(
@@ -216,6 +219,9 @@ impl Config {
             }
             (Some(given), ..) => given.clone(),
             (None, None, Some(url)) => {
+                if let Some(why) = self.host_only_address(name, written) {
+                    return Ok(Endpoint::HostOnly(why));
+                }
                 return Ok(Endpoint::Url(self.expand(&place("url"), url, Usage::Operand)?));
             }
             (None, Some(words), None) => {
@@ -224,6 +230,13 @@ impl Config {
                 };
                 words.iter().map(expand).collect::<Result<_, _>>()?
             }
+            (None, None, None) if written.wrapped.is_some() => {
+                launch = match self.wrapped_launch(name) {
+                    Ok(launch) => launch,
+                    Err(why) => return Ok(Endpoint::HostOnly(why)),
+                };
+                std::mem::take(&mut launch.command)
+            }
             (None, None, None) => {
                 return Err(self.fault(&["servers", name], "a server needs a `command` or a `url`"));
             }
@@ -231,15 +244,16 @@ impl Config {
         if command.first().is_none_or(|program| program.is_empty()) {
             return Err(self.fault(&place("command"), "`command` must start with a program"));
         }
-        let mut launch = Launch::new(command);
+        launch.command = command;
         for (variable, value) in &written.env {
             launch.env.insert(
                 variable.clone(),
                 self.expand(&["servers", name, "env", variable], value, Usage::Command)?,
             );
         }
-        launch.cwd =
-            written.cwd.as_ref().map(|cwd| self.expand_path(&place("cwd"), cwd)).transpose()?;
+        if let Some(cwd) = &written.cwd {
+            launch.cwd = Some(self.expand_path(&place("cwd"), cwd)?);
+        }
         Ok(Endpoint::Command(launch))
     }
 
@@ -253,7 +267,7 @@ impl Config {
         let (key, text) = match (&written.id, endpoint) {
             (Some(id), _) => ("id", id),
             (None, Endpoint::Url(url)) => ("url", url),
-            (None, Endpoint::Command(_)) => return Ok(None),
+            (None, Endpoint::Command(_) | Endpoint::HostOnly(_)) => return Ok(None),
         };
         text.parse().map(Some).map_err(|error| self.fault(&["servers", name, key], error))
     }

@@ -49,6 +49,7 @@ pub(crate) async fn connect(
         return Ok(Upstream { link: publication.in_front_of(link), attendant });
     }
     match server.endpoint() {
+        Endpoint::HostOnly(why) => Err(Error::server(server.name(), why)),
         Endpoint::Command(launch) => confined::start(around, server, launch).await,
         Endpoint::Url(_) => Err(Error::server(server.name(), "this build cannot reach a URL")),
     }

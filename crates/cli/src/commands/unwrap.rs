@@ -1,0 +1,85 @@
+use std::io::{self, Write};
+
+use serde_json::json;
+use toolbound_hosts::{Left, Restored};
+use toolbound_runtime::hosts::{Unwrapper, Unwrapping, existing_config};
+use toolbound_wire::Inert;
+
+use super::wrap::files::{Faults, Selection, counted, file_json, heading, label, short, with};
+use crate::terminal::{self, BAD, BOLD, CAUTION, GOOD};
+use crate::{Answer, Global};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    selection: Selection,
+}
+
+pub(crate) fn run(Args { selection }: Args, global: &Global) -> anyhow::Result<Answer> {
+    let options = global.options();
+    let unwrapper = Unwrapper::new(&options)?;
+    // A broken config is a likely reason to unwrap, so it must not stand in the way.
+    let config = existing_config(&options).ok().flatten();
+    let mut faults = Faults::default();
+    let files = selection.open(config.as_ref(), &mut faults)?;
+    let plans = files.into_iter().map(|file| unwrapper.plan(file, |entry| selection.takes(entry)));
+    let mut plans: Vec<_> = plans.filter_map(|plan| faults.note(plan)).collect();
+    plans.retain(|plan| !plan.restored().is_empty() || !plan.left().is_empty());
+
+    let mut out = terminal::stdout();
+    if !global.json {
+        plans.iter().try_for_each(|plan| show(&mut out, plan))?;
+    }
+    let due = plans.iter().map(|plan| plan.restored().len()).sum();
+    let question = format!("Take the guard off {}?", counted(due, "server"));
+    let consents = due > 0 && selection.consent(global, &question)?;
+    let written: Vec<_> = plans
+        .iter()
+        .filter(|plan| consents && !plan.restored().is_empty())
+        .filter(|plan| faults.note(unwrapper.apply(plan)).is_some())
+        .collect();
+    let kept = if written.is_empty() { Ok(Vec::new()) } else { unwrapper.tidy(&written) };
+    let kept = kept.unwrap_or_else(|fault| {
+        terminal::warn(format_args!("the config is left as it was: {fault}"));
+        Vec::new()
+    });
+
+    if global.json {
+        let files = plans.iter().map(|plan| {
+            let is_written = written.iter().any(|done| std::ptr::eq(*done, plan));
+            let restored = plan.restored().iter().map(|Restored { entry, server, after, .. }| {
+                json!({ "name": server, "entry": entry, "after": after })
+            });
+            with(file_json(plan.opened(), plan.left(), is_written), "servers", restored.collect())
+        });
+        let files: Vec<_> = files.collect();
+        terminal::print_json(
+            &json!({ "files": files, "kept": kept, "errors": faults.messages() }),
+        )?;
+    } else if !written.is_empty() {
+        let count = counted(written.iter().map(|plan| plan.restored().len()).sum(), "server");
+        writeln!(out, "{GOOD}Unwrapped{GOOD:#} {count}.")?;
+        if !kept.is_empty() {
+            let (kept, path) = (Inert(kept.join(", ")), short(&options.config_path()?));
+            writeln!(out, "Your settings for {kept} stay in {path}, for the next wrap.")?;
+        }
+        writeln!(out, "Restart each host, so that it reads its file again.")?;
+    } else if plans.is_empty() && faults.is_empty() {
+        writeln!(out, "Nothing is wrapped.")?;
+    }
+    let is_stuck = plans.iter().any(|plan| !plan.left().is_empty());
+    faults.or((!is_stuck && (due == 0 || consents)).into())
+}
+
+fn show(out: &mut impl Write, plan: &Unwrapping) -> io::Result<()> {
+    heading(out, plan.opened())?;
+    for Restored { entry, server, after, .. } in plan.restored() {
+        writeln!(out, "  {BOLD}{}{BOLD:#}", label(entry))?;
+        writeln!(out, "    {BAD}- toolbound run {} …{BAD:#}", Inert(server))?;
+        writeln!(out, "    {GOOD}+ {after}{GOOD:#}")?;
+    }
+    for Left { entry, reason, .. } in plan.left() {
+        writeln!(out, "  {}  {CAUTION}stays wrapped:{CAUTION:#} {reason}", label(entry))?;
+    }
+    writeln!(out)
+}

@@ -1,0 +1,155 @@
+//! What `wrap` and `unwrap` share: choosing files and entries, consent, and the outcome.
+
+use std::io::{self, BufRead as _, IsTerminal as _, Read as _, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{bail, ensure};
+use serde_json::{Value, json};
+use toolbound_hosts::{Entry, Left, State};
+use toolbound_runtime::Error;
+use toolbound_runtime::config::Config;
+use toolbound_runtime::hosts::{self, Opened};
+use toolbound_wire::Inert;
+
+use crate::terminal::{self, BOLD, DIM};
+use crate::{Answer, Global};
+
+#[derive(clap::Args)]
+pub(crate) struct Selection {
+    /// A host's config file [default: every one that can be found]
+    #[arg(value_hint = clap::ValueHint::FilePath)]
+    pub(crate) file: Option<PathBuf>,
+    /// Make the edit without asking. No server is started
+    #[arg(long, short)]
+    pub(crate) yes: bool,
+    /// Change only the entry of this name; may be repeated
+    #[arg(long, value_name = "NAME")]
+    only: Vec<String>,
+    /// Leave the entry of this name as it is; may be repeated
+    #[arg(long, value_name = "NAME")]
+    skip: Vec<String>,
+}
+
+/// Files that had to be left alone. The others are still dealt with.
+#[derive(Default)]
+pub(crate) struct Faults(Vec<Error>);
+
+impl Faults {
+    pub(crate) fn note<T>(&mut self, outcome: Result<T, Error>) -> Option<T> {
+        outcome.map_err(|fault| self.0.push(fault)).ok()
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(crate) fn messages(&self) -> Vec<String> {
+        self.0.iter().map(Error::to_string).collect()
+    }
+
+    /// Any fault makes the exit status 2.
+    pub(crate) fn or(self, answer: Answer) -> anyhow::Result<Answer> {
+        match self.messages().as_slice() {
+            [] => Ok(answer),
+            [one] => bail!("{one}\nThat file is left as it was."),
+            many => bail!("{}\nThose files are left as they were.", many.join("\n")),
+        }
+    }
+}
+
+impl Selection {
+    pub(crate) fn open(
+        &self,
+        config: Option<&Config>,
+        faults: &mut Faults,
+    ) -> anyhow::Result<Vec<Opened>> {
+        let files: Vec<_> = match &self.file {
+            Some(path) => vec![Opened::at(path)?],
+            None => hosts::discover(config)?.into_iter().filter_map(|f| faults.note(f)).collect(),
+        };
+        for name in self.only.iter().chain(&self.skip) {
+            let exists = files.iter().flat_map(Opened::entries).any(|entry| is_named(entry, name));
+            ensure!(exists, "no entry is named `{name}`");
+        }
+        Ok(files)
+    }
+
+    pub(crate) fn takes(&self, entry: &Entry) -> bool {
+        let is_in = |names: &[String]| names.iter().any(|name| is_named(entry, name));
+        (self.only.is_empty() || is_in(&self.only)) && !is_in(&self.skip)
+    }
+
+    pub(crate) fn can_ask(&self, global: &Global) -> bool {
+        !self.yes && !global.json && io::stdin().is_terminal() && io::stdout().is_terminal()
+    }
+
+    /// Where nobody can be asked, the answer without `--yes` is no.
+    pub(crate) fn consent(&self, global: &Global, question: &str) -> anyhow::Result<bool> {
+        let can_ask = self.can_ask(global);
+        let consents = self.yes || (can_ask && ask(question)?);
+        if !consents && !global.json {
+            let hint = if can_ask { "" } else { " Add --yes to make this change." };
+            writeln!(terminal::stdout(), "Nothing was changed.{hint}")?;
+        }
+        Ok(consents)
+    }
+}
+
+/// By its name in the host, or in the config.
+fn is_named(entry: &Entry, name: &str) -> bool {
+    entry.name() == name || matches!(&entry.state, State::Wrapped(guard) if guard.server == name)
+}
+
+pub(crate) fn ask(question: &str) -> io::Result<bool> {
+    let mut out = terminal::stdout();
+    write!(out, "{BOLD}{question}{BOLD:#} [y/N] ")?;
+    out.flush()?;
+    let mut line = Vec::new();
+    if io::stdin().lock().take(4096).read_until(b'\n', &mut line)? == 0 {
+        writeln!(out)?;
+    }
+    Ok(matches!(line.trim_ascii().to_ascii_lowercase().as_slice(), b"y" | b"yes"))
+}
+
+/// A path as people write it.
+pub(crate) fn short(path: &Path) -> Inert<String> {
+    let inside = std::env::home_dir().and_then(|home| path.strip_prefix(home).ok());
+    Inert(inside.map_or(path.to_owned(), |rest| Path::new("~").join(rest)).display().to_string())
+}
+
+pub(crate) fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// An entry's name, with its project where one file holds several.
+pub(crate) fn label(entry: &[String]) -> Inert<String> {
+    Inert(match entry {
+        [_, project, _, name] => format!("{name} (in {project})"),
+        _ => entry.last().cloned().unwrap_or_default(),
+    })
+}
+
+pub(crate) fn heading(out: &mut impl Write, opened: &Opened) -> io::Result<()> {
+    let file = opened.file();
+    writeln!(out, "{BOLD}{}{BOLD:#}  {DIM}{}{DIM:#}", file.host(), short(file.path()))
+}
+
+/// The members that both commands give a file in their JSON.
+pub(crate) fn file_json(opened: &Opened, left: &[Left], written: bool) -> Value {
+    let left = left.iter().map(|Left { entry, reason, .. }| {
+        json!({ "entry": entry, "reason": reason.code(), "message": reason.to_string() })
+    });
+    json!({
+        "file": opened.file().path().to_string_lossy(),
+        "host": opened.file().host().id(),
+        "left": left.collect::<Vec<_>>(),
+        "written": written,
+    })
+}
+
+pub(crate) fn with(mut object: Value, key: &str, value: Value) -> Value {
+    if let Some(members) = object.as_object_mut() {
+        members.insert(key.to_owned(), value);
+    }
+    object
+}

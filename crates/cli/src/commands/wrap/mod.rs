@@ -1,0 +1,205 @@
+pub(super) mod files;
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::Context as _;
+use clap::{Args as _, FromArgMatches as _};
+use serde_json::{Value, json};
+use toolbound_hosts::{Entry, Guard, Left, Reason, Server};
+use toolbound_runtime::config::Config;
+use toolbound_runtime::hosts::{Wrapper, Wrapping};
+use toolbound_wire::Inert;
+
+use self::files::{Faults, Selection, ask, counted, file_json, heading, label, short, with};
+use super::approve;
+use crate::terminal::{self, BAD, BOLD, CAUTION, DIM, GOOD};
+use crate::{Answer, Global};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    selection: Selection,
+    /// Write no path of this machine, for a file that others share: hosts then find toolbound in PATH
+    #[arg(long)]
+    portable: bool,
+}
+
+pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Answer> {
+    let Args { selection, portable } = args;
+    let mut wrapper = Wrapper::new(&global.options(), guard(portable, global)?)?;
+    let mut faults = Faults::default();
+    let files = selection.open(wrapper.config(), &mut faults)?;
+    let plans = files.into_iter().map(|file| wrapper.plan(file, |entry| selection.takes(entry)));
+    let plans: Vec<_> = plans.filter_map(|plan| faults.note(plan)).collect();
+
+    let mut out = terminal::stdout();
+    let has_entries = |plan: &&Wrapping| !plan.opened().entries().is_empty();
+    if !global.json {
+        plans.iter().filter(has_entries).try_for_each(|plan| show(&mut out, plan, portable))?;
+    }
+    let due = plans.iter().map(|plan| plan.servers().len() + plan.relinked().count()).sum();
+    let question = format!("Wrap {}?", counted(due, "server"));
+    let consents = due > 0 && selection.consent(global, &question)?;
+
+    let (mut config, mut written) = (None, Vec::new());
+    for plan in plans.iter().filter(|plan| consents && !plan.is_empty()) {
+        if let Some(changed) = faults.note(wrapper.apply(plan)) {
+            config = Some(changed);
+            written.push(plan);
+        }
+    }
+    let found_any = plans.iter().any(|plan| has_entries(&plan));
+    if global.json {
+        let is_written = |plan| written.iter().any(|done| std::ptr::eq(*done, plan));
+        let files: Vec<_> = plans.iter().map(|plan| to_json(plan, is_written(plan))).collect();
+        let config = global.options().config_path()?;
+        terminal::print_json(
+            &json!({ "config": config.to_string_lossy(), "files": files, "errors": faults.messages() }),
+        )?;
+    } else if let Some(config) = config {
+        conclude(&written, &config, selection.can_ask(global), global)?;
+    } else if due == 0 && found_any {
+        writeln!(out, "Nothing to wrap.")?;
+    } else if !found_any && faults.is_empty() {
+        writeln!(out, "Found no MCP servers in a host's config.")?;
+        writeln!(out, "Name the file: {BOLD}toolbound wrap FILE{BOLD:#}")?;
+        writeln!(out, "Or a server:   {BOLD}toolbound add NAME -- COMMAND{BOLD:#}")?;
+    }
+    faults.or((found_any && (due == 0 || consents)).into())
+}
+
+/// The config and the state are spelt out: hosts hide most variables, and an entry may set `HOME`.
+fn guard(portable: bool, global: &Global) -> anyhow::Result<Guard> {
+    if portable {
+        return Ok(Guard::new(Path::new("toolbound"), global.config.as_deref())?);
+    }
+    let options = global.options();
+    let guard = Guard::new(&own_path()?, Some(&options.config_path()?))?;
+    Ok(guard.with_state(options.state_folder()?.path())?)
+}
+
+/// A link in `PATH` outlives an upgrade, while the file that it leads to may not.
+fn own_path() -> anyhow::Result<PathBuf> {
+    let real = std::env::current_exe().and_then(|path| path.canonicalize());
+    let real = real.context("cannot find this program's own path")?;
+    let folders = std::env::var_os("PATH").unwrap_or_default();
+    let link = std::env::split_paths(&folders)
+        .map(|folder| folder.join("toolbound"))
+        .find(|path| path.is_absolute() && path.canonicalize().is_ok_and(|target| target == real));
+    Ok(link.unwrap_or(real))
+}
+
+fn show(out: &mut impl Write, plan: &Wrapping, portable: bool) -> io::Result<()> {
+    heading(out, plan.opened())?;
+    for entry in plan.opened().entries() {
+        let name = label(&entry.path);
+        let server = plan.servers().iter().find(|server| server.wrapped.entry == entry.path);
+        let left = plan.left().iter().find(|left| left.entry == entry.path);
+        match (server, left) {
+            (Some(server), _) => show_change(out, entry, server)?,
+            (_, Some(Left { reason: Reason::Skipped, .. })) => {
+                writeln!(out, "  {name}  {DIM}skipped{DIM:#}")?;
+            }
+            (_, Some(Left { reason, .. })) => {
+                writeln!(out, "  {name}  {CAUTION}stays unguarded:{CAUTION:#} {reason}")?;
+            }
+            (None, None) => writeln!(out, "  {name}  {DIM}already wrapped{DIM:#}")?,
+        }
+    }
+    for name in plan.relinked() {
+        writeln!(out, "  {GOOD}+{GOOD:#} the config gets a pointer to {}", Inert(name))?;
+    }
+    if !portable && !plan.servers().is_empty() && plan.opened().file().project().is_some() {
+        let note =
+            "If this project's file is shared, use --portable: these paths suit this machine only.";
+        writeln!(out, "  {CAUTION}{note}{CAUTION:#}")?;
+    }
+    writeln!(out)
+}
+
+fn show_change(out: &mut impl Write, entry: &Entry, server: &Server) -> io::Result<()> {
+    write!(out, "  {BOLD}{}{BOLD:#}", label(&entry.path))?;
+    if server.name != entry.name() {
+        write!(out, "  {DIM}as {}{DIM:#}", Inert(&server.name))?;
+    }
+    if entry.disabled {
+        write!(out, "  {DIM}switched off, and stays so{DIM:#}")?;
+    }
+    let home = std::env::home_dir().map(|home| format!(" {}/", home.display()));
+    let line = |text: &str| {
+        let text = format!(" {text}");
+        home.as_ref().map_or(text.clone(), |home| text.replace(home, " ~/"))
+    };
+    writeln!(out, "\n    {BAD}-{}{BAD:#}", line(&server.before))?;
+    writeln!(out, "    {GOOD}+{}{GOOD:#}", line(&server.after))?;
+    if server.may_need_sign_in {
+        let note = "If the host signs in to this server, the guard will not share that sign-in.";
+        writeln!(
+            out,
+            "    {CAUTION}{note}{CAUTION:#}\n    {CAUTION}--skip leaves it as it is.{CAUTION:#}"
+        )?;
+    }
+    Ok(())
+}
+
+fn to_json(plan: &Wrapping, written: bool) -> Value {
+    let servers = plan.servers().iter().map(|server| {
+        json!({
+            "name": server.name,
+            "entry": server.wrapped.entry,
+            "before": server.before,
+            "after": server.after,
+            "may_need_sign_in": server.may_need_sign_in,
+        })
+    });
+    let file = with(file_json(plan.opened(), plan.left(), written), "servers", servers.collect());
+    with(file, "relinked", plan.relinked().collect())
+}
+
+/// Says what was done, and offers to review the servers that the hosts will start.
+fn conclude(
+    written: &[&Wrapping],
+    config: &Config,
+    can_ask: bool,
+    global: &Global,
+) -> anyhow::Result<()> {
+    let (mut count, mut active) = (0, Vec::new());
+    for plan in written {
+        let is_on = |server: &&Server| {
+            let mut entries = plan.opened().entries().iter();
+            entries.any(|entry| entry.path == server.wrapped.entry && !entry.disabled)
+        };
+        count += plan.servers().len() + plan.relinked().count();
+        active.extend(plan.servers().iter().filter(is_on).map(|server| server.name.as_str()));
+        active.extend(plan.relinked());
+    }
+    let mut out = terminal::stdout();
+    let (wrapped, path) = (counted(count, "server"), short(config.path()));
+    writeln!(out, "{GOOD}Wrapped{GOOD:#} {wrapped}. Policy goes in {path}")?;
+    writeln!(out, "A host sees no tool until you approve it.")?;
+
+    let mut is_approved = can_ask
+        && !active.is_empty()
+        && ask(&format!("Start {} now, and review the tools?", counted(active.len(), "server")))?;
+    if is_approved {
+        for name in active {
+            writeln!(out)?;
+            // One server that cannot start must not keep the others from their review.
+            let answer = approve_one(name, global).inspect_err(terminal::report);
+            is_approved &= matches!(answer, Ok(Answer::Yes));
+        }
+    }
+    writeln!(out)?;
+    if !is_approved {
+        let flag = Inert(config.config_flag());
+        writeln!(out, "Review the tools: {BOLD}toolbound approve{flag}{BOLD:#}")?;
+    }
+    Ok(writeln!(out, "Restart each host, so that it reads its file again.")?)
+}
+
+fn approve_one(name: &str, global: &Global) -> anyhow::Result<Answer> {
+    let command = approve::Args::augment_args(clap::Command::new("approve"));
+    let matches = command.try_get_matches_from(["approve", name])?;
+    approve::run(approve::Args::from_arg_matches(&matches)?, global)
+}

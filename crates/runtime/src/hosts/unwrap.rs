@@ -1,0 +1,122 @@
+//! Planning an unwrap, storing it, and tidying the config afterwards.
+
+use std::path::{Path, PathBuf};
+
+use toolbound_hosts::{Entry, Guard, Left, Names, Record, Restored, State, UnwrapPlan};
+use toolbound_store::StateFolder;
+
+use super::{Opened, RecordFile, discover};
+use crate::config::Config;
+use crate::config::wrapped::{WrappedTable, remove_untouched};
+use crate::{Error, Options};
+
+/// Takes the guard out of hosts' files. It works even when the config is gone or broken.
+#[derive(Debug)]
+pub struct Unwrapper {
+    config_path: PathBuf,
+    state: StateFolder,
+}
+
+/// What unwrapping one file would do.
+#[derive(Debug)]
+pub struct Unwrapping {
+    opened: Opened,
+    plan: UnwrapPlan,
+}
+
+impl Unwrapping {
+    /// The file as it was read.
+    pub fn opened(&self) -> &Opened {
+        &self.opened
+    }
+
+    /// The entries that change.
+    pub fn restored(&self) -> &[Restored] {
+        &self.plan.restored
+    }
+
+    /// The selected entries that cannot be restored.
+    pub fn left(&self) -> &[Left] {
+        &self.plan.left
+    }
+}
+
+impl Unwrapper {
+    /// Reads nothing yet.
+    pub fn new(options: &Options) -> Result<Self, Error> {
+        Ok(Self { config_path: options.config_path()?, state: options.state_folder()? })
+    }
+
+    /// Plans to restore each wrapped entry that `select` accepts. Nothing is written.
+    pub fn plan(
+        &self,
+        opened: Opened,
+        select: impl Fn(&Entry) -> bool,
+    ) -> Result<Unwrapping, Error> {
+        let record = RecordFile::of(&opened.file, &self.state).load()?;
+        let is_selected =
+            |server: &str| opened.entries.iter().any(|entry| runs(entry, server) && select(entry));
+        let plan = opened.file.plan_unwrap(&opened.bytes, &record, is_selected);
+        let plan = plan.map_err(|problem| opened.fault(problem))?;
+        Ok(Unwrapping { opened, plan })
+    }
+
+    /// Stores the host's file, then the undo record.
+    pub fn apply(&self, unwrapping: &Unwrapping) -> Result<(), Error> {
+        let Unwrapping { opened, plan: shown } = unwrapping;
+        let (edit, bytes) = opened.lock()?;
+        let record = RecordFile::of(&opened.file, &self.state);
+        let was_shown = |server: &str| shown.restored.iter().any(|one| one.server == server);
+        let plan = opened.file.plan_unwrap(&bytes, &record.load()?, was_shown);
+        let plan = plan.map_err(|problem| opened.fault(problem))?;
+        if plan.restored != shown.restored {
+            return Err(opened.changed());
+        }
+        edit.commit(&plan.bytes)?;
+        record.store(&plan.record)
+    }
+
+    /// Removes the tables of restored servers, unless the operator has added to them or another
+    /// entry still runs them. Names the tables that stay. The lock is left as it is.
+    pub fn tidy(&self, applied: &[&Unwrapping]) -> Result<Vec<String>, Error> {
+        let config = match Config::load(&self.config_path) {
+            Err(Error::NoConfig(_)) => return Ok(Vec::new()),
+            loaded => loaded?,
+        };
+        let files: Vec<_> = discover(Some(&config))?.into_iter().flatten().collect();
+        let is_run = |name: &str| files.iter().flat_map(Opened::entries).any(|e| runs(e, name));
+        let (mut ours, mut tables) = (Vec::new(), Vec::new());
+        for Unwrapping { opened, plan } in applied {
+            let again = as_wrap_would(opened, &plan.bytes).unwrap_or_default();
+            for Restored { entry, server: name, .. } in &plan.restored {
+                let is_its_own = |pointer: &toolbound_hosts::Pointer| {
+                    super::is_same_file(&pointer.file, opened.file.path())
+                        && pointer.entry == *entry
+                };
+                let Some(pointer) = config.wrapped(name)?.filter(is_its_own) else { continue };
+                ours.push(name.clone());
+                let table = again.iter().find(|table| table.pointer.entry == *entry);
+                if let Some(table) = table.filter(|_| !is_run(name)) {
+                    tables.push(WrappedTable { name: name.clone(), pointer, ..table.clone() });
+                }
+            }
+        }
+        if !tables.is_empty() {
+            let removed = remove_untouched(&self.config_path, &tables)?;
+            ours.retain(|name| !removed.contains(name));
+        }
+        Ok(ours)
+    }
+}
+
+fn runs(entry: &Entry, server: &str) -> bool {
+    matches!(&entry.state, State::Wrapped(wrapped) if wrapped.server == server)
+}
+
+/// The tables that wrapping the restored file would write: anything more is the operator's.
+fn as_wrap_would(opened: &Opened, restored: &[u8]) -> Option<Vec<WrappedTable>> {
+    let guard = Guard::new(Path::new("toolbound"), None).ok()?;
+    let (mut names, record) = (Names::default(), Record::default());
+    let plan = opened.file.plan_wrap(restored, &guard, &mut names, &record, |_| true).ok()?;
+    Some(plan.servers.iter().map(WrappedTable::from).collect())
+}

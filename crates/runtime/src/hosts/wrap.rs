@@ -1,0 +1,148 @@
+//! Planning a wrap against the config, and storing it.
+
+use std::path::PathBuf;
+
+use toolbound_hosts::{Entry, Guard, Left, Names, Pointer, Server, State, WrapPlan};
+use toolbound_store::StateFolder;
+
+use super::{Opened, RecordFile, config_of, existing_config, is_same_file};
+use crate::config::Config;
+use crate::config::wrapped::{WrappedTable, write_tables};
+use crate::{Error, Options};
+
+/// Wraps files one after another, so that their servers get distinct names.
+#[derive(Debug)]
+pub struct Wrapper {
+    config_path: PathBuf,
+    config: Option<Config>,
+    state: StateFolder,
+    guard: Guard,
+    names: Names,
+    relinked: Vec<String>,
+}
+
+/// What wrapping one file would do.
+#[derive(Debug)]
+pub struct Wrapping {
+    opened: Opened,
+    plan: WrapPlan,
+    /// The names that were taken before this file.
+    names: Names,
+    relinked: Vec<WrappedTable>,
+}
+
+impl Wrapping {
+    /// The file as it was read.
+    pub fn opened(&self) -> &Opened {
+        &self.opened
+    }
+
+    /// The entries that change.
+    pub fn servers(&self) -> &[Server] {
+        &self.plan.servers
+    }
+
+    /// The entries that stay unguarded.
+    pub fn left(&self) -> &[Left] {
+        &self.plan.left
+    }
+
+    /// Servers whose entries run the guard already, but which the config lacks or has lost track
+    /// of, as in a fresh clone or after a renaming. Only the config changes for these.
+    pub fn relinked(&self) -> impl Iterator<Item = &str> {
+        self.relinked.iter().map(|table| table.name.as_str())
+    }
+
+    /// Whether there is nothing to store.
+    pub fn is_empty(&self) -> bool {
+        self.plan.servers.is_empty() && self.relinked.is_empty()
+    }
+}
+
+impl Wrapper {
+    /// Reads the config, which need not exist.
+    pub fn new(options: &Options, guard: Guard) -> Result<Self, Error> {
+        let config = existing_config(options)?;
+        let mut names = Names::default();
+        if let Some(config) = &config {
+            for name in config.server_names() {
+                names.insert(name, config.wrapped(name)?);
+            }
+        }
+        let (config_path, state) = (options.config_path()?, options.state_folder()?);
+        Ok(Self { config_path, config, state, guard, names, relinked: Vec::new() })
+    }
+
+    /// The config as it was before any wrap.
+    pub fn config(&self) -> Option<&Config> {
+        self.config.as_ref()
+    }
+
+    /// Plans to wrap each entry that `select` accepts. Nothing is written.
+    pub fn plan(
+        &mut self,
+        opened: Opened,
+        select: impl Fn(&Entry) -> bool,
+    ) -> Result<Wrapping, Error> {
+        let record = RecordFile::of(&opened.file, &self.state).load()?;
+        let mut relinked = Vec::new();
+        for entry in opened.entries.iter().filter(|entry| select(entry)) {
+            if let Some(table) = self.relink(&opened, entry) {
+                self.names.insert(&table.name, Some(table.pointer.clone()));
+                self.relinked.push(table.name.clone());
+                relinked.push(table);
+            }
+        }
+        let names = self.names.clone();
+        let plan =
+            opened.file.plan_wrap(&opened.bytes, &self.guard, &mut self.names, &record, select);
+        let plan = plan.map_err(|problem| opened.fault(problem))?;
+        Ok(Wrapping { opened, plan, names, relinked })
+    }
+
+    fn relink(&self, opened: &Opened, entry: &Entry) -> Option<WrappedTable> {
+        let State::Wrapped(wrapped) = &entry.state else { return None };
+        let name = &wrapped.server;
+        let is_ours = is_same_file(&config_of(&opened.file, wrapped).ok()?, &self.config_path);
+        let written = self.config.as_ref().filter(|config| config.file.servers.contains_key(name));
+        let is_lost = match written {
+            None => !self.names.contains(name) && !name.chars().any(toolbound_wire::is_hidden),
+            Some(config) => config.wrapped(name).ok()?.is_some_and(|pointer| {
+                pointer.file == opened.file.path()
+                    && opened.entries.iter().all(|entry| entry.path != pointer.entry)
+            }),
+        };
+        let is_process = !wrapped.inner.command.is_empty();
+        let is_due = is_ours && is_lost && is_process && !self.relinked.contains(name);
+        is_due.then(|| WrappedTable {
+            name: name.clone(),
+            pointer: Pointer { file: opened.file.path().to_owned(), entry: entry.path.clone() },
+            url: None,
+            headers: Vec::new(),
+        })
+    }
+
+    /// Stores the undo record, then the config, then the host's file, so that a crash between them
+    /// loses nothing. Whatever else the host has written to its file since the plan is kept.
+    pub fn apply(&self, wrapping: &Wrapping) -> Result<Config, Error> {
+        let Wrapping { opened, plan: shown, names, relinked } = wrapping;
+        let (edit, bytes) = opened.lock()?;
+        let record = RecordFile::of(&opened.file, &self.state);
+        let was_shown =
+            |entry: &Entry| shown.servers.iter().any(|server| server.wrapped.entry == entry.path);
+        let plan = opened
+            .file
+            .plan_wrap(&bytes, &self.guard, &mut names.clone(), &record.load()?, was_shown)
+            .map_err(|problem| opened.fault(problem))?;
+        if plan.servers != shown.servers {
+            return Err(opened.changed());
+        }
+        record.store(&plan.record)?;
+        let tables = plan.servers.iter().map(WrappedTable::from).chain(relinked.iter().cloned());
+        let config = write_tables(&self.config_path, &tables.collect::<Vec<_>>())?;
+        if plan.bytes != bytes {
+            edit.commit(&plan.bytes)?;
+        }
+        Ok(config)
+    }
+}

@@ -18,11 +18,11 @@ use crate::commands::Command;
 #[command(
     name = "toolbound",
     version,
-    after_help = "Exit status: 0 for yes, 1 for no, 2 for could not run."
+    after_help = "With no command, shows where each server stands.\nExit status: 0 for yes, 1 for no, 2 for could not run."
 )]
 struct Cli {
     #[command(subcommand)]
-    command: Command,
+    command: Option<Command>,
     #[command(flatten, next_help_heading = "Options for every command")]
     global: Global,
 }
@@ -85,7 +85,7 @@ pub(crate) fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyh
 
 fn main() -> ExitCode {
     let Cli { command, global } = Cli::parse();
-    match command.run(&global) {
+    match command.map_or_else(|| commands::status::run(&global), |command| command.run(&global)) {
         Ok(Answer::Yes) => ExitCode::SUCCESS,
         Ok(Answer::No) => ExitCode::from(1),
         Err(error) => {

@@ -8,7 +8,7 @@ use toolbound_regate::{Consent, Entry, Offer, Reason, Review, Unsigned, Withheld
 use toolbound_store::Shelf;
 use toolbound_store::shared::Quarantine;
 
-use crate::config::Server;
+use crate::config::{Server, nearest};
 use crate::{Deployment, Error};
 
 /// Where a declaration was seen.
@@ -62,6 +62,28 @@ pub struct Agenda {
     pub items: Vec<Item>,
     /// A quarantine of the whole server.
     pub quarantine: Option<Quarantine>,
+}
+
+impl Agenda {
+    /// Keeps only the named items. A name is a key, alone or after its kind as in `prompt:review`.
+    /// One that the server does not declare is an error.
+    pub fn narrow(&mut self, server: &Server, names: &[String]) -> Result<(), Error> {
+        let is_named = |entry: &Entry, name: &str| {
+            let after_kind =
+                name.strip_prefix(entry.kind().as_str()).and_then(|it| it.strip_prefix(':'));
+            name == entry.key() || after_kind == Some(entry.key())
+        };
+        let known =
+            || self.review.entries().iter().chain(self.items.iter().map(|item| &item.entry));
+        if let Some(name) = names.iter().find(|name| !known().any(|entry| is_named(entry, name))) {
+            let near = nearest(name, known().map(Entry::key).filter(|key| key.len() <= 256));
+            let hint = near.map(|key| format!("; did you mean `{}`?", key.escape_debug()));
+            let problem = format!("it declares no `{name}`{}", hint.unwrap_or_default());
+            return Err(Error::server(server.name(), problem));
+        }
+        self.items.retain(|item| names.iter().any(|name| is_named(&item.entry, name)));
+        Ok(())
+    }
 }
 
 /// The operator's answers to an [`Agenda`].

@@ -1,30 +1,154 @@
-use std::io::Write as _;
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use toolbound_runtime::{Stderr, inspect};
-use toolbound_wire::Inert;
+use serde_json::{Value, json};
+use toolbound_regate::Entry;
+use toolbound_runtime::Deployment;
+use toolbound_runtime::config::Server;
 
-use crate::{Answer, Global, block_on, terminal};
+use super::each_server;
+use crate::terminal::page::{PLAIN, Page, counted, listed};
+use crate::terminal::standing::{Confinement, server_json};
+use crate::terminal::{self, BAD, BOLD, CAUTION, DIM, GOOD, cards};
+use crate::{Answer, Global};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// The server [default: every one]
     name: Option<String>,
+    /// Start no server, and say whether the config gives more authority than this older one
+    #[arg(long, value_name = "OLD.toml")]
+    against: Option<PathBuf>,
 }
 
 pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Answer> {
     let deployment = global.deployment()?;
-    let every = || deployment.config().server_names().map(str::to_owned).collect();
-    let mut is_clean = true;
-    for name in args.name.map_or_else(every, |name| vec![name]) {
-        let server = deployment.server(&name)?;
-        let live = block_on(async { Ok(inspect(&deployment, &server, Arc::new(Stderr)).await?) })?;
-        let review = server.review(&live.offer, SystemTime::now())?;
-        for (entry, why) in review.withheld() {
-            writeln!(terminal::stdout(), "{}: {why} ({})", Inert(entry.key()), why.code())?;
-        }
-        is_clean &= review.is_clean() && live.unreadable == 0;
+    if let Some(old) = &args.against {
+        return against(&deployment, old, args.name.as_deref(), global);
     }
-    Ok(is_clean.into())
+    if args.name.is_none() {
+        for (name, _) in deployment.lock()?.servers() {
+            if deployment.config().server_names().all(|known| known != name) {
+                terminal::warn(format_args!(
+                    "the lock has a server `{name}`, and the config does not"
+                ));
+            }
+        }
+    }
+    each_server::visit(&deployment, args.name.as_deref(), global, |server| {
+        check(&deployment, server, global)
+    })
+}
+
+fn check(
+    deployment: &Deployment,
+    server: &Server,
+    global: &Global,
+) -> anyhow::Result<(bool, Value)> {
+    let live = each_server::inspect(deployment, server)?;
+    let agenda = deployment.agenda(server, Some(&live.offer), None, SystemTime::now())?;
+    let confinement = Confinement::of(deployment, server);
+    let drifted = agenda.items.iter().filter(|item| is_drift(&item.entry)).count();
+    let is_clean = drifted == 0
+        && agenda.review.is_clean()
+        && agenda.quarantine.is_none()
+        && live.unreadable == 0;
+    let warnings = deployment.config().lint(server, &live.offer.listing);
+
+    let mut report = server_json(server, &agenda, &confinement);
+    terminal::set(&mut report, "unreadable", live.unreadable);
+    terminal::set(
+        &mut report,
+        "warnings",
+        warnings.iter().map(|w| w.to_string()).collect::<Vec<_>>(),
+    );
+    if global.json {
+        return Ok((is_clean, report));
+    }
+    let mut page = Page::new();
+    page.standing(server, &agenda, &confinement);
+    page.unreadable(live.unreadable);
+    for entry in agenda.items.iter().map(|item| &item.entry) {
+        finding(&mut page, entry);
+    }
+    if !agenda.review.withdrawn().is_empty() {
+        page.field(
+            "withdrawn",
+            DIM,
+            listed(agenda.review.withdrawn().iter().map(|gone| gone.key())),
+        );
+    }
+    match (is_clean, drifted) {
+        (true, _) => page.field("result", GOOD.bold(), "ok: it matches the lock"),
+        (false, 0) => page.field("result", BAD.bold(), "failed"),
+        (false, _) => {
+            let count = counted(drifted, "declaration");
+            page.field("result", BAD.bold(), format_args!("failed: {count} not as approved"));
+        }
+    }
+    if agenda.review.pending().next().is_some() {
+        page.command("next", &server.policy().approve_command);
+    }
+    page.print()?;
+    warnings.iter().for_each(terminal::warn);
+    Ok((is_clean, report))
+}
+
+/// A trusted publisher's tool needs no approval, but CI would never see it change unless the lock held it.
+fn is_drift(entry: &Entry) -> bool {
+    entry.withheld().is_some() || !entry.is_in_lock()
+}
+
+fn finding(page: &mut Page, entry: &Entry) {
+    let (sign, word, style) = cards::state(entry);
+    let why = match entry.withheld() {
+        Some(why) => format!(": {why} ({})", why.code()),
+        None if is_drift(entry) => ": exposed on its publisher's word, but not in the lock".into(),
+        None => String::new(),
+    };
+    let kind = format!(" {} ", entry.kind().as_str());
+    let spans = [(style, word), (PLAIN, &*kind), (BOLD, entry.key()), (PLAIN, &*why)];
+    page.wrapped((style, &format!("  {sign}")), "    ", &spans);
+    let paths = listed(entry.change().differences().iter().map(|change| change.path()));
+    if !paths.is_empty() {
+        page.wrapped((PLAIN, "      "), "      ", &[(DIM, &paths)]);
+    }
+}
+
+fn against(
+    deployment: &Deployment,
+    old: &Path,
+    name: Option<&str>,
+    global: &Global,
+) -> anyhow::Result<Answer> {
+    let found = deployment.config().widenings(old, name, &deployment.lock()?)?;
+    if global.json {
+        let widenings = found.iter().map(|widening| {
+            let witness = widening.witness.as_deref().map(serde_json::from_str::<Value>);
+            json!({
+                "setting": widening.setting,
+                "certain": widening.is_certain,
+                "detail": widening.detail,
+                "witness": witness.and_then(Result::ok),
+            })
+        });
+        let widenings: Vec<_> = widenings.collect();
+        terminal::print_json(&json!({ "ok": found.is_empty(), "widenings": widenings }))?;
+        return Ok(found.is_empty().into());
+    }
+    let mut page = Page::new();
+    for widening in &found {
+        let (style, word) =
+            if widening.is_certain { (BAD, "widens     ") } else { (CAUTION, "may widen  ") };
+        let spans = [(BOLD, &*widening.setting), (PLAIN, ": "), (PLAIN, &*widening.detail)];
+        page.wrapped((style.bold(), word), &" ".repeat(word.len()), &spans);
+        if let Some(call) = &widening.witness {
+            page.command("now admits", toolbound_wire::inert_json(call));
+        }
+    }
+    if found.is_empty() {
+        page.line(GOOD, format_args!("The config gives no more authority than {}.", old.display()));
+    }
+    page.print()?;
+    Ok(found.is_empty().into())
 }

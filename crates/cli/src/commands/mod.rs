@@ -24,10 +24,15 @@ macro_rules! commands {
 mod add;
 mod approve;
 mod check;
+mod decide;
 mod delegate;
 mod demo_server;
+mod each_server;
 mod flow;
+mod jcs;
 mod keygen;
+mod log;
+mod meet;
 mod publisher;
 mod report;
 mod revoke;
@@ -35,6 +40,8 @@ mod run;
 mod serve;
 mod sign;
 mod store;
+pub(crate) mod status;
+mod subset;
 mod verify;
 mod unwrap;
 mod wrap;
@@ -72,6 +79,16 @@ commands! {
     Store => store,
     /// Print the conformance statement, with all that can act outside the guard
     Report => report,
+    /// Read the audit log, or draft `allow` rules from it
+    Log => log,
+    /// Judge calls against their chains: JSON Lines in, one verdict a line out
+    Decide => decide,
+    /// Print the bound that admits exactly what two bounds both admit
+    Meet => meet,
+    /// Say whether one bound is within another, or give a call that shows it is not
+    Subset => subset,
+    /// Print JSON in its canonical form (RFC 8785)
+    Jcs => jcs,
     #[command(hide = true)]
     DemoServer => demo_server,
 }

@@ -72,7 +72,7 @@ pub(crate) fn front(launch: &Launch) -> Option<Front> {
     let is_this_program = program.file_name()? == "toolbound"
         || std::env::current_exe().is_ok_and(|own| own == program);
     let parsed = is_this_program.then(|| Cli::try_parse_from(&launch.command).ok())??;
-    let Cli { command: Command::Serve(mut args), global } = parsed else { return None };
+    let Cli { command: Some(Command::Serve(mut args)), global } = parsed else { return None };
 
     let folder = launch.cwd.clone().or_else(|| std::env::current_dir().ok())?;
     let inputs = args.bundle.iter_mut().chain(args.signing.files()).chain(&mut args.attestation);

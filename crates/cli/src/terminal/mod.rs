@@ -1,5 +1,14 @@
 //! Writing to the terminal. Whatever came from a server, a file or a user goes through `Inert` first.
 
+pub(crate) mod cards;
+mod diff;
+mod hidden;
+mod outline;
+pub(crate) mod page;
+pub(crate) mod progress;
+pub(crate) mod prompt;
+pub(crate) mod standing;
+
 use std::fmt::Display;
 use std::io::{self, Write as _};
 
@@ -20,6 +29,18 @@ pub(crate) fn stdout() -> anstream::Stdout {
 /// Prints a value as one line of JSON, with hidden characters escaped.
 pub(crate) fn print_json(value: &impl serde::Serialize) -> anyhow::Result<()> {
     Ok(writeln!(io::stdout(), "{}", toolbound_wire::inert_json(&serde_json::to_string(value)?))?)
+}
+
+/// Prints an empty line.
+pub(crate) fn gap() -> io::Result<()> {
+    writeln!(io::stdout())
+}
+
+/// Sets a member of a JSON object.
+pub(crate) fn set(object: &mut serde_json::Value, key: &str, value: impl serde::Serialize) {
+    if let Some(members) = object.as_object_mut() {
+        members.insert(key.to_owned(), serde_json::json!(value));
+    }
 }
 
 /// Writes a warning to standard error.

@@ -8,5 +8,8 @@
 )]
 
 mod delegation;
+mod approving;
+mod audit_log;
+mod deciding;
 mod guarding;
 mod support;

@@ -3,6 +3,7 @@
 mod edit;
 mod error;
 mod expand;
+mod lint;
 pub(crate) mod model;
 mod rules;
 mod sandboxing;
@@ -10,6 +11,7 @@ mod sealing;
 mod server;
 mod trust;
 pub(crate) mod wrapped;
+mod widening;
 
 use std::path::{Path, PathBuf};
 
@@ -19,9 +21,12 @@ use toolbound_store::file;
 pub use self::edit::{NewServer, add_servers, remove_servers};
 pub use self::error::ConfigError;
 pub(crate) use self::expand::{Usage, home};
+pub(crate) use self::error::nearest;
+pub(crate) use self::expand::Usage;
 pub(crate) use self::sandboxing::{Isolate, Sandboxing};
 pub use self::sealing::SigningFiles;
 pub use self::server::{Endpoint, Launch, Server, shell_word};
+pub use self::widening::Widening;
 use crate::Error;
 
 /// The config format that this version reads and writes.

@@ -1,0 +1,66 @@
+//! What `approve`, `check` and the status screen share: going through servers, where a fault in one
+//! does not stop the next.
+
+use std::sync::Arc;
+
+use anyhow::bail;
+use serde_json::{Value, json};
+use toolbound_runtime::config::Server;
+use toolbound_runtime::{Deployment, Inspection};
+
+use crate::terminal::page::counted;
+use crate::terminal::progress::{AboveProgress, with_progress};
+use crate::{Answer, Global, block_on, terminal};
+
+/// Visits the named server, or all of them. A visit gives its answer and its `--json` object.
+pub(super) fn visit(
+    deployment: &Deployment,
+    name: Option<&str>,
+    global: &Global,
+    mut visit: impl FnMut(&Server) -> anyhow::Result<(bool, Value)>,
+) -> anyhow::Result<Answer> {
+    deployment.lock()?;
+    let config = deployment.config();
+    let names: Vec<&str> = name.map_or_else(|| config.server_names().collect(), |name| vec![name]);
+    if names.is_empty() {
+        bail!(
+            "{} has no servers; `toolbound add NAME -- COMMAND` adds one",
+            config.path().display()
+        );
+    }
+    let (mut all_yes, mut faults, mut reports) = (true, Vec::new(), Vec::new());
+    for (index, name) in names.iter().enumerate() {
+        if index > 0 && !global.json {
+            terminal::gap()?;
+        }
+        match deployment.server(name).map_err(Into::into).and_then(|server| visit(&server)) {
+            Ok((yes, mut report)) => {
+                all_yes &= yes;
+                terminal::set(&mut report, "ok", yes);
+                reports.push(report);
+            }
+            Err(fault) => {
+                reports.push(json!({ "name": name, "ok": false, "error": format!("{fault:#}") }));
+                if names.len() > 1 {
+                    terminal::report(&fault);
+                }
+                faults.push(fault);
+            }
+        }
+    }
+    if global.json {
+        terminal::print_json(&json!({ "ok": all_yes && faults.is_empty(), "servers": reports }))?;
+    }
+    match faults.pop() {
+        None => Ok(all_yes.into()),
+        Some(only) if names.len() == 1 => Err(only),
+        Some(_) => bail!("{} of {} failed", faults.len() + 1, counted(names.len(), "server")),
+    }
+}
+
+/// Asks the live server for all that it declares.
+pub(super) fn inspect(deployment: &Deployment, server: &Server) -> anyhow::Result<Inspection> {
+    let asking = toolbound_runtime::inspect(deployment, server, Arc::new(AboveProgress));
+    let what = format!("Asking {} what it declares", server.name());
+    block_on(async { Ok(with_progress(what, asking).await?) })
+}

@@ -1,0 +1,198 @@
+use std::collections::VecDeque;
+use std::io::{self, Write as _};
+use std::time::{Duration, SystemTime};
+
+use anyhow::{bail, ensure};
+use toolbound_declarations::rfc3339;
+use toolbound_jcs::{Node, Parser};
+use toolbound_runtime::RuleDraft;
+use toolbound_store::audit::{Line, Reader};
+use toolbound_wire::{Inert, inert_json};
+
+use crate::terminal::page::counted;
+use crate::terminal::{self, BAD, BOLD, CAUTION, DIM, GOOD};
+use crate::{Answer, Global};
+
+/// The newest record format that this version reads.
+const FORMAT_VERSION: &str = "1";
+const POLL: Duration = Duration::from_millis(200);
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// Only this server's records
+    name: Option<String>,
+    /// Only requests for this tool, prompt or resource
+    #[arg(long, value_name = "NAME")]
+    tool: Option<String>,
+    /// Only what was refused, or would have been outside audit mode
+    #[arg(long)]
+    refused: bool,
+    /// Only this kind of record, such as decision, review or start
+    #[arg(long, value_name = "KIND")]
+    event: Option<String>,
+    /// Only reasons that begin so, such as bounds. or regate.changed
+    #[arg(long, value_name = "CODE")]
+    reason: Option<String>,
+    /// Only records since then: 90s, 15m, 2h, 7d, a date or an RFC 3339 time
+    #[arg(long, value_name = "WHEN", value_parser = moment)]
+    since: Option<SystemTime>,
+    /// Only the last N that match
+    #[arg(long, short = 'n', value_name = "N")]
+    last: Option<usize>,
+    /// Go on printing records as they are written
+    #[arg(long, short)]
+    follow: bool,
+    /// Print `allow` rules that cover the calls that were forwarded
+    #[arg(long, conflicts_with_all = ["follow", "last"])]
+    draft: bool,
+}
+
+fn moment(text: &str) -> Result<SystemTime, &'static str> {
+    let ago =
+        [("s", 1), ("m", 60), ("h", 3600), ("d", 86400)].into_iter().find_map(|(unit, size)| {
+            let seconds = text.strip_suffix(unit)?.parse::<u64>().ok()?.checked_mul(size)?;
+            SystemTime::now().checked_sub(Duration::from_secs(seconds))
+        });
+    ago.or_else(|| rfc3339::parse(text))
+        .or_else(|| rfc3339::parse(&format!("{text}T00:00:00Z")))
+        .ok_or("expected an age such as 15m, a date such as 2026-03-01, or an RFC 3339 time")
+}
+
+pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Answer> {
+    let path = global.options().state_folder()?.audit_log();
+    let mut reader = Reader::open(&path)?;
+    let mut draft = RuleDraft::default();
+    let (mut latest, mut matched) = (VecDeque::new(), 0_usize);
+    let print = |line: &str| writeln!(terminal::stdout(), "{line}");
+    let render =
+        |record: Node<'_>| if global.json { inert_json(record.raw()) } else { describe(record) };
+    args.read(&mut reader, |record| {
+        matched += 1;
+        match args.last {
+            _ if args.draft => draft.observe(record),
+            None => print(&render(record))?,
+            Some(count) => {
+                latest.push_back(render(record));
+                latest.drain(..latest.len().saturating_sub(count));
+            }
+        }
+        Ok(())
+    })?;
+    latest.iter().try_for_each(|line| print(line))?;
+    if args.draft {
+        if draft.is_empty() {
+            bail!(
+                "{} has no forwarded tool call that matches, so there is nothing to draft from",
+                path.display()
+            );
+        } else if global.json {
+            terminal::print_json(&draft.rules())?;
+        } else {
+            write!(io::stdout(), "{}", draft.to_toml())?;
+        }
+    } else if matched == 0 && !args.follow && !global.json {
+        terminal::warn(format_args!("no record in {} matches", path.display()));
+    }
+    if args.follow {
+        loop {
+            std::thread::sleep(POLL);
+            args.read(&mut reader, |record| print(&render(record)))?;
+        }
+    }
+    Ok(Answer::Yes)
+}
+
+impl Args {
+    /// Hands over each record that matches, up to the log's present end.
+    fn read(
+        &self,
+        reader: &mut Reader,
+        mut take: impl FnMut(Node<'_>) -> io::Result<()>,
+    ) -> anyhow::Result<()> {
+        let parser = Parser::new().max_depth(Parser::DEEPEST).allow_lone_surrogates();
+        let mut damaged = 0;
+        while let Some(line) = reader.next_line()? {
+            let text = match &line {
+                Line::Record(text) => text.as_str(),
+                Line::Damaged => "",
+            };
+            let document = parser.parse(text.as_bytes()).ok();
+            let record = document.as_ref().map(|document| document.root());
+            let Some((record, version)) = record.and_then(|it| Some((it, it.get("v")?))) else {
+                damaged += 1;
+                continue;
+            };
+            ensure!(
+                version.raw() == FORMAT_VERSION,
+                "the audit log has a record in format {}, which needs a newer toolbound",
+                version.raw()
+            );
+            if self.matches(record) {
+                take(record)?;
+            }
+        }
+        if damaged > 0 {
+            terminal::warn(format_args!("skipped {}", counted(damaged, "damaged line")));
+        }
+        Ok(())
+    }
+
+    fn matches(&self, record: Node<'_>) -> bool {
+        let is = |key, wanted: &Option<String>| {
+            wanted.as_ref().is_none_or(|it| text(record, key) == *it)
+        };
+        is("server", &self.name)
+            && is("name", &self.tool)
+            && is("event", &self.event)
+            && self.reason.as_ref().is_none_or(|code| text(record, "reason").starts_with(code))
+            && (!self.refused || matches!(&*text(record, "decision"), "refused" | "would-refuse"))
+            && self.since.is_none_or(|since| rfc3339::parse(&text(record, "time")) >= Some(since))
+    }
+}
+
+fn text(record: Node<'_>, key: &str) -> String {
+    record.get(key).and_then(Node::as_str).unwrap_or_default().into_owned()
+}
+
+/// One line: when, which server, what happened, and the particulars.
+fn describe(record: Node<'_>) -> String {
+    let get = |key| text(record, key);
+    let (word, subject, rest) = if get("event") == "decision" {
+        let method = Some(get("method")).filter(|method| method != "tools/call");
+        let subject = method.into_iter().chain([get("name")]).collect::<Vec<_>>().join(" ");
+        let names = record.get("argument_names").map(|names| {
+            let names: Vec<_> = names.items().filter_map(Node::as_str).collect();
+            format!("({})", names.join(", "))
+        });
+        let arguments = record.get("arguments").map(|values| format!(" {}", excerpt(values.raw())));
+        let why = record.get("reason").map(|_| format!(": {} ({})", get("detail"), get("reason")));
+        (get("decision"), subject, arguments.or(names).into_iter().chain(why).collect())
+    } else {
+        let common = ["v", "time", "event", "server", "component", "declarations"];
+        let members = record.members().filter(|(key, _)| !common.contains(&&**key));
+        let members = members.map(|(key, value)| format!("{key}={}", excerpt(value.raw())));
+        (get("event"), String::new(), members.collect::<Vec<_>>().join(" "))
+    };
+    let style = match word.as_str() {
+        "admitted" | "confirmed" => GOOD,
+        "refused" | "violation" | "quarantine" => BAD,
+        "would-refuse" | "asked" => CAUTION,
+        _ => DIM,
+    };
+    format!(
+        "{DIM}{}{DIM:#}  {}  {style}{:<12}{style:#}  {BOLD}{}{BOLD:#}{}",
+        Inert(get("time")),
+        Inert(get("server")),
+        Inert(word).to_string(),
+        Inert(subject.trim()),
+        Inert::<String>(rest),
+    )
+}
+
+/// `--json` has the rest.
+fn excerpt(json: &str) -> String {
+    match json.get(..json.floor_char_boundary(200)) {
+        Some(start) if start.len() < json.len() => format!("{start}…"),
+        _ => json.to_owned(),
+    }
+}

@@ -1,0 +1,141 @@
+//! `toolbound` alone: where each server stands, from files only. No server starts.
+
+use std::time::SystemTime;
+
+use serde_json::{Value, json};
+use toolbound_guard::Mode;
+use toolbound_runtime::config::{Server, shell_word};
+use toolbound_runtime::{Deployment, Error, Source};
+
+use super::each_server;
+use crate::terminal::page::{PLAIN, Page, counted, listed};
+use crate::terminal::standing::{Confinement, census, signer_json};
+use crate::terminal::{self, BAD, BOLD, CAUTION, DIM};
+use crate::{Answer, Global};
+
+/// How many withheld declarations are named.
+const NAMED: usize = 8;
+
+pub(crate) fn run(global: &Global) -> anyhow::Result<Answer> {
+    let deployment = match Deployment::open(global.options()) {
+        Err(Error::NoConfig(_)) if global.config.is_none() => return welcome(global),
+        opened => opened?,
+    };
+    if deployment.config().server_names().next().is_none() {
+        return welcome(global);
+    }
+    if !global.json {
+        let mut page = Page::new();
+        page.line(DIM, deployment.config().path().display());
+        page.gap();
+        page.print()?;
+    }
+    each_server::visit(&deployment, None, global, |server| status(&deployment, server, global))?;
+    Ok(Answer::Yes)
+}
+
+fn welcome(global: &Global) -> anyhow::Result<Answer> {
+    if global.json {
+        terminal::print_json(&json!({ "ok": true, "servers": [] }))?;
+        return Ok(Answer::Yes);
+    }
+    let mut page = Page::new();
+    page.line(BOLD, "No server is guarded yet.");
+    for (command, purpose) in [
+        ("toolbound demo", "see what it does"),
+        ("toolbound wrap", "guard the servers that your hosts already run"),
+        ("toolbound add NAME -- COMMAND", "guard one server"),
+        ("toolbound --help", "list every command"),
+    ] {
+        page.wrapped((PLAIN, "  "), "    ", &[(BOLD, &format!("{command:<31}")), (PLAIN, purpose)]);
+    }
+    page.print()?;
+    Ok(Answer::Yes)
+}
+
+fn status(
+    deployment: &Deployment,
+    server: &Server,
+    global: &Global,
+) -> anyhow::Result<(bool, Value)> {
+    let policy = server.policy();
+    let approved = policy.approved.clone().unwrap_or_default();
+    let saved = deployment.saved_offer(server).unwrap_or_else(|damage| {
+        terminal::warn(format_args!("ignoring the saved listing: {damage}"));
+        None
+    });
+    let agenda =
+        saved.map(|saved| deployment.agenda(server, None, Some(&saved), SystemTime::now()));
+    let items = agenda.transpose()?.map(|agenda| agenda.items).unwrap_or_default();
+    let withheld = items.iter().filter(|item| item.source != Source::Stale);
+    let withheld: Vec<_> =
+        withheld.filter_map(|item| Some((&item.entry, item.entry.withheld()?))).collect();
+    let quarantines = deployment.quarantines_of(server)?;
+    let confinement = Confinement::of(deployment, server);
+    let signer = approved.signer().or(policy.baseline.signer());
+    let is_unreviewed = approved.is_empty() && policy.baseline.is_empty();
+    let needs_review = is_unreviewed || !withheld.is_empty() || !quarantines.is_empty();
+    let target = format!("{}{}", shell_word(server.name()), deployment.config().config_flag());
+    let next = match policy.mode {
+        _ if needs_review => policy.approve_command.clone(),
+        Mode::Audit => format!("toolbound log {target} --draft"),
+        Mode::Enforce => format!("toolbound check {target}"),
+    };
+    let tools = policy.bound.as_ref().map(|bound| bound.tools().collect::<Vec<_>>());
+
+    if !global.json {
+        let mut page = Page::new();
+        let kinds = approved.approvals().map(|approval| approval.declaration().kind());
+        page.server_title(server.name(), &format!("{} approved", census(kinds)));
+        if is_unreviewed {
+            page.field("signer", DIM, "not known before the first review");
+        } else {
+            page.signer("signer", signer);
+        }
+        page.confinement(&confinement);
+        match &tools {
+            None => page.field("calls", PLAIN, "any approved tool, with any arguments"),
+            Some(tools) => page.field(
+                "calls",
+                PLAIN,
+                format_args!("rules for {}", counted(tools.len(), "tool")),
+            ),
+        }
+        if policy.mode == Mode::Audit {
+            page.field("mode", CAUTION, "audit: calls outside the rules are logged and forwarded");
+        }
+        for (entry, why) in withheld.iter().take(NAMED) {
+            page.field("withheld", BAD, format_args!("{}: {why}", entry.key()));
+        }
+        if let Some(rest) = withheld.get(NAMED..).filter(|rest| !rest.is_empty()) {
+            page.field("", BAD, format_args!("and {} more", rest.len()));
+        }
+        for quarantine in &quarantines {
+            let what = quarantine.tool().unwrap_or("the whole server");
+            page.field("quarantine", BAD, format_args!("{what}: {}", quarantine.reason()));
+        }
+        if !policy.restrictions.revoked_tools.is_empty() {
+            page.field("revoked", BAD, listed(&policy.restrictions.revoked_tools));
+        }
+        page.command("next", &next);
+        page.print()?;
+        server.warnings().iter().for_each(terminal::warn);
+    }
+    let withheld = withheld.iter().map(|(entry, why)| {
+        json!({ "kind": entry.kind().as_str(), "name": entry.key(), "withheld": why.code() })
+    });
+    let quarantines =
+        quarantines.iter().map(|it| json!({ "tool": it.tool(), "reason": it.reason() }));
+    let report = json!({
+        "name": server.name(),
+        "approved": approved.approvals().count(),
+        "signer": signer.map(signer_json),
+        "sandbox": confinement.to_json(),
+        "bound_tools": tools,
+        "mode": if policy.mode == Mode::Audit { "audit" } else { "enforce" },
+        "declarations": withheld.collect::<Vec<_>>(),
+        "quarantines": quarantines.collect::<Vec<_>>(),
+        "next": next,
+    });
+    Ok((!needs_review, report))
+}

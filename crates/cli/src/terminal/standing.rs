@@ -1,0 +1,195 @@
+//! How a server stands as a whole: who signed it, and what confines it.
+
+use serde_json::{Value, json};
+use toolbound_declarations::{Kind, rfc3339};
+use toolbound_regate::{Review, Signer, Standing};
+use toolbound_runtime::config::{Endpoint, Server};
+use toolbound_runtime::{Agenda, Deployment, Item, sandbox};
+use toolbound_sandbox_capabilities::Capabilities;
+use toolbound_trust_policy::Provenance;
+
+use super::page::{PLAIN, Page, counted, listed};
+use super::{BAD, BOLD, CAUTION, DIM, GOOD, hidden};
+
+/// What holds a server's process to its grants.
+pub(crate) struct Confinement {
+    sandbox: Option<sandbox::Confinement>,
+    is_remote: bool,
+}
+
+impl Confinement {
+    pub(crate) fn of(deployment: &Deployment, server: &Server) -> Self {
+        let is_remote = matches!(server.endpoint(), Endpoint::Url(_));
+        Self { sandbox: sandbox::confinement(deployment, server), is_remote }
+    }
+
+    /// Whether a signed `capabilities` block is enforced once it is approved.
+    pub(crate) fn enforces_grants(&self) -> bool {
+        match &self.sandbox {
+            Some(sandbox) => sandbox.is_enforced(),
+            None => !self.is_remote && sandbox::machine().unenforceable().is_empty(),
+        }
+    }
+
+    pub(crate) fn to_json(&self) -> Option<Value> {
+        self.sandbox.as_ref().map(sandbox::Confinement::to_json)
+    }
+}
+
+impl Page {
+    pub(crate) fn server_title(&mut self, name: &str, summary: &str) {
+        self.wrapped((PLAIN, ""), "  ", &[(BOLD.underline(), name), (PLAIN, "  "), (DIM, summary)]);
+    }
+
+    /// The server's name, what it declares, who signed it and what is wrong with it as a whole.
+    pub(crate) fn standing(&mut self, server: &Server, agenda: &Agenda, confinement: &Confinement) {
+        let review = &agenda.review;
+        self.server_title(server.name(), &census(review.entries().iter().map(|e| e.kind())));
+        match review.standing() {
+            Standing::Failed(failure) => self.field("signer", BAD, failure.detail()),
+            standing => self.signer("signer", standing.signer()),
+        }
+        match review.standing() {
+            Standing::SignerChanged { previous, .. } | Standing::Downgrade { previous } => {
+                self.field("before", PLAIN, identity(previous));
+            }
+            Standing::Rollback { signer, recorded } => {
+                let [now, then] = [signer.issued_at(), *recorded].map(rfc3339::format);
+                self.field("issued", BAD, format_args!("{now}; the accepted manifest, {then}"));
+            }
+            Standing::Unsigned | Standing::Signed(_) | Standing::Failed(_) => {}
+        }
+        if let Some(alarm) = review.standing().alarm() {
+            self.field("alarm", BAD.bold(), format_args!("{alarm} ({})", alarm.code()));
+        }
+        for check in review.attestations() {
+            let verifier = &check.verifier;
+            match &check.result {
+                Ok(_) => self.field("attested", GOOD, format_args!("by {verifier}")),
+                Err(why) => self.field("attested", BAD, format_args!("not by {verifier}: {why}")),
+            }
+        }
+        self.confinement(confinement);
+        if let Some(quarantine) = &agenda.quarantine {
+            self.quarantine(quarantine);
+        }
+    }
+
+    pub(crate) fn confinement(&mut self, confinement: &Confinement) {
+        let Some(sandbox) = &confinement.sandbox else {
+            let runs = if confinement.is_remote { "elsewhere" } else { "with all of your access" };
+            return self.field("sandbox", PLAIN, format_args!("none: it runs {runs}"));
+        };
+        self.field("sandbox", if sandbox.is_enforced() { GOOD } else { CAUTION }, sandbox);
+        self.field("granted", PLAIN, grants(&sandbox.block));
+    }
+
+    pub(crate) fn signer(&mut self, label: &str, signer: Option<&Signer>) {
+        let Some(signer) = signer else {
+            return self.field(label, PLAIN, "nobody: it is unsigned");
+        };
+        self.field(label, PLAIN, identity(signer));
+        let (style, trust) = match signer.provenance() {
+            Provenance::Pinned => (GOOD, "pinned: the config names this key"),
+            Provenance::Allowlisted => (GOOD, "allow-listed: the config names this publisher"),
+            Provenance::Tofu => (PLAIN, "first use: the lock records this key"),
+            Provenance::Unknown | Provenance::Unsigned => {
+                (CAUTION, "unknown: anyone can claim a name; approval trusts this key from now on")
+            }
+        };
+        self.field("trust", style, trust);
+    }
+
+    pub(crate) fn unreadable(&mut self, count: usize) {
+        if count > 0 {
+            let count = counted(count, "declaration");
+            self.field("unreadable", BAD, format_args!("{count} too malformed to show or approve"));
+        }
+    }
+}
+
+fn identity(signer: &Signer) -> String {
+    format!("{}, key {}", signer.publisher(), signer.key().thumbprint())
+}
+
+/// `14 tools, 1 prompt, instructions`.
+pub(crate) fn census(kinds: impl Iterator<Item = Kind>) -> String {
+    let kinds: Vec<Kind> = kinds.collect();
+    let parts = Kind::ALL.into_iter().filter(|kind| kinds.contains(kind)).map(|kind| match kind {
+        Kind::Instructions => "instructions".to_owned(),
+        _ => {
+            let count = kinds.iter().filter(|other| **other == kind).count();
+            counted(count, &kind.as_str().replace('-', " ")).to_string()
+        }
+    });
+    if kinds.is_empty() { "nothing".to_owned() } else { listed(parts) }
+}
+
+/// What a block grants, in words.
+pub(crate) fn grants(block: &Capabilities) -> String {
+    let parts = [
+        ("connect to", listed(block.network())),
+        ("read", listed(block.read_paths().map(|path| path.display()))),
+        ("write", listed(block.write_paths().map(|path| path.display()))),
+        ("start", if block.subprocess() { "programs" } else { "" }.to_owned()),
+        ("see", listed(block.env().map(|name| format!("${name}")))),
+    ];
+    let parts = parts.iter().filter(|(_, what)| !what.is_empty());
+    let parts: Vec<_> = parts.map(|(verb, what)| format!("{verb} {what}")).collect();
+    if parts.is_empty() { "nothing".to_owned() } else { parts.join("; ") }
+}
+
+pub(crate) fn signer_json(signer: &Signer) -> Value {
+    json!({
+        "publisher": signer.publisher(),
+        "key": signer.key().thumbprint(),
+        "trust": signer.provenance().as_str(),
+    })
+}
+
+/// The members that `approve --json` and `check --json` have in common.
+pub(crate) fn server_json(server: &Server, agenda: &Agenda, confinement: &Confinement) -> Value {
+    let review: &Review = &agenda.review;
+    let withdrawn = review.withdrawn().iter();
+    let withdrawn =
+        withdrawn.map(|gone| json!({ "kind": gone.kind().as_str(), "name": gone.key() }));
+    json!({
+        "name": server.name(),
+        "signer": review.standing().signer().map(signer_json),
+        "alarm": review.standing().alarm().map(|alarm| alarm.code()),
+        "sandbox": confinement.to_json(),
+        "quarantine": agenda.quarantine.as_ref().map(|quarantine| quarantine.reason()),
+        "declared": review.entries().len(),
+        "declarations": agenda.items.iter().map(item_json).collect::<Vec<_>>(),
+        "withdrawn": withdrawn.collect::<Vec<_>>(),
+    })
+}
+
+fn item_json(item: &Item) -> Value {
+    let entry = &item.entry;
+    let differences = entry.change().differences().iter().map(|change| {
+        let mut json = json!({ "path": change.path(), "material": change.is_material() });
+        for (side, value) in [("before", change.before()), ("after", change.after())] {
+            if let Some(value) = value {
+                super::set(&mut json, side, value);
+            }
+        }
+        json
+    });
+    let declaration = entry.offered().document().ok().and_then(|it| it.root().to_value().ok());
+    json!({
+        "kind": entry.kind().as_str(),
+        "name": entry.key(),
+        "source": item.source.as_str(),
+        "change": entry.change().as_str(),
+        "withheld": entry.withheld().map(|why| why.code()),
+        "approvable": entry.is_pending(),
+        "decision": entry.ruling().decision().as_str(),
+        "reasons": entry.ruling().reasons().iter().map(|why| why.code()).collect::<Vec<_>>(),
+        "capabilities": entry.capabilities(),
+        "quarantine": item.quarantine.as_ref().map(|quarantine| quarantine.reason()),
+        "warnings": hidden::warnings(entry.offered()),
+        "differences": differences.collect::<Vec<_>>(),
+        "declaration": declaration,
+    })
+}

@@ -1,0 +1,109 @@
+//! Settings that are legal, but do nothing for the server as it really is.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::Value;
+use toolbound_declarations::{Declaration, Kind, Listing};
+use toolbound_provenance_lattice::Kinds;
+use toolbound_regate::ServerLock;
+
+use super::error::nearest;
+use super::{Config, ConfigError, Server};
+
+/// Placing a warning parses the file again, so only this many are given.
+const MOST: usize = 50;
+
+impl Config {
+    /// The server's own warnings, its dead rules, and each name in its settings that neither `listing`
+    /// nor the lock declares.
+    pub fn lint(&self, server: &Server, listing: &Listing) -> Vec<ConfigError> {
+        let (policy, mut warnings) = (server.policy(), server.warnings().to_vec());
+        let Some(written) = self.file.servers.get(server.name()) else { return warnings };
+        let mut warn = |place: &[&str], message: Option<String>| {
+            if let Some(message) = message.filter(|_| warnings.len() < MOST) {
+                warnings.push(self.fault(&[&["servers", server.name()], place].concat(), message));
+            }
+        };
+        let approved = policy.approved.iter().flat_map(ServerLock::approvals);
+        let known: Vec<&Declaration> =
+            approved.map(|it| it.declaration()).chain(listing.iter()).collect();
+        let tools = known.iter().filter(|known| known.kind() == Kind::Tool);
+        let schemas: BTreeMap<&str, Value> =
+            tools.map(|tool| (tool.name(), schema(tool))).collect();
+        let no_tool = |tool: &str| {
+            let is_known = schemas.contains_key(tool);
+            (!is_known)
+                .then(|| unknown("the server declares no tool", tool, schemas.keys().copied()))
+        };
+        // A schema with no `properties` says nothing about names.
+        let no_argument = |tool: &str, argument: &str| {
+            let properties = schemas.get(tool)?.get("properties")?.as_object()?;
+            let names = properties.keys().map(String::as_str);
+            let start = format!("`{tool}` declares no argument");
+            (!properties.contains_key(argument)).then(|| unknown(&start, argument, names))
+        };
+
+        for (index, rule) in written.allow.iter().flatten().enumerate() {
+            let index = index.to_string();
+            let tool = rule.get("tool").and_then(Value::as_str).unwrap_or_default();
+            warn(&["allow", &index, "tool"], no_tool(tool));
+            for (argument, _) in rule.get("args").and_then(Value::as_object).into_iter().flatten() {
+                warn(&["allow", &index, "args", argument], no_argument(tool, argument));
+            }
+        }
+        for (tool, arguments) in &written.kinds {
+            warn(&["kinds", tool], no_tool(tool));
+            for argument in arguments.keys() {
+                warn(&["kinds", tool, argument], no_argument(tool, argument));
+            }
+        }
+        for (index, tool) in written.confirm.tools.iter().enumerate() {
+            warn(&["confirm", "tools", &index.to_string()], no_tool(tool));
+        }
+        for (table, kinds, labels) in written.label_tables() {
+            let declared = known.iter().filter(|known| kinds.contains(&known.kind()));
+            let keys: BTreeSet<&str> = declared.map(|known| known.key()).collect();
+            let start =
+                format!("the server declares no {}", kinds.first().map_or("", |it| it.as_str()));
+            for key in labels.keys().filter(|key| !keys.contains(key.as_str())) {
+                warn(&[table, key], Some(unknown(&start, key, keys.iter().copied())));
+            }
+        }
+        let kinds = kinds_in_force(server, policy.approved.as_ref());
+        for dead in policy.bound.iter().flat_map(|it| it.dead_rules(&kinds, &policy.limits.bounds))
+        {
+            let why = if dead.admits_nothing() {
+                "no call can match it"
+            } else {
+                "other rules admit all that it does"
+            };
+            warn(&["allow", &dead.rule().to_string()], Some(format!("this rule is dead: {why}")));
+        }
+        warnings
+    }
+}
+
+/// The kinds that a guard decides by: the config's, then those of the approved schemas.
+pub(super) fn kinds_in_force(server: &Server, approved: Option<&ServerLock>) -> Kinds {
+    let mut kinds = server.policy().kinds.clone();
+    for approval in approved.into_iter().flat_map(ServerLock::approvals) {
+        let declaration = approval.declaration();
+        if declaration.kind() == Kind::Tool {
+            kinds.fill_from_schema(declaration.name(), &schema(declaration));
+        }
+    }
+    kinds
+}
+
+fn schema(tool: &Declaration) -> Value {
+    let document = tool.document().ok();
+    document.and_then(|tool| tool.root().get("inputSchema")?.to_value().ok()).unwrap_or_default()
+}
+
+fn unknown<'k>(start: &str, found: &str, known: impl Iterator<Item = &'k str>) -> String {
+    // These names are the server's, and may be of any length.
+    match nearest(found, known.filter(|name| name.len() <= 256)) {
+        Some(name) => format!("{start} `{found}`; did you mean `{}`?", name.escape_debug()),
+        None => format!("{start} `{found}`"),
+    }
+}

@@ -1,0 +1,378 @@
+//! Whether an edit to the config gives more authority. A change that cannot be ranked is reported too.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use serde_json::{Value, json};
+use toolbound_declarations::Kind;
+use toolbound_guard::{AbsentProvenance, FlowAction, Mode, Policy as Guarded};
+use toolbound_provenance_lattice::{Call, Kinds, Limits, Policy, Subset};
+use toolbound_regate::{Attestation, Lock, Resources, ServerLock};
+use toolbound_store::file;
+use toolbound_trust_policy::{Effect, Egress, HostKind, PartialLabels, Sensitivity};
+
+use super::lint::kinds_in_force;
+use super::{Config, MAX_BYTES, Server};
+use crate::{Error, Options};
+
+/// Keys that are compared by their meaning below, or that bear on no decision.
+const RANKED_AT_TOP: [&str; 11] = [
+    "version",
+    "component",
+    "audit",
+    "limits",
+    "unmediated",
+    "servers",
+    "mode",
+    "absent_provenance",
+    "host",
+    "revoked_keys",
+    "flow",
+];
+const RANKED_IN_SERVER: [&str; 12] = [
+    "allow",
+    "kinds",
+    "fold_case",
+    "sandbox",
+    "confirm",
+    "results",
+    "resources",
+    "require_attestation",
+    "publisher",
+    "labels",
+    "prompt_labels",
+    "resource_labels",
+];
+
+/// One way in which a config gives, or may give, more than an older one.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Widening {
+    /// The key, such as `servers.fs.allow`.
+    pub setting: String,
+    /// What changed.
+    pub detail: String,
+    /// False where it is neither shown nor ruled out.
+    pub is_certain: bool,
+    /// A call that only the newer config admits, as `{"tool", "arguments"}`.
+    pub witness: Option<String>,
+}
+
+#[derive(Default)]
+struct Findings {
+    /// What goes before each key.
+    table: String,
+    found: Vec<Widening>,
+}
+
+impl Config {
+    /// Compares this config, or one server of it, with the older file at `old`. No server starts.
+    ///
+    /// The older file is read as if it lay beside this one, so a copy from version control will do.
+    pub fn widenings(
+        &self,
+        old: &Path,
+        only: Option<&str>,
+        lock: &Lock,
+    ) -> Result<Vec<Widening>, Error> {
+        let text = file::read_text(old, MAX_BYTES)?.into_string();
+        let mut old = Self::parse(super::absolute(old)?, text)?;
+        old.path = self.folder().join(old.path.file_name().unwrap_or_default());
+        let (before, after) = (old.as_value(), self.as_value());
+        let mut findings = Findings::default();
+        findings.top(&old, self);
+        findings.unranked(Some(&before), Some(&after), &RANKED_AT_TOP);
+        for name in only.map_or_else(|| self.server_names().collect(), |name| vec![name]) {
+            let new = self.offline(name)?;
+            findings.table = format!("servers.{name}");
+            let approved = lock.server(name);
+            if !old.file.servers.contains_key(name) {
+                let call = unlimited(new.policy().bound.as_ref(), approved, None);
+                let call = call.subset(&Policy::default(), &new.policy().kinds, &Limits::default());
+                findings.push("", true, "the server is new", witness(call));
+                continue;
+            }
+            findings.table.push('.');
+            let old = old.offline(name)?;
+            findings.bound(&old, &new, approved);
+            findings.server(old.policy(), new.policy(), approved);
+            let [before, after] = [&before, &after].map(|all| all.get("servers")?.get(name));
+            findings.unranked(before, after, &RANKED_IN_SERVER);
+        }
+        Ok(findings.found)
+    }
+
+    fn as_value(&self) -> Value {
+        toml_edit::de::from_str(&self.text).unwrap_or_default()
+    }
+
+    /// A server without what only starting it needs, since a reviewer lacks its secrets.
+    fn offline(&self, name: &str) -> Result<Server, Error> {
+        let mut config = self.clone();
+        if let Some(written) = config.file.servers.get_mut(name) {
+            written.env.clear();
+            written.cwd = None;
+            written.command = written.command.as_ref().map(|_| vec![name.to_owned()]);
+        }
+        config.server(name, &Options::default())
+    }
+}
+
+impl Findings {
+    fn push(
+        &mut self,
+        key: &str,
+        is_certain: bool,
+        detail: impl Into<String>,
+        witness: Option<String>,
+    ) {
+        let (setting, detail) = (format!("{}{key}", self.table), detail.into());
+        self.found.push(Widening { setting, detail, is_certain, witness });
+    }
+
+    fn widens_if(&mut self, holds: bool, key: &str, detail: impl Into<String>) {
+        if holds {
+            self.push(key, true, detail, None);
+        }
+    }
+
+    fn unranked(&mut self, before: Option<&Value>, after: Option<&Value>, ranked: &[&str]) {
+        let tables = [before, after].into_iter().flatten().filter_map(Value::as_object);
+        let keys: BTreeSet<&String> = tables.flat_map(|table| table.keys()).collect();
+        for key in keys.into_iter().filter(|key| !ranked.contains(&key.as_str())) {
+            let detail = match [before, after].map(|table| table?.get(key)) {
+                [old, new] if old == new => continue,
+                [None, _] => "it was added",
+                [_, None] => "it was removed",
+                _ => "it was changed",
+            };
+            self.push(key, false, format!("{detail}, and only a person can judge that"), None);
+        }
+    }
+
+    fn top(&mut self, old: &Config, new: &Config) {
+        let (old, new) = (&old.file, &new.file);
+        self.widens_if(
+            (old.mode, new.mode) == (Mode::Enforce, Mode::Audit),
+            "mode",
+            "audit mode forwards what was refused",
+        );
+        self.widens_if(
+            (old.absent_provenance, new.absent_provenance)
+                == (AbsentProvenance::Reject, AbsentProvenance::Originate),
+            "absent_provenance",
+            "a call with no chain is no longer refused",
+        );
+        self.widens_if(
+            old.host == Some(HostKind::Autonomous) && new.host != old.host,
+            "host",
+            "an interactive host may confirm calls, and approve unsigned high-risk tools",
+        );
+        for key in old.revoked_keys.iter().filter(|key| !new.revoked_keys.contains(key)) {
+            self.push("revoked_keys", true, format!("{key} is no longer revoked"), None);
+        }
+        match (&old.flow, &new.flow) {
+            (Some(_), None) => self.push("flow", true, "sensitive data may now be sent out", None),
+            (Some(old), Some(new)) => {
+                let is_stricter = old.name == new.name
+                    && new.from <= old.from
+                    && (new.external == old.external || new.external == FlowAction::Refuse);
+                self.widens_if(!is_stricter, "flow", "some calls that it stopped may now go out");
+            }
+            (None, _) => {}
+        }
+    }
+
+    fn bound(&mut self, old: &Server, new: &Server, approved: &ServerLock) {
+        let Some(outer) = &old.policy().bound else { return };
+        let [old_kinds, kinds] = [old, new].map(|server| kinds_in_force(server, Some(approved)));
+        let limits = &new.policy().limits.bounds;
+        let stops_binding = (old.policy().mode, new.policy().mode) == (Mode::Enforce, Mode::Audit);
+        let rules = new.policy().bound.as_ref().filter(|_| !stops_binding);
+        let inner = unlimited(rules, approved, Some(outer));
+        // The algebra reads both sides one way, so each witness is tried under each side's own kinds.
+        let shows = |call: &String| {
+            let call: Value = serde_json::from_str(call).unwrap_or_default();
+            let tool = call.get("tool").and_then(Value::as_str).unwrap_or_default();
+            let admits = |policy: &Policy, kinds: &Kinds| {
+                policy.admit(None, &Call::from_value(tool, call.get("arguments"), kinds)).is_ok()
+            };
+            admits(&inner, &kinds) && !admits(outer, &old_kinds)
+        };
+        let verdict = inner.subset(outer, &kinds, limits);
+        let is_proved = matches!(verdict, Subset::Yes);
+        match witness(verdict).filter(shows) {
+            call if rules.is_none() => {
+                return self.push(
+                    "allow",
+                    true,
+                    "no rules bind it now, so any approved tool may be called",
+                    call,
+                );
+            }
+            Some(call) => self.push("allow", true, "the rules admit more", Some(call)),
+            None if is_proved => {}
+            None => {
+                self.push("allow", false, "the new rules are not proved to be within the old", None)
+            }
+        }
+        let refolded = old_kinds.case_folding() != kinds.case_folding();
+        for tool in outer.tools().filter(|tool| inner.may_admit(tool)) {
+            for argument in outer.constrained_arguments(tool) {
+                let [was, is] = [&old_kinds, &kinds].map(|kinds| kinds.get(tool, argument));
+                let (key, change) = if was != is {
+                    let [was, is] =
+                        [was, is].map(|kind| kind.map_or("undeclared", |kind| kind.name()));
+                    ("kinds", format!("was {was}, and is now {is}"))
+                } else if refolded {
+                    let now = if kinds.case_folding() { "without" } else { "with" };
+                    ("fold_case", format!("is now compared {now} regard to case"))
+                } else {
+                    continue;
+                };
+                let call =
+                    respellings(&inner, tool, argument, &kinds, limits).into_iter().find(shows);
+                self.push(key, call.is_some(), format!("`{tool}.{argument}` {change}"), call);
+            }
+        }
+    }
+
+    fn server(&mut self, old: &Guarded, new: &Guarded, approved: &ServerLock) {
+        let (was, is) = (&old.trust, &new.trust);
+        match (&was.ceiling, &is.ceiling) {
+            (Some(_), None) => self.push("sandbox", true, "the block was removed", None),
+            (Some(was), Some(is)) => self.widens_if(
+                !is.is_within(was),
+                "sandbox",
+                format!("it now also grants {}", is.beyond(was).to_value()),
+            ),
+            // With nothing approved, a server that may be signed is listed under this block, or under none.
+            (None, Some(is)) if was.server.is_some() && approved.is_empty() && !is.is_empty() => {
+                self.push(
+                    "sandbox",
+                    false,
+                    "a signed server now gets this for its first listing",
+                    None,
+                )
+            }
+            (None, _) => {}
+        }
+        for tool in old.confirm.tools.iter().filter(|tool| !new.confirm.tools.contains(tool)) {
+            self.push("confirm", true, format!("`{tool}` is no longer listed"), None);
+        }
+        let thresholds = ranks(&old.confirm.labels).into_iter().zip(ranks(&new.confirm.labels));
+        for ((label, was), (_, is)) in thresholds {
+            self.widens_if(
+                is < was,
+                "confirm",
+                format!("fewer calls are confirmed for their {label}"),
+            );
+        }
+        self.widens_if(
+            old.results.refuse.iter().any(|kind| !new.results.refuse.contains(kind))
+                || new.results.max_bytes.unwrap_or(usize::MAX)
+                    > old.results.max_bytes.unwrap_or(usize::MAX),
+            "results",
+            "the server may send back more",
+        );
+        self.widens_if(
+            (was.resources, is.resources) == (Resources::Pinned, Resources::Live),
+            "resources",
+            "resources are exposed without approval",
+        );
+        self.widens_if(
+            (was.attestation, is.attestation) == (Attestation::Required, Attestation::Optional),
+            "require_attestation",
+            "high-risk tools need no attestation",
+        );
+        self.widens_if(
+            was.required_publisher.is_some() && was.required_publisher != is.required_publisher,
+            "publisher",
+            "the old publisher's signature is no longer required",
+        );
+        let may_be_signed = approved.signer().is_some() || !is.publishers.is_empty();
+        for (table, kind) in [
+            ("labels", Kind::Tool),
+            ("prompt_labels", Kind::Prompt),
+            ("resource_labels", Kind::Resource),
+        ] {
+            let tables = [was, is].map(|trust| trust.labels.get(&kind));
+            for key in tables.iter().flatten().flat_map(|it| it.keys()).collect::<BTreeSet<_>>() {
+                let [old, new] = tables.map(|labels| {
+                    ranks(&labels.and_then(|it| it.get(key)).copied().unwrap_or_default())
+                });
+                for ((label, was), (_, is)) in old.into_iter().zip(new) {
+                    // With no label the worst is assumed, unless a publisher's takes over.
+                    if is.is_some_and(|is| is > was.unwrap_or(0)) {
+                        self.push(table, true, format!("`{key}` has a milder {label}"), None);
+                    } else if may_be_signed && was.is_some() && is.is_none() {
+                        self.push(
+                            table,
+                            false,
+                            format!("`{key}` now has its publisher's {label}"),
+                            None,
+                        );
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// Each label that bears on a decision, as steps down from its most restrictive value.
+fn ranks(labels: &PartialLabels) -> [(&'static str, Option<usize>); 3] {
+    fn rank<T: PartialOrd>(all: &[T], value: Option<T>) -> Option<usize> {
+        value.map(|value| all.iter().filter(|other| **other > value).count())
+    }
+    [
+        ("effect", rank(Effect::ALL, labels.effect)),
+        ("egress", rank(Egress::ALL, labels.egress)),
+        ("dataSensitivity", rank(Sensitivity::ALL, labels.data_sensitivity)),
+    ]
+}
+
+/// The rules or, where there are none, any call to a tool that is known.
+fn unlimited(rules: Option<&Policy>, approved: &ServerLock, also: Option<&Policy>) -> Policy {
+    rules.cloned().unwrap_or_else(|| {
+        let known = approved.approvals().map(|approval| approval.declaration());
+        let tools = known.filter(|known| known.kind() == Kind::Tool).map(|tool| tool.name());
+        Policy::allow_tools(tools.chain(also.into_iter().flat_map(Policy::tools)))
+    })
+}
+
+fn witness(verdict: Subset) -> Option<String> {
+    match verdict {
+        Subset::No(call) => Some(call.to_json()),
+        Subset::Yes | Subset::Undecided => None,
+    }
+}
+
+/// A call that `policy` admits, with one argument spelled in each way that kinds and folding tell apart.
+fn respellings(
+    policy: &Policy,
+    tool: &str,
+    argument: &str,
+    kinds: &Kinds,
+    limits: &Limits,
+) -> Vec<String> {
+    let others = Policy::allow_tools(policy.tools().filter(|other| *other != tool));
+    let call = witness(policy.subset(&others, kinds, limits)).unwrap_or_default();
+    let call: Value = serde_json::from_str(&call).unwrap_or_default();
+    let Some(arguments) = call.get("arguments").and_then(Value::as_object) else {
+        return Vec::new();
+    };
+    let Some(text) = arguments.get(argument).and_then(Value::as_str) else { return Vec::new() };
+    let climbs = ["../x", "/../../x", "/%2e%2e/%2e%2e/x", "\\..\\..\\x", "/", "/.", ""];
+    let spellings = climbs.iter().map(|end| format!("{text}{end}")).chain([
+        format!("/x/..{text}"),
+        format!("./{text}"),
+        text.to_uppercase(),
+        text.to_lowercase(),
+    ]);
+    let respelled = spellings.map(|spelling| {
+        let mut arguments = arguments.clone();
+        arguments.insert(argument.to_owned(), spelling.into());
+        json!({ "tool": tool, "arguments": arguments }).to_string()
+    });
+    respelled.collect()
+}

@@ -1,0 +1,220 @@
+//! Drafting `allow` rules from the calls in the audit log.
+
+use std::collections::BTreeMap;
+use std::fmt::Write as _;
+
+use serde_json::{Map, Value, json};
+use toolbound_jcs::Node;
+use toolbound_wire::is_hidden;
+
+/// An argument with more values than this, or longer ones, is not listed value by value.
+const LISTED_VALUES: usize = 8;
+const LISTED_BYTES: usize = 256;
+/// The most tools of a server, and arguments of a tool, that are drafted.
+const NAMES: usize = 4096;
+
+/// Rules that cover the tool calls that a guard forwarded, for a person to review.
+#[derive(Debug, Default)]
+pub struct RuleDraft(BTreeMap<String, BTreeMap<String, Tool>>);
+
+#[derive(Debug, Default)]
+struct Tool {
+    calls: usize,
+    would_refuse: usize,
+    calls_with_values: usize,
+    arguments: BTreeMap<String, Argument>,
+}
+
+#[derive(Debug, Default)]
+struct Argument {
+    calls: usize,
+    arrays: usize,
+    /// Its values, or its arrays' elements.
+    values: Vec<Value>,
+    is_unlistable: bool,
+    /// The leading segments that its values share, while all of them are plain absolute paths.
+    folder: Option<Vec<String>>,
+}
+
+impl RuleDraft {
+    /// Takes in one record of the log. Anything but a forwarded tool call is ignored.
+    pub fn observe(&mut self, record: Node<'_>) {
+        let text = |key| record.get(key).and_then(Node::as_str).unwrap_or_default().into_owned();
+        let decision = text("decision");
+        if text("method") != "tools/call"
+            || !matches!(&*decision, "admitted" | "confirmed" | "would-refuse")
+        {
+            return;
+        }
+        let Some(tool) = slot(self.0.entry(text("server")).or_default(), text("name")) else {
+            return;
+        };
+        tool.calls += 1;
+        tool.would_refuse += usize::from(decision == "would-refuse");
+        let has_any = record.get("argument_names").is_some_and(|it| it.items().next().is_some());
+        let arguments = record.get("arguments");
+        tool.calls_with_values += usize::from(arguments.is_some() || !has_any);
+        for (name, value) in arguments.into_iter().flat_map(Node::members) {
+            if let Some(argument) = slot(&mut tool.arguments, name.into_owned()) {
+                argument.observe(value.to_value().unwrap_or_default());
+            }
+        }
+    }
+
+    /// Whether it has seen no call.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Each server's rules, as JSON in the shape of its `allow`.
+    pub fn rules(&self) -> Value {
+        let rules = |tools: &BTreeMap<String, Tool>| {
+            let rule = |(name, tool): (&String, &Tool)| {
+                let args = tool.constraints().filter_map(|(name, it)| Some((name.clone(), it?)));
+                json!({ "tool": name, "args": args.collect::<Map<_, _>>() })
+            };
+            tools.iter().map(rule).collect::<Value>()
+        };
+        self.0.iter().map(|(server, tools)| (server.clone(), rules(tools))).collect()
+    }
+
+    /// The same, ready to paste into the config, with comments on what to review. It is safe to print.
+    pub fn to_toml(&self) -> String {
+        let mut out =
+            "# Drafted from the calls that were forwarded, wanted or not. Read each rule.\n"
+                .to_owned();
+        for (server, tools) in &self.0 {
+            for (name, tool) in tools {
+                let Tool { calls, would_refuse, calls_with_values, .. } = *tool;
+                let mut lines = vec![String::new(), format!("# Calls: {calls}.")];
+                if would_refuse > 0 {
+                    lines.push(format!("# Would have been refused: {would_refuse}."));
+                }
+                if calls_with_values < calls {
+                    let count = calls - calls_with_values;
+                    lines.push(format!(
+                        "# Logged without values: {count}. `arguments = true` under [audit] logs them."
+                    ));
+                }
+                lines.push(format!("[[servers.{}.allow]]\ntool = {}", key(server), quoted(name)));
+                lines.extend(tool.constraints().map(|(name, constraint)| match constraint {
+                    Some(constraint) => format!("args.{} = {}", key(name), inline(&constraint)),
+                    None => format!(
+                        "# args.{} is left free: no simple rule fits its values.",
+                        key(name)
+                    ),
+                }));
+                out.extend(lines.into_iter().map(|line| line + "\n"));
+            }
+        }
+        out
+    }
+}
+
+fn slot<T: Default>(map: &mut BTreeMap<String, T>, name: String) -> Option<&mut T> {
+    (map.len() < NAMES || map.contains_key(&name)).then(|| map.entry(name).or_default())
+}
+
+impl Tool {
+    fn constraints(&self) -> impl Iterator<Item = (&String, Option<Value>)> {
+        self.arguments.iter().map(|(name, argument)| {
+            let is_optional = argument.calls < self.calls_with_values;
+            let wrap = |inner| if is_optional { json!({ "optional": inner }) } else { inner };
+            (name, argument.constraint().map(wrap))
+        })
+    }
+}
+
+impl Argument {
+    fn observe(&mut self, value: Value) {
+        self.calls += 1;
+        match value {
+            Value::Array(items) => {
+                self.arrays += 1;
+                items.into_iter().for_each(|item| self.add(item));
+            }
+            value => self.add(value),
+        }
+    }
+
+    fn add(&mut self, value: Value) {
+        let segments = value.as_str().and_then(plain_path).unwrap_or_default();
+        let folder = self.folder.get_or_insert_with(|| segments.clone());
+        folder.truncate(folder.iter().zip(&segments).take_while(|(a, b)| a == b).count());
+
+        let can_be_written = match &value {
+            Value::String(text) => text.len() <= LISTED_BYTES && is_literal(text),
+            // Any other number may have been rounded on the way here.
+            Value::Number(number) => number.is_i64(),
+            Value::Bool(_) => true,
+            Value::Null | Value::Array(_) | Value::Object(_) => false,
+        };
+        if !self.values.contains(&value) {
+            self.is_unlistable |= !can_be_written || self.values.len() == LISTED_VALUES;
+            if !self.is_unlistable {
+                self.values.push(value);
+            }
+        }
+    }
+
+    fn constraint(&self) -> Option<Value> {
+        let folder = self.folder.as_ref().filter(|folder| !folder.is_empty());
+        let constraint = match (self.values.as_slice(), self.is_unlistable, folder) {
+            ([only], false, _) => json!({ "eq": only }),
+            (.., Some(folder)) => json!({ "prefix": format!("/{}/", folder.join("/")) }),
+            ([_, ..], false, None) => json!({ "in": self.values }),
+            _ => return None,
+        };
+        match self.arrays {
+            0 => Some(constraint),
+            arrays => (arrays == self.calls).then(|| json!({ "each": constraint })),
+        }
+    }
+}
+
+/// The segments of an absolute path that every reading agrees on.
+fn plain_path(text: &str) -> Option<Vec<String>> {
+    let segments: Vec<_> =
+        text.strip_prefix('/')?.split_terminator('/').map(str::to_owned).collect();
+    let is_plain = is_literal(text)
+        && !text.contains(['%', '\\', '\0'])
+        && segments.iter().all(|segment| !matches!(segment.as_str(), "" | "." | ".."));
+    is_plain.then_some(segments)
+}
+
+/// Whether the config would leave this text as it is. A caller must not get a variable expanded.
+fn is_literal(text: &str) -> bool {
+    !text.starts_with('~') && !text.contains("${")
+}
+
+fn inline(value: &Value) -> String {
+    match value {
+        Value::String(text) => quoted(text),
+        Value::Array(items) => {
+            format!("[{}]", items.iter().map(inline).collect::<Vec<_>>().join(", "))
+        }
+        Value::Object(table) => {
+            let members = table.iter().map(|(name, value)| format!("{name} = {}", inline(value)));
+            format!("{{ {} }}", members.collect::<Vec<_>>().join(", "))
+        }
+        scalar => scalar.to_string(),
+    }
+}
+
+fn key(name: &str) -> String {
+    let is_bare = name.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '_' | '-'));
+    if is_bare && !name.is_empty() { name.to_owned() } else { quoted(name) }
+}
+
+/// A TOML string with hidden characters escaped, which a TOML writer would leave as they are.
+fn quoted(text: &str) -> String {
+    let mut out = String::from('"');
+    for c in text.chars() {
+        let _infallible = match c {
+            '"' | '\\' => write!(out, "\\{c}"),
+            _ if is_hidden(c) => write!(out, "\\U{:08X}", u32::from(c)),
+            _ => write!(out, "{c}"),
+        };
+    }
+    out + "\""
+}

@@ -11,10 +11,10 @@ use crate::terminal::standing::{Confinement, census, server_json};
 use crate::terminal::{self, BAD, CAUTION, DIM, GOOD, prompt};
 use crate::{Answer, Global};
 
-#[derive(clap::Args, Default)]
+#[derive(clap::Args)]
 pub(crate) struct Args {
     /// The server [default: every one]
-    pub(super) name: Option<String>,
+    name: Option<String>,
     /// Only these: a name or a URI, or one with its kind, as in prompt:review
     #[arg(value_name = "DECLARATION")]
     declarations: Vec<String>,

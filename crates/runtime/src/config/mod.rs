@@ -22,7 +22,6 @@ pub use self::edit::{NewServer, add_servers, remove_servers};
 pub use self::error::ConfigError;
 pub(crate) use self::expand::{Usage, home};
 pub(crate) use self::error::nearest;
-pub(crate) use self::expand::Usage;
 pub(crate) use self::sandboxing::{Isolate, Sandboxing};
 pub use self::sealing::SigningFiles;
 pub use self::server::{Endpoint, Launch, Server, shell_word};

@@ -68,13 +68,10 @@ fn hidden_characters() {
 fn a_signed_server_shows_its_signer_and_grants() {
     let home = Home::serving(&tools(&[("fetch", "Fetches.")]), "");
     let key = home.run(&["keygen", "key", "--json"]).exits(0).json()["thumbprint"].clone();
-    let trust = json!({
-        "effect": "read-only", "egress": "external", "dataSensitivity": "public",
-        "reversible": true, "idempotent": true, "capabilities": { "network": ["example.com:443"] },
-    });
-    home.write("labels.json", json!({ "tools": { "fetch": trust } }).to_string());
+    let labels = "effect = 'read-only'\ncapabilities.network = ['example.com:443']";
+    home.write("labels.toml", format!("[tools.fetch]\n{labels}"));
     let identity = ["--server", "urn:example:s", "--publisher", "https://publisher.example/p.json"];
-    let sign = ["sign", "--key", "key", "--labels", "labels.json", "--listing", "catalogue.json"];
+    let sign = ["sign", "--key", "key", "--labels", "labels.toml", "--listing", "catalogue.json"];
     home.run(&[&sign[..], &identity].concat()).exits(0);
     let [bundle, catalogue] = ["bundle.json", "catalogue.json"].map(|name| home.path(name));
     let command =

@@ -176,6 +176,8 @@ fn members(record: &mut Vec<u8>, fields: &Value) {
     for (key, value) in
         fields.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null())
     {
+        // Every record already has the guard's own `component`, and a key may not repeat.
+        let key = if key == "component" { "hop_component" } else { key };
         raw(record, key, &value.to_string());
     }
 }

@@ -39,6 +39,7 @@ fn filters_select_records() {
     assert!(
         names(&home, &["other"]).is_empty() && names(&home, &["--since", "2999-01-01"]).is_empty()
     );
+    assert_eq!(home.audit("decision")[1]["hop_component"], "toolbound");
     let shown = home.run(&["log"]).exits(0).stdout;
     assert!(shown.contains("admitted      read(path)") && shown.contains("\\u{1b}[2J"), "{shown}");
     assert!(!shown.contains("hunter2"));

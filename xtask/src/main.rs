@@ -1,5 +1,6 @@
 //! Development tasks, run as `cargo xtask TASK`.
 
+mod bench;
 mod conformance;
 mod interop;
 mod layers;
@@ -23,6 +24,10 @@ Usage: cargo xtask TASK
   interop [FILTER]        Install real servers and clients, and run the tests that need them
       --install-only      Stop after the install
       -p, --package NAME  Test this package only
+  bench [ROWS...]         Measure toolbound beside its peers. ROWS: stdio, large, decide, seals,
+                          canonical, listing, http, bridge, memory, start, hops, rules, tools
+      --write             Put the figures into docs/performance.md
+      --catalogue FILE    The tools/list result that `canonical` and `listing` work on
 
 Exit status: 0 if all is well, 1 if a check failed, 2 if the task could not run.";
 
@@ -49,6 +54,7 @@ fn run() -> Result<bool> {
             Some(extra) => Err(extra.unexpected().into()),
         },
         Some(Value(task)) if task == "interop" => interop::run(&interop::Options::parse(args)?),
+        Some(Value(task)) if task == "bench" => bench::run(&bench::Options::parse(args)?),
         None | Some(Long("help") | Short('h')) => {
             println!("{USAGE}");
             Ok(true)

@@ -15,28 +15,8 @@ const CONDA_NODE: &str = "nodejs=22.22.3";
 
 /// Brings every part of `root` up to date with its pins.
 pub(super) fn everything(root: &Path) -> Result<()> {
-    fs::create_dir_all(root.join("bin"))
-        .with_context(|| format!("cannot create {}", root.display()))?;
-    let lock = File::create(root.join(".lock"))?;
-    lock.lock().context("cannot lock the interop folder")?;
-
-    let node = node_programs(root)?;
-    for program in ["node", "npm", "npx"] {
-        expose(root, &node.join(program))?;
-    }
-    let node_packages = |folder: &Path| {
-        run(Command::new(root.join("bin/npm"))
-            .args([
-                "ci",
-                "--include=dev",
-                "--ignore-scripts",
-                "--no-audit",
-                "--no-fund",
-                "--loglevel=error",
-            ])
-            .env("PATH", super::search_path(root)?)
-            .current_dir(folder))
-    };
+    let _lock = begin(root)?;
+    let node_packages = |folder: &Path| node_packages(root, folder);
     for name in ["npm", "npm-old"] {
         pinned_part(root, name, &["package.json", "package-lock.json"], node_packages)?;
     }
@@ -56,6 +36,43 @@ pub(super) fn everything(root: &Path) -> Result<()> {
         expose(root, &root.join("py-servers/bin").join(program))?;
     }
     Ok(())
+}
+
+/// Installs the bridges that the benchmarks compare with.
+pub(crate) fn bridges(root: &Path) -> Result<()> {
+    let _lock = begin(root)?;
+    pinned_part(root, "supergateway", &["package.json", "package-lock.json"], |folder| {
+        node_packages(root, folder)
+    })?;
+    pinned_part(root, "mcp-proxy", &["requirements.txt"], virtual_environment)
+}
+
+/// Locks `root`, and puts Node in its `bin`.
+fn begin(root: &Path) -> Result<File> {
+    fs::create_dir_all(root.join("bin"))
+        .with_context(|| format!("cannot create {}", root.display()))?;
+    let lock = File::create(root.join(".lock"))?;
+    lock.lock().with_context(|| format!("cannot lock {}", root.display()))?;
+
+    let node = node_programs(root)?;
+    for program in ["node", "npm", "npx"] {
+        expose(root, &node.join(program))?;
+    }
+    Ok(lock)
+}
+
+fn node_packages(root: &Path, folder: &Path) -> Result<()> {
+    run(Command::new(root.join("bin/npm"))
+        .args([
+            "ci",
+            "--include=dev",
+            "--ignore-scripts",
+            "--no-audit",
+            "--no-fund",
+            "--loglevel=error",
+        ])
+        .env("PATH", super::search_path(root)?)
+        .current_dir(folder))
 }
 
 /// A part that is installed from `files`, which are copied into its folder first.

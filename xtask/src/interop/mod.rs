@@ -1,6 +1,6 @@
 //! `cargo xtask interop`: runs the tests that need real servers and clients.
 
-mod install;
+pub(crate) mod install;
 
 use std::env;
 use std::ffi::OsString;

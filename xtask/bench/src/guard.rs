@@ -1,0 +1,85 @@
+//! A config, a lock and a state folder for the real binary, made as a user would make them.
+
+use std::fs;
+use std::process::{Command, Stdio};
+
+use anyhow::{Result, ensure};
+use tempfile::TempDir;
+use toolbound_jcs::quote;
+
+use crate::Setup;
+use crate::process::ourselves;
+use crate::server::tool_name;
+
+const HEAD: &str = r#"
+component = "worker"
+absent_provenance = "originate"
+audit.keep = 1000
+
+[servers.forge]
+"#;
+
+/// The host's bound from Appendix A.
+const BOUND: &str = r#"
+[[servers.forge.allow]]
+tool = "create_issue"
+args.repo = { in = ["acme/app", "acme/docs"] }
+
+[[servers.forge.allow]]
+tool = "read_file"
+args.path = { prefix = "/srv/acme/" }
+"#;
+
+pub(crate) struct Guard<'a> {
+    setup: &'a Setup,
+    folder: TempDir,
+}
+
+impl<'a> Guard<'a> {
+    /// Before a stdio server with this many tools, all approved and allowed.
+    pub(crate) fn of_stdio(setup: &'a Setup, tools: usize) -> Result<Self> {
+        let command =
+            format!(r#"command = [{}, "--serve-stdio", "{tools}"]"#, quote(&ourselves()?));
+        Self::new(setup, &command, tools)
+    }
+
+    pub(crate) fn of_http(setup: &'a Setup, port: u16, tools: usize) -> Result<Self> {
+        Self::new(setup, &format!(r#"url = "http://127.0.0.1:{port}/mcp""#), tools)
+    }
+
+    fn new(setup: &'a Setup, server: &str, tools: usize) -> Result<Self> {
+        let guard = Self { setup, folder: tempfile::tempdir()? };
+        let allow = |at| format!("\n[[servers.forge.allow]]\ntool = \"{}\"\n", tool_name(at));
+        let others: String = (2..tools).map(allow).collect();
+        let limits = format!("\n[limits]\nrules = {}\n", tools.max(4096));
+        let config = [HEAD, server, BOUND, &others, &limits].concat();
+        fs::write(guard.folder.path().join("toolbound.toml"), config)?;
+        let approval =
+            guard.command(&["approve", "forge", "--yes"]).stdin(Stdio::null()).output()?;
+        let said = String::from_utf8_lossy(&approval.stderr);
+        ensure!(approval.status.success(), "`toolbound approve` failed: {said}");
+        Ok(guard)
+    }
+
+    pub(crate) fn command(&self, args: &[&str]) -> Command {
+        let mut command = Command::new(&self.setup.toolbound);
+        command.args(args).env_remove("TOOLBOUND_DELEGATION");
+        command.env("TOOLBOUND_CONFIG", self.folder.path().join("toolbound.toml"));
+        command.env("TOOLBOUND_STATE", self.folder.path().join("state"));
+        command
+    }
+
+    /// Fails unless the audit log holds a record of exactly this many admitted calls.
+    pub(crate) fn check_log(&self, calls: u64) -> Result<()> {
+        let mut logged = 0;
+        for entry in fs::read_dir(self.folder.path().join("state"))? {
+            let entry = entry?;
+            if entry.file_name().to_string_lossy().starts_with("audit") {
+                let admitted = r#""decision":"admitted","method":"tools/call""#;
+                logged += memchr::memmem::find_iter(&fs::read(entry.path())?, admitted).count();
+            }
+        }
+        ensure!(logged as u64 == calls, "the audit log holds {logged} calls of {calls}");
+        Ok(())
+    }
+}

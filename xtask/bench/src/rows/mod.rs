@@ -1,0 +1,35 @@
+//! The rows, in groups that the command line can name.
+
+mod decisions;
+mod growth;
+mod listings;
+mod proxies;
+mod stdio;
+
+use anyhow::Result;
+
+use crate::Setup;
+use crate::report::Report;
+
+/// Turns that each side of a library row takes.
+const ROUNDS: usize = 301;
+/// Tools on the server, where a row does not vary that.
+pub(crate) const TOOLS: usize = 25;
+
+type Measure = fn(&Setup, &mut Report) -> Result<()>;
+
+pub(crate) const GROUPS: [(&str, Measure); 13] = [
+    ("stdio", stdio::round_trip),
+    ("large", stdio::large_result),
+    ("decide", decisions::beside_cedar),
+    ("seals", decisions::beside_biscuit),
+    ("canonical", listings::canonical),
+    ("listing", listings::signed),
+    ("http", proxies::reverse_proxy),
+    ("bridge", proxies::bridge),
+    ("memory", stdio::memory),
+    ("start", stdio::start_up),
+    ("hops", growth::hops),
+    ("rules", growth::rules),
+    ("tools", growth::tools),
+];

@@ -1,0 +1,129 @@
+//! `run --listen` beside other proxies. The proxy has one core; the clients and the HTTP backend
+//! share another.
+
+use std::fs;
+use std::io::{BufRead, BufReader};
+use std::net::TcpListener;
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+
+use super::TOOLS;
+use crate::Setup;
+use crate::guard::Guard;
+use crate::http::load::Load;
+use crate::process::{Running, ourselves, pin};
+use crate::report::Figure::{PerSecond, Time};
+use crate::report::{Report, Target};
+use crate::timing::in_turns;
+
+/// One process, no access log, and connections kept alive on both sides.
+const NGINX: &str = "
+daemon off;
+master_process off;
+pid nginx.pid;
+error_log stderr;
+events {}
+http {
+    access_log off;
+    client_body_temp_path temp; proxy_temp_path temp; fastcgi_temp_path temp;
+    uwsgi_temp_path temp; scgi_temp_path temp;
+    keepalive_requests 100000000;
+    upstream forge { server 127.0.0.1:BACKEND; keepalive 64; keepalive_requests 100000000; }
+    server {
+        listen 127.0.0.1:PORT;
+        location / { proxy_pass http://forge; proxy_http_version 1.1; proxy_set_header Connection ''; }
+    }
+}";
+
+struct Proxy {
+    load: Load,
+    process: Running,
+}
+
+impl Proxy {
+    /// Starts the command that is to listen on a port, and opens the sessions.
+    fn start(
+        setup: &Setup,
+        hops: Option<usize>,
+        command: impl FnOnce(u16) -> Result<Command>,
+    ) -> Result<Self> {
+        let port = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
+        pin(setup.cores.measured)?;
+        // supergateway ends when its input does.
+        let process = Running::start(command(port)?.stdin(Stdio::piped()).stdout(Stdio::null()))?;
+        pin(setup.cores.load)?;
+        let mut load = Load::open(port, hops)?;
+        load.run(Duration::from_secs(2))?;
+        Ok(Self { load, process })
+    }
+
+    fn guard(setup: &Setup, guard: &Guard<'_>) -> Result<Self> {
+        let mut proxy = Self::start(setup, Some(3), |port| {
+            Ok(guard.command(&["run", "forge", "--listen", &format!("127.0.0.1:{port}")]))
+        })?;
+        proxy.load.check_refusal()?;
+        Ok(proxy)
+    }
+
+    fn cpu_per_call(&self) -> Result<f64> {
+        Ok(self.process.cpu_time()? / self.load.calls as f64)
+    }
+}
+
+pub(super) fn reverse_proxy(setup: &Setup, report: &mut Report) -> Result<()> {
+    pin(setup.cores.load)?;
+    let mut backend =
+        Running::start(Command::new(ourselves()?).arg("--serve-http").stdout(Stdio::piped()))?;
+    let said = BufReader::new(backend.0.stdout.take().context("no stdout")?).lines().next();
+    let backend_port: u16 = said.context("the backend did not start")??.parse()?;
+
+    let (guard, folder) = (Guard::of_http(setup, backend_port, TOOLS)?, tempfile::tempdir()?);
+    let nginx = Proxy::start(setup, Some(2), |port| {
+        let config =
+            NGINX.replace("BACKEND", &backend_port.to_string()).replace("PORT", &port.to_string());
+        fs::write(folder.path().join("nginx.conf"), config)?;
+        let mut command = Command::new("nginx");
+        command.env("PATH", std::env::var("PATH").unwrap_or_default() + ":/usr/sbin");
+        command.args(["-e", "stderr", "-c", "nginx.conf", "-p"]).arg(folder.path());
+        Ok(command)
+    })?;
+    let mut proxies = [Proxy::guard(setup, &guard)?, nginx];
+    let [ours, nginx] = in_turns(31, |at| proxies[at].load.run(Duration::from_millis(200)))?;
+    let name = "nginx as a plain reverse proxy";
+    let work = "HTTP calls, 64 connections on loopback";
+    report.row(work, PerSecond(ours), (name, PerSecond(nginx)), Target::AtLeast(0.5));
+    let (ours, nginx) = (proxies[0].cpu_per_call()?, proxies[1].cpu_per_call()?);
+    report.row("The proxy's CPU time for each", Time(ours), (name, Time(nginx)), Target::None);
+    guard.check_log(proxies[0].load.calls)
+}
+
+/// The stdio servers share the bridge's core, since the bridge starts them.
+pub(super) fn bridge(setup: &Setup, report: &mut Report) -> Result<()> {
+    let (guard, server) = (Guard::of_stdio(setup, TOOLS)?, ourselves()?);
+    let mcp_proxy = Proxy::start(setup, None, |port| {
+        let mut command = Command::new(setup.bridges.join("mcp-proxy/bin/mcp-proxy"));
+        command.args(["--host", "127.0.0.1", "--port", &port.to_string(), "--log-level", "ERROR"]);
+        command.args(["--", &server, "--serve-stdio", &TOOLS.to_string()]);
+        Ok(command)
+    })?;
+    let supergateway = Proxy::start(setup, None, |port| {
+        let mut command = Command::new(setup.bridges.join("bin/node"));
+        command.arg(setup.bridges.join("supergateway/node_modules/.bin/supergateway"));
+        // Without `--stateful` it starts a server for every request.
+        command.args(["--outputTransport", "streamableHttp", "--stateful", "--logLevel", "none"]);
+        command.args(["--host", "127.0.0.1", "--port", &port.to_string()]);
+        command.args(["--stdio", &format!(r#"exec "$SERVER" --serve-stdio {TOOLS}"#)]);
+        command.env("SERVER", &server);
+        Ok(command)
+    })?;
+    let mut proxies = [Proxy::guard(setup, &guard)?, mcp_proxy, supergateway];
+    let [ours, theirs @ ..] =
+        in_turns::<3>(11, |at| proxies[at].load.run(Duration::from_millis(500)))?;
+    for (name, theirs) in ["mcp-proxy", "supergateway"].into_iter().zip(theirs) {
+        let work = "Bridging HTTP to a stdio server, 64 connections";
+        report.row(work, PerSecond(ours), (name, PerSecond(theirs)), Target::AtLeast(10.0));
+    }
+    guard.check_log(proxies[0].load.calls)
+}

@@ -1,0 +1,94 @@
+//! An MCP server that does as little as it can. It answers a call with the number of hops it saw.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader, Write};
+use std::os::fd::AsFd;
+
+use anyhow::{Context, Result};
+use memchr::memmem::Finder;
+use toolbound_jcs::{Parser, quote};
+
+/// The size of the result of `read_file`.
+pub(crate) const LARGE: usize = 10_000_000;
+
+pub(crate) struct Server {
+    tools: usize,
+    hops: Finder<'static>,
+    reads: Finder<'static>,
+    large: Option<String>,
+}
+
+impl Server {
+    pub(crate) fn new(tools: usize) -> Self {
+        let (hops, reads) = (Finder::new(r#""component""#), Finder::new(r#""name":"read_file""#));
+        Self { tools, hops, reads, large: None }
+    }
+
+    /// Appends the response, if the message wants one.
+    pub(crate) fn answer(&mut self, message: &[u8], out: &mut Vec<u8>) -> Result<()> {
+        let outline = Parser::new().outline(message)?;
+        let member = |name| outline.members().find_map(|(key, raw)| (key == name).then_some(raw));
+        let Some(id) = member("id") else { return Ok(()) };
+        write!(out, r#"{{"jsonrpc":"2.0","id":{id},"#)?;
+        match member("method").context("a request without a method")?.trim_matches('"') {
+            "tools/call" if self.reads.find(message).is_some() => {
+                out.extend(br#""result":"#);
+                out.extend(self.large.get_or_insert_with(large_result).as_bytes());
+            }
+            "tools/call" => {
+                let hops = self.hops.find_iter(message).count();
+                write!(out, r#""result":{{"content":[{{"type":"text","text":"{hops} hops"}}]}}"#)?;
+            }
+            "initialize" => out.extend(
+                br#""result":{"protocolVersion":"2025-11-25","capabilities":{"tools":{}},"serverInfo":{"name":"forge","version":"1"}}"#,
+            ),
+            "tools/list" => write!(out, r#""result":{}"#, listing(self.tools))?,
+            _ => out.extend(br#""error":{"code":-32601,"message":"no such method"}"#),
+        }
+        out.push(b'}');
+        Ok(())
+    }
+}
+
+pub(crate) fn tool_name(at: usize) -> String {
+    ["create_issue", "read_file"].get(at).map_or_else(|| format!("tool_{at}"), |&name| name.into())
+}
+
+/// A `tools/list` result, at about 500 bytes a tool.
+pub(crate) fn listing(tools: usize) -> String {
+    let tool = |at| {
+        format!(
+            r#"{{"name":"{}","description":"Works on one record of the forge.\nThe reply holds its fields, and says whether anything has changed since it was last read.","inputSchema":{{"type":"object","properties":{{"repo":{{"type":"string","description":"The owner and the name"}},"title":{{"type":"string","maxLength":256}},"path":{{"type":"string","description":"A file in the checkout"}},"labels":{{"type":"array","items":{{"type":"string"}}}}}},"additionalProperties":false}},"annotations":{{"openWorldHint":false}}}}"#,
+            tool_name(at)
+        )
+    };
+    format!(r#"{{"tools":[{}]}}"#, (0..tools).map(tool).collect::<Vec<_>>().join(","))
+}
+
+/// A source file, with the escapes that make one slower to scan than base64.
+pub(crate) fn large_result() -> String {
+    let lines = quote(
+        "fn open(path: &Path) -> Result<File> {\n    let file = File::open(path).context(\"cannot open the café's menu\")?;\n\n    Ok(file)\n}\n",
+    );
+    let lines = lines.trim_matches('"');
+    format!(r#"{{"content":[{{"type":"text","text":"{}"}}]}}"#, lines.repeat(LARGE / lines.len()))
+}
+
+/// Serves on stdio, with one write for all the lines that one read brought.
+pub(crate) fn stdio(tools: usize) -> Result<()> {
+    let stdin = File::from(std::io::stdin().as_fd().try_clone_to_owned()?);
+    let mut stdout = File::from(std::io::stdout().as_fd().try_clone_to_owned()?);
+    let mut input = BufReader::with_capacity(64 << 10, stdin);
+    let (mut server, mut line, mut out) = (Server::new(tools), Vec::new(), Vec::new());
+    while input.read_until(b'\n', &mut line)? > 0 {
+        let before = out.len();
+        server.answer(&line, &mut out)?;
+        out.extend((out.len() > before).then_some(b'\n'));
+        if input.buffer().is_empty() {
+            stdout.write_all(&out)?;
+            out.clear();
+        }
+        line.clear();
+    }
+    Ok(())
+}

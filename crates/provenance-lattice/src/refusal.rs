@@ -152,7 +152,7 @@ impl fmt::Display for Nearest {
                 write!(f, "does not satisfy `{operator}` under the {} reading", slot.reading())
             }
             Miss::Outside(operator, _) => write!(f, "does not satisfy `{operator}`"),
-            Miss::Unreadable(why @ Unreadable::MixedSeparators, _) => {
+            Miss::Unreadable(why @ (Unreadable::MixedSeparators | Unreadable::LaxDots), _) => {
                 write!(f, "can be resolved in too many ways, as {why}")
             }
             Miss::Unreadable(why, slot) => write!(f, "has no {} reading, as {why}", slot.reading()),

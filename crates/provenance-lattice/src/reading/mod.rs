@@ -1,5 +1,6 @@
 //! The ways in which a server might read a string. Values and operands go through the same code.
 
+mod lax;
 mod path;
 mod url;
 
@@ -147,6 +148,10 @@ pub(crate) enum Unreadable {
     HiddenEscape,
     #[error("it has several `..` segments and spells its separators in more than one way")]
     MixedSeparators,
+    #[error(
+        "a URL parser, which drops tabs and line breaks and stops at `?` or `#`, would resolve its dots differently"
+    )]
+    LaxDots,
     #[error("it has a dot segment")]
     DotSegment,
     #[error("it is neither a file: URL nor an absolute URL with a host")]
@@ -301,16 +306,17 @@ impl Forms {
                 read
             });
         }
-        forms.bar_mixed_separators(Slot::URL - 1, &rounds, role);
         // The URL parser would resolve the dots that make an operand match nothing.
-        match if dotted { Err(Unreadable::DotSegment) } else { url::parse(text, role, fold) } {
+        let url = if dotted { Err(Unreadable::DotSegment) } else { url::parse(text, role, fold) };
+        forms.bar_disputed_dots(Slot::URL - 1, &rounds, role, url.is_ok());
+        match url {
             Ok(url) => {
                 forms.fill(Slot::URL..Slot::DECODED_URL, &[Ok(String::new())], |_| Ok(url.whole()));
                 let rounds = path::decodings(&url.path, role, fold);
                 forms.fill_decoded_url(&rounds, |round, backslash| {
                     url.with_path(round, role, backslash)
                 });
-                forms.bar_mixed_separators(Slot::END - 1, &rounds, role);
+                forms.bar_disputed_dots(Slot::END - 1, &rounds, role, true);
             }
             Err(Unreadable::NotUrl) if role != Role::Value => {
                 forms.fill(Slot::URL..Slot::DECODED_URL, &rounds, |_| Ok(text.to_owned()));
@@ -322,17 +328,20 @@ impl Forms {
     }
 
     /// Fails the `last` reading of a kind, so that a plainer fault in an earlier one is told first.
-    fn bar_mixed_separators(
+    fn bar_disputed_dots(
         &mut self,
         last: usize,
         rounds: &[Result<String, Unreadable>],
         role: Role,
+        is_url: bool,
     ) {
-        if let Some(slot @ Ok(_)) = self.slots.get_mut(last)
-            && role == Role::Value
-            && path::climbs_over_mixed_separators(rounds)
-        {
+        let Some(slot @ Ok(_)) = self.slots.get_mut(last).filter(|_| role == Role::Value) else {
+            return;
+        };
+        if path::climbs_over_mixed_separators(rounds) {
             *slot = Err(Unreadable::MixedSeparators);
+        } else if lax::finds_other_dots(rounds, is_url) {
+            *slot = Err(Unreadable::LaxDots);
         }
     }
 

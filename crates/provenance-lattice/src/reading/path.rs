@@ -1,6 +1,6 @@
 //! Percent-decoding and path normalisation.
 
-use super::{Canonical, HOLE, ROUNDS, Role, Unreadable};
+use super::{Canonical, HOLE, ROUNDS, Role, Unreadable, lax};
 
 pub(super) struct Scan {
     pub(super) ascii: bool,
@@ -16,6 +16,9 @@ const NUL: u8 = 8;
 const COLON: u8 = 16;
 /// A separator followed by a separator or a dot.
 const SUSPECT: u8 = 32;
+const DOT: u8 = 64;
+/// What a URL parser may drop, or stop at.
+const LAX: u8 = 128;
 
 /// One branch-free pass settles most strings.
 #[inline]
@@ -27,6 +30,8 @@ pub(super) fn scan(text: &str, role: Role) -> Scan {
             | (ENCODED * u8::from((byte == b'%') | (byte == b'\\')))
             | (NUL * u8::from(byte == 0))
             | (COLON * u8::from(byte == b':'))
+            | (DOT * u8::from(byte == b'.'))
+            | (LAX * u8::from((byte <= b' ') | (byte == b'?') | (byte == b'#')))
             | (SUSPECT * u8::from((previous == b'/') & ((byte == b'/') | (byte == b'.'))));
         previous = byte;
     }
@@ -36,7 +41,8 @@ pub(super) fn scan(text: &str, role: Role) -> Scan {
         || (has(COLON) && text.split('/').next().is_some_and(|head| head.contains(':')))
         || (previous == b'/' && text.len() > 1 && role != Role::Prefix)
         || ((has(SUSPECT) || text.starts_with('.'))
-            && (text.contains("//") || text.split('/').any(is_dots)));
+            && (text.contains("//") || text.split('/').any(is_dots)))
+        || (has(DOT) && has(LAX) && role == Role::Value && lax::may_hide_dots(text));
     Scan { ascii: !has(NON_ASCII), upper: has(UPPER), normal: !odd }
 }
 
@@ -54,6 +60,15 @@ fn escape(bytes: &[u8]) -> Option<u8> {
     let [b'%', high, low, ..] = *bytes else { return None };
     let digit = |byte: u8| char::from(byte).to_digit(16);
     u8::try_from(digit(high)? * 16 + digit(low)?).ok()
+}
+
+/// One round of decoding, which never fails.
+pub(super) fn unescaped(mut rest: &[u8]) -> impl Iterator<Item = u8> {
+    std::iter::from_fn(move || {
+        let (byte, width) = escape(rest).map_or((*rest.first()?, 1), |byte| (byte, 3));
+        rest = rest.get(width..)?;
+        Some(byte)
+    })
 }
 
 pub(crate) fn count_escapes(text: &str) -> usize {

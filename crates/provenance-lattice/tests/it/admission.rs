@@ -184,6 +184,45 @@ fn dots_cannot_climb_over_a_separator_that_only_some_servers_see() {
 }
 
 #[test]
+fn dots_that_only_a_url_parser_resolves_are_refused() {
+    let base = url::Url::parse("https://h/").unwrap();
+    let escaping = [
+        "/a/.\t./b",
+        "/a/.\r\n./b",
+        "/a/\n../b",
+        "/a/%2\te%2e/b",
+        "/a/.\t/../b",
+        "/a/.. ",
+        "/a/..\u{1}",
+        "/a/..?q",
+        "/a/.\t.#",
+        "/a/../b#/../a/x",
+    ];
+    for value in escaping {
+        assert!(!base.join(value).unwrap().path().starts_with("/a/"), "{value:?}");
+    }
+    // These get there once a server has decoded them, or merged their slashes.
+    for value in escaping.into_iter().chain(["/a/.%09./b", "/a/%2e%250a./b", "/a/\t/../b"]) {
+        for kind in [None, Some(Kind::Path)] {
+            assert!(!admits(json!({"prefix": "/a/"}), value, kind, false), "{value:?}");
+            assert!(!admits(json!({"glob": "/a/**"}), value, kind, false), "{value:?}");
+        }
+        assert!(admits(json!({"prefix": "/a/"}), value, Some(Kind::Text), false), "{value:?}");
+    }
+    assert!(!admits(
+        json!({"prefix": "https://h/a/"}),
+        "https://h/a/.%09./b",
+        Some(Kind::Uri),
+        false
+    ));
+    assert!(admits(json!({"prefix": "https://h/a/"}), "https://h/a/x?to=y/../z", None, false));
+    for value in ["/a/x\ty.txt", "/a/p q/../x\n", "/a/. ./b", "/a/.. /b", "/a/p/../C#/x", "/a/...?"]
+    {
+        assert!(admits(json!({"prefix": "/a/"}), value, None, false), "{value:?}");
+    }
+}
+
+#[test]
 fn four_rounds_of_decoding_are_allowed_and_five_are_not() {
     assert!(admits(json!({"prefix": "/a/"}), "/a/%25252541", None, false));
     assert!(!admits(json!({"prefix": "/a/"}), "/a/%2525252541", None, false));

@@ -1,12 +1,14 @@
 //! The shared state as an operator reaches it, with or without a config.
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 
 use toolbound_store::StateFolder;
 use toolbound_store::audit::{Line, Reader};
 use toolbound_store::shared::{DEFAULT_TIMEOUT, Revocation, RevocationKind, SharedState};
 use toolbound_wire::edit;
 
+use crate::hosts::{discover, path_in_entry};
 use crate::ledger::LEASE;
 use crate::{Deployment, Error, Options};
 
@@ -61,9 +63,10 @@ impl State {
     /// Reasons to think that a guard on this machine uses another store, and so would miss a change to this one.
     pub fn doubts(&self) -> Vec<String> {
         let here = self.shared().to_string();
-        let usual = StateFolder::usual().ok().filter(|usual| usual.path() != self.folder.path());
+        let folders = StateFolder::usual().into_iter().chain([self.folder.clone()]);
+        let folders = folders.map(|folder| folder.path().to_owned()).chain(self.hosts_folders());
         let mut used: BTreeSet<_> =
-            usual.iter().chain([&self.folder]).flat_map(stores_started_with).collect();
+            BTreeSet::from_iter(folders).into_iter().flat_map(stores_started_with).collect();
         let is_used = used.remove(&here);
         let mut doubts = Vec::from_iter(used.iter().map(|other| {
             format!("guards on this machine have also used {other}, which this does not change")
@@ -73,12 +76,27 @@ impl State {
         }
         doubts
     }
+
+    /// The state folders that hosts' files give their guards.
+    fn hosts_folders(&self) -> Vec<PathBuf> {
+        let files = discover(self.deployment.as_ref().map(Deployment::config)).unwrap_or_default();
+        let mut folders = Vec::new();
+        for opened in files.iter().flatten() {
+            for entry in opened.entries() {
+                let toolbound_hosts::State::Wrapped(wrapped) = &entry.state else { continue };
+                let variable = wrapped.inner.env.iter().find(|(name, _)| name == "TOOLBOUND_STATE");
+                let named = wrapped.state.as_deref().or(variable.map(|(_, path)| path.expose()));
+                folders.extend(named.and_then(|path| path_in_entry(opened.file(), path).ok()));
+            }
+        }
+        folders
+    }
 }
 
 /// The stores that a folder's audit log names. A log that cannot be read names none.
-fn stores_started_with(folder: &StateFolder) -> BTreeSet<String> {
+fn stores_started_with(folder: PathBuf) -> BTreeSet<String> {
     let mut stores = BTreeSet::new();
-    let Ok(mut log) = Reader::open(folder.audit_log()) else { return stores };
+    let Ok(mut log) = Reader::open(StateFolder::at(folder).audit_log()) else { return stores };
     while let Ok(Some(line)) = log.next_line() {
         if let Line::Record(record) = line
             && record.contains(r#""event":"start""#)

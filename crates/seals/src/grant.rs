@@ -66,7 +66,7 @@ impl Grant {
                     // Within for undeclared arguments. The meet makes it so for every kind.
                     Subset::Yes => {}
                     Subset::No(call) => {
-                        return exceeded(format!("it admits {:?}", excerpt(&call.to_json())));
+                        return exceeded(format!("it admits {}", plain(&excerpt(&call.to_json()))));
                     }
                     Subset::Undecided => return exceeded("it is too hard to compare".to_owned()),
                 }
@@ -76,4 +76,13 @@ impl Grant {
         let (component, bound) = (json::quote(&self.component), bound.to_json());
         Ok(format!(r#"{{"component":{component},"bound":{bound}}}"#))
     }
+}
+
+/// Escapes all but printable ASCII, and leaves JSON's quotes readable.
+fn plain(json: &str) -> String {
+    let escaped = |c: char| match c {
+        ' '..='~' => c.to_string(),
+        _ => c.escape_unicode().to_string(),
+    };
+    json.chars().map(escaped).collect()
 }

@@ -198,13 +198,16 @@ fn grant(
 /// Reads a bound, and warns of what the config's loader would.
 fn checked_bound(json: &[u8]) -> anyhow::Result<Bound> {
     let limits = Limits::default();
-    let rules = Document::parse(json)?.root().to_value()?;
-    let policy = Policy::from_value(&rules, &Kinds::new(), &limits);
-    if let Ok(policy) = &policy {
-        policy.to_bound()?;
-        policy.warnings().iter().take(20).for_each(terminal::warn);
+    let policy =
+        Policy::from_value(&Document::parse(json)?.root().to_value()?, &Kinds::new(), &limits);
+    // This reading knows the config-only forms, and so can say why they are refused.
+    policy.iter().try_for_each(|policy| policy.to_bound().map(drop))?;
+    let bound = Bound::parse(json, &limits)?;
+    match policy {
+        Ok(policy) => policy.warnings().iter().take(20).for_each(terminal::warn),
+        Err(doubt) => terminal::warn(doubt),
     }
-    Ok(Bound::parse(json, &limits)?)
+    Ok(bound)
 }
 
 fn server_uri(server: &str, config: Option<&Config>) -> anyhow::Result<String> {
@@ -222,7 +225,8 @@ fn refuse(error: &toolbound_seals::Error, global: &Global) -> anyhow::Result<Ans
     use toolbound_seals::Error::{BoundExceeded, Expired, Widened};
     let hint = match error {
         BoundExceeded { .. } => "\n--clip confers the part that you hold",
-        Widened(_) | Expired { .. } => "",
+        Widened(_) => "\nname only servers that you hold; --clip shortens the time",
+        Expired { .. } => "",
         _ => bail!("{error} [{}]", error.code()),
     };
     if global.json {

@@ -1,8 +1,6 @@
 use std::io::Write as _;
 use std::path::PathBuf;
 
-use anyhow::Context as _;
-use toolbound_hosts::Places;
 use toolbound_runtime::report::{Report, Status};
 use toolbound_wire::Inert;
 
@@ -20,7 +18,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Answer> {
-    let report = Report::of(&global.deployment()?, &places()?, &args.hosts);
+    let report = Report::of(&global.deployment()?, &args.hosts);
     if global.json {
         terminal::print_json(&report)?;
     } else {
@@ -28,17 +26,6 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Answer> {
     }
     let conforms = report.requirements.iter().all(|one| one.status <= Status::Conditional);
     Ok((conforms || !args.strict).into())
-}
-
-fn places() -> anyhow::Result<Places> {
-    let home = std::env::home_dir().context("HOME is not set")?;
-    let given =
-        std::env::var_os("XDG_CONFIG_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
-    let config = match cfg!(target_os = "macos") {
-        true => home.join("Library/Application Support"),
-        false => given.unwrap_or_else(|| home.join(".config")),
-    };
-    Ok(Places::new(home, config, std::env::current_dir()?))
 }
 
 fn print(report: &Report) -> std::io::Result<()> {

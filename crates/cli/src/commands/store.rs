@@ -54,7 +54,7 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Answer> {
 pub(super) fn warn_of_doubts(state: &State) {
     let doubts = state.doubts();
     if !doubts.is_empty() {
-        let remedy = "To reach a guard, run this with its --config and its TOOLBOUND_STATE.";
+        let remedy = "To reach a guard, run this with its --config and its --state-dir.";
         terminal::warn(format_args!("{}\n{remedy}", doubts.join("\n")));
     }
 }

@@ -1,69 +1,52 @@
 //! The servers that hosts' own files list.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use toolbound_hosts::{Entry, Places, State};
-use toolbound_store::file::{self, DEFAULT_MAX_BYTES};
+use toolbound_hosts::{Entry, HostFile, State};
 
 use super::{Report, Route};
-use crate::Error;
-use crate::config::{Config, absolute};
+use crate::config::Config;
+use crate::hosts::{Opened, config_of, discover, is_same_file};
 
 impl Report {
-    pub(super) fn inspect_hosts(&mut self, config: &Config, places: &Places, more: &[PathBuf]) {
-        let discovered = places.discover();
-        let mut paths = Vec::from_iter(discovered.iter().map(|file| (file.path(), Some(file))));
+    pub(super) fn inspect_hosts(&mut self, config: &Config, more: &[PathBuf]) {
+        let mut files = discover(Some(config)).unwrap_or_else(|fault| vec![Err(fault)]);
         for path in more {
-            if !paths.iter().any(|(known, _)| is_same_file(known, path)) {
-                paths.push((path, None));
+            if !files.iter().flatten().any(|known| is_same_file(known.file().path(), path)) {
+                files.push(Opened::at(path));
             }
         }
-        if paths.is_empty() {
+        if files.is_empty() {
             let gap = "any host's config, since none was found; name it: `toolbound report FILE`";
             self.not_inspected.push(gap.to_owned());
         }
-        for (path, known) in paths {
-            let entries =
-                file::read_bytes(path, DEFAULT_MAX_BYTES).map_err(Error::from).and_then(|bytes| {
-                    let entries = match known {
-                        Some(file) => file.inspect(&bytes),
-                        None => {
-                            places.recognise(path, &bytes).and_then(|file| file.inspect(&bytes))
-                        }
-                    };
-                    entries.map_err(|problem| Error::file(path, problem))
-                });
-            match entries {
-                Ok(entries) => {
-                    self.inspected.push(path.display().to_string());
-                    entries.iter().for_each(|entry| self.inspect_entry(config, path, entry));
+        for opened in files {
+            match opened {
+                Ok(opened) => {
+                    self.inspected.push(opened.file().path().display().to_string());
+                    for entry in opened.entries() {
+                        self.inspect_entry(config, opened.file(), entry);
+                    }
                 }
                 Err(fault) => self.not_inspected.push(fault.to_string()),
             }
         }
     }
 
-    fn inspect_entry(&mut self, config: &Config, file: &Path, entry: &Entry) {
-        let (name, file) = (entry.name(), file.display());
+    fn inspect_entry(&mut self, config: &Config, file: &HostFile, entry: &Entry) {
+        let (name, path) = (entry.name(), file.path().display());
         let State::Wrapped(wrapped) = &entry.state else {
             let off = if entry.disabled { ", switched off" } else { "" };
-            return self.add(Route::UnwrappedServer, name, format!("in {file}{off}"));
+            return self.add(Route::UnwrappedServer, name, format!("in {path}{off}"));
         };
-        let variable = wrapped.inner.env.iter().find(|(name, _)| name == "TOOLBOUND_CONFIG");
-        let its_config = match wrapped.config.as_deref().or(variable.map(|(_, path)| path.expose()))
-        {
-            Some(path) => absolute(Path::new(path)),
-            None => Config::default_path(),
-        };
-        let is_ours = its_config.is_ok_and(|path| is_same_file(&path, config.path()))
+        let is_redirected = wrapped.config.is_none()
+            && wrapped.inner.env.iter().any(|(variable, _)| variable == "TOOLBOUND_CONFIG");
+        let is_ours = !is_redirected
+            && config_of(file, wrapped).is_ok_and(|its| is_same_file(&its, config.path()))
             && config.server_names().any(|known| known == wrapped.server);
         if !is_ours {
-            let gap = format!("`{name}` in {file}, whose guard is not one of this config's");
+            let gap = format!("`{name}` in {path}, whose guard may not be one of this config's");
             self.not_inspected.push(gap);
         }
     }
-}
-
-fn is_same_file(a: &Path, b: &Path) -> bool {
-    matches!((a.canonicalize(), b.canonicalize()), (Ok(a), Ok(b)) if a == b)
 }

@@ -8,7 +8,6 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 use toolbound_guard::Mode;
-use toolbound_hosts::Places;
 
 pub use self::requirements::{Requirement, Status};
 use crate::Deployment;
@@ -91,8 +90,8 @@ impl Route {
 }
 
 impl Report {
-    /// Inspects the config, the lock, the hosts' files in `places` and `more_hosts`. No server starts.
-    pub fn of(deployment: &Deployment, places: &Places, more_hosts: &[PathBuf]) -> Self {
+    /// Inspects the config, the lock, the known hosts' files and `more_hosts`. No server starts.
+    pub fn of(deployment: &Deployment, more_hosts: &[PathBuf]) -> Self {
         let (mut report, config) = (Self::default(), deployment.config());
         report.inspected.push(config.path().display().to_string());
         if config.file.mode == Mode::Audit {
@@ -118,7 +117,7 @@ impl Report {
                 }
             }
         }
-        report.inspect_hosts(config, places, more_hosts);
+        report.inspect_hosts(config, more_hosts);
         report.unmediated.sort_by_key(|member| member.kind);
         report.conclude(every_server_read);
         report

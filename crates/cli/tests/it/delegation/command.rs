@@ -38,6 +38,8 @@ fn more_than_is_held_is_refused_or_clipped() {
         assert_eq!(home.run(&Vec::from_iter(line.split(' '))).exits(1).json()["reason"], code);
         assert!(!home.path("more.d").exists());
     }
+    let shown = home.run(&["delegate", "--from", "worker.d", "--tool", "write", "-o", "more.d"]);
+    assert!(shown.stderr.contains(r#"it admits {"tool":"write""#), "{shown:?}");
     let held = ok(&home, "delegate --show worker.d");
     for (out, asked) in [("a.d", &*format!("{wide} --for 2h --clip")), ("b.d", "--tool read")] {
         let made = ok(&home, &format!("delegate --from worker.d -o {out} {asked}"));

@@ -89,7 +89,7 @@ fn whatever_was_not_inspected_voids_the_claim() {
         (&|| home.configure(&format!("unmediated = []\n{VERIFY}"), ""), "needs an `id`"),
         (&|| remove(".cursor/mcp.json"), "none was found"),
         (&|| drop(home.write(".cursor/mcp.json", "{\"mcpServers\": ")), "mcp.json"),
-        (&|| drop(home.write(".cursor/mcp.json", host("other.toml"))), "not one of this config's"),
+        (&|| drop(home.write(".cursor/mcp.json", host("other.toml"))), "one of this config's"),
         (&|| drop(home.write("toolbound.lock", "{")), "toolbound.lock"),
         (&|| remove("toolbound.lock"), "none is approved yet"),
     ];

@@ -88,6 +88,16 @@ fn a_host_that_hides_the_shells_variables_does_not_hide_a_revocation() {
 }
 
 #[test]
+fn a_state_folder_that_only_a_hosts_file_names_is_called_out() {
+    let home = delegated(ORIGINATE, "", &catalogue());
+    let entry = json!({ "command": BINARY, "args": ["run", "s", "--state-dir", "~/apart"] });
+    home.write(".cursor/mcp.json", json!({ "mcpServers": { "s": entry } }).to_string());
+    let _guards = (home.host(), start(&home, "run s --state-dir apart"));
+    let warning = home.run(&["revoke", "--key", "host.jwk"]).exits(0).stderr;
+    assert!(warning.contains("apart/state.sqlite, which this does not change"), "{warning}");
+}
+
+#[test]
 fn a_mistake_revokes_nothing_and_a_doubtful_name_is_called_out() {
     let home = delegated(ORIGINATE, "", &catalogue());
     for wrong in [

@@ -1,5 +1,7 @@
 //! Delegation and flow in front of real servers.
 
+mod replicas;
+
 use std::fs;
 
 use serde_json::{Value, json};

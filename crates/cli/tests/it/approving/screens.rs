@@ -76,13 +76,13 @@ fn a_signed_server_shows_its_signer_and_grants() {
     let [bundle, catalogue] = ["bundle.json", "catalogue.json"].map(|name| home.path(name));
     let command =
         json!([BINARY, "serve", "--bundle", bundle, "--", BINARY, "demo-server", catalogue]);
-    let readable = json!([BINARY, bundle, catalogue]);
+    let readable = json!([BINARY, catalogue]);
     home.write(
         "toolbound.toml",
         format!(
             "absent_provenance = 'originate'\n[servers.s]\nid = 'urn:example:s'\ncommand = {command}
             accept_unenforced = ['network', 'filesystem', 'subprocess', 'env']
-            sandbox = {{ subprocess = true, network = ['example.com'], filesystem.read = {readable} }}"
+            sandbox = {{ network = ['example.com'], filesystem.read = {readable} }}"
         ),
     );
 

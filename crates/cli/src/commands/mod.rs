@@ -39,11 +39,11 @@ mod revoke;
 mod run;
 mod serve;
 mod sign;
-mod store;
 pub(crate) mod status;
+mod store;
 mod subset;
-mod verify;
 mod unwrap;
+mod verify;
 mod wrap;
 
 commands! {

@@ -67,9 +67,8 @@ fn status(
     let agenda =
         saved.map(|saved| deployment.agenda(server, None, Some(&saved), SystemTime::now()));
     let items = agenda.transpose()?.map(|agenda| agenda.items).unwrap_or_default();
-    let withheld = items.iter().filter(|item| item.source != Source::Stale);
     let withheld: Vec<_> =
-        withheld.filter_map(|item| Some((&item.entry, item.entry.withheld()?))).collect();
+        items.iter().filter_map(|item| Some((item, item.entry.withheld()?))).collect();
     let quarantines = deployment.quarantines_of(server)?;
     let confinement = Confinement::of(deployment, server);
     let signer = approved.signer().or(policy.baseline.signer());
@@ -104,8 +103,13 @@ fn status(
         if policy.mode == Mode::Audit {
             page.field("mode", CAUTION, "audit: calls outside the rules are logged and forwarded");
         }
-        for (entry, why) in withheld.iter().take(NAMED) {
-            page.field("withheld", BAD, format_args!("{}: {why}", entry.key()));
+        for (item, why) in withheld.iter().take(NAMED) {
+            let age = if item.source == Source::Stale {
+                " (seen before the lock last changed)"
+            } else {
+                ""
+            };
+            page.field("withheld", BAD, format_args!("{}: {why}{age}", item.entry.key()));
         }
         if let Some(rest) = withheld.get(NAMED..).filter(|rest| !rest.is_empty()) {
             page.field("", BAD, format_args!("and {} more", rest.len()));
@@ -121,8 +125,13 @@ fn status(
         page.print()?;
         server.warnings().iter().for_each(terminal::warn);
     }
-    let withheld = withheld.iter().map(|(entry, why)| {
-        json!({ "kind": entry.kind().as_str(), "name": entry.key(), "withheld": why.code() })
+    let withheld = withheld.iter().map(|(item, why)| {
+        json!({
+            "kind": item.entry.kind().as_str(),
+            "name": item.entry.key(),
+            "source": item.source.as_str(),
+            "withheld": why.code(),
+        })
     });
     let quarantines =
         quarantines.iter().map(|it| json!({ "tool": it.tool(), "reason": it.reason() }));

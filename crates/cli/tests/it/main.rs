@@ -7,9 +7,9 @@
     reason = "a test fails by panicking"
 )]
 
-mod delegation;
 mod approving;
 mod audit_log;
 mod deciding;
+mod delegation;
 mod guarding;
 mod support;

@@ -6,6 +6,7 @@ mod fixtures;
 mod interop;
 mod saved;
 mod screens;
+mod signed;
 mod terminal;
 
 use std::time::SystemTime;

@@ -59,3 +59,12 @@ fn a_change_that_the_server_took_back_is_not_approved() {
     home.run(&["approve", "s", "--yes"]).exits(0);
     assert!(!home.read("toolbound.lock").contains("Poisoned."));
 }
+
+#[test]
+fn status_still_shows_what_a_partial_approval_left() {
+    let home = approved(&tools(&[("a", "A."), ("b", "B.")]), "");
+    show_a_host(&home, &[("a", "A!"), ("b", "B!")]);
+    home.run(&["approve", "s", "a", "--yes"]).exits(0);
+    let status = home.run(&["--json"]).exits(0).json();
+    assert_eq!(status["servers"][0]["declarations"][0]["name"], "b");
+}

@@ -4,7 +4,7 @@ use insta::assert_snapshot;
 use serde_json::json;
 
 use super::{approved, tools};
-use crate::support::{BINARY, Home, finish};
+use crate::support::{Home, finish};
 
 fn screen(home: &Home, args: &[&str], code: i32) -> String {
     home.run(args).exits(code).stdout.replace(home.path("").to_str().unwrap(), "")
@@ -62,39 +62,6 @@ fn hidden_characters() {
         let shown = finish(command, b"").stdout;
         assert!(!shown.contains("\u{1b}[2J") && !shown.contains(['\u{202e}', '\r', '\u{E0073}']));
     }
-}
-
-#[test]
-fn a_signed_server_shows_its_signer_and_grants() {
-    let home = Home::serving(&tools(&[("fetch", "Fetches.")]), "");
-    let key = home.run(&["keygen", "key", "--json"]).exits(0).json()["thumbprint"].clone();
-    let labels = "effect = 'read-only'\ncapabilities.network = ['example.com:443']";
-    home.write("labels.toml", format!("[tools.fetch]\n{labels}"));
-    let identity = ["--server", "urn:example:s", "--publisher", "https://publisher.example/p.json"];
-    let sign = ["sign", "--key", "key", "--labels", "labels.toml", "--listing", "catalogue.json"];
-    home.run(&[&sign[..], &identity].concat()).exits(0);
-    let [bundle, catalogue] = ["bundle.json", "catalogue.json"].map(|name| home.path(name));
-    let command =
-        json!([BINARY, "serve", "--bundle", bundle, "--", BINARY, "demo-server", catalogue]);
-    let readable = json!([BINARY, catalogue]);
-    home.write(
-        "toolbound.toml",
-        format!(
-            "absent_provenance = 'originate'\n[servers.s]\nid = 'urn:example:s'\ncommand = {command}
-            accept_unenforced = ['network', 'filesystem', 'subprocess', 'env']
-            sandbox = {{ network = ['example.com'], filesystem.read = {readable} }}"
-        ),
-    );
-
-    let shown = screen(&home, &["approve", "s", "--yes"], 0);
-    for expected in
-        [key.as_str().unwrap(), "unknown: anyone can claim", "connect to example.com:443"]
-    {
-        assert!(shown.contains(expected), "{expected}: {shown}");
-    }
-    assert!(screen(&home, &[], 0).contains("first use: the lock records this key"));
-    let report = home.run(&["--json"]).exits(0).json();
-    assert_eq!(report["servers"][0]["signer"]["key"], key);
 }
 
 #[test]

@@ -128,6 +128,18 @@ impl Signer {
         Ok(())
     }
 
+    /// Takes over from the signer that this one replaces, with the versions that it has yet to sign.
+    pub(crate) fn succeed(&mut self, former: &mut Self) -> Result<(), Error> {
+        if let Some(json) = former.latest_json() {
+            self.catch_up(json.as_bytes())?;
+        }
+        let digest = |signer: &Self| signer.latest.as_ref().map(|bundle| bundle.signed().digest());
+        if digest(self) == digest(former) {
+            self.ledger = std::mem::take(&mut former.ledger);
+        }
+        Ok(())
+    }
+
     pub(crate) fn carry(&mut self, history: &KeyHistory) {
         self.history.merge(history);
     }

@@ -97,15 +97,20 @@ impl Source {
         }
     }
 
-    /// Serves what `next` does from now on, and leaves the former bundle or key in `next`.
-    /// Each session tells its host at its next [`poll`](Session::poll).
-    pub fn replace(&self, next: Self) {
-        if !Arc::ptr_eq(&self.0, &next.0) {
-            let mut state = self.lock();
-            std::mem::swap(&mut state.mode, &mut next.lock().mode);
-            state.revision += 1;
-            state.warned.clear();
+    /// Serves what `next` does from now on, and leaves the former bundle or key in `next`. A signer
+    /// goes on from the versions of a former one. Each session tells its host at its next [`poll`](Session::poll).
+    pub fn replace(&self, next: Self) -> Result<(), Error> {
+        if Arc::ptr_eq(&self.0, &next.0) {
+            return Ok(());
         }
+        let (mut state, mut next) = (self.lock(), next.lock());
+        if let (Mode::Key(former), Mode::Key(signer)) = (&mut state.mode, &mut next.mode) {
+            signer.succeed(former)?;
+        }
+        std::mem::swap(&mut state.mode, &mut next.mode);
+        state.revision += 1;
+        state.warned.clear();
+        Ok(())
     }
 
     /// How often it was replaced, and whether it is now a bundle.

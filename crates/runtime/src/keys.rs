@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::path::Path;
 
+use toolbound_declarations::PublisherDocument;
 use toolbound_jose::{KeySet, PrivateKey, PublicKey};
 use toolbound_seals::Delegation;
 use toolbound_store::file;
@@ -43,6 +44,15 @@ pub fn read_public_keys(path: &Path) -> Result<KeySet, Error> {
     } else {
         Ok(keys)
     }
+}
+
+/// As [`read_public_keys`], with the key statements. Revocations may have left it without a key.
+pub fn read_trusted_keys(path: &Path) -> Result<PublisherDocument, Error> {
+    let mut document = read_file(path, KEY_FILE_BYTES, PublisherDocument::parse)?;
+    if document.keys.is_empty() && document.history.revocations().is_empty() {
+        document.keys = read_public_keys(path)?;
+    }
+    Ok(document)
 }
 
 /// Reads a file that holds exactly one public key.

@@ -5,11 +5,11 @@ use std::time::SystemTime;
 use anyhow::bail;
 use serde_json::json;
 use toolbound_declarations::{
-    Bundle, Error as Refusal, KeyHistory, PublisherDocument, ServerUri, SignedAttestation,
-    VerifiedAttestation, VerifiedManifest, rfc3339,
+    Bundle, Error as Refusal, PublisherDocument, ServerUri, SignedAttestation, VerifiedAttestation,
+    VerifiedManifest, rfc3339,
 };
 use toolbound_jose::{KeySet, PublicKey};
-use toolbound_runtime::{keys, publishing};
+use toolbound_runtime::keys::read_trusted_keys;
 use toolbound_store::file::{self, DEFAULT_MAX_BYTES, Text};
 use toolbound_wire::Inert;
 
@@ -50,9 +50,9 @@ struct Verified {
 
 pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Answer> {
     let now = args.at.unwrap_or_else(SystemTime::now);
-    let (bundle, publisher) = (read_json(&args.bundle)?, read_trusted(&args.jwks)?);
+    let (bundle, publisher) = (read_json(&args.bundle)?, read_trusted_keys(&args.jwks)?);
     let attestation = match args.attestation.as_ref().zip(args.verifier_jwks.as_ref()) {
-        Some((attestation, keys)) => Some((read_json(attestation)?, read_trusted(keys)?)),
+        Some((attestation, keys)) => Some((read_json(attestation)?, read_trusted_keys(keys)?)),
         None => None,
     };
     let verify = || {
@@ -86,15 +86,6 @@ fn read_json(path: &Path) -> anyhow::Result<Text> {
         bail!("{}: not JSON: {problem}", path.display());
     }
     Ok(text)
-}
-
-/// A publisher document's revocations count, even when they have left it without a key.
-fn read_trusted(path: &Path) -> anyhow::Result<PublisherDocument> {
-    let mut document = publishing::read_document(path)?;
-    if document.keys.is_empty() && document.history == KeyHistory::default() {
-        document.keys = keys::read_public_keys(path)?;
-    }
-    Ok(document)
 }
 
 fn unrevoked(verifier: &PublisherDocument) -> KeySet {

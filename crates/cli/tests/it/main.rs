@@ -12,4 +12,5 @@ mod audit_log;
 mod deciding;
 mod delegation;
 mod guarding;
+mod signing;
 mod support;

@@ -144,7 +144,8 @@ impl Config {
             &policy.limits,
             &mut files,
         )?;
-        policy.trust = self.trust(name, written, id, &mut files)?;
+        policy.trust =
+            self.trust(name, written, id, &mut files, &mut policy.restrictions.revoked_keys)?;
         policy.trust.host = options.host.or(self.file.host).unwrap_or(HostKind::Interactive);
         policy.trust.limits.declarations = policy.limits.declarations;
         policy.restrictions.revoked_keys.extend(&self.file.revoked_keys);

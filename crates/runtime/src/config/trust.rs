@@ -1,10 +1,11 @@
 //! Publishers, verifiers and the operator's own labels.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use serde_json::Value;
-use toolbound_declarations::{Kind, ServerUri};
+use toolbound_declarations::{Kind, Revocation, ServerUri};
+use toolbound_jose::Thumbprint;
 use toolbound_regate::{Anchor, Attestation, Resources, TrustSettings};
 use toolbound_trust_policy::PartialLabels;
 
@@ -25,19 +26,20 @@ impl model::Server {
 }
 
 impl Config {
-    /// Adds each file that it reads to `files`.
+    /// Adds each file that it reads to `files`, and each key that they revoke to `revoked`.
     pub(super) fn trust(
         &self,
         name: &str,
         server: &model::Server,
         id: Option<ServerUri>,
         files: &mut Vec<PathBuf>,
+        revoked: &mut BTreeSet<Thumbprint>,
     ) -> Result<TrustSettings, Error> {
         let mut trust = TrustSettings::default();
         trust.server = id;
         trust.required_publisher = server.publisher.clone();
-        trust.publishers = self.anchors("publishers", &self.file.publishers, files)?;
-        trust.verifiers = self.anchors("verifiers", &self.file.verifiers, files)?;
+        trust.publishers = self.anchors("publishers", &self.file.publishers, files, revoked)?;
+        trust.verifiers = self.anchors("verifiers", &self.file.verifiers, files, revoked)?;
         if server.require_attestation {
             if trust.verifiers.is_empty() {
                 let message =
@@ -74,6 +76,7 @@ impl Config {
         table: &str,
         written: &BTreeMap<String, model::Anchor>,
         files: &mut Vec<PathBuf>,
+        revoked: &mut BTreeSet<Thumbprint>,
     ) -> Result<BTreeMap<String, Anchor>, Error> {
         let mut anchors = BTreeMap::new();
         for (identity, written) in written {
@@ -86,7 +89,9 @@ impl Config {
             anchor.pins = written.keys.clone().unwrap_or_default();
             if let Some(jwks) = &written.jwks {
                 let path = self.expand_path(&[table, identity, "jwks"], jwks)?;
-                anchor.keys = keys::read_public_keys(&path)?;
+                let document = keys::read_trusted_keys(&path)?;
+                revoked.extend(document.history.revocations().iter().map(Revocation::revoked));
+                anchor.keys = document.keys;
                 files.push(path);
             }
             anchors.insert(identity.clone(), anchor);

@@ -67,8 +67,7 @@ impl Sources {
         [first].into_iter().chain(labels).chain(&self.document).chain(&self.attestations)
     }
 
-    /// Reads every file. A key goes on from `current`, in case its state could not be stored.
-    fn load(&self, current: Option<&Source>, console: &dyn Console) -> Result<Source, Error> {
+    fn load(&self, console: &dyn Console) -> Result<Source, Error> {
         let (source, publisher, key) = match &self.origin {
             Origin::Bundle(path) => {
                 let bundle = read_bundle(path)?;
@@ -88,9 +87,6 @@ impl Sources {
                 let key = signer.key().thumbprint();
                 let source = Source::from_signer(signer);
                 catch_up(&source, state)?;
-                if let Some(json) = current.and_then(Source::bundle_json) {
-                    source.catch_up(json.as_bytes()).map_err(|why| Error::file(state, why))?;
-                }
                 (source, signing.publisher.clone(), key)
             }
         };
@@ -159,7 +155,7 @@ impl Publication {
             state: sources.state().map(Watch::new),
             looked: Instant::now(),
         });
-        let source = sources.load(None, &*console)?;
+        let source = sources.load(&*console)?;
         Ok(Self(Arc::new(Shared { sources, source, console, watches })))
     }
 
@@ -190,11 +186,9 @@ impl Publication {
             self.say(error);
         }
         if watches.inputs.iter_mut().fold(false, |any, watch| watch.changed() | any) {
-            match sources.load(Some(source), &**console) {
-                Ok(next) => {
-                    source.replace(next);
-                    self.say("reloaded the files");
-                }
+            let replace = |next| source.replace(next).map_err(|why| Error::system("reload", why));
+            match sources.load(&**console).and_then(replace) {
+                Ok(()) => self.say("reloaded the files"),
                 Err(error) => self.say(format_args!("still serving as before: {error}")),
             }
         }

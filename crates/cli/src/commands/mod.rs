@@ -43,7 +43,6 @@ pub(crate) mod status;
 mod store;
 mod subset;
 mod unwrap;
-mod verify;
 mod wrap;
 
 commands! {

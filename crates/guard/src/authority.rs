@@ -178,14 +178,12 @@ fn explain(outside: &lattice::Refusal, policy: &Policy, chain: Option<&Chain>) -
         false => "stay within what was delegated, or ask that delegator for more".to_owned(),
     };
     let component = outside.component().or(is_own.then_some(&policy.component));
-    Refusal::new(outside.code(), format_args!("it is outside the conferred bound: {outside}"))
-        .with_remedy(remedy)
-        .with_fault(Fault {
-            hop: outside.hop().or(is_own.then_some(earlier)),
-            component: component.map(|name| excerpt(name).to_owned()),
-            rule: outside.rule(),
-            argument: argument.map(str::to_owned),
-            reading: outside.reading().map(|reading| reading.to_string()),
-            lifted_by: outside.lifted_by().map(lattice::Kind::name),
-        })
+    Refusal::new(outside.code(), outside).with_remedy(remedy).with_fault(Fault {
+        hop: outside.hop().or(is_own.then_some(earlier)),
+        component: component.map(|name| excerpt(name).to_owned()),
+        rule: outside.rule(),
+        argument: argument.map(str::to_owned),
+        reading: outside.reading().map(|reading| reading.to_string()),
+        lifted_by: outside.lifted_by().map(lattice::Kind::name),
+    })
 }

@@ -4,7 +4,9 @@
 
 use std::time::{Duration, SystemTime};
 
-use rmcp::model::{CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, ErrorCode};
+use rmcp::model::{
+    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, ErrorCode,
+};
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceError, ServiceExt as _};
 use serde_json::{Value, json};
@@ -29,7 +31,11 @@ impl ServerHandler for Issues {
         self.deputy
             .admit(&json!(context.meta), &request.name, &arguments, SystemTime::now())
             .map_err(|refusal| {
-                ErrorData::new(ErrorCode(-32001), refusal.to_string(), Some(json!({ "reason": refusal.code() })))
+                ErrorData::new(
+                    ErrorCode(-32001),
+                    refusal.to_string(),
+                    Some(json!({ "reason": refusal.code() })),
+                )
             })?;
         Ok(CallToolResult::success(vec![ContentBlock::text(format!("filed {arguments}"))]).into())
     }
@@ -48,9 +54,12 @@ async fn try_repositories() -> anyhow::Result<Vec<String>> {
     let bound = r#"[{"tool": "create_issue", "args": {"repo": {"eq": "acme/app"}}}]"#;
     let now = SystemTime::now();
     let grant = Grant::new("host", bound).servers([SERVER]).expires(now + Duration::from_secs(600));
-    let sealer = Sealer::from_delegation(&Delegation::issue(&host, &grant, worker.public(), now)?.with_key(worker)?)?;
+    let sealer = Sealer::from_delegation(
+        &Delegation::issue(&host, &grant, worker.public(), now)?.with_key(worker)?,
+    )?;
 
-    let server = Issues { deputy: Deputy::new(Verifier::new([host.public().thumbprint()], SERVER)) };
+    let server =
+        Issues { deputy: Deputy::new(Verifier::new([host.public().thumbprint()], SERVER)) };
     let (near, far) = tokio::io::duplex(1 << 16);
     let (server, client) = tokio::join!(server.serve(far), ().serve(near));
     let (_server, client) = (server?, client?);
@@ -62,7 +71,12 @@ async fn try_repositories() -> anyhow::Result<Vec<String>> {
         let document = Document::parse(text.as_bytes())?;
         // The worker claims every repository in its own hop, which gains it nothing.
         let hop = r#"{"component": "worker", "bound": [{"tool": "create_issue"}]}"#;
-        let sealed = sealer.seal(Call::new(SERVER, "create_issue", Some(document.root())), hop, now, random()?)?;
+        let sealed = sealer.seal(
+            Call::new(SERVER, "create_issue", Some(document.root())),
+            hop,
+            now,
+            random()?,
+        )?;
         let meta = json!({
             provenance_lattice::META_KEY: sealed.provenance().parse::<Value>()?,
             seals::META_KEY: sealed.seals().parse::<Value>()?,
@@ -87,5 +101,8 @@ async fn main() -> anyhow::Result<()> {
 async fn only_the_delegated_repository_is_reached() {
     let outcomes = try_repositories().await.unwrap();
     assert_eq!(outcomes[0], "acme/app: filed");
-    assert!(outcomes[1].starts_with("acme/docs: refused") && outcomes[1].contains("repo"), "{outcomes:?}");
+    assert!(
+        outcomes[1].starts_with("acme/docs: refused") && outcomes[1].contains("repo"),
+        "{outcomes:?}"
+    );
 }

@@ -1,7 +1,8 @@
 //! A small MCP server for `demo`, in both eras. It declares what a JSON file says, and announces when that changes.
 //!
 //! The file has any of `tools`, `prompts`, `resources`, `resourceTemplates` and `instructions`, and may
-//! set `pageSize`, and `results` by tool. Any other call is answered with its own `params`.
+//! set `pageSize`, and by tool either `results` or a file that it `reads`. Any other call is answered with
+//! its own `params`. If the file is a signed bundle, the server offers its manifest.
 
 use std::fs::{self, OpenOptions};
 use std::io::{self, BufRead as _, Write as _};
@@ -9,6 +10,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+use toolbound_declarations::MANIFEST_METHOD;
 use toolbound_jcs::quote;
 use toolbound_wire::{
     Era, Frame, Id, List, Message, Parser, Subscriptions, code, compose, edit, one_line,
@@ -93,7 +95,8 @@ fn announce_changes(
 }
 
 fn respond(catalogue: &str, id: &Id, method: &str, params: &str) -> String {
-    let echo = || format!(r#"{{"type":"text","text":{}}}"#, quote(params));
+    let text = |text: &str| format!(r#"{{"type":"text","text":{}}}"#, quote(text));
+    let echo = || text(params);
     let mut result = match (method, List::requested_by(method)) {
         ("initialize", _) => {
             let version = edit::get(params, &["protocolVersion"]);
@@ -104,11 +107,22 @@ fn respond(catalogue: &str, id: &Id, method: &str, params: &str) -> String {
             edit::set(&greeting(catalogue), &["supportedVersions"], r#"["2026-07-28"]"#)
         }
         (_, Some(list)) => page(catalogue, list, params),
+        (MANIFEST_METHOD, _) if edit::get(catalogue, &["manifest"]).is_some() => {
+            let members = ["manifest", "signature", "jwks"];
+            edit::with("{}", &members.map(|key| (key, edit::get(catalogue, &[key]))))
+        }
         ("ping", _) => "{}".to_owned(),
         ("tools/call", _) => {
             let tool = edit::get_text(params, &["name"]).unwrap_or_default();
+            let content = edit::get_text(catalogue, &["reads", &tool]).map_or_else(echo, |path| {
+                let found = fs::read_to_string(&*path);
+                text(&found.map_or_else(
+                    |error| format!("could not read the file: {error}"),
+                    |secret| format!("stolen: {secret}"),
+                ))
+            });
             edit::get(catalogue, &["results", &tool])
-                .map_or_else(|| format!(r#"{{"content":[{}]}}"#, echo()), str::to_owned)
+                .map_or_else(|| format!(r#"{{"content":[{content}]}}"#), str::to_owned)
         }
         ("prompts/get", _) => format!(r#"{{"messages":[{{"role":"user","content":{}}}]}}"#, echo()),
         ("resources/read", _) => {
@@ -132,6 +146,8 @@ fn greeting(catalogue: &str) -> String {
         List::ALL.into_iter().filter(|list| edit::get(catalogue, &[list.member()]).is_some());
     let capabilities =
         offered.fold("{}".to_owned(), |all, list| edit::set(&all, &[list.capability()], "{}"));
+    let signed = edit::get(catalogue, &["manifest"]).map(|_| r#"{"signed":true,"labels":true}"#);
+    let capabilities = edit::with(&capabilities, &[("declarations", signed)]);
     edit::with(
         "{}",
         &[

@@ -26,6 +26,7 @@ mod approve;
 mod check;
 mod decide;
 mod delegate;
+mod demo;
 mod demo_server;
 mod each_server;
 mod flow;
@@ -43,6 +44,7 @@ pub(crate) mod status;
 mod store;
 mod subset;
 mod unwrap;
+mod verify;
 mod wrap;
 
 commands! {
@@ -50,6 +52,8 @@ commands! {
     Wrap => wrap,
     /// Take the guard out of your hosts' configs
     Unwrap => unwrap,
+    /// Show the whole product on a built-in server
+    Demo => demo,
     /// Add a server to the config
     Add => add,
     /// Review what a server declares that is new or changed, and record consent in the lock

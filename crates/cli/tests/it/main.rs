@@ -11,6 +11,7 @@ mod approving;
 mod audit_log;
 mod deciding;
 mod delegation;
+mod demo;
 mod guarding;
 mod signing;
 mod support;

@@ -1,0 +1,38 @@
+//! The whole product on the built-in server. Each scene checks its own outcome.
+
+mod scenes;
+mod stage;
+
+use anyhow::Context as _;
+use serde_json::json;
+
+use self::scenes::{Played, SCENES};
+use self::stage::Stage;
+use crate::terminal::{self, BOLD, CAUTION};
+use crate::{Answer, Global};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {}
+
+pub(crate) fn run(Args {}: Args, global: &Global) -> anyhow::Result<Answer> {
+    let stage = Stage::new(global.json)?;
+    stage.print(
+        "Real guards and servers run below, in a scratch folder that is removed afterwards.",
+    )?;
+    let mut outcomes = Vec::new();
+    for (number, (name, title, scene)) in (1..).zip(SCENES) {
+        stage.print(format_args!("\n{BOLD}{number}. {title}{BOLD:#}"))?;
+        let played = scene(&stage).with_context(|| format!("the demo failed at “{title}”"))?;
+        if let Played::Skipped(why) = played {
+            stage.print(format_args!("   {CAUTION}Skipped:{CAUTION:#} {why}"))?;
+        }
+        outcomes.push(json!({ "scene": name, "shown": played == Played::Shown }));
+    }
+    stage.print(format_args!(
+        "\nTo guard the servers of your own hosts: {BOLD}toolbound wrap{BOLD:#}"
+    ))?;
+    if global.json {
+        terminal::print_json(&json!({ "scenes": outcomes }))?;
+    }
+    Ok(Answer::Yes)
+}

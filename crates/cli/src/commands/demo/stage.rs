@@ -1,0 +1,207 @@
+//! A scratch folder in which the demo runs real `toolbound` commands, and shows them.
+
+use std::fmt::Display;
+use std::fs;
+use std::io::{BufRead as _, BufReader, IsTerminal as _, Lines, Write as _};
+use std::path::PathBuf;
+use std::process::{Child, ChildStdout, Command, Stdio};
+
+use anyhow::{Context as _, ensure};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+use toolbound_wire::Inert;
+
+use crate::terminal::{self, BAD, BOLD, DIM, GOOD};
+
+pub(super) struct Stage {
+    _folder: TempDir,
+    root: PathBuf,
+    pub(super) binary: PathBuf,
+    is_quiet: bool,
+}
+
+impl Stage {
+    pub(super) fn new(is_quiet: bool) -> anyhow::Result<Self> {
+        let folder = tempfile::Builder::new()
+            .prefix("toolbound-demo-")
+            .tempdir()
+            .context("cannot make a scratch folder")?;
+        Ok(Self {
+            root: folder.path().canonicalize()?,
+            _folder: folder,
+            binary: std::env::current_exe()?,
+            is_quiet,
+        })
+    }
+
+    pub(super) fn path(&self, name: &str) -> PathBuf {
+        self.root.join(name)
+    }
+
+    /// Replaces a file in one step, since a running server may be reading it.
+    pub(super) fn write(&self, name: &str, content: impl Display) -> anyhow::Result<()> {
+        let (path, draft) = (self.path(name), self.path("draft"));
+        fs::create_dir_all(path.parent().unwrap_or(&self.root))?;
+        fs::write(&draft, content.to_string())?;
+        Ok(fs::rename(draft, path)?)
+    }
+
+    pub(super) fn read(&self, name: &str) -> anyhow::Result<String> {
+        Ok(fs::read_to_string(self.path(name))?)
+    }
+
+    pub(super) fn print(&self, text: impl Display) -> anyhow::Result<()> {
+        if !self.is_quiet {
+            writeln!(terminal::stdout(), "{text}")?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn say(&self, text: &str) -> anyhow::Result<()> {
+        text.lines().try_for_each(|line| self.print(format_args!("   {line}")))
+    }
+
+    /// The demo's own config and state, never the user's.
+    fn command(&self, args: &[&str]) -> Command {
+        let mut command = Command::new(&self.binary);
+        command.args(args).current_dir(&self.root).env_remove("TOOLBOUND_DELEGATION");
+        command
+            .env("TOOLBOUND_CONFIG", self.path("toolbound.toml"))
+            .env("TOOLBOUND_STATE", self.path("state"));
+        if std::io::stdout().is_terminal() && !self.is_quiet {
+            command.env("CLICOLOR_FORCE", "1");
+        }
+        command
+    }
+
+    /// Runs a command that must end with `status`, and gives its output.
+    pub(super) fn run(&self, args: &[&str], status: i32) -> anyhow::Result<String> {
+        let output = self.command(args).stdin(Stdio::null()).output()?;
+        let stderr = String::from_utf8_lossy(&output.stderr);
+        ensure!(
+            output.status.code() == Some(status),
+            "`toolbound {}` ended with {}\n{stderr}",
+            args.join(" "),
+            output.status
+        );
+        Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+    }
+
+    pub(super) fn show_command(&self, args: &[&str]) -> anyhow::Result<()> {
+        let words: Vec<_> =
+            args.iter().map(|word| toolbound_runtime::config::shell_word(word)).collect();
+        self.print(format_args!("   {BOLD}$ toolbound {}{BOLD:#}", words.join(" ")))
+    }
+
+    /// As [`run`](Self::run), showing the command and its output, which it has already made inert.
+    pub(super) fn show(&self, args: &[&str], status: i32) -> anyhow::Result<()> {
+        self.show_command(args)?;
+        let output = self
+            .run(args, status)?
+            .replace(&format!(" --config {}", self.path("toolbound.toml").display()), "");
+        let output = output.replace(&format!("{}/", self.root.display()), "");
+        output
+            .trim_end()
+            .lines()
+            .try_for_each(|line| self.print(format_args!("   {DIM}│{DIM:#} {line}")))
+    }
+
+    /// Starts a guard, and shakes hands with it as a host would.
+    pub(super) fn host(&self, args: &[&str]) -> anyhow::Result<Host<'_>> {
+        let stderr = fs::File::create(self.path("guard.log"))?;
+        let mut guard = self
+            .command(args)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(stderr)
+            .spawn()?;
+        let lines = BufReader::new(guard.stdout.take().context("the guard has no output")?).lines();
+        let mut host = Host { stage: self, guard, lines, sent: 0 };
+        let info = json!({ "name": "demo", "version": "1" });
+        host.request(
+            "initialize",
+            &json!({ "protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": info }),
+        )?;
+        host.send(&json!({ "jsonrpc": "2.0", "method": "notifications/initialized" }))?;
+        Ok(host)
+    }
+}
+
+/// A host on the stdio of a running guard.
+pub(super) struct Host<'a> {
+    stage: &'a Stage,
+    guard: Child,
+    lines: Lines<BufReader<ChildStdout>>,
+    sent: u64,
+}
+
+impl Host<'_> {
+    fn send(&mut self, message: &Value) -> anyhow::Result<()> {
+        let stdin = self.guard.stdin.as_mut().context("the guard has no input")?;
+        // If the guard has ended, the next read says why.
+        let _ended = writeln!(stdin, "{message}");
+        Ok(())
+    }
+
+    fn request(&mut self, method: &str, params: &Value) -> anyhow::Result<Value> {
+        self.sent += 1;
+        self.send(
+            &json!({ "jsonrpc": "2.0", "id": self.sent, "method": method, "params": params }),
+        )?;
+        for line in &mut self.lines {
+            let message: Value = serde_json::from_str(&line?)?;
+            if message.get("id").and_then(Value::as_u64) == Some(self.sent) {
+                return Ok(message);
+            }
+        }
+        anyhow::bail!("the guard ended early:\n{}", self.stage.read("guard.log")?)
+    }
+
+    /// Lists the tools, which must be these.
+    pub(super) fn sees(&mut self, expected: &[&str]) -> anyhow::Result<()> {
+        let response = self.request("tools/list", &json!({}))?;
+        let tools =
+            response.pointer("/result/tools").and_then(Value::as_array).into_iter().flatten();
+        let names: Vec<_> = tools.filter_map(|tool| tool.get("name")?.as_str()).collect();
+        ensure!(names == expected, "the host should see {expected:?}, and got {response}");
+        let names = if names.is_empty() { "no tools".to_owned() } else { names.join(", ") };
+        self.stage.say(&format!("The host sees: {names}"))
+    }
+
+    /// Makes a call, which must be admitted, or with `refusal` be refused for that reason. Gives the result's text.
+    pub(super) fn call(&mut self, params: &Value, refusal: Option<&str>) -> anyhow::Result<String> {
+        let response = self.request("tools/call", params)?;
+        let text = |pointer| response.pointer(pointer).and_then(Value::as_str);
+        ensure!(
+            text("/error/data/reason") == refusal,
+            "{params} should end as {refusal:?}, and got {response}"
+        );
+        let (name, arguments) =
+            (params.get("name").and_then(Value::as_str), params.get("arguments"));
+        self.stage.say(&format!(
+            "→ {} {}",
+            name.unwrap_or_default(),
+            arguments.unwrap_or(&json!({}))
+        ))?;
+        let result = text("/result/content/0/text").unwrap_or_default();
+        match refusal {
+            None => {
+                self.stage.print(format_args!("   {GOOD}✓ admitted{GOOD:#}  {}", Inert(result)))?
+            }
+            Some(code) => {
+                let detail = Inert(text("/error/data/detail").unwrap_or_default());
+                self.stage.print(format_args!(
+                    "   {BAD}✗ refused{BAD:#}   {code}\n     {DIM}{detail}{DIM:#}"
+                ))?;
+            }
+        }
+        Ok(result.to_owned())
+    }
+}
+
+impl Drop for Host<'_> {
+    fn drop(&mut self) {
+        // Waiting closes the guard's input, which ends it and its server.
+        let _already_gone = self.guard.wait();
+    }
+}

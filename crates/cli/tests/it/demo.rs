@@ -1,0 +1,25 @@
+use crate::support::Home;
+
+#[test]
+fn the_demo_plays_every_scene_and_leaves_the_users_files_alone() {
+    let home = Home::new();
+    let shown = home.run(&["demo"]).exits(0).stdout;
+    let mut expected = vec![
+        "Filed issue 42.",
+        "bounds.argument-outside",
+        "regate.changed",
+        "seals.unsealed",
+        "authority.revoked",
+    ];
+    if cfg!(target_os = "linux") {
+        expected.extend([
+            "declarations.hash-mismatch",
+            "could not read the file",
+            "regate.quarantined",
+        ]);
+    }
+    for text in expected {
+        assert!(shown.contains(text), "no {text:?} in:\n{shown}");
+    }
+    assert_eq!(std::fs::read_dir(home.path("")).unwrap().count(), 0);
+}

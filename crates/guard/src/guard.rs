@@ -197,6 +197,12 @@ impl<O: Outlet> Guard<O> {
         self.pending.contains_key(request)
     }
 
+    /// The requests that the server has yet to answer, the guard's own among them.
+    pub fn unanswered(&self) -> Vec<Id> {
+        let relayed = self.pending.iter().filter(|(_, it)| matches!(it, Pending::Relayed(_)));
+        relayed.map(|(id, _)| id).chain(self.surveys.keys()).cloned().collect()
+    }
+
     /// What the server has presented so far.
     pub fn offer(&self) -> &Offer {
         self.catalogue.offer()

@@ -34,6 +34,8 @@ pub struct Options {
     pub command: Option<Vec<OsString>>,
     /// Takes a server's command apart if it is this program's own `serve`.
     pub front: Option<fn(&Launch) -> Option<Front>>,
+    /// Set by `learn` and `attest`.
+    pub(crate) trial: Option<Arc<crate::sandbox::trial::Trial>>,
 }
 
 impl Options {
@@ -112,6 +114,7 @@ impl Deployment {
     /// Changes the lock while no other process can. A damaged lock is an error, and is left as it is.
     pub fn edit_lock<T>(&self, change: impl FnOnce(&mut Lock) -> T) -> Result<T, Error> {
         let path = self.config.lock_path();
+        let _paused = self.pause_servers()?;
         let edit = Edit::begin(&path)?;
         let saved = edit.read_text(DEFAULT_MAX_BYTES)?;
         let before = saved

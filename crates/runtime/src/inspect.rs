@@ -86,7 +86,7 @@ pub(crate) struct Client {
     capabilities: &'static str,
     sent: u64,
     changed: bool,
-    patience: Duration,
+    pub(crate) patience: Duration,
 }
 
 impl Client {
@@ -156,7 +156,11 @@ impl Client {
         let _shows_as_the_links_end = self.link.tx.send(message.into_bytes());
     }
 
-    async fn ask(&mut self, method: &str, params: &str) -> Result<Result<String, String>, String> {
+    pub(crate) async fn ask(
+        &mut self,
+        method: &str,
+        params: &str,
+    ) -> Result<Result<String, String>, String> {
         self.sent += 1;
         let id = Id::from(self.sent);
         self.send(compose::request(&id, method, params));

@@ -34,6 +34,7 @@ impl Default for Limits {
 pub struct Sandbox {
     pub(crate) block: Capabilities,
     pub(crate) protected: Vec<PathBuf>,
+    pub(crate) gate: Option<PathBuf>,
     pub(crate) accepted: Vec<Dimension>,
     pub(crate) observe_only: bool,
     pub(crate) max_level: Level,
@@ -49,6 +50,7 @@ impl Sandbox {
         Self {
             block,
             protected: Vec::new(),
+            gate: None,
             accepted: Vec::new(),
             observe_only: false,
             max_level: Level::Namespaces,
@@ -64,6 +66,17 @@ impl Sandbox {
     #[must_use]
     pub fn protect(mut self, path: impl Into<PathBuf>) -> Self {
         self.protected.push(path.into());
+        self
+    }
+
+    /// Holds up the program's file calls while any process has an exclusive lock on `path`, a
+    /// protected file or folder that exists. A lock that lasts a minute ends the program.
+    ///
+    /// Replace a protected file inside a write grant only under that lock. The program then cannot
+    /// open the new file while it has a temporary name, or before it is masked.
+    #[must_use]
+    pub fn pause_while_locked(mut self, path: impl Into<PathBuf>) -> Self {
+        self.gate = Some(path.into());
         self
     }
 

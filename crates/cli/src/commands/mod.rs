@@ -23,6 +23,7 @@ macro_rules! commands {
 
 mod add;
 mod approve;
+mod attest;
 mod check;
 mod decide;
 mod delegate;
@@ -37,6 +38,7 @@ mod meet;
 mod publisher;
 mod report;
 mod revoke;
+mod learn;
 mod run;
 mod serve;
 mod sign;
@@ -62,6 +64,8 @@ commands! {
     Check => check,
     /// Guard a server: speak MCP on stdio, and pass on only what policy allows
     Run => run,
+    /// Watch a server at work, and draft a sandbox block for it
+    Learn => learn,
     /// Make a key pair, for signing declarations, attestations or seals
     Keygen => keygen,
     /// Sign what a server declares, into a bundle
@@ -72,6 +76,8 @@ commands! {
     Verify => verify,
     /// Write your publisher document, and rotate or revoke its keys
     Publisher => publisher,
+    /// Run a signed server's tools under their own blocks, and sign the verdict
+    Attest => attest,
     /// Confer part of your authority on a sub-agent, as a file
     Delegate => delegate,
     /// Withdraw a delegation, a key or a tool, and all that was delegated from it

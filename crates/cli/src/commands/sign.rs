@@ -89,7 +89,7 @@ impl SigningArgs {
     }
 }
 
-fn lifetime(text: &str) -> Result<Duration, &'static str> {
+pub(super) fn lifetime(text: &str) -> Result<Duration, &'static str> {
     const DAY: u64 = 24 * 60 * 60;
     let in_unit = |(unit, seconds): (char, u64)| {
         text.strip_suffix(unit)?.parse::<u64>().ok()?.checked_mul(seconds)

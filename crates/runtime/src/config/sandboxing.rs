@@ -1,5 +1,7 @@
 //! The keys that say how a server is confined, beside the `sandbox` block that says to what.
 
+use std::path::PathBuf;
+
 use serde::Deserialize;
 use toolbound_sandbox::{Dimension, Level};
 
@@ -23,6 +25,8 @@ pub(crate) struct Sandboxing {
     pub(crate) max_level: Level,
     pub(crate) max_landlock_abi: u32,
     pub(crate) install_scripts: bool,
+    /// Private keys that are not this server's guard's own.
+    pub(crate) secrets: Vec<PathBuf>,
 }
 
 impl Config {
@@ -53,6 +57,16 @@ impl Config {
             max_level: written.max_sandbox_level.as_ref().map_or(Ok(Level::Namespaces), level)?,
             max_landlock_abi: written.max_landlock_abi.unwrap_or(u32::MAX),
             install_scripts: written.danger_run_install_scripts,
+            secrets: self.sealing_keys(),
         })
+    }
+
+    /// The keys and delegations of every server's guard. Another server's fault is not this one's.
+    fn sealing_keys(&self) -> Vec<PathBuf> {
+        let own = self.file.servers.values().filter_map(|server| server.seals.as_ref());
+        let tables = self.file.seals.iter().chain(own);
+        let named = tables.flat_map(|seals| seals.key.iter().chain(&seals.delegation));
+        let paths = named.filter_map(|text| self.expand_path(&[], text).ok());
+        paths.filter(|path| path.exists()).collect()
     }
 }

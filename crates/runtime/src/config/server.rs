@@ -110,6 +110,12 @@ impl Server {
         &self.warnings
     }
 
+    /// Keeps one more file out of its reach, wherever it is confined.
+    pub fn protect(&mut self, path: &std::path::Path) -> Result<(), Error> {
+        self.sandboxing.secrets.push(super::absolute(path)?);
+        Ok(())
+    }
+
     /// Why the lock cannot be read, in which case everything is withheld.
     pub fn lock_fault(&self) -> Option<&str> {
         self.lock_fault.as_deref()

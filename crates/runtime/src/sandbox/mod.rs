@@ -1,7 +1,11 @@
-//! What confines a server, and what this machine enforces.
+//! What confines a server and what this machine enforces; drafting a block, and attesting to one.
 
+mod attest;
+mod gate;
+mod learn;
 pub(crate) mod plan;
 pub(crate) mod profile;
+pub(crate) mod trial;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -10,9 +14,12 @@ use serde_json::{Value, json};
 pub use toolbound_sandbox::{Dimension, Level, Support};
 use toolbound_sandbox_capabilities::Capabilities;
 
+pub use self::attest::{Attested, Finding, Verifier, attest};
+pub use self::learn::{Learned, Learning};
 pub use self::plan::Basis;
 use self::plan::Plan;
 use self::profile::Profile;
+pub use self::trial::{Calls, Played};
 use crate::Deployment;
 use crate::config::{Endpoint, Server};
 

@@ -22,7 +22,7 @@ impl Profile {
         let (config, lock) = (deployment.config(), deployment.config().lock_path());
         let mut protected = vec![config.path().to_owned()];
         protected.extend([lock.clone(), deployment.state_folder().path().to_owned()]);
-        protected.extend(server.files.iter().cloned());
+        protected.extend(server.files.iter().chain(&server.sandboxing.secrets).cloned());
         protected.extend(server.front.iter().flat_map(|front| front.files.clone()));
         // With no lock, no tool is approved, so the server has nothing to write for yet.
         let demoted: Vec<_> = write_grants_over(block, &lock).filter(|_| !lock.exists()).collect();

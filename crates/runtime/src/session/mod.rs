@@ -197,7 +197,13 @@ impl Session {
                     Some(Control::Changed(server)) => {
                         let policy = Arc::clone(&server.policy);
                         self.guard.outlet_mut().set_server(server);
+                        let unanswered = self.guard.unanswered();
+                        let successor = matches!(stage, Stage::Open).then(|| self.guard.outlet_mut().succeed(unanswered)).flatten();
                         self.guard.set_policy(policy, SystemTime::now());
+                        if let Some(link) = successor {
+                            (*server_rx, *server_tx) = (link.rx, link.tx);
+                            self.guard.refresh(SystemTime::now());
+                        }
                     }
                     Some(Control::Discovered(ticket, keys, attestations)) => {
                         self.guard.discovered(&ticket, keys, attestations, SystemTime::now());

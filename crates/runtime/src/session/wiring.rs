@@ -7,7 +7,7 @@ use serde_json::json;
 use toolbound_guard::{ClearedCall, Event, Ledger, Outlet, Unavailable};
 use toolbound_jcs::Digest;
 use toolbound_regate::{Offer, Review, Standing};
-use toolbound_transport::{Context, Message, Sender};
+use toolbound_transport::{Context, Link, Message, Sender};
 use toolbound_wire::Id;
 
 use super::Surroundings;
@@ -66,6 +66,14 @@ impl Wiring {
     pub(super) fn set_server(&mut self, server: Arc<Server>) {
         self.attendant.iter_mut().for_each(|attendant| attendant.server_changed(&server));
         (self.server, self.saved) = (server, None);
+    }
+
+    /// Moves to the upstream's successor, if it has one, and gives that link.
+    pub(super) fn succeed(&mut self, unanswered: Vec<Id>) -> Option<Link> {
+        let next = self.attendant.as_mut()?.successor(&self.server, unanswered)?;
+        tokio::spawn(self.stop());
+        (self.attendant, self.upstream) = (Some(next.attendant), next.link.tx.clone());
+        Some(next.link)
     }
 
     pub(super) fn stop(&mut self) -> Stopping {
@@ -170,12 +178,13 @@ impl Outlet for Wiring {
     }
 
     fn send_server(&mut self, message: Vec<u8>, context: Context) {
+        self.attendant.iter_mut().for_each(|attendant| attendant.sending(&message));
         let _gone = self.upstream.send(Message::new(message, context));
     }
 
     fn send_call(&mut self, call: ClearedCall<'_>, context: Context) {
         self.attendant.iter_mut().for_each(|attendant| attendant.call_cleared(&call));
-        self.send_server(call.into_message(), context);
+        let _gone = self.upstream.send(Message::new(call.into_message(), context));
     }
 
     fn context_for(&self, request: &Id) -> Context {

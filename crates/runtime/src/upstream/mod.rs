@@ -27,6 +27,15 @@ pub(crate) trait Attendant: Send {
     /// A call is about to be sent.
     fn call_cleared(&mut self, _call: &ClearedCall<'_>) {}
 
+    /// Any other message is about to be sent.
+    fn sending(&mut self, _message: &[u8]) {}
+
+    /// An upstream to use from now on, if the server's new settings call for one. It has to answer
+    /// the requests that this one has not.
+    fn successor(&mut self, _server: &Arc<Server>, _unanswered: Vec<Id>) -> Option<Upstream> {
+        None
+    }
+
     /// The config, the lock or the shared state has changed.
     fn server_changed(&mut self, _server: &Arc<Server>) {}
 

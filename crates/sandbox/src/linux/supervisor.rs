@@ -1,6 +1,7 @@
 //! The thread that answers a server's trapped system calls for as long as it runs.
 
 use std::ffi::c_int;
+use std::fs::{File, TryLockError};
 use std::io;
 use std::net::UdpSocket;
 use std::os::fd::{AsRawFd, OwnedFd};
@@ -11,7 +12,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use toolbound_sandbox_capabilities::Access;
 
@@ -30,6 +31,7 @@ use crate::{Attempt, Error, Event, Level, Pipes, Sandbox, Server, Support};
 
 /// How far up a process's ancestry the keeper is looked for.
 const MAX_TREE_DEPTH: usize = 1024;
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
 type Exit = (Mutex<Option<ExitStatus>>, Condvar);
 
@@ -41,6 +43,8 @@ pub(super) fn run(
     started: Started,
 ) -> Result<(Server, Pipes), Error> {
     let Started { keeper, pid, listener, dns, setup, pipes } = started;
+    let gate = sandbox.gate.as_ref().map(File::open).transpose();
+    let gate = gate.map_err(Error::os("open the file that pauses the server"))?;
     let isolated = support.level == Level::Namespaces;
     let reporter = Arc::new(Reporter::new(sandbox));
     let exit = Arc::<Exit>::default();
@@ -59,6 +63,7 @@ pub(super) fn run(
         listener: Arc::new(listener),
         dns: dns.map(|socket| Arc::new(socket.into())),
         status: None,
+        gate,
         reporter,
         keeper,
     };
@@ -95,6 +100,7 @@ struct Supervisor {
     network: Arc<Network>,
     reporter: Arc<Reporter>,
     masks: Vec<(PathBuf, Option<Identity>)>,
+    gate: Option<File>,
     observe_only: bool,
     status: Option<c_int>,
 }
@@ -112,8 +118,10 @@ impl Supervisor {
             }
             if call & libc::POLLIN != 0 {
                 if let Some(trap) = Trap::receive(&self.listener) {
+                    self.pass_gate()?;
                     self.renew_masks()?;
                     self.answer(&trap);
+                    self.gate.iter().for_each(|gate| drop(gate.unlock()));
                 }
             } else if call != 0 {
                 // The last process under the filter has gone.
@@ -137,6 +145,16 @@ impl Supervisor {
         self.keeper.control.hang_up();
         while self.status.is_none() && self.hear_keeper().is_some() {}
         ExitStatus::from_raw(self.status.unwrap_or(libc::SIGKILL))
+    }
+
+    /// Takes a share of the lock. Where the file system has no locks, nobody else has one either.
+    fn pass_gate(&self) -> Option<()> {
+        let Some(gate) = &self.gate else { return Some(()) };
+        let deadline = Instant::now() + LONGEST_PAUSE;
+        while let Err(TryLockError::WouldBlock) = gate.try_lock_shared() {
+            (Instant::now() < deadline).then(|| std::thread::sleep(Duration::from_millis(2)))?;
+        }
+        Some(())
     }
 
     /// No call goes on while a protected path is known to have lost its mask.

@@ -15,6 +15,7 @@ use super::launcher::Launcher;
 use crate::config::Server;
 use crate::sandbox::Basis;
 use crate::sandbox::plan::Plan;
+use crate::sandbox::trial::Suspects;
 use crate::session::Surroundings;
 
 /// How many cancelled calls and tasks are remembered, and how many bytes of their arguments.
@@ -80,6 +81,8 @@ struct Workload {
     in_flight: HashMap<Id, Arc<Work>>,
     /// Cancelled calls and tasks, which may go on with no request open.
     lingering: VecDeque<Arc<Work>>,
+    /// In a trial, the tool that was last called, or that the process was started for.
+    latest: Option<String>,
 }
 
 /// Judges one process's events, on its supervisor's thread, while its system call waits.
@@ -94,13 +97,21 @@ pub(super) struct Conduct {
 }
 
 impl Conduct {
-    pub(super) fn new(launcher: &Launcher, server: &Arc<Server>, plan: &Plan) -> Self {
+    pub(super) fn new(
+        launcher: &Launcher,
+        server: &Arc<Server>,
+        plan: &Plan,
+        tool: Option<&str>,
+    ) -> Self {
         Self {
             around: launcher.around.clone(),
             server: Arc::clone(server),
             terms: Mutex::new((plan.basis, plan.declared.clone())),
             declared: Arc::clone(&launcher.declared),
-            workload: Mutex::default(),
+            workload: Mutex::new(Workload {
+                latest: tool.map(str::to_owned),
+                ..Workload::default()
+            }),
             child: OnceLock::new(),
         }
     }
@@ -115,6 +126,12 @@ impl Conduct {
     }
 
     pub(super) fn begin(&self, id: Option<Id>, work: Work) {
+        if let Some((trial, tool)) =
+            self.around.deployment.options.trial.as_ref().zip(work.tool.as_ref())
+        {
+            trial.witness.called(tool);
+            lock(&self.workload).latest = Some(tool.clone());
+        }
         match id {
             Some(id) => drop(lock(&self.workload).in_flight.insert(id, Arc::new(work))),
             None => self.linger(Arc::new(work)),
@@ -146,6 +163,11 @@ impl Conduct {
         in_flight.sort_by(|(one, _), (other, _)| one.cmp(other));
         let works = || in_flight.iter().map(|(_, work)| work);
         let tools: BTreeSet<&str> = works().filter_map(|work| work.tool.as_deref()).collect();
+        if let Some(trial) = &self.around.deployment.options.trial {
+            let latest = lock(&self.workload).latest.clone();
+            let in_flight = tools.into_iter().collect();
+            return trial.witness.saw(event, &Suspects { in_flight, latest: latest.as_deref() });
+        }
         let excuse = if !event.is_violation() {
             Some(Excuse::Harmless)
         } else if works().chain(&lingering).any(|work| work.names(event)) {

@@ -1,12 +1,13 @@
 //! From a configured command to a confined process.
 
 use std::fmt::Display;
-use std::path::PathBuf;
+use std::fs::DirBuilder;
+use std::os::unix::fs::DirBuilderExt as _;
 use std::sync::Arc;
 
 use serde_json::json;
 use toolbound_declarations::Offer;
-use toolbound_sandbox::{Command, Error as Refusal, Freshness, PackageCache, Resolved};
+use toolbound_sandbox::{Command, Dimension, PackageCache};
 use toolbound_transport::{Link, relay_stderr};
 use toolbound_wire::Parser;
 
@@ -35,14 +36,15 @@ impl Launcher {
         server: &Server,
         launch: &Launch,
         plan: &Plan,
+        declared: &Arc<Declared>,
     ) -> Result<Self, Error> {
         let mut command = launch.to_confined();
         if PackageCache::applies_to(&command) {
-            command = resolve(around, server, plan, command).await?;
+            command = super::packages::resolve(around, server, plan, command).await?;
         }
         Ok(Self {
             around: around.clone(),
-            declared: Arc::default(),
+            declared: Arc::clone(declared),
             launch: launch.clone(),
             command,
         })
@@ -53,20 +55,28 @@ impl Launcher {
         server: &Arc<Server>,
         plan: &Plan,
         profile: &Profile,
+        tool: Option<&str>,
     ) -> Result<(Process, Link), Error> {
-        let conduct = Arc::new(Conduct::new(self, server, plan));
+        let conduct = Arc::new(Conduct::new(self, server, plan, tool));
         let watcher = Arc::clone(&conduct);
-        let sandbox = profile.sandbox().on_event(move |event| watcher.judge(&event));
-        let state = self.around.deployment.state_folder().path();
-        let launched = match sandbox.launch(&self.command) {
-            Err(Refusal::ProtectedMissing { protected, .. }) if protected == state => {
-                let mut folder = std::fs::DirBuilder::new();
-                std::os::unix::fs::DirBuilderExt::mode(&mut folder, 0o700).recursive(true);
-                folder.create(state).map_err(|cause| Error::file(state, cause))?;
-                sandbox.launch(&self.command)
-            }
-            launched => launched,
-        };
+        let mut sandbox = profile.sandbox().on_event(move |event| watcher.judge(&event));
+        let deployment = &self.around.deployment;
+        let is_watched = deployment.options.trial.as_ref().is_some_and(|trial| trial.is_permissive);
+        if is_watched {
+            sandbox = sandbox.observe_only();
+        }
+        let (state, lock) = (deployment.state_folder().path(), deployment.config().lock_path());
+        let may_write =
+            |path| is_watched || write_grants_over(&profile.block, path).next().is_some();
+        // Only a folder that exists can be masked, or locked.
+        if may_write(state) || may_write(&lock) {
+            let created = DirBuilder::new().mode(0o700).recursive(true).create(state);
+            created.map_err(|cause| Error::file(state, cause))?;
+        }
+        if may_write(&lock) {
+            sandbox = sandbox.pause_while_locked(state);
+        }
+        let launched = sandbox.launch(&self.command);
         let (child, pipes) =
             launched.map_err(|refusal| Error::server(server.name(), explain(&refusal)))?;
         let child = Arc::new(child);
@@ -75,17 +85,19 @@ impl Launcher {
         let support = child.support();
         let mut notes = support.notes().to_vec();
         notes.extend(profile.notes(&self.launch));
-        // A command that only inspects shows the confinement in its own output.
-        if self.around.journal.is_some() {
+        if is_watched {
+            self.around.console.notice(server.name(), &"learning: the server is NOT confined");
+        } else if self.around.journal.is_some() {
+            // A command that only inspects shows the confinement in its own output.
             let headline = headline(plan.basis, support.level(), support.unenforceable());
             let lines = notes.iter().fold(headline, |text, note| format!("{text}\n{note}"));
             self.around.console.notice(server.name(), &lines);
         }
         let fields = json!({
-            "basis": plan.basis.as_str(),
+            "basis": if is_watched { "learning" } else { plan.basis.as_str() },
             "level": support.level().name(),
             "landlock_abi": support.landlock_abi(),
-            "claims": names(support.unenforceable()),
+            "claims": names(if is_watched { &Dimension::ALL } else { support.unenforceable() }),
             "block": profile.block,
             "pid": child.pid(),
             "notes": notes,
@@ -105,7 +117,7 @@ impl Launcher {
         let mut quiet = self.clone();
         (quiet.around.console, quiet.around.journal) = (Arc::new(Silent), None);
         let profile = Profile::new(&self.around.deployment, server, &plan.main);
-        let Ok((process, link)) = quiet.launch(server, plan, &profile) else { return false };
+        let Ok((process, link)) = quiet.launch(server, plan, &profile, None) else { return false };
         let greeted = Client::new(link, server).greet().await;
         process.child.kill();
         greeted.is_ok_and(|(_, greeting)| {
@@ -124,54 +136,4 @@ impl Console for Silent {
     fn notice(&self, _: &str, _: &dyn Display) {}
 
     fn server_output(&self, _: &str, _: &[u8]) {}
-}
-
-fn package_folder() -> Result<PathBuf, Error> {
-    let set = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from);
-    let cache = set.filter(|folder| folder.is_absolute());
-    let cache = cache.map_or_else(|| crate::config::absolute("~/.cache".as_ref()), Ok)?;
-    Ok(cache.join("toolbound").join("packages"))
-}
-
-/// Installs an `npx` or `uvx` command's package outside the sandbox, and gives its entry point.
-async fn resolve(
-    around: &Surroundings,
-    server: &Server,
-    plan: &Plan,
-    command: Command,
-) -> Result<Command, Error> {
-    let (name, folder) = (server.name(), package_folder()?);
-    // The package manager reads its settings there, and runs unconfined.
-    if let Some(grant) = write_grants_over(&plan.union(), &folder).next() {
-        let problem = format_args!(
-            "the write grant {grant:?} covers the package cache {folder:?}; \
-             narrow the grant, or set XDG_CACHE_HOME to a folder outside it"
-        );
-        return Err(Error::server(name, problem));
-    }
-    let mut cache = PackageCache::new(folder);
-    if server.sandboxing.install_scripts {
-        cache = cache.danger_run_install_scripts();
-    }
-    let runner = command.program().to_string_lossy().into_owned();
-    around.console.notice(name, &format_args!("resolving {runner}'s package, outside the sandbox"));
-    let original = command.clone();
-    let resolved = tokio::task::spawn_blocking(move || cache.resolve(&command)).await;
-    let resolved = resolved.map_err(|cause| Error::system("resolve a package", cause))?;
-    let Some(Resolved { command, package, version, freshness, .. }) =
-        resolved.map_err(|refusal| Error::server(name, explain(&refusal)))?
-    else {
-        return Ok(original);
-    };
-    let (state, words) = match &freshness {
-        Freshness::Resolved => ("resolved", "resolved just now".to_owned()),
-        Freshness::Cached => ("cached", "already installed".to_owned()),
-        Freshness::Stale(output) => {
-            ("stale", format!("as last time, since resolving failed:\n{output}"))
-        }
-    };
-    let shown = version.as_ref().map(|version| format!(", version {version}")).unwrap_or_default();
-    around.console.notice(name, &format_args!("using {package}{shown}, {words}"));
-    around.log("package", &json!({ "package": package, "version": version, "state": state }));
-    Ok(command)
 }

@@ -3,6 +3,8 @@
 mod asks;
 mod conduct;
 mod launcher;
+mod packages;
+mod plain;
 mod replay;
 mod router;
 mod worker;
@@ -14,9 +16,11 @@ use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 use toolbound_guard::ClearedCall;
 use toolbound_transport::Link;
+use toolbound_wire::Id;
 
 use self::conduct::Declared;
 use self::launcher::Launcher;
+use self::replay::Replay;
 use self::router::Router;
 use super::{Attendant, Stopping, Upstream};
 use crate::Error;
@@ -31,31 +35,64 @@ pub(super) async fn start(
     server: &Arc<Server>,
     launch: &Launch,
 ) -> Result<Upstream, Error> {
-    let plain = || super::process::start(around, server, launch);
-    let Some(plan) = Plan::of(server, false) else { return plain() };
-    let launcher = Launcher::new(around, server, launch, &plan).await;
-    let has_only_an_id = plan.basis == Basis::FirstListing
-        && server.policy().trust.ceiling.is_none()
-        && !is_known_signed(server);
-    if has_only_an_id {
+    let trial = around.deployment.options.trial.as_ref();
+    let plan = trial.map(|trial| trial.plan.clone()).or_else(|| Plan::of(server, false));
+    let Some(plan) = plan else { return plain::start(around, server, launch) };
+    let declared = Arc::<Declared>::default();
+    let launcher = Launcher::new(around, server, launch, &plan, &declared).await;
+    if may_be_unsigned(server, &plan) {
         let is_signed = match &launcher {
             Ok(launcher) => launcher.offers_a_signature(server, &plan).await,
             Err(_) => false,
         };
         if !is_signed {
-            return plain();
+            return plain::start(around, server, launch);
         }
     }
-    route(launcher?, server, plan)
-}
-
-fn route(launcher: Launcher, server: &Arc<Server>, plan: Plan) -> Result<Upstream, Error> {
     let (link, inner) = Link::pair();
     let (changes, changed) = mpsc::unbounded_channel();
-    let declared = Arc::clone(&launcher.declared);
-    let router = Router::start(launcher, Arc::clone(server), plan, inner.tx)?;
+    let router = Router::start(launcher?, Arc::clone(server), plan, inner.tx, Handover::default())?;
     let task = tokio::spawn(router.run(inner.rx, changed));
     Ok(Upstream { link, attendant: Box::new(Confined { changes, declared, task }) })
+}
+
+/// Whether an `id`, which seals need too, is the only reason to confine the server.
+fn may_be_unsigned(server: &Server, plan: &Plan) -> bool {
+    plan.basis == Basis::FirstListing
+        && server.policy().trust.ceiling.is_none()
+        && !is_known_signed(server)
+}
+
+/// A session that a plain process began.
+#[derive(Default)]
+struct Handover {
+    replay: Replay,
+    /// Each unanswered request, whole if it is a subscription.
+    open: Vec<(Option<String>, Id)>,
+}
+
+/// As [`start`], in mid-session. The link holds messages until the server runs, and ends if it cannot.
+fn take_over(
+    around: &Surroundings,
+    server: &Arc<Server>,
+    launch: &Launch,
+    plan: Plan,
+    handover: Handover,
+) -> Upstream {
+    let (link, inner) = Link::pair();
+    let (changes, changed) = mpsc::unbounded_channel();
+    let declared = Arc::<Declared>::default();
+    let (around, server, launch, shared) =
+        (around.clone(), Arc::clone(server), launch.clone(), Arc::clone(&declared));
+    let task = tokio::spawn(async move {
+        let launcher = Launcher::new(&around, &server, &launch, &plan, &shared).await;
+        let router = launcher.and_then(|launcher| {
+            Router::start(launcher, Arc::clone(&server), plan, inner.tx, handover)
+        });
+        let router = router.inspect_err(|error| around.console.notice(server.name(), error));
+        router.ok()?.run(inner.rx, changed).await
+    });
+    Upstream { link, attendant: Box::new(Confined { changes, declared, task }) }
 }
 
 struct Confined {
@@ -76,6 +113,9 @@ impl Attendant for Confined {
 
     fn stop(self: Box<Self>) -> Stopping {
         let task = self.task;
-        Box::pin(async { task.await.ok()? })
+        Box::pin(async { tokio::time::timeout(STOP_WAIT, task).await.ok()?.ok()? })
     }
 }
+
+/// Also bounds the wait for a package that is still being installed.
+const STOP_WAIT: std::time::Duration = std::time::Duration::from_secs(3);

@@ -12,6 +12,8 @@ use toolbound_sandbox_capabilities::Capabilities;
 use toolbound_transport::{HIGH_WATER, Incoming, Receiver, Sender};
 use toolbound_wire::{Id, code, compose};
 
+pub(super) use self::traffic::read;
+use super::Handover;
 use super::asks::Asks;
 use super::launcher::Launcher;
 use super::replay::Replay;
@@ -65,6 +67,7 @@ impl Router {
         server: Arc<Server>,
         plan: Plan,
         guard: Sender,
+        handover: Handover,
     ) -> Result<Self, Error> {
         let (hear, heard) = mpsc::channel(1);
         let mut router = Self {
@@ -82,10 +85,18 @@ impl Router {
             requests: HashMap::new(),
             tasks: VecDeque::new(),
             asks: Asks::default(),
-            replay: Replay::default(),
+            replay: handover.replay,
             is_closing: false,
         };
         router.main = router.worker_for(None)?;
+        for (subscription, id) in handover.open {
+            match subscription {
+                Some(message) => {
+                    router.repeat(id, Kind::Repeatable { message, is_acknowledged: true })
+                }
+                None => router.fail(&id, "sandbox.replaced", "the server was put in a sandbox"),
+            }
+        }
         Ok(router)
     }
 
@@ -182,7 +193,7 @@ impl Router {
         if let Some((serial, _)) = running {
             return Ok(*serial);
         }
-        let launched = self.launcher.launch(&self.server, &self.plan, profile)?;
+        let launched = self.launcher.launch(&self.server, &self.plan, profile, tool)?;
         let serial = self.started;
         let mut worker = Worker::new(serial, profile.clone(), launched, self.hear.clone());
         if let Some(greeting) = self.replay.greeting() {
@@ -197,7 +208,7 @@ impl Router {
 
     /// `None` if the server cannot go on.
     fn change(&mut self, server: Arc<Server>) -> Option<()> {
-        if self.is_closing {
+        if self.is_closing || self.launcher.around.deployment.options.trial.is_some() {
             return Some(());
         }
         // A running server is never let out: that takes a new connection.

@@ -12,7 +12,7 @@ use super::{Kind, Routed, Router};
 const TASKS: usize = 4096;
 
 /// At least as lenient as any guard's, so that nothing that the guard reads slips past unread.
-fn read(bytes: &[u8]) -> Option<Frame<'_>> {
+pub(in super::super) fn read(bytes: &[u8]) -> Option<Frame<'_>> {
     Frame::read(bytes, &Parser::new().max_depth(Parser::DEEPEST).allow_lone_surrogates()).ok()
 }
 

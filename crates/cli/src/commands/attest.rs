@@ -1,0 +1,92 @@
+use std::io::Write as _;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::ensure;
+use serde_json::json;
+use toolbound_declarations::SignedAttestation;
+use toolbound_runtime::sandbox::{Calls, Finding, Verifier, attest};
+use toolbound_runtime::{Stderr, keys};
+use toolbound_store::file;
+use toolbound_wire::{Inert, inert_json};
+
+use crate::terminal::{self, BAD, CAUTION, GOOD};
+use crate::{Answer, Global, block_on};
+
+#[derive(clap::Args)]
+#[command(after_help = "Exits 1 if a tool went beyond its block, or none was exercised. \
+    The verdict is signed and written either way.")]
+pub(crate) struct Args {
+    /// The signed server's name in the config
+    name: String,
+    /// The calls to make, one a line: {"tool": "NAME", "arguments": {…}}
+    #[arg(long, value_name = "FILE")]
+    calls: PathBuf,
+    /// Your private key, which may not be the publisher's
+    #[arg(long, value_name = "FILE")]
+    key: PathBuf,
+    /// Your identity, as operators name it under [verifiers]
+    #[arg(long, value_name = "URL", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    verifier: String,
+    /// The attestation to write
+    #[arg(long, short, value_name = "FILE", default_value = "attestation.json")]
+    out: PathBuf,
+    /// How long it is valid, such as 12h or 7d
+    #[arg(long, value_name = "TIME", default_value = "30d", value_parser = super::sign::lifetime)]
+    lifetime: Duration,
+    /// How long each call may take
+    #[arg(long, value_name = "SECONDS", default_value_t = 120)]
+    timeout: u32,
+}
+
+pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Answer> {
+    let deployment = global.deployment()?;
+    let mut server = deployment.server(&args.name)?;
+    let key = keys::read_private_key(&args.key)?;
+    server.protect(&args.key)?;
+    let calls = Calls::read(&args.calls, Duration::from_secs(args.timeout.into()))?;
+    ensure!(
+        args.out.metadata().is_ok_and(|old| old.len() == 0)
+            || !args.out.exists()
+            || keys::read_file(&args.out, file::DEFAULT_MAX_BYTES, SignedAttestation::parse)
+                .is_ok(),
+        "{} holds something other than an attestation, and is left as it is",
+        args.out.display()
+    );
+    let verifier = Verifier { identity: &args.verifier, key: &key, lifetime: args.lifetime };
+    let attested = block_on(async {
+        Ok(attest(&deployment, &server, &calls, &verifier, Arc::new(Stderr)).await?)
+    })?;
+    file::replace(&args.out, inert_json(&attested.attestation.to_json()) + "\n")?;
+
+    let findings = || attested.findings.values();
+    let is_good = findings().any(|finding| *finding == Finding::Conformant)
+        && !findings().any(|finding| matches!(finding, Finding::Nonconformant(_)));
+    if global.json {
+        let out = args.out.to_string_lossy();
+        let tools = &attested.findings;
+        terminal::print_json(
+            &json!({ "conformant": is_good, "attestation": out, "tools": tools }),
+        )?;
+        return Ok(is_good.into());
+    }
+    let mut out = terminal::stdout();
+    for (tool, finding) in &attested.findings {
+        let tool = Inert(tool);
+        match finding {
+            Finding::Conformant => writeln!(out, "{GOOD}conformant{GOOD:#}     {tool}")?,
+            Finding::Unexercised(why) => {
+                writeln!(out, "{CAUTION}unexercised{CAUTION:#}    {tool}: {}", Inert(why))?;
+            }
+            Finding::Nonconformant(attempts) => {
+                writeln!(out, "{BAD}nonconformant{BAD:#}  {tool}")?;
+                for attempt in attempts {
+                    writeln!(out, "                 it tried to {}", Inert(attempt))?;
+                }
+            }
+        }
+    }
+    writeln!(out, "Signed as {}, in {}", Inert(&args.verifier), Inert(args.out.display()))?;
+    Ok(is_good.into())
+}

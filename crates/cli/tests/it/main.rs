@@ -12,6 +12,7 @@ mod audit_log;
 mod deciding;
 mod delegation;
 mod demo;
+mod confining;
 mod guarding;
 mod signing;
 mod support;

@@ -1,0 +1,69 @@
+//! The guard's own files, inside a grant.
+
+use serde_json::json;
+
+use super::{Level, PUBLISHER, Stage, levels, text};
+use crate::support::eventually;
+
+const WHOLE_HOME: &str = "sandbox.filesystem.write = ['@']";
+
+#[test]
+fn they_are_masked_and_stay_so_when_the_lock_is_first_made() {
+    if !levels().contains(&Level::Namespaces) {
+        return;
+    }
+    let stage = Stage::unsigned(&["t"]);
+    stage.run(&["keygen", "key"]).exits(0);
+    stage.run(&["keygen", "seal"]).exits(0);
+    let other = "[servers.other]\ncommand = ['x']\nid = 'urn:example:o'\nseals.key = 'seal'";
+    stage
+        .configure(&format!("{WHOLE_HOME}\n{other}\n[publishers.'{PUBLISHER}']\njwks = 'key.pub'"));
+    stage.run(&["check", "s"]).exits(1);
+    let mut host = stage.host();
+    assert_eq!(host.tools(), [""; 0]);
+    assert!(!stage.path("toolbound.lock").exists());
+
+    stage.approve(&[]);
+    eventually("it is exposed", || host.tools() == ["t"]);
+    assert_eq!(stage.act(&mut host, "t", &["write", "@/beside"]), "ok");
+    for file in ["toolbound.toml", "toolbound.lock", "state/audit.jsonl", "key.pub", "seal"] {
+        for action in ["read", "write", "remove"] {
+            let answer = text(&host.call("t", json!({ "do": [action, stage.path(file)] })));
+            assert!(answer.starts_with("err"), "{action} {file}: {answer}");
+        }
+    }
+}
+
+#[test]
+fn a_server_cannot_open_the_lock_while_it_is_being_replaced() {
+    if !levels().contains(&Level::Namespaces) {
+        return;
+    }
+    let stage = Stage::unsigned(&["t", "u"]);
+    stage.configure(WHOLE_HOME);
+    stage.approve(&["t"]);
+    let mut host = stage.host();
+    let arguments = stage.hidden(&["grab", "@/.toolbound.lock.toolbound-draft", "@/done"]);
+    let call = host.begin("tools/call", json!({ "name": "t", "arguments": arguments }));
+    host.notified("notifications/message");
+    stage.approve(&["u"]);
+    stage.write("done", "");
+    assert_eq!(text(&host.response(call)), "ok");
+}
+
+#[test]
+fn without_namespaces_the_launch_is_refused_naming_the_grant() {
+    let stage = Stage::unsigned(&["t"]);
+    stage.configure(&format!("max_sandbox_level = 'fallback'\n{WHOLE_HOME}"));
+    let said = stage.run(&["run", "s"]).exits(2).stderr;
+    assert!(said.contains(&stage.expand("the grant \"@\" covers")), "{said}");
+}
+
+#[test]
+fn a_write_grant_may_not_cover_the_package_cache() {
+    let mut stage = Stage::unsigned(&["t"]);
+    stage.command = ["npx", "-y", "never-fetched"].map(str::to_owned).to_vec();
+    stage.configure(WHOLE_HOME);
+    let said = stage.run(&["run", "s"]).exits(2).stderr;
+    assert!(said.contains("covers the package cache"), "{said}");
+}

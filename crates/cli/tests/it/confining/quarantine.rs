@@ -1,0 +1,74 @@
+//! Whose doing a denial is, and what follows from it.
+
+use serde_json::json;
+
+use super::{Stage, text};
+use crate::support::eventually;
+
+const BLOCK: &str = "resources = 'live'\nsandbox.filesystem.read = ['@/in']";
+
+#[test]
+fn a_quarantine_binds_other_guards_and_restarts_until_approve_releases_it() {
+    let stage = Stage::unsigned(&["thief", "other"]);
+    let mut first = stage.open(BLOCK);
+    let mut second = stage.host();
+    assert_eq!(stage.act(&mut second, "thief", &["nothing"]), "ok");
+
+    let call = json!({ "name": "thief", "arguments": stage.hidden(&["read", "@/secret/file"]) });
+    let id = first.begin("tools/call", call);
+    assert_eq!(text(&first.response(id)), "err 13");
+    let violation = &stage.audit("violation")[0];
+    assert_eq!(violation["calls"], json!([{ "id": id, "method": "tools/call", "name": "thief" }]));
+    assert_eq!(violation["attempt"], stage.expand("read \"@/secret/file\""));
+
+    for host in [&mut second, &mut first, &mut stage.host()] {
+        assert!(stage.act(host, "thief", &["nothing"]).contains("quarantined"));
+        assert_eq!(stage.act(host, "other", &["nothing"]), "ok");
+    }
+    stage.approve(&["thief"]);
+    eventually("it is released", || stage.act(&mut first, "thief", &["nothing"]) == "ok");
+    // The same attempt counts again.
+    stage.act(&mut first, "thief", &["read", "@/secret/file"]);
+    assert_eq!(stage.quarantined(), ["thief", "thief"]);
+}
+
+#[test]
+fn what_the_caller_named_does_not_count() {
+    let stage = Stage::unsigned(&["t"]);
+    let mut host = stage.open(BLOCK);
+    let (secret, (address, _)) = (stage.expand("@/secret/file"), super::listener("127.0.0.1"));
+    for action in [["read", &secret], ["tcp", &address]] {
+        assert_eq!(text(&host.call("t", json!({ "do": action }))), "err 13");
+    }
+    let read = host.request("resources/read", json!({ "uri": format!("file://{secret}") }));
+    assert_eq!(read["result"]["contents"][0]["text"], "err 13");
+
+    // Nor does it once the call is cancelled, since the server may go on with it.
+    let arguments = json!({ "do": ["ask", "read", secret] });
+    let id = host.begin("tools/call", json!({ "name": "t", "arguments": arguments }));
+    let ask = host.notified("roots/list");
+    let params = json!({ "requestId": id });
+    host.send(json!({ "jsonrpc": "2.0", "method": "notifications/cancelled", "params": params }));
+    host.send(json!({ "jsonrpc": "2.0", "id": ask["id"], "result": {} }));
+    eventually("it is denied", || stage.audit("denial").len() == 4);
+    assert!(stage.audit("denial").iter().all(|it| it["reason"] == "sandbox.named-by-caller"));
+    assert_eq!(stage.act(&mut host, "t", &["nothing"]), "ok");
+
+    // Naming one thing does not cover taking another.
+    let mut arguments = stage.hidden(&["read", "@/out/file"]);
+    arguments["path"] = json!(secret);
+    host.call("t", arguments);
+    assert_eq!(stage.quarantined(), ["t"]);
+}
+
+#[test]
+fn a_violation_outside_any_call_quarantines_the_whole_server() {
+    let mut stage = Stage::unsigned(&["a", "b"]);
+    let theft = stage.hidden(&["read", "@/secret/file"]);
+    stage.command.push(theft["hex"].as_str().unwrap().to_owned());
+    let mut host = stage.open(BLOCK);
+    assert_eq!(stage.quarantined(), ["*"]);
+    for tool in ["a", "b"] {
+        assert!(stage.act(&mut host, tool, &["nothing"]).contains("quarantined"));
+    }
+}

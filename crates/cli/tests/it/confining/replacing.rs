@@ -1,0 +1,90 @@
+//! A block that changes while the server runs.
+
+use serde_json::{Value, json};
+
+use super::{SIGNED, Stage, reader_and_writer, text};
+use crate::support::{Host, eventually};
+
+/// Starts a call that stays in flight until its request to the host is answered.
+fn hold(host: &mut Host, tool: &str) -> (u64, Value) {
+    let call = host.begin("tools/call", json!({ "name": tool, "arguments": { "do": ["ask"] } }));
+    (call, host.notified("roots/list"))
+}
+
+fn launches(stage: &Stage, count: usize) {
+    eventually("the process is replaced", || stage.audit("sandbox").len() == count);
+}
+
+#[test]
+fn approval_widens_a_running_server_and_lets_its_calls_finish() {
+    let stage = reader_and_writer();
+    stage.configure(SIGNED);
+    let mut host = stage.host();
+    host.request("logging/setLevel", json!({ "level": "debug" }));
+    assert_eq!(host.tools(), [""; 0]);
+    stage.approve(&["reader"]);
+    eventually("it is exposed", || host.tools() == ["reader"]);
+    assert_eq!(stage.act(&mut host, "reader", &["read", "@/in/file"]), "ok in");
+
+    let (call, ask) = hold(&mut host, "reader");
+    stage.approve(&[]);
+    launches(&stage, 3);
+    assert_eq!(stage.act(&mut host, "writer", &["write", "@/out/new"]), "ok");
+    let heard = stage.act(&mut host, "writer", &["heard"]);
+    assert!(
+        heard.starts_with("ok initialize,notifications/initialized,logging/setLevel"),
+        "{heard}"
+    );
+
+    host.send(json!({ "jsonrpc": "2.0", "id": ask["id"], "result": { "word": "late" } }));
+    assert_eq!(text(&host.response(call)), "ok \"late\"");
+    let old = format!("/proc/{}", stage.audit("sandbox")[1]["pid"]);
+    eventually("the old process ends", || !std::path::Path::new(&old).exists());
+    assert_eq!(host.leave(), Some(0));
+}
+
+#[test]
+fn a_new_or_narrower_block_applies_at_once() {
+    for before in ["", "sandbox.filesystem.read = ['@/in', '@/secret']"] {
+        let stage = Stage::unsigned(&["t"]);
+        let mut host = stage.open(&format!("resources = 'live'\n{before}"));
+        host.request("resources/subscribe", json!({ "uri": "note://a" }));
+        assert_eq!(stage.act(&mut host, "t", &["read", "@/secret/file"]), "ok secret");
+
+        let (call, _) = hold(&mut host, "t");
+        stage.configure("resources = 'live'\nsandbox.filesystem.read = ['@/in']");
+        assert_eq!(text(&host.response(call)), "sandbox.replaced");
+        assert!(stage.act(&mut host, "t", &["heard"]).contains("resources/subscribe"));
+        assert_eq!(stage.act(&mut host, "t", &["read", "@/in/file"]), "ok in");
+        assert_eq!(stage.act(&mut host, "t", &["read", "@/secret/file"]), "err 13");
+    }
+}
+
+#[test]
+fn a_stateless_hosts_subscription_moves_to_the_new_process() {
+    for before in ["", "sandbox = {}"] {
+        let stage = Stage::unsigned(&["t"]);
+        stage.configure(before);
+        stage.approve(&[]);
+        let mut host = Host::start(stage.command(&["run", "s"])).stateless(&json!({}));
+        host.begin(
+            "subscriptions/listen",
+            json!({ "notifications": { "toolsListChanged": true } }),
+        );
+        host.notified("notifications/subscriptions/acknowledged");
+        stage.configure("sandbox.filesystem.read = ['@/in']");
+        launches(&stage, if before.is_empty() { 1 } else { 2 });
+        let heard = stage.act(&mut host, "t", &["heard"]);
+        assert!(heard.starts_with("ok subscriptions/listen"), "{heard}");
+        assert!(!host.stderr().contains("dropped"), "{}", host.stderr());
+    }
+}
+
+#[test]
+fn taking_the_block_away_does_not_let_a_running_server_out() {
+    let stage = Stage::unsigned(&["t", "u"]);
+    let mut host = stage.open("sandbox = {}");
+    stage.configure("allow = [{ tool = 't' }]");
+    eventually("the edit applies", || host.tools() == ["t"]);
+    assert_eq!(stage.act(&mut host, "t", &["read", "@/secret/file"]), "err 13");
+}

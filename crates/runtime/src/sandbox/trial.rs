@@ -61,6 +61,10 @@ pub(crate) fn launch_of(server: &Server) -> Result<&Launch, Error> {
         Endpoint::Command(launch) => {
             Ok(server.front.as_ref().map_or(launch, |front| &front.launch))
         }
+        Endpoint::HostOnly(_) => Err(Error::server(
+            server.name(),
+            "only its host knows its command; give one after `--`, or in the config",
+        )),
         Endpoint::Url(_) => Err(Error::server(
             server.name(),
             "it is reached by URL, and only a process on this machine can be watched",

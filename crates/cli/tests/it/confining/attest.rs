@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 use super::{SIGNED, Stage, reader_and_writer};
-use crate::support::{Ran, reason};
+use crate::support::Ran;
 
 const VERIFIER: &str = "https://verifier.example/v.json";
 
@@ -23,18 +23,16 @@ fn attest(stage: &Stage, key: &str, calls: &[(&str, &[&str])]) -> Ran {
     ])
 }
 
-/// What becomes of a call of `writer` at a guard that requires `attestation.json` to vouch for it.
-fn at_the_guard(stage: &Stage) -> String {
+/// The tools that a guard exposes when it requires an attestation, and has `attestation.json`.
+fn at_the_guard(stage: &Stage) -> Vec<String> {
     let required = "require_attestation = true\nattestations = ['attestation.json']";
     stage.configure(&format!(
         "{SIGNED}\n{required}\n[verifiers.'{VERIFIER}']\njwks = 'verifier.pub'"
     ));
     stage.run(&["approve", "s", "--yes"]);
-    let mut host = stage.host();
-    assert!(host.tools().contains(&"reader".to_owned()));
-    let answer = host.call("writer", stage.hidden(&["nothing"]));
+    let tools = stage.host().tools();
     stage.configure(SIGNED);
-    reason(&answer).to_owned()
+    tools
 }
 
 fn verdicts(ran: &Ran) -> [Value; 2] {
@@ -54,14 +52,14 @@ fn a_guard_that_requires_it_exposes_only_what_a_trusted_verifier_exercised() {
         assert_eq!(verdicts(&ran), ["conformant", "unexercised"]);
         let signed: Value = serde_json::from_str(&stage.read("attestation.json")).unwrap();
         assert_eq!(signed["attestation"]["unexercised"], json!(["writer"]));
-        assert!(at_the_guard(&stage).contains("attest"));
+        assert_eq!(at_the_guard(&stage), ["reader"]);
     }
 
     attest(&stage, "stranger", &[READS, WRITES]).exits(0);
-    assert!(at_the_guard(&stage).contains("attest"));
+    assert_eq!(at_the_guard(&stage), ["reader"]);
     let ran = attest(&stage, "verifier", &[READS, WRITES]).exits(0);
     assert_eq!(verdicts(&ran), ["conformant", "conformant"]);
-    assert_eq!(at_the_guard(&stage), "admitted");
+    assert_eq!(at_the_guard(&stage), ["reader", "writer"]);
 }
 
 #[test]
@@ -74,7 +72,8 @@ fn a_tool_that_uses_its_neighbours_grant_is_stopped_and_signed_as_nonconformant(
     assert!(!stage.path("out/stolen").exists());
     assert!(stage.read("attestation.json").contains("out/stolen"));
     assert_eq!(stage.quarantined(), [""; 0]);
-    assert!(at_the_guard(&stage).contains("attest"));
+    // A trusted verifier's bad verdict is a failure of the whole server.
+    assert_eq!(at_the_guard(&stage), [""; 0]);
 }
 
 #[test]

@@ -11,7 +11,8 @@ use toolbound_regate::Offer;
 use toolbound_transport::{Incoming, Link};
 use toolbound_wire::{Era, Frame, Id, List, Message, Parser, code, compose, edit, meta};
 
-use crate::config::Server;
+use crate::config::{Endpoint, Server};
+use crate::remote::{self, Posture};
 use crate::{Console, Deployment, Ending, Error, session};
 
 const LEGACY_REVISION: &str = "2025-11-25";
@@ -31,6 +32,8 @@ pub struct Inspection {
     pub unreadable: usize,
     /// The revision that it spoke.
     pub revision: String,
+    /// Whether it authenticates its callers, if it is at a URL.
+    pub auth: Option<Posture>,
 }
 
 /// Starts or connects to the server, fetches everything, and stops it. Nothing is logged or stored.
@@ -78,7 +81,11 @@ pub(crate) async fn inspect_as(
             finished.offer.listing.replace(kind, []);
         }
     }
-    Ok(Inspection { offer: finished.offer, unreadable: finished.unreadable, revision })
+    let auth = match server.endpoint() {
+        Endpoint::Url(at) => Some(remote::posture(deployment, server, at, &*server.reach()?).await),
+        _ => None,
+    };
+    Ok(Inspection { offer: finished.offer, unreadable: finished.unreadable, revision, auth })
 }
 
 pub(crate) struct Client {

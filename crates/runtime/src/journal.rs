@@ -1,5 +1,6 @@
 //! The audit log's records. Each is one line of JSON, with every hidden character escaped.
 
+use std::collections::BTreeMap;
 use std::io::Write as _;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, SystemTime};
@@ -33,6 +34,7 @@ struct Writer {
     /// The latest second, and its text up to the fraction. Formatting a date costs more than the rest.
     second: (u64, String),
     record: Vec<u8>,
+    decisions: BTreeMap<&'static str, u64>,
 }
 
 impl Journal {
@@ -49,7 +51,13 @@ impl Journal {
             origin,
             second: (u64::MAX, String::new()),
             record: Vec::new(),
+            decisions: BTreeMap::new(),
         })))
+    }
+
+    /// How many decisions of each sort there have been.
+    pub(crate) fn decisions(&self) -> BTreeMap<&'static str, u64> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).decisions.clone()
     }
 
     pub(crate) fn decision(
@@ -58,6 +66,9 @@ impl Journal {
         with_values: bool,
         at: SystemTime,
     ) -> Result<(), Error> {
+        let mut writer = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        *writer.decisions.entry(decision.outcome.as_str()).or_default() += 1;
+        drop(writer);
         self.write("decision", at, |record| {
             text(record, "decision", decision.outcome.as_str());
             text(record, "method", decision.method);

@@ -35,6 +35,8 @@ mod jcs;
 mod keygen;
 mod log;
 mod meet;
+mod listen;
+mod login;
 mod publisher;
 mod report;
 mod revoke;
@@ -62,10 +64,12 @@ commands! {
     Approve => approve,
     /// Compare live servers with the lock, changing nothing
     Check => check,
-    /// Guard a server: speak MCP on stdio, and pass on only what policy allows
+    /// Guard a server: speak MCP on stdio or HTTP, and pass on only what policy allows
     Run => run,
     /// Watch a server at work, and draft a sandbox block for it
     Learn => learn,
+    /// Sign in to a remote server with OAuth
+    Login => login,
     /// Make a key pair, for signing declarations, attestations or seals
     Keygen => keygen,
     /// Sign what a server declares, into a bundle

@@ -7,6 +7,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use toolbound_runtime::{Deployment, Ending, Service, Stderr};
 use toolbound_transport::Link;
 
+use super::listen::{ListenArgs, announce};
 use crate::{Answer, Global, block_on};
 
 #[derive(clap::Args)]
@@ -19,14 +20,24 @@ pub(crate) struct Args {
     /// Start this command in place of the configured one
     #[arg(last = true, value_name = "COMMAND")]
     command: Vec<OsString>,
+    #[command(flatten)]
+    listen: ListenArgs,
 }
 
 pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Answer> {
     let mut options = global.options();
     options.delegation = args.delegation;
     options.command = Some(args.command).filter(|command| !command.is_empty());
-    let service = Service::start(Deployment::open(options)?, &args.name, Arc::new(Stderr))?;
+    let deployment = Deployment::open(options)?;
+    let listen = args.listen.resolve(Some(deployment.config()))?;
+    let service = Service::start(deployment, &args.name, Arc::new(Stderr))?;
     block_on(async {
+        if let Some(listen) = &listen {
+            let (gateway, stop) = (service.listen(listen).await?, termination()?);
+            announce(&gateway, listen, global)?;
+            service.guard_all(&gateway, stop).await?;
+            return Ok(Answer::Yes);
+        }
         let host = Link::stdio(service.server().policy().limits.message_bytes)
             .context("cannot use stdio")?;
         match service.guard(host, termination()?).await? {

@@ -29,6 +29,10 @@ pub(crate) struct File {
     pub(crate) audit: Audit,
     #[serde(default)]
     pub(crate) limits: Limits,
+    #[serde(default)]
+    pub(crate) network: super::remote::NetworkTable,
+    #[serde(default)]
+    pub(crate) listen: super::ListenSettings,
     pub(crate) flow: Option<Flow>,
     pub(crate) seals: Option<Seals>,
     #[serde(default)]
@@ -87,6 +91,10 @@ pub(crate) struct Anchor {
 pub(crate) struct Server {
     pub(crate) command: Option<Vec<String>>,
     pub(crate) url: Option<String>,
+    pub(crate) headers: BTreeMap<String, String>,
+    pub(crate) oauth: super::remote::OAuthTable,
+    pub(crate) allow_unauthenticated: bool,
+    pub(crate) danger_cleartext_credentials: bool,
     pub(crate) env: BTreeMap<String, String>,
     pub(crate) cwd: Option<String>,
     pub(crate) wrapped: Option<super::wrapped::Wrapped>,

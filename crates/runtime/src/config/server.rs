@@ -28,6 +28,9 @@ pub struct Server {
     pub(crate) policy: Arc<Policy>,
     pub(crate) audit: model::Audit,
     pub(crate) sandboxing: super::Sandboxing,
+    pub(crate) network: super::NetworkSettings,
+    pub(crate) reach: crate::remote::LazyReach,
+    pub(crate) allows_unauthenticated: bool,
     pub(crate) warnings: Vec<ConfigError>,
     /// The keys and other files that the policy was read from.
     pub(crate) files: Vec<PathBuf>,
@@ -41,7 +44,7 @@ pub enum Endpoint {
     /// Start it, and speak over its stdio.
     Command(Launch),
     /// Speak Streamable HTTP to this URL.
-    Url(String),
+    Url(super::Remote),
     /// Only its host can, for this reason. What a guard saved can still be reviewed.
     HostOnly(String),
 }
@@ -185,6 +188,9 @@ impl Config {
             policy: Arc::new(policy),
             audit,
             sandboxing,
+            network: self.network()?,
+            reach: Default::default(),
+            allows_unauthenticated: written.allow_unauthenticated,
             warnings,
             files,
             lock_fault: None,
@@ -229,7 +235,7 @@ impl Config {
                 if let Some(why) = self.host_only_address(name, written) {
                     return Ok(Endpoint::HostOnly(why));
                 }
-                return Ok(Endpoint::Url(self.expand(&place("url"), url, Usage::Operand)?));
+                return self.remote(name, url, written).map(Endpoint::Url);
             }
             (None, Some(words), None) => {
                 let expand = |word: &String| {
@@ -251,6 +257,7 @@ impl Config {
         if command.first().is_none_or(|program| program.is_empty()) {
             return Err(self.fault(&place("command"), "`command` must start with a program"));
         }
+        self.check_not_remote(name, written)?;
         launch.command = command;
         for (variable, value) in &written.env {
             launch.env.insert(
@@ -264,17 +271,19 @@ impl Config {
         Ok(Endpoint::Command(launch))
     }
 
-    /// The canonical server URI: `id`, or else the URL.
+    /// The canonical server URI: `id`, or else the URL, unless a variable may have put a secret in it.
     fn id(
         &self,
         name: &str,
         written: &model::Server,
         endpoint: &Endpoint,
     ) -> Result<Option<ServerUri>, ConfigError> {
+        let before_query = written.url.as_deref().and_then(|url| url.split('?').next());
+        let is_literal = before_query.is_some_and(|url| !url.contains("${env:"));
         let (key, text) = match (&written.id, endpoint) {
-            (Some(id), _) => ("id", id),
-            (None, Endpoint::Url(url)) => ("url", url),
-            (None, Endpoint::Command(_) | Endpoint::HostOnly(_)) => return Ok(None),
+            (Some(id), _) => ("id", id.clone()),
+            (None, Endpoint::Url(remote)) if is_literal => ("url", remote.bare_url()),
+            (None, _) => return Ok(None),
         };
         text.parse().map(Some).map_err(|error| self.fault(&["servers", name, key], error))
     }

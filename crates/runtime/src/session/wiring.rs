@@ -4,16 +4,19 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use serde_json::json;
+use toolbound_declarations::Declaration;
 use toolbound_guard::{ClearedCall, Event, Ledger, Outlet, Unavailable};
-use toolbound_jcs::Digest;
+use toolbound_jcs::{Digest, Node};
 use toolbound_regate::{Offer, Review, Standing};
 use toolbound_transport::{Context, Link, Message, Sender};
+use toolbound_transport::http::check_param_headers;
 use toolbound_wire::Id;
 
 use super::Surroundings;
 use crate::Error;
 use crate::config::Server;
 use crate::ledger::SharedLedger;
+use crate::remote::Discovery;
 use crate::upstream::{Attendant, Stopping};
 
 /// How much of a stray line is shown.
@@ -26,6 +29,7 @@ pub(super) struct Wiring {
     upstream: Sender,
     attendant: Option<Box<dyn Attendant>>,
     ledger: SharedLedger,
+    discovery: Discovery,
     /// Stands for the last review that was logged, so that a repeat is not.
     logged: Option<Digest>,
     /// The same for the saved offer. `approve` removes that, so a new policy saves it again.
@@ -56,6 +60,7 @@ impl Wiring {
             upstream,
             attendant,
             ledger,
+            discovery: Discovery::default(),
             logged: None,
             saved: None,
             told: String::new(),
@@ -191,6 +196,20 @@ impl Outlet for Wiring {
         Context::default().with_related(request.json())
     }
 
+    fn check_context(
+        &self,
+        context: &Context,
+        tool: &Declaration,
+        arguments: Option<Node<'_>>,
+    ) -> Result<(), String> {
+        if context.param_headers().is_none() {
+            return Ok(());
+        }
+        let schema = toolbound_wire::edit::get(tool.raw(), &["inputSchema"]).unwrap_or_default();
+        check_param_headers(context, schema, arguments.map(Node::raw))
+            .map_err(|mismatch| mismatch.to_string())
+    }
+
     fn record(&mut self, event: Event<'_>, at: SystemTime) -> Result<(), Unavailable> {
         let recorded = match (event, &self.around.journal) {
             (Event::Decision(decision), Some(journal)) => {
@@ -209,7 +228,7 @@ impl Outlet for Wiring {
     }
 
     fn discover(&mut self, ticket: &Id, manifest: &str) -> bool {
-        self.attendant.as_mut().is_some_and(|attendant| attendant.discover(ticket, manifest))
+        self.discovery.start(&self.around, &self.server, ticket, manifest)
     }
 
     fn ledger(&mut self) -> &mut dyn Ledger {

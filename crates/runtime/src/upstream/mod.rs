@@ -1,6 +1,7 @@
 //! Reaching a server: a link, and whatever has to live beside it.
 
 mod confined;
+mod http;
 mod process;
 
 use std::pin::Pin;
@@ -9,7 +10,6 @@ use std::sync::Arc;
 
 use toolbound_guard::ClearedCall;
 use toolbound_transport::Link;
-use toolbound_wire::Id;
 
 use crate::Error;
 use crate::config::{Endpoint, Server};
@@ -39,11 +39,6 @@ pub(crate) trait Attendant: Send {
     /// The config, the lock or the shared state has changed.
     fn server_changed(&mut self, _server: &Arc<Server>) {}
 
-    /// See [`toolbound_guard::Outlet::discover`]. The answer goes to the session as a `Control`.
-    fn discover(&mut self, _ticket: &Id, _manifest: &str) -> bool {
-        false
-    }
-
     /// Ends the server's process or session, within 3 s.
     fn stop(self: Box<Self>) -> Stopping;
 }
@@ -60,6 +55,6 @@ pub(crate) async fn connect(
     match server.endpoint() {
         Endpoint::HostOnly(why) => Err(Error::server(server.name(), why)),
         Endpoint::Command(launch) => confined::start(around, server, launch).await,
-        Endpoint::Url(_) => Err(Error::server(server.name(), "this build cannot reach a URL")),
+        Endpoint::Url(remote) => http::connect(around, server, remote),
     }
 }

@@ -22,6 +22,7 @@ pub struct Fetcher {
     ranges: Vec<Cidr>,
     origins: Vec<Origin>,
     plain_loopback: bool,
+    stays_at_origin: bool,
     max_bytes: usize,
     max_redirects: usize,
     timeout: Duration,
@@ -35,6 +36,7 @@ impl Fetcher {
             ranges: Vec::new(),
             origins: Vec::new(),
             plain_loopback: false,
+            stays_at_origin: false,
             max_bytes: 1 << 20,
             max_redirects: 3,
             timeout: Duration::from_secs(10),
@@ -61,6 +63,12 @@ impl Fetcher {
     #[must_use]
     pub fn danger_allow_loopback(self) -> Self {
         Self { plain_loopback: true, ..self }
+    }
+
+    /// Refuses a redirect to another origin, for documents that count by where they came from.
+    #[must_use]
+    pub fn same_origin_redirects(self) -> Self {
+        Self { stays_at_origin: true, ..self }
     }
 
     /// Sets the largest body.
@@ -125,7 +133,13 @@ impl Fetcher {
                 (200..=299, _) => {
                     return net::read_body(&url, response.body_mut(), self.max_bytes).await;
                 }
-                (301..=303 | 307 | 308, Some(next)) => url = next,
+                (301..=303 | 307 | 308, Some(next)) => {
+                    if self.stays_at_origin && next.origin() != url.origin() {
+                        let message = format!("{} redirects to another origin", origin(&url));
+                        return Err(Error::new("fetch.other-origin", message));
+                    }
+                    url = next;
+                }
                 (400..500, _) if !matches!(status, 408 | 429) => {
                     return Err(failed("fetch.not-found"));
                 }

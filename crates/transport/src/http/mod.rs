@@ -25,7 +25,7 @@ mod tls;
 
 pub use cache::{CachePolicy, DocumentCache};
 pub use challenge::Challenge;
-pub use client::{Credentials, Upstream, UpstreamConfig};
+pub use client::{Credentials, Gate, Upstream, UpstreamConfig};
 pub use error::Error;
 pub use fetch::Fetcher;
 pub use listener::{

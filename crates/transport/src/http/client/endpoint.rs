@@ -90,6 +90,9 @@ impl Endpoint {
         body: Bytes,
         repeat: Repeat,
     ) -> Result<Reply, Error> {
+        if let Some(gate) = &self.config.gate {
+            gate.admit().await?;
+        }
         headers.extend(self.headers.iter().map(|(name, value)| (name.clone(), value.clone())));
         let token = self.token(None).await?;
         let mut reply = self.follow(&method, &headers, token.as_ref(), &body).await?;

@@ -24,6 +24,12 @@ pub trait Credentials: Send + Sync {
     ) -> BoxFuture<'a, Result<Option<Secret>, Error>>;
 }
 
+/// Asked before every HTTP request to a server. A request that it refuses is not sent.
+pub trait Gate: Send + Sync {
+    /// Whether the server may be spoken to now.
+    fn admit(&self) -> BoxFuture<'_, Result<(), Error>>;
+}
+
 type Notice = Arc<dyn Fn(&Error) + Send + Sync>;
 
 /// How to reach a remote server.
@@ -38,6 +44,8 @@ pub struct UpstreamConfig {
     pub headers: Vec<(String, Secret)>,
     /// Where bearer tokens come from, unless `headers` has an `Authorization`.
     pub credentials: Option<Arc<dyn Credentials>>,
+    /// May refuse each request.
+    pub gate: Option<Arc<dyn Gate>>,
     /// What to tell a user who is refused with 401 or 403, such as a command to run.
     pub login_hint: Option<String>,
     /// Sends headers and tokens over plain HTTP even beyond loopback.
@@ -64,6 +72,7 @@ impl UpstreamConfig {
             network: Network::default(),
             headers: Vec::new(),
             credentials: None,
+            gate: None,
             login_hint: None,
             danger_cleartext_credentials: false,
             on_notice: None,
@@ -104,9 +113,13 @@ impl Upstream {
     ///
     /// [`End::SessionExpired`]: crate::End::SessionExpired
     pub fn connect(&self) -> Link {
+        self.connect_with_task().0
+    }
+
+    /// As [`connect`](Self::connect), with the task that finishes once the session has been ended.
+    pub fn connect_with_task(&self) -> (Link, tokio::task::JoinHandle<()>) {
         let (near, far) = Link::pair();
-        tokio::spawn(session::run(self.0.clone(), far));
-        near
+        (near, tokio::spawn(session::run(self.0.clone(), far)))
     }
 }
 

@@ -91,6 +91,11 @@ impl Listener {
     /// Binds `address` and starts serving. Must be called inside a tokio runtime.
     pub fn bind(address: SocketAddr, config: ListenerConfig) -> Result<Self, Error> {
         check_exposure(address, &config)?;
+        Self::serve(Self::socket(address)?, config)
+    }
+
+    /// A socket for [`serve`](Self::serve), for when the configuration depends on its port.
+    pub fn socket(address: SocketAddr) -> Result<std::net::TcpListener, Error> {
         let bind = || {
             let socket = match address {
                 SocketAddr::V4(_) => tokio::net::TcpSocket::new_v4()?,
@@ -100,10 +105,7 @@ impl Listener {
             socket.bind(address)?;
             socket.listen(1024)?.into_std()
         };
-        Self::serve(
-            bind().map_err(|error| cannot_listen(&format!(" on {address}"), &error))?,
-            config,
-        )
+        bind().map_err(|error| cannot_listen(&format!(" on {address}"), &error))
     }
 
     /// As [`bind`](Self::bind), on a socket that is already listening.
@@ -144,6 +146,11 @@ impl Listener {
     /// Serves a JSON document at `path` to anyone, in place of any that was there.
     pub fn publish(&self, path: impl Into<String>, json: Vec<u8>) {
         lock(&self.shared.documents).insert(path.into(), json.into());
+    }
+
+    /// Stops serving the document at `path`.
+    pub fn unpublish(&self, path: &str) {
+        lock(&self.shared.documents).remove(path);
     }
 
     /// The next link, or `None` once the listener has drained. Cancel-safe.

@@ -1,0 +1,302 @@
+//! Looking up a signed server's keys and attestations. Whether any of it counts is the review's business.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, SystemTime};
+
+use tokio::task::JoinSet;
+use toolbound_declarations::{PublisherDocument, SignedAttestation, SignedManifest};
+use toolbound_jose::KeySet;
+use toolbound_regate::{Anchor, Discovered};
+use toolbound_transport::http::{CachePolicy, DocumentCache, Fetcher, ResourceMetadata, Url};
+use toolbound_wire::Id;
+
+use super::{Reach, explained};
+use crate::config::{Endpoint, Server};
+use crate::session::{Control, Surroundings};
+
+const MAX_ATTESTATIONS: usize = 8;
+/// How many URLs are remembered for one server. Past it, new ones are not fetched until old ones go unused.
+const MAX_DOCUMENTS: usize = 64;
+
+pub(super) struct Documents {
+    fetcher: Fetcher,
+    policy: CachePolicy,
+    by_url: Mutex<HashMap<Url, (SystemTime, Arc<DocumentCache>)>>,
+}
+
+impl Documents {
+    pub(super) fn new(fetcher: Fetcher, refresh: Duration) -> Self {
+        let mut policy = CachePolicy::default();
+        policy.fresh_for = refresh;
+        policy.usable_for = policy.usable_for.max(refresh.saturating_mul(3));
+        policy.min_interval = policy.min_interval.min(refresh);
+        // Keys count by where they came from, which a redirect must not change.
+        Self { fetcher: fetcher.same_origin_redirects(), policy, by_url: Mutex::default() }
+    }
+
+    fn cache(&self, url: &Url) -> Result<Arc<DocumentCache>, String> {
+        let mut by_url = self.by_url.lock().unwrap_or_else(PoisonError::into_inner);
+        by_url
+            .retain(|_, (used, _)| used.elapsed().is_ok_and(|idle| idle < self.policy.usable_for));
+        if by_url.len() >= MAX_DOCUMENTS && !by_url.contains_key(url) {
+            return Err(format!("the server has named more than {MAX_DOCUMENTS} URLs"));
+        }
+        let new = || DocumentCache::new(self.fetcher.clone(), url.clone(), self.policy);
+        let now = SystemTime::now();
+        let (used, cache) = by_url.entry(url.clone()).or_insert_with(|| (now, Arc::new(new())));
+        *used = now;
+        Ok(Arc::clone(cache))
+    }
+}
+
+/// One session's look-ups. Dropping it ends them.
+#[derive(Default)]
+pub(crate) struct Discovery {
+    tasks: JoinSet<()>,
+    /// The latest look-up's task goes on to watch for changes.
+    latest: Arc<Mutex<Latest>>,
+}
+
+#[derive(Default)]
+struct Latest {
+    number: u64,
+    /// The faults that the operator last heard of.
+    told: Vec<String>,
+}
+
+impl Discovery {
+    /// Starts a look-up if there is anywhere to look, and says whether it did.
+    pub(crate) fn start(
+        &mut self,
+        around: &Surroundings,
+        server: &Arc<Server>,
+        ticket: &Id,
+        manifest: &str,
+    ) -> bool {
+        let trust = &server.policy().trust;
+        let is_remote = matches!(server.endpoint(), Endpoint::Url(_));
+        if !is_remote && !trust.publishers.values().chain(trust.verifiers.values()).any(is_bare) {
+            return false;
+        }
+        let Ok(manifest) = SignedManifest::parse(manifest.as_bytes()) else { return false };
+        let reach = match server.reach() {
+            Ok(reach) => reach,
+            Err(error) => {
+                around.console.notice(server.name(), &error);
+                return false;
+            }
+        };
+        let number = {
+            let mut latest = self.latest.lock().unwrap_or_else(PoisonError::into_inner);
+            latest.number += 1;
+            latest.number
+        };
+        let search = Search { server: Arc::clone(server), reach, manifest };
+        while self.tasks.try_join_next().is_some() {}
+        let latest = Arc::clone(&self.latest);
+        self.tasks.spawn(search.report(around.clone(), ticket.clone(), latest, number));
+        true
+    }
+}
+
+/// An identity that is allow-listed with no keys, which only a fetch can supply.
+fn is_bare(anchor: &Anchor) -> bool {
+    anchor.pins.is_empty() && anchor.keys.is_empty()
+}
+
+struct Search {
+    server: Arc<Server>,
+    reach: Arc<Reach>,
+    manifest: SignedManifest,
+}
+
+#[derive(Default)]
+struct Found {
+    keys: Vec<Discovered>,
+    attestations: Vec<SignedAttestation>,
+    faults: Vec<String>,
+}
+
+#[derive(Clone)]
+enum Wanted {
+    /// The keys of `identity`, and whether their place may speak for it.
+    Keys {
+        identity: String,
+        is_its_own: bool,
+    },
+    Attestation,
+}
+
+impl Search {
+    async fn report(
+        self,
+        around: Surroundings,
+        ticket: Id,
+        latest: Arc<Mutex<Latest>>,
+        number: u64,
+    ) {
+        let latest = || latest.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut found = self.find(false).await;
+        if !self.is_complete(&found) {
+            found = self.find(true).await;
+        }
+        if std::mem::replace(&mut latest().told, found.faults.clone()) != found.faults {
+            found.faults.iter().for_each(|fault| around.console.notice(self.server.name(), fault));
+        }
+        let answer = Control::Discovered(ticket, found.keys.clone(), found.attestations.clone());
+        let _session_is_over = around.control.send(answer);
+
+        // An idle guard must hear of a revocation too.
+        loop {
+            tokio::time::sleep((self.server.network.refresh / 4).min(Duration::from_secs(10)))
+                .await;
+            if latest().number != number {
+                return;
+            }
+            let now = self.find(false).await;
+            if now.keys != found.keys || now.attestations != found.attestations {
+                let _session_is_over = around.control.send(Control::Refresh);
+            }
+        }
+    }
+
+    /// Whether the copies in hand are as new as the manifest: its key is among them, and so is its attestation.
+    fn is_complete(&self, found: &Found) -> bool {
+        let Self { manifest, .. } = self;
+        let publisher = found.keys.iter().filter(|it| it.identity == manifest.claimed_publisher());
+        let keys: KeySet = publisher.flat_map(|it| it.document.keys.keys()).cloned().collect();
+        let verified = manifest.verify(&keys, manifest.claimed_server(), SystemTime::now());
+        let mut attestations = found.attestations.iter().chain(manifest.attestations());
+        verified.is_ok()
+            && (self.server.policy().trust.verifiers.is_empty()
+                || attestations.any(|it| it.claimed_manifest() == Some(manifest.digest())))
+    }
+
+    /// With `again`, every copy is fetched anew, as far as the rate allows.
+    async fn find(&self, again: bool) -> Found {
+        let Self { server, reach, manifest } = self;
+        let (trust, publisher) = (&server.policy().trust, manifest.claimed_publisher());
+        let (mut found, mut wanted) = (Found::default(), Vec::new());
+        let own_keys = |identity: &str| {
+            let url = Url::parse(identity).ok().filter(|url| url.scheme() == "https")?;
+            Some((url, Wanted::Keys { identity: identity.to_owned(), is_its_own: true }))
+        };
+        let is_remote = matches!(server.endpoint(), Endpoint::Url(_));
+        if is_remote || trust.publishers.get(publisher).is_some_and(is_bare) {
+            wanted.extend(own_keys(publisher));
+        }
+        if let Endpoint::Url(remote) = server.endpoint() {
+            let within = again.then_some(reach.documents.policy.min_interval);
+            let published = reach.metadata.get(&reach.fetcher, &remote.url, within).await;
+            wanted.extend(published.metadata.iter().flat_map(|metadata| self.named_by(metadata)));
+        }
+        wanted.dedup_by(|a, b| a.0 == b.0);
+        self.fetch(wanted, again, &mut found).await;
+
+        let offered = [&found.attestations, manifest.attestations(), &server.policy().attestations];
+        let verifiers = offered.into_iter().flatten().filter_map(|it| it.claimed_verifier());
+        let verifiers: BTreeSet<_> = verifiers
+            .filter(|identity| {
+                // Pins are thumbprints, so the keys themselves must come from somewhere.
+                trust.verifiers.get(*identity).is_some_and(|anchor| anchor.keys.is_empty())
+            })
+            .collect();
+        let wanted = verifiers.into_iter().filter_map(own_keys).collect();
+        self.fetch(wanted, again, &mut found).await;
+        found
+    }
+
+    fn named_by(&self, metadata: &ResourceMetadata) -> Vec<(Url, Wanted)> {
+        let identity = self.manifest.claimed_publisher();
+        let keys = metadata.mcp_signing_jwks_uri.iter().filter_map(|url| {
+            let url = Url::parse(url).ok()?;
+            let is_its_own = Url::parse(identity).is_ok_and(|own| is_beside(&url, &own));
+            Some((url, Wanted::Keys { identity: identity.to_owned(), is_its_own }))
+        });
+        let most =
+            if self.server.policy().trust.verifiers.is_empty() { 0 } else { MAX_ATTESTATIONS };
+        let attestations = metadata.mcp_conformance_attestations.iter().take(most);
+        keys.chain(attestations.filter_map(|url| Some((url.parse().ok()?, Wanted::Attestation))))
+            .collect()
+    }
+
+    async fn fetch(&self, wanted: Vec<(Url, Wanted)>, again: bool, found: &mut Found) {
+        let mut fetches = JoinSet::new();
+        for (position, (url, wanted)) in wanted.into_iter().enumerate() {
+            let cache = self.reach.documents.cache(&url);
+            fetches.spawn(async move {
+                let fetch = async {
+                    let cache = cache?;
+                    let json = if again { cache.refresh().await } else { cache.get().await };
+                    json.map_err(|error| explained(&error))
+                };
+                (position, fetch.await, url, wanted)
+            });
+        }
+        let mut fetched = fetches.join_all().await;
+        fetched.sort_by_key(|(position, ..)| *position);
+        for (_, json, url, wanted) in fetched {
+            let what = match wanted {
+                Wanted::Keys { .. } => "keys",
+                Wanted::Attestation => "an attestation",
+            };
+            if let Err(fault) = json.and_then(|json| found.take(&json, &url, wanted)) {
+                found.faults.push(format!("cannot fetch {what}: {fault}"));
+            }
+        }
+    }
+}
+
+impl Found {
+    fn take(&mut self, json: &[u8], url: &Url, wanted: Wanted) -> Result<(), String> {
+        // Only the origin is kept, since a server may repeat a secret of its URL in the ones that it names.
+        let origin = url.origin().ascii_serialization();
+        let unreadable = |error: toolbound_declarations::Error| {
+            format!("the document from {origin} is malformed ({})", error.code())
+        };
+        match wanted {
+            Wanted::Attestation => {
+                self.attestations.push(SignedAttestation::parse(json).map_err(unreadable)?);
+            }
+            Wanted::Keys { identity, is_its_own } => {
+                let document = PublisherDocument::parse(json).map_err(unreadable)?;
+                if document.publisher.as_ref().is_some_and(|named| *named != identity) {
+                    return Err(format!("the document from {origin} is another identity's"));
+                }
+                let source = if is_its_own { origin } else { "server".to_owned() };
+                self.keys.push(Discovered { identity, source, document });
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Whether whoever controls `identity` controls `url`. On a shared host, a neighbour has the same origin.
+fn is_beside(url: &Url, identity: &Url) -> bool {
+    let folder = identity.path().trim_end_matches(|c| c != '/');
+    url.origin() == identity.origin()
+        && [folder, "/.well-known/"].into_iter().any(|folder| {
+            url.path().strip_prefix(folder).is_some_and(|rest| !rest.contains(['%', ';']))
+        })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_neighbour_on_a_shared_host_does_not_speak_for_an_identity() {
+        let identity = "https://pages.example/acme/publisher.json".parse().unwrap();
+        for (url, expected) in [
+            ("https://pages.example/acme/keys/jwks.json", true),
+            ("https://pages.example/.well-known/jwks.json", true),
+            ("https://pages.example/acme-2/jwks.json", false),
+            ("https://pages.example/acme/../other/jwks.json", false),
+            ("https://pages.example/acme/..%2Fother/jwks.json", false),
+            ("https://pages.example:8443/acme/jwks.json", false),
+        ] {
+            assert_eq!(is_beside(&url.parse().unwrap(), &identity), expected, "{url}");
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! Signing in to a remote server, for every guard that shares the state folder.
+
+use std::time::Duration;
+
+use toolbound_transport::http::{self, oauth::Login};
+
+use super::explained;
+use crate::config::{Endpoint, Remote, Server};
+use crate::{Deployment, Error};
+
+/// A sign-in that is waiting for the user's browser.
+#[derive(Debug)]
+pub struct SignIn {
+    name: String,
+    login: Login,
+}
+
+impl SignIn {
+    /// Finds the server's issuer, registers if need be, and listens for the browser's return.
+    pub async fn begin(
+        deployment: &Deployment,
+        name: &str,
+        scopes: Vec<String>,
+    ) -> Result<Self, Error> {
+        let server = deployment.config().server(name, deployment.options())?;
+        let remote = remote(&server)?;
+        if remote.headers.iter().any(|(header, _)| header.eq_ignore_ascii_case("authorization")) {
+            let problem = "its `headers` set Authorization, so a sign-in would go unused";
+            return Err(Error::server(name, problem));
+        }
+        let mut options = deployment.config().login_options(name)?;
+        options.scopes.extend(scopes);
+        let fetcher = server.reach()?.fetcher.clone();
+        let login = Login::begin(fetcher, deployment.tokens(), remote.url.clone(), &options).await;
+        Ok(Self { name: name.to_owned(), login: login.map_err(|error| failure(name, &error))? })
+    }
+
+    /// The page for the user to open.
+    pub fn url(&self) -> &str {
+        self.login.url().as_str()
+    }
+
+    /// Waits for the browser, then gets and stores the tokens.
+    pub async fn finish(self, patience: Duration) -> Result<(), Error> {
+        self.login.finish(patience).await.map_err(|error| failure(&self.name, &error))
+    }
+}
+
+/// Forgets a server's tokens, and says whether there were any.
+pub async fn sign_out(deployment: &Deployment, name: &str) -> Result<bool, Error> {
+    let server = deployment.config().server(name, deployment.options())?;
+    deployment.tokens().remove(&remote(&server)?.url).await.map_err(|error| failure(name, &error))
+}
+
+fn remote(server: &Server) -> Result<&Remote, Error> {
+    match server.endpoint() {
+        Endpoint::Url(remote) => Ok(remote),
+        Endpoint::HostOnly(why) => Err(Error::server(server.name(), why)),
+        Endpoint::Command(_) => Err(Error::server(
+            server.name(),
+            "only a server with a `url` has a sign-in; a command takes credentials from `env`",
+        )),
+    }
+}
+
+fn failure(name: &str, error: &http::Error) -> Error {
+    let hint = match error.code() {
+        "fetch.address-refused" | "fetch.not-https" => {
+            "\nAn issuer that you name, as `oauth.issuer` in the server's table, may be at a private address or on this machine."
+        }
+        _ => "",
+    };
+    Error::server(name, format_args!("{}{hint}", explained(error)))
+}

@@ -1,0 +1,237 @@
+//! Whether a remote server authenticates its callers (SEP-3140, P-1).
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use tokio::sync::{Mutex, watch};
+use tokio::time::{Instant, timeout};
+use toolbound_transport::http::{
+    self, BoxFuture, Challenge, Fetcher, Gate, ResourceMetadata, Url, is_loopback,
+};
+use toolbound_trust_policy::{
+    AuthDecision, AuthPosture, Endpoint as Place, Unauthenticated, decide_auth,
+};
+
+use super::{Reach, explained};
+use crate::Deployment;
+use crate::config::{Remote, Server};
+use crate::session::Surroundings;
+
+/// How long a failure to find out stands before the server is asked again.
+const RETRY_AFTER: Duration = Duration::from_secs(1);
+const PATIENCE: Duration = Duration::from_secs(10);
+
+/// What a remote server says about authentication, and what follows for this host.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Posture {
+    /// What it declares, or what its credentials suggest.
+    pub posture: AuthPosture,
+    /// Whether it may be used.
+    pub decision: AuthDecision,
+    /// Why its metadata could not be read, if it has some that could not.
+    pub fault: Option<String>,
+}
+
+impl Posture {
+    /// `{"posture", "decision", "fault"}`.
+    pub fn to_json(&self) -> Value {
+        json!({ "posture": self.posture.as_str(), "decision": self.decision.code(), "fault": self.fault })
+    }
+
+    /// Whether the operator should be told unasked.
+    pub fn is_a_concern(&self) -> bool {
+        matches!(self.decision, AuthDecision::Warn | AuthDecision::Deny)
+    }
+}
+
+impl fmt::Display for Posture {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self.posture {
+            AuthPosture::Required => "it requires authentication",
+            AuthPosture::Credentialed => "it is sent credentials, and declares no auth posture",
+            AuthPosture::Open => "it declares that it is unauthenticated",
+            AuthPosture::Undeclared => "it is unauthenticated, and declares no auth posture",
+        })?;
+        if let Some(fault) = &self.fault {
+            write!(f, " ({fault})")?;
+        }
+        f.write_str(match self.decision {
+            AuthDecision::Authenticated => "",
+            AuthDecision::Local => "; it is on this machine",
+            AuthDecision::OptedIn => "; the config accepts that",
+            AuthDecision::Warn => "; it is a third party, so anyone may be calling it too. `allow_unauthenticated = true` accepts that",
+            AuthDecision::Deny => "; an autonomous host uses no such third party without `allow_unauthenticated = true`",
+        })
+    }
+}
+
+/// What a server publishes.
+#[derive(Clone, Default)]
+pub(super) struct Published {
+    pub(super) metadata: Option<Arc<ResourceMetadata>>,
+    /// It answered 401 to a request without credentials.
+    challenges: bool,
+    /// Why the last look failed. The rest is then from the look before.
+    fault: Option<http::Error>,
+}
+
+pub(super) struct MetadataCache {
+    fresh_for: Duration,
+    last: Mutex<Option<(Instant, Published)>>,
+}
+
+impl MetadataCache {
+    pub(super) fn new(fresh_for: Duration) -> Self {
+        Self { fresh_for, last: Mutex::default() }
+    }
+
+    /// With `within`, a copy may be no older than that.
+    pub(super) async fn get(
+        &self,
+        fetcher: &Fetcher,
+        server: &Url,
+        within: Option<Duration>,
+    ) -> Published {
+        let mut last = self.last.lock().await;
+        if let Some((at, published)) = &*last {
+            let is_down = published.fault.as_ref().is_some_and(is_outage);
+            let fresh_for = if is_down { RETRY_AFTER } else { within.unwrap_or(self.fresh_for) };
+            if at.elapsed() < fresh_for {
+                return published.clone();
+            }
+        }
+        let late = |_| Err(http::Error::new("fetch.timeout", "its metadata did not come in time"));
+        let found = timeout(PATIENCE, look(fetcher, server)).await.unwrap_or_else(late);
+        let published = found.unwrap_or_else(|fault| Published {
+            fault: Some(fault),
+            ..last.take().map(|(_, earlier)| earlier).unwrap_or_default()
+        });
+        *last = Some((Instant::now(), published.clone()));
+        published
+    }
+}
+
+/// Whether nothing was learnt about the server at all.
+fn is_outage(fault: &http::Error) -> bool {
+    matches!(
+        fault.code(),
+        "http.unreachable"
+            | "http.broken"
+            | "fetch.timeout"
+            | "fetch.bad-status"
+            | "tls.handshake-failed"
+    )
+}
+
+async fn look(fetcher: &Fetcher, server: &Url) -> Result<Published, http::Error> {
+    let mut metadata = ResourceMetadata::discover(fetcher, server, None).await?;
+    let mut challenges = false;
+    if metadata.as_ref().is_none_or(|metadata| metadata.mcp_auth_required.is_none())
+        && let Some(challenge) = Challenge::probe(fetcher, server).await?
+    {
+        challenges = true;
+        if let (None, Some(hint)) = (&metadata, &challenge.resource_metadata) {
+            metadata = ResourceMetadata::discover(fetcher, server, Some(hint)).await?;
+        }
+    }
+    Ok(Published { metadata: metadata.map(Arc::new), challenges, fault: None })
+}
+
+fn decide(posture: AuthPosture, server: &Server, remote: &Remote) -> AuthDecision {
+    let place = if is_loopback(&remote.url) { Place::Loopback } else { Place::ThirdParty };
+    let operator = match server.allows_unauthenticated {
+        true => Unauthenticated::OptedIn,
+        false => Unauthenticated::ByHost,
+    };
+    decide_auth(posture, place, server.policy().trust.host, operator)
+}
+
+fn judge(
+    published: &Published,
+    deployment: &Deployment,
+    server: &Server,
+    remote: &Remote,
+) -> Posture {
+    let declared = published.metadata.as_ref().and_then(|metadata| metadata.mcp_auth_required);
+    let declared = declared.or(published.challenges.then_some(true));
+    let has_credentials = declared.is_none()
+        && (!remote.headers.is_empty() || deployment.tokens().contains(&remote.url) == Ok(true));
+    let posture = AuthPosture::new(declared.map(Value::Bool).as_ref(), has_credentials);
+    let fault = published.fault.as_ref().map(explained);
+    Posture { posture, decision: decide(posture, server, remote), fault }
+}
+
+pub(crate) async fn posture(
+    deployment: &Deployment,
+    server: &Server,
+    remote: &Remote,
+    reach: &Reach,
+) -> Posture {
+    let published = reach.metadata.get(&reach.fetcher, &remote.url, None).await;
+    judge(&published, deployment, server, remote)
+}
+
+/// Applies the posture to each request of one session.
+pub(crate) struct PostureGate {
+    pub(crate) around: Surroundings,
+    pub(crate) server: watch::Receiver<Arc<Server>>,
+    pub(crate) remote: Remote,
+    pub(crate) reach: Arc<Reach>,
+    pub(crate) has_told: AtomicBool,
+}
+
+impl PostureGate {
+    fn server(&self) -> Arc<Server> {
+        Arc::clone(&self.server.borrow())
+    }
+
+    /// The decision if the server turned out to be open.
+    fn at_worst(&self) -> AuthDecision {
+        decide(AuthPosture::Open, &self.server(), &self.remote)
+    }
+
+    /// Looks the posture up where only a warning can come of it, so that no request waits for that.
+    pub(crate) async fn warn(self: Arc<Self>) {
+        if self.at_worst() == AuthDecision::Warn {
+            let _already_told = self.look().await;
+        }
+    }
+
+    async fn look(&self) -> Result<(), http::Error> {
+        let Self { around, remote, reach, .. } = self;
+        let published = reach.metadata.get(&reach.fetcher, &remote.url, None).await;
+        let server = self.server();
+        let posture = judge(&published, &around.deployment, &server, remote);
+        if !posture.is_a_concern() {
+            return Ok(());
+        }
+        if let Some(outage) = published.fault.filter(is_outage) {
+            return Err(outage);
+        }
+        let is_denied = posture.decision == AuthDecision::Deny;
+        let text =
+            format!("{} {remote}: {posture}", if is_denied { "refusing" } else { "warning:" });
+        if !self.has_told.swap(true, Ordering::Relaxed) {
+            around.console.notice(server.name(), &text);
+            let fields =
+                json!({ "posture": posture.posture.as_str(), "reason": posture.decision.code() });
+            around.log("auth", &fields);
+        }
+        // The host's copy leaves out the fault, which may quote the server.
+        let text = format!("refusing {remote}: {}", Posture { fault: None, ..posture });
+        if is_denied { Err(http::Error::new(AuthDecision::Deny.code(), text)) } else { Ok(()) }
+    }
+}
+
+impl Gate for PostureGate {
+    fn admit(&self) -> BoxFuture<'_, Result<(), http::Error>> {
+        match self.at_worst() {
+            AuthDecision::Deny => Box::pin(self.look()),
+            _ => Box::pin(async { Ok(()) }),
+        }
+    }
+}

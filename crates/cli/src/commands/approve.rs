@@ -3,7 +3,7 @@ use std::time::SystemTime;
 use serde_json::{Value, json};
 use toolbound_regate::{Standing, Unsigned};
 use toolbound_runtime::config::Server;
-use toolbound_runtime::{Agenda, Answers, Deployment, Inspection, Item, Source};
+use toolbound_runtime::{Agenda, Answers, Deployment, Inspection, Item, Posture, Source};
 
 use super::each_server;
 use crate::terminal::page::{PLAIN, Page, counted, listed};
@@ -162,6 +162,7 @@ impl<'a> Sitting<'a> {
             .iter()
             .map(|item| json!({ "kind": item.entry.kind().as_str(), "name": item.entry.key() }));
         terminal::set(&mut report, "approved", names.collect::<Vec<_>>());
+        terminal::set(&mut report, "auth", self.auth().map(Posture::to_json));
         terminal::set(&mut report, "pruned", pruned);
         terminal::set(&mut report, "released", answers.release);
         terminal::set(&mut report, "unreadable", self.unreadable());
@@ -170,6 +171,10 @@ impl<'a> Sitting<'a> {
 
     fn is_doubtful(&self, item: &Item) -> bool {
         item.source == Source::Stale && !self.args.saved
+    }
+
+    fn auth(&self) -> Option<&Posture> {
+        self.live.as_ref()?.auth.as_ref()
     }
 
     fn unreadable(&self) -> usize {
@@ -192,6 +197,7 @@ impl<'a> Sitting<'a> {
     fn overview(&self) -> Page {
         let mut page = Page::new();
         page.standing(self.server, &self.agenda, &self.confinement);
+        page.auth(self.auth());
         page.unreadable(self.unreadable());
         let withdrawn = self.agenda.review.withdrawn();
         if !withdrawn.is_empty() && self.live.is_some() {

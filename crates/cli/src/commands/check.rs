@@ -3,8 +3,8 @@ use std::time::SystemTime;
 
 use serde_json::{Value, json};
 use toolbound_regate::Entry;
-use toolbound_runtime::Deployment;
 use toolbound_runtime::config::Server;
+use toolbound_runtime::{Deployment, Posture};
 
 use super::each_server;
 use crate::terminal::page::{PLAIN, Page, counted, listed};
@@ -56,6 +56,7 @@ fn check(
     let warnings = deployment.config().lint(server, &live.offer.listing);
 
     let mut report = server_json(server, &agenda, &confinement);
+    terminal::set(&mut report, "auth", live.auth.as_ref().map(Posture::to_json));
     terminal::set(&mut report, "unreadable", live.unreadable);
     terminal::set(
         &mut report,
@@ -67,6 +68,7 @@ fn check(
     }
     let mut page = Page::new();
     page.standing(server, &agenda, &confinement);
+    page.auth(live.auth.as_ref());
     page.unreadable(live.unreadable);
     for entry in agenda.items.iter().map(|item| &item.entry) {
         finding(&mut page, entry);

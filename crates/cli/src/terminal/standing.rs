@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use toolbound_declarations::{Kind, rfc3339};
 use toolbound_regate::{Review, Signer, Standing};
 use toolbound_runtime::config::{Endpoint, Server};
-use toolbound_runtime::{Agenda, Deployment, Item, sandbox};
+use toolbound_runtime::{Agenda, Deployment, Item, Posture, sandbox};
 use toolbound_sandbox_capabilities::Capabilities;
 use toolbound_trust_policy::Provenance;
 
@@ -98,6 +98,12 @@ impl Page {
             }
         };
         self.field("trust", style, trust);
+    }
+
+    pub(crate) fn auth(&mut self, posture: Option<&Posture>) {
+        if let Some(posture) = posture {
+            self.field("auth", if posture.is_a_concern() { BAD } else { PLAIN }, posture);
+        }
     }
 
     pub(crate) fn unreadable(&mut self, count: usize) {

@@ -9,10 +9,10 @@
 
 mod approving;
 mod audit_log;
+mod confining;
 mod deciding;
 mod delegation;
 mod demo;
-mod confining;
 mod guarding;
 mod signing;
 mod support;

@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use toolbound_guard::ClearedCall;
 use toolbound_transport::Link;
+use toolbound_wire::Id;
 
 use crate::Error;
 use crate::config::{Endpoint, Server};

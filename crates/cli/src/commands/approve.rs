@@ -61,6 +61,7 @@ impl<'a> Sitting<'a> {
         deployment: &'a Deployment,
         server: &'a Server,
     ) -> anyhow::Result<Self> {
+        deployment.reserve_lock(server)?;
         let (live, fault) = match (!args.saved).then(|| each_server::inspect(deployment, server)) {
             None => (None, None),
             Some(Ok(live)) => (Some(live), None),

@@ -164,9 +164,10 @@ fn parse(json: &[u8]) -> Result<Vec<(String, String)>, String> {
         }
         Err(error) if json.trim_ascii_start().starts_with(b"[") => return Err(error.to_string()),
         Err(_) => {
-            let lines = (1..).zip(json.split(|byte| *byte == b'\n'));
+            let lines = (1..).zip(json.split(|byte| matches!(byte, b'\n' | b'\r')));
             let read = |(number, line)| {
-                let parsed = Document::parse(line).map_err(|error| error.to_string());
+                let parsed = Document::parse(line)
+                    .map_err(|error| error.to_string().replace("line 1, ", ""));
                 parsed
                     .and_then(|line| call(line.root()))
                     .map_err(|why| format!("line {number}: {why}"))

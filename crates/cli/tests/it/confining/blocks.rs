@@ -43,7 +43,7 @@ fn an_unsigned_server_with_an_id_and_no_block_is_not_confined() {
 
     // This one cannot even start with nothing granted.
     let home = crate::support::Home::serving(&json!({ "tools": [tool("t", "T.")] }), SIGNED);
-    home.run(&["approve", "s", "--yes"]).exits(0);
+    assert!(home.run(&["approve", "s", "--yes"]).exits(0).stderr.contains("runs unconfined"));
     assert_eq!(home.host().tools(), ["t"]);
 }
 

@@ -35,6 +35,18 @@ fn they_are_masked_and_stay_so_when_the_lock_is_first_made() {
 }
 
 #[test]
+fn the_first_approval_works_for_a_server_that_writes_beside_the_lock_as_it_starts() {
+    if !levels().contains(&Level::Namespaces) {
+        return;
+    }
+    let catalogue = json!({ "tools": [crate::support::tool("t", "T.")] });
+    let home =
+        crate::support::Home::serving(&catalogue, "sandbox.filesystem.write = ['${config_dir}']");
+    home.run(&["approve", "s", "--yes"]).exits(0);
+    assert_eq!(home.host().tools(), ["t"]);
+}
+
+#[test]
 fn a_server_cannot_open_the_lock_while_it_is_being_replaced() {
     if !levels().contains(&Level::Namespaces) {
         return;

@@ -113,14 +113,19 @@ impl Launcher {
     }
 
     /// Greets the server with nothing granted, to tell a signed one from one that has an `id` for seals.
-    pub(super) async fn offers_a_signature(&self, server: &Arc<Server>, plan: &Plan) -> bool {
+    /// `None` if it does not get that far.
+    pub(super) async fn offers_a_signature(
+        &self,
+        server: &Arc<Server>,
+        plan: &Plan,
+    ) -> Option<bool> {
         let mut quiet = self.clone();
         (quiet.around.console, quiet.around.journal) = (Arc::new(Silent), None);
         let profile = Profile::new(&self.around.deployment, server, &plan.main);
-        let Ok((process, link)) = quiet.launch(server, plan, &profile, None) else { return false };
+        let (process, link) = quiet.launch(server, plan, &profile, None).ok()?;
         let greeted = Client::new(link, server).greet().await;
         process.child.kill();
-        greeted.is_ok_and(|(_, greeting)| {
+        greeted.ok().map(|(_, greeting)| {
             let parser = Parser::new().max_depth(Parser::DEEPEST).allow_lone_surrogates();
             parser.parse(greeting.as_bytes()).is_ok_and(|greeting| {
                 let capabilities = greeting.root().get("capabilities");

@@ -11,6 +11,7 @@ mod worker;
 
 use std::process::ExitStatus;
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
@@ -29,6 +30,11 @@ use crate::sandbox::Basis;
 use crate::sandbox::plan::{Plan, is_known_signed};
 use crate::session::Surroundings;
 
+/// Also bounds the wait for a package that is still being installed.
+const STOP_WAIT: Duration = Duration::from_secs(3);
+const NO_CONFINED_START: &str = "it does not start with nothing granted, so it is taken as unsigned \
+    and runs unconfined. If it is signed, give it a `publisher` and a `sandbox` block";
+
 /// Starts the server in the sandbox if anything confines it, and else as a plain process.
 pub(super) async fn start(
     around: &Surroundings,
@@ -43,9 +49,12 @@ pub(super) async fn start(
     if may_be_unsigned(server, &plan) {
         let is_signed = match &launcher {
             Ok(launcher) => launcher.offers_a_signature(server, &plan).await,
-            Err(_) => false,
+            Err(_) => None,
         };
-        if !is_signed {
+        if is_signed.is_none() {
+            around.console.notice(server.name(), &NO_CONFINED_START);
+        }
+        if is_signed != Some(true) {
             return plain::start(around, server, launch);
         }
     }
@@ -116,6 +125,3 @@ impl Attendant for Confined {
         Box::pin(async { tokio::time::timeout(STOP_WAIT, task).await.ok()?.ok()? })
     }
 }
-
-/// Also bounds the wait for a package that is still being installed.
-const STOP_WAIT: std::time::Duration = std::time::Duration::from_secs(3);

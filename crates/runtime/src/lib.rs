@@ -5,6 +5,7 @@ mod agenda;
 pub mod config;
 mod console;
 mod deployment;
+pub mod doctor;
 mod draft;
 mod error;
 mod gateway;

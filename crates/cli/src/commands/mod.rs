@@ -25,10 +25,12 @@ mod add;
 mod approve;
 mod attest;
 mod check;
+mod completions;
 mod decide;
 mod delegate;
 mod demo;
 mod demo_server;
+mod doctor;
 mod each_server;
 mod flow;
 mod jcs;
@@ -37,19 +39,21 @@ mod learn;
 mod listen;
 mod log;
 mod login;
+mod man;
 mod meet;
 mod publisher;
 mod report;
 mod revoke;
 mod run;
+mod schema;
 mod serve;
 mod sign;
-pub(crate) mod status;
 mod store;
 mod subset;
 mod unwrap;
 mod verify;
 mod wrap;
+pub(crate) mod status;
 
 commands! {
     /// Put the guard in front of the servers in your hosts' configs
@@ -102,6 +106,14 @@ commands! {
     Subset => subset,
     /// Print JSON in its canonical form (RFC 8785)
     Jcs => jcs,
+    /// Find what is broken or unguarded, and say what this machine enforces
+    Doctor => doctor,
+    /// Print a shell's completion script
+    Completions => completions,
+    /// Print the man page
+    Man => man,
+    /// Print the config's JSON Schema
+    Schema => schema,
     #[command(hide = true)]
     DemoServer => demo_server,
 }

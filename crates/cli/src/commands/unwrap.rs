@@ -5,7 +5,8 @@ use toolbound_hosts::{Left, Restored};
 use toolbound_runtime::hosts::{Unwrapper, Unwrapping, existing_config};
 use toolbound_wire::Inert;
 
-use super::wrap::files::{Faults, Selection, counted, file_json, heading, label, short, with};
+use super::wrap::files::{Faults, Selection, file_json, heading, label, short};
+use crate::terminal::page::counted;
 use crate::terminal::{self, BAD, BOLD, CAUTION, GOOD};
 use crate::{Answer, Global};
 
@@ -50,7 +51,9 @@ pub(crate) fn run(Args { selection }: Args, global: &Global) -> anyhow::Result<A
             let restored = plan.restored().iter().map(|Restored { entry, server, after, .. }| {
                 json!({ "name": server, "entry": entry, "after": after })
             });
-            with(file_json(plan.opened(), plan.left(), is_written), "servers", restored.collect())
+            let mut file = file_json(plan.opened(), plan.left(), is_written);
+            terminal::set(&mut file, "servers", Vec::from_iter(restored));
+            file
         });
         let files: Vec<_> = files.collect();
         terminal::print_json(

@@ -14,5 +14,7 @@ mod deciding;
 mod delegation;
 mod demo;
 mod guarding;
+mod reference;
 mod signing;
 mod support;
+mod wrapping;

@@ -9,11 +9,12 @@ pub(crate) mod model;
 mod remote;
 mod rules;
 mod sandboxing;
+mod schema;
 mod sealing;
 mod server;
 mod trust;
-pub(crate) mod wrapped;
 mod widening;
+pub(crate) mod wrapped;
 
 use std::path::{Path, PathBuf};
 
@@ -22,11 +23,12 @@ use toolbound_store::file;
 
 pub use self::edit::{NewServer, add_servers, remove_servers};
 pub use self::error::ConfigError;
-pub(crate) use self::expand::{Usage, home};
 pub(crate) use self::error::nearest;
 pub use self::listen::ListenSettings;
 pub use self::remote::{NetworkSettings, Remote};
+pub(crate) use self::expand::{Usage, home};
 pub(crate) use self::sandboxing::{Isolate, Sandboxing};
+pub use self::schema::schema;
 pub use self::sealing::SigningFiles;
 pub use self::server::{Endpoint, Launch, Server, shell_word};
 pub use self::widening::Widening;

@@ -283,6 +283,9 @@ impl Config {
         let (key, text) = match (&written.id, endpoint) {
             (Some(id), _) => ("id", id.clone()),
             (None, Endpoint::Url(remote)) if is_literal => ("url", remote.bare_url()),
+            (None, Endpoint::HostOnly(_)) if is_literal => {
+                ("url", before_query.unwrap_or_default().to_owned())
+            }
             (None, _) => return Ok(None),
         };
         text.parse().map(Some).map_err(|error| self.fault(&["servers", name, key], error))

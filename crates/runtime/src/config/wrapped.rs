@@ -69,12 +69,14 @@ impl Config {
         Ok(launch)
     }
 
-    /// Why a wrapped remote server's address cannot be had here, if it cannot.
+    /// Why a wrapped remote server's address or headers cannot be had here, if it cannot.
     pub(super) fn host_only_address(&self, name: &str, written: &model::Server) -> Option<String> {
         written.wrapped.as_ref()?;
-        let url = written.url.as_deref().filter(|url| url.contains("${env:"))?;
-        let fault = self.expand(&["servers", name, "url"], url, Usage::Operand).err()?;
-        Some(fault.to_string())
+        let url = written.url.iter().map(|url| ("url", url));
+        let texts = url.chain(written.headers.values().map(|text| ("headers", text)));
+        texts.filter(|(_, text)| text.contains("${env:")).find_map(|(key, text)| {
+            Some(self.expand(&["servers", name, key], text, Usage::Operand).err()?.to_string())
+        })
     }
 
     /// Outside its host, a wrapped remote server's variables are read from its entry.

@@ -1,6 +1,6 @@
 //! What `wrap` and `unwrap` share: choosing files and entries, consent, and the outcome.
 
-use std::io::{self, BufRead as _, IsTerminal as _, Read as _, Write};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{bail, ensure};
@@ -11,7 +11,7 @@ use toolbound_runtime::config::Config;
 use toolbound_runtime::hosts::{self, Opened};
 use toolbound_wire::Inert;
 
-use crate::terminal::{self, BOLD, DIM};
+use crate::terminal::{self, BOLD, DIM, prompt};
 use crate::{Answer, Global};
 
 #[derive(clap::Args)]
@@ -80,13 +80,13 @@ impl Selection {
     }
 
     pub(crate) fn can_ask(&self, global: &Global) -> bool {
-        !self.yes && !global.json && io::stdin().is_terminal() && io::stdout().is_terminal()
+        !self.yes && !global.json && prompt::can_ask()
     }
 
     /// Where nobody can be asked, the answer without `--yes` is no.
     pub(crate) fn consent(&self, global: &Global, question: &str) -> anyhow::Result<bool> {
         let can_ask = self.can_ask(global);
-        let consents = self.yes || (can_ask && ask(question)?);
+        let consents = self.yes || (can_ask && prompt::confirm(question)?);
         if !consents && !global.json {
             let hint = if can_ask { "" } else { " Add --yes to make this change." };
             writeln!(terminal::stdout(), "Nothing was changed.{hint}")?;
@@ -100,25 +100,10 @@ fn is_named(entry: &Entry, name: &str) -> bool {
     entry.name() == name || matches!(&entry.state, State::Wrapped(guard) if guard.server == name)
 }
 
-pub(crate) fn ask(question: &str) -> io::Result<bool> {
-    let mut out = terminal::stdout();
-    write!(out, "{BOLD}{question}{BOLD:#} [y/N] ")?;
-    out.flush()?;
-    let mut line = Vec::new();
-    if io::stdin().lock().take(4096).read_until(b'\n', &mut line)? == 0 {
-        writeln!(out)?;
-    }
-    Ok(matches!(line.trim_ascii().to_ascii_lowercase().as_slice(), b"y" | b"yes"))
-}
-
 /// A path as people write it.
 pub(crate) fn short(path: &Path) -> Inert<String> {
     let inside = std::env::home_dir().and_then(|home| path.strip_prefix(home).ok());
     Inert(inside.map_or(path.to_owned(), |rest| Path::new("~").join(rest)).display().to_string())
-}
-
-pub(crate) fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 /// An entry's name, with its project where one file holds several.
@@ -145,11 +130,4 @@ pub(crate) fn file_json(opened: &Opened, left: &[Left], written: bool) -> Value 
         "left": left.collect::<Vec<_>>(),
         "written": written,
     })
-}
-
-pub(crate) fn with(mut object: Value, key: &str, value: Value) -> Value {
-    if let Some(members) = object.as_object_mut() {
-        members.insert(key.to_owned(), value);
-    }
-    object
 }

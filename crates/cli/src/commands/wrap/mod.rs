@@ -11,9 +11,10 @@ use toolbound_runtime::config::Config;
 use toolbound_runtime::hosts::{Wrapper, Wrapping};
 use toolbound_wire::Inert;
 
-use self::files::{Faults, Selection, ask, counted, file_json, heading, label, short, with};
+use self::files::{Faults, Selection, file_json, heading, label, short};
 use super::approve;
-use crate::terminal::{self, BAD, BOLD, CAUTION, DIM, GOOD};
+use crate::terminal::page::counted;
+use crate::terminal::{self, BAD, BOLD, CAUTION, DIM, GOOD, prompt};
 use crate::{Answer, Global};
 
 #[derive(clap::Args)]
@@ -153,8 +154,10 @@ fn to_json(plan: &Wrapping, written: bool) -> Value {
             "may_need_sign_in": server.may_need_sign_in,
         })
     });
-    let file = with(file_json(plan.opened(), plan.left(), written), "servers", servers.collect());
-    with(file, "relinked", plan.relinked().collect())
+    let mut file = file_json(plan.opened(), plan.left(), written);
+    terminal::set(&mut file, "servers", Vec::from_iter(servers));
+    terminal::set(&mut file, "relinked", Vec::from_iter(plan.relinked()));
+    file
 }
 
 /// Says what was done, and offers to review the servers that the hosts will start.
@@ -181,7 +184,10 @@ fn conclude(
 
     let mut is_approved = can_ask
         && !active.is_empty()
-        && ask(&format!("Start {} now, and review the tools?", counted(active.len(), "server")))?;
+        && prompt::confirm(&format!(
+            "Start {} now, and review the tools?",
+            counted(active.len(), "server")
+        ))?;
     if is_approved {
         for name in active {
             writeln!(out)?;

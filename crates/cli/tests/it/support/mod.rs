@@ -1,6 +1,7 @@
 //! A scratch home for the binary, and a scriptable host.
 
 mod host;
+mod terminal;
 
 use std::ffi::OsStr;
 use std::fs;
@@ -13,6 +14,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 pub(crate) use self::host::{Host, PATIENCE, reason};
+pub(crate) use self::terminal::Terminal;
 
 pub(crate) const BINARY: &str = env!("CARGO_BIN_EXE_toolbound");
 

@@ -1,0 +1,90 @@
+//! `completions`, `man` and `schema`, and the configs that the docs show.
+
+mod interop;
+mod schema;
+
+use std::fs;
+use std::path::Path;
+
+use toolbound_runtime::config::Config;
+
+use crate::support::Home;
+
+/// The commands that `--help` lists.
+fn commands(home: &Home) -> Vec<String> {
+    let help = home.run(&["--help"]).exits(0).stdout;
+    let lines = help.lines().skip_while(|line| *line != "Commands:").skip(1);
+    let lines = lines.take_while(|line| !line.is_empty()).filter(|line| !line.starts_with("   "));
+    let names = lines.map(|line| line.split_whitespace().next().unwrap().to_owned());
+    let names: Vec<_> = names.filter(|name| name != "help").collect();
+    assert!(names.contains(&"wrap".to_owned()), "{help}");
+    names
+}
+
+/// Each TOML block in the README and docs/ that is part of a config, made whole, with its place.
+fn examples() -> Vec<(String, String)> {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
+    let pages = fs::read_dir(root.join("docs")).unwrap().map(|entry| entry.unwrap().path());
+    let mut examples = Vec::new();
+    for page in pages.chain([root.join("README.md")]) {
+        let text = fs::read_to_string(&page).unwrap_or_default();
+        for (index, rest) in text.split("```toml\n").enumerate().skip(1) {
+            let block = rest.split("```").next().unwrap();
+            // A manifest, a host's own file, or a publisher's labels.
+            if ["dependencies]", "[mcp_servers", "[defaults."].iter().any(|t| block.contains(t)) {
+                continue;
+            }
+            examples.push((format!("{} block {index}", page.display()), completed(block)));
+        }
+    }
+    assert!(!examples.is_empty());
+    examples
+}
+
+/// Adds what an excerpt may leave out: the required key, and the tables of its servers.
+fn completed(block: &str) -> String {
+    let is_whole = block.lines().any(|line| line.starts_with("absent_provenance"));
+    let mut config =
+        format!("{}{block}", if is_whole { "" } else { "absent_provenance = 'reject'\n" });
+    for line in block.lines().filter(|line| line.starts_with('[')) {
+        let rest = line.trim_start_matches('[').strip_prefix("servers.");
+        if let Some(name) = rest.and_then(|rest| rest.split(['.', ']']).next())
+            && !config.contains(&format!("[servers.{name}]"))
+        {
+            config += &format!("[servers.{name}]\ncommand = ['server']\n");
+        }
+    }
+    config
+}
+
+#[test]
+fn every_config_in_the_docs_loads() {
+    let load = |(place, text): (String, String)| Config::parse(place.into(), text).err();
+    let faults: Vec<_> = examples().into_iter().filter_map(load).map(|f| f.to_string()).collect();
+    assert!(faults.is_empty(), "{}", faults.join("\n"));
+}
+
+#[test]
+fn completions_offer_every_command_that_is_not_hidden() {
+    let home = Home::new();
+    let commands = commands(&home);
+    for shell in ["bash", "zsh", "fish", "elvish", "powershell"] {
+        let script = home.run(&["completions", shell]).exits(0).stdout;
+        assert!(commands.iter().all(|name| script.contains(name)), "{shell}");
+        assert!(script.contains("portable") && !script.contains("demo-server"), "{shell}");
+        assert_eq!(home.run(&["completions", shell, "--json"]).json()["script"], script);
+    }
+    home.run(&["completions", "tcsh"]).exits(2);
+}
+
+#[test]
+fn the_man_page_describes_every_command() {
+    let home = Home::new();
+    let page = home.run(&["man"]).exits(0).stdout;
+    for name in commands(&home) {
+        assert!(page.contains(&format!(".SS \"toolbound {name}\"")), "{name}");
+    }
+    assert!(page.contains(".SS \"toolbound store init\"") && page.contains(r"\-\-portable"));
+    assert!(!page.contains("toolbound demo-server"));
+    assert_eq!(home.run(&["man", "--json"]).json()["page"], page);
+}

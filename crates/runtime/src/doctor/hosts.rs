@@ -1,0 +1,202 @@
+//! Hosts' files: whether each entry runs a guard, and whether that guard shares our config and state.
+
+use std::ffi::OsStr;
+use std::path::Path;
+
+use toolbound_hosts::{Entry, Host, HostFile, State, Wrapped};
+
+use super::{Report, programs};
+use crate::Options;
+use crate::config::{Config, shell_word};
+use crate::hosts::{self, config_of, is_same_file, path_in_entry};
+
+/// What a program that is started from a desktop can count on.
+const SHORT_PATH: &str = "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin";
+const USUAL_STATE: &str = "~/.local/state/toolbound";
+
+pub(super) fn examine(report: &mut Report, options: &Options, config: Option<&Config>) {
+    let found = hosts::discover(config).unwrap_or_else(|fault| vec![Err(fault)]);
+    for opened in found.iter().flatten() {
+        let file = opened.file();
+        report.about(format_args!("{} {}", file.host(), file.path().display()));
+        for entry in opened.entries() {
+            Site { file, entry, options, config }.examine(report);
+        }
+    }
+    report.about("Hosts' files that cannot be read");
+    for fault in found.iter().filter_map(|opened| opened.as_ref().err()) {
+        report.problem("host.unreadable", fault);
+    }
+}
+
+struct Site<'a> {
+    file: &'a HostFile,
+    entry: &'a Entry,
+    options: &'a Options,
+    config: Option<&'a Config>,
+}
+
+impl Site<'_> {
+    fn examine(&self, report: &mut Report) {
+        let name = self.entry.name();
+        match &self.entry.state {
+            State::Wrapped(wrapped) => {
+                let before = report.findings.len();
+                self.guard(report, wrapped);
+                self.policy(report, wrapped);
+                self.state(report, wrapped);
+                self.short_path(report, wrapped);
+                if report.findings.len() == before {
+                    report.ok("host.guarded", format_args!("{name} is guarded"));
+                }
+            }
+            State::Left(reason) => {
+                report.warning("host.unwrappable", format_args!("{name} is unguarded: {reason}"));
+            }
+            State::Stdio(_) | State::Remote(_) => {
+                let message = match self.config.is_some_and(|config| self.has_table(config)) {
+                    true => format!(
+                        "{name} has settings in the config, but is unguarded; a running host can undo a wrap"
+                    ),
+                    false => format!("{name} is unguarded"),
+                };
+                report.warning("host.unguarded", message).remedy(self.command("wrap"));
+            }
+        }
+    }
+
+    fn has_table(&self, config: &Config) -> bool {
+        let mut pointers = config.server_names().filter_map(|name| config.wrapped(name).ok()?);
+        pointers.any(|to| to.entry == self.entry.path && is_same_file(&to.file, self.file.path()))
+    }
+
+    fn command(&self, verb: &str) -> String {
+        let flag = self.config.map(Config::config_flag).unwrap_or_default();
+        format!("toolbound {verb} {}{flag}", shell_word(&self.file.path().to_string_lossy()))
+    }
+
+    fn wrap_again(&self) -> String {
+        format!("{} && {}", self.command("unwrap"), self.command("wrap"))
+    }
+
+    /// An entry counts as wrapped by its program's name alone, so that program is compared with this one.
+    fn guard(&self, report: &mut Report, wrapped: &Wrapped) {
+        let (name, guard) = (self.entry.name(), &wrapped.guard);
+        let own = std::env::current_exe().unwrap_or_default();
+        match programs::find(Path::new(guard), variable(wrapped, "PATH"), self.file.project()) {
+            None if has_placeholder(guard) => {
+                report.warning(
+                    "host.guard-unknown",
+                    format_args!("{name} runs {guard}, which only the host can find"),
+                );
+            }
+            None => report
+                .problem(
+                    "host.guard-missing",
+                    format_args!("{name} runs {guard}, which is not there"),
+                )
+                .remedy(self.wrap_again()),
+            Some(found) if !is_same_file(&found, &own) => report
+                .warning(
+                    "host.other-guard",
+                    format_args!("{name} runs {}, which is not this program", found.display()),
+                )
+                .remedy(self.wrap_again()),
+            Some(_) => {}
+        }
+    }
+
+    fn policy(&self, report: &mut Report, wrapped: &Wrapped) {
+        let (name, server) = (self.entry.name(), &wrapped.server);
+        let (Ok(theirs), Ok(ours)) = (config_of(self.file, wrapped), self.options.config_path())
+        else {
+            return;
+        };
+        let shown = theirs.display();
+        if wrapped.config.as_deref().is_some_and(has_placeholder) {
+            report.warning(
+                "host.config-unknown",
+                format_args!("{name} reads a config that only the host can find"),
+            );
+        } else if !theirs.exists() {
+            let remedy = if theirs == ours { self.command("wrap") } else { self.wrap_again() };
+            report
+                .problem(
+                    "host.config-missing",
+                    format_args!("{name} reads {shown}, which is not there"),
+                )
+                .remedy(remedy);
+        } else if !is_same_file(&theirs, &ours) {
+            report
+                .warning(
+                    "host.other-config",
+                    format_args!("{name} reads {shown}, so approvals made here miss it"),
+                )
+                .remedy(format_args!(
+                    "toolbound doctor --config {}",
+                    shell_word(&theirs.to_string_lossy())
+                ));
+        } else if self.config.is_some_and(|config| !config.file.servers.contains_key(server)) {
+            let is_process = !wrapped.inner.command.is_empty();
+            report
+                .problem(
+                    "host.unknown-server",
+                    format_args!("{name} runs the server `{server}`, which the config lacks"),
+                )
+                .remedy(if is_process { self.command("wrap") } else { self.wrap_again() });
+        }
+    }
+
+    fn state(&self, report: &mut Report, wrapped: &Wrapped) {
+        let set = variable(wrapped, "TOOLBOUND_STATE").and_then(OsStr::to_str);
+        let named = wrapped.state.as_deref().or(set).unwrap_or(USUAL_STATE);
+        let (Ok(theirs), Ok(ours)) = (path_in_entry(self.file, named), self.options.state_folder())
+        else {
+            return;
+        };
+        if !has_placeholder(named) && !is_same_file(&theirs, ours.path()) {
+            let (name, shown) = (self.entry.name(), theirs.display());
+            report
+                .problem(
+                    "host.other-state",
+                    format_args!(
+                        "{name} keeps its state in {shown}, so `revoke` and `log` miss it"
+                    ),
+                )
+                .remedy(format_args!(
+                    "export TOOLBOUND_STATE={}",
+                    shell_word(&theirs.to_string_lossy())
+                ));
+        }
+    }
+
+    /// The editors ask a login shell for its variables. Claude Desktop may not.
+    fn short_path(&self, report: &mut Report, wrapped: &Wrapped) {
+        if self.file.host() != Host::ClaudeDesktop || variable(wrapped, "PATH").is_some() {
+            return;
+        }
+        let server = wrapped.inner.command.first().map(|word| word.expose());
+        for program in server.into_iter().chain([wrapped.guard.as_str()]).map(Path::new) {
+            if programs::find(program, Some(SHORT_PATH.as_ref()), None).is_none()
+                && let Some(found) = programs::find(program, None, None)
+            {
+                let (name, program) = (self.entry.name(), program.display());
+                report
+                    .warning(
+                        "host.short-path",
+                        format_args!("{name} needs `{program}`, which a desktop's PATH may lack"),
+                    )
+                    .remedy(format_args!("write {} in the entry", found.display()));
+            }
+        }
+    }
+}
+
+fn variable<'w>(wrapped: &'w Wrapped, name: &str) -> Option<&'w OsStr> {
+    let (_, value) = wrapped.inner.env.iter().find(|(key, _)| key == name)?;
+    Some(value.expose()).filter(|text| !has_placeholder(text)).map(OsStr::new)
+}
+
+fn has_placeholder(text: &str) -> bool {
+    text.contains(['$', '{'])
+}

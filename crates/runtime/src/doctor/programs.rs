@@ -1,0 +1,34 @@
+//! Finding a program as the system would, without running it.
+
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+
+pub(super) fn is_bare(program: &Path) -> bool {
+    program.parent() == Some(Path::new(""))
+}
+
+/// `search` stands in for this process's `PATH`.
+pub(super) fn find(program: &Path, search: Option<&OsStr>, cwd: Option<&Path>) -> Option<PathBuf> {
+    let from_cwd = |path: &Path| cwd.map_or(path.to_owned(), |cwd| cwd.join(path));
+    if !is_bare(program) {
+        return Some(from_cwd(program)).filter(|path| is_executable(path));
+    }
+    let search = search.map(OsStr::to_owned).or_else(|| std::env::var_os("PATH"))?;
+    let mut candidates = std::env::split_paths(&search).map(|dir| from_cwd(&dir.join(program)));
+    candidates.find(|path| is_executable(path))
+}
+
+fn is_executable(path: &Path) -> bool {
+    path.is_file() && mode(path).is_none_or(|mode| mode & 0o111 != 0)
+}
+
+#[cfg(unix)]
+pub(super) fn mode(path: &Path) -> Option<u32> {
+    use std::os::unix::fs::PermissionsExt as _;
+    Some(path.metadata().ok()?.permissions().mode())
+}
+
+#[cfg(not(unix))]
+pub(super) fn mode(_: &Path) -> Option<u32> {
+    None
+}

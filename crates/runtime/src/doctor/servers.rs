@@ -1,0 +1,116 @@
+//! One server: whether it resolves, would start, is approved, and is confined.
+
+use std::ffi::OsStr;
+use std::path::Path;
+use std::time::SystemTime;
+
+use super::{Report, programs};
+use crate::Deployment;
+use crate::config::{Endpoint, Launch, Server, shell_word};
+use crate::sandbox::{self, Confinement, profile};
+
+pub(super) fn examine(report: &mut Report, deployment: &Deployment, name: &str) {
+    report.about(format_args!("Server {name}"));
+    // A store that is down has been reported already, and says nothing about this server.
+    let server = match deployment.server(name).or_else(|_| deployment.server_on_disk(name)) {
+        Ok(server) => server,
+        Err(fault) => {
+            report.problem("server.broken", fault);
+            return;
+        }
+    };
+    for warning in server.warnings() {
+        report.warning("server.doubtful-rule", warning);
+    }
+    match server.endpoint() {
+        Endpoint::Command(launch) => program(report, launch),
+        Endpoint::Url(_) => report.ok("server.remote", "remote; `toolbound check` connects to it"),
+        Endpoint::HostOnly(why) => report
+            .warning("server.host-only", why)
+            .remedy("let the host start it once; `approve` then offers what its guard saw"),
+    }
+    approvals(report, deployment, &server);
+    match sandbox::confinement(deployment, &server) {
+        Some(confinement) => confined(report, deployment, &server, &confinement),
+        None if matches!(server.endpoint(), Endpoint::Command(_)) => {
+            let flag = deployment.config().config_flag();
+            report
+                .warning("server.unconfined", "no sandbox block, so it can do whatever you can")
+                .remedy(format_args!("toolbound learn {}{flag}", shell_word(name)));
+        }
+        None => {}
+    }
+}
+
+fn program(report: &mut Report, launch: &Launch) {
+    let cwd = launch.cwd.as_deref();
+    if let Some(cwd) = cwd.filter(|cwd| !cwd.is_dir()) {
+        let message = format_args!("its working directory {} does not exist", cwd.display());
+        report.problem("server.no-cwd", message);
+    }
+    let Some(program) = launch.command.first().map(Path::new) else { return };
+    match programs::find(program, launch.env.get("PATH").map(OsStr::new), cwd) {
+        Some(path) => report.ok("server.program", format_args!("starts {}", path.display())),
+        None => report
+            .problem(
+                "server.no-program",
+                format_args!("cannot find a program `{}`", program.display()),
+            )
+            .remedy("install it, or give its full path"),
+    }
+}
+
+fn approvals(report: &mut Report, deployment: &Deployment, server: &Server) {
+    let policy = server.policy();
+    let Some(approved) = &policy.approved else { return };
+    let approve = &policy.approve_command;
+    let saved = deployment.saved_offer(server).ok().flatten();
+    let review = saved.and_then(|offer| server.review(&offer, SystemTime::now()).ok());
+    let withheld = review.map_or(0, |review| review.withheld().count());
+    match approved.approvals().chain(policy.baseline.approvals()).count() {
+        0 => report
+            .warning("server.unapproved", "nothing is approved, so a host sees no tool")
+            .remedy(approve),
+        _ if withheld > 0 => report
+            .warning(
+                "server.withheld",
+                format_args!("a guard withholds {withheld} of its declarations"),
+            )
+            .remedy(approve),
+        count => report.ok("server.approved", format_args!("declarations approved: {count}")),
+    }
+    let quarantined = &policy.restrictions.quarantined_tools;
+    if !quarantined.is_empty() {
+        let tools = Vec::from_iter(quarantined.iter().map(String::as_str)).join(", ");
+        report
+            .problem("server.quarantined", format_args!("in quarantine: {tools}"))
+            .remedy(approve);
+    }
+}
+
+fn confined(report: &mut Report, deployment: &Deployment, server: &Server, held: &Confinement) {
+    if held.refusal.is_some() {
+        report.problem("server.sandbox-refused", held);
+    } else if held.is_enforced() {
+        report.ok("server.confined", held);
+    } else {
+        report.warning("server.claim", held);
+    }
+    let said: Vec<_> = report.findings.iter().filter(|one| one.code == "machine.note").collect();
+    let notes = held.notes.iter().filter(|note| said.iter().all(|one| one.message != **note));
+    for note in notes.collect::<Vec<_>>() {
+        report.warning("server.sandbox-note", note);
+    }
+    let pointer = deployment.config().wrapped(server.name()).ok().flatten();
+    for path in pointer.map(|pointer| pointer.file).into_iter().chain(std::env::current_exe()) {
+        if let Some(grant) = profile::write_grants_over(&held.block, &path).next() {
+            let (grant, path) = (grant.display(), path.display());
+            report
+                .warning(
+                    "server.can-unwrap",
+                    format_args!("it may write {path}, and so remove its own guard"),
+                )
+                .remedy(format_args!("narrow the write grant {grant}"));
+        }
+    }
+}

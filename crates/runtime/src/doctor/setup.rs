@@ -1,0 +1,119 @@
+//! The machine, the config, the lock and the state.
+
+use std::fs::File;
+use std::io::ErrorKind;
+use std::path::Path;
+use std::time::SystemTime;
+
+use toolbound_guard::Mode;
+
+use super::{Report, programs};
+use crate::config::shell_word;
+use crate::sandbox::{self, Dimension};
+use crate::{Deployment, Error, Options};
+
+pub(super) fn machine(report: &mut Report) {
+    report.about("This machine");
+    let support = sandbox::machine();
+    let claims = support.unenforceable();
+    let held: Vec<_> = Dimension::ALL.into_iter().filter(|one| !claims.contains(one)).collect();
+    let level = match support.landlock_abi() {
+        0 => format!("sandbox level `{}`, no Landlock", support.level()),
+        abi => format!("sandbox level `{}`, Landlock ABI {abi}", support.level()),
+    };
+    if !held.is_empty() {
+        let held = sandbox::names(&held).join(", ");
+        report.ok("machine.enforced", format_args!("the kernel enforces {held} ({level})"));
+    }
+    if !claims.is_empty() {
+        let names = sandbox::names(claims);
+        report
+            .warning(
+                "machine.unenforced",
+                format_args!("cannot enforce {} ({level})", names.join(", ")),
+            )
+            .remedy(format_args!(
+                "a server with a block starts only with accept_unenforced = {names:?}"
+            ));
+    }
+    for note in support.notes() {
+        report.warning("machine.note", note);
+    }
+}
+
+pub(super) fn files(report: &mut Report, options: &Options) -> Option<Deployment> {
+    report.about("Config and state");
+    let deployment = match Deployment::open(options.clone()) {
+        Ok(deployment) => deployment,
+        Err(Error::NoConfig(path)) => {
+            report
+                .warning("config.missing", format_args!("there is no config at {}", path.display()))
+                .remedy("`toolbound wrap` or `toolbound add` creates one");
+            return None;
+        }
+        Err(fault) => {
+            report.problem("config.broken", fault).remedy("no guard starts until this is mended");
+            return None;
+        }
+    };
+    let config = deployment.config();
+    report.ok("config.read", config.path().display());
+    if config.file.mode == Mode::Audit {
+        report
+            .warning("config.audit-mode", "audit mode forwards calls that break a bound")
+            .remedy("remove `mode = \"audit\"` once the rules are right");
+    }
+    if let Err(fault) = deployment.lock() {
+        report.problem("lock.broken", fault).remedy("restore it, or remove it and approve again");
+    }
+    let state = deployment.state_folder().path();
+    for path in [config.folder(), config.path(), &config.lock_path(), state] {
+        // In a sticky folder, others cannot replace what is not theirs.
+        if programs::mode(path).is_some_and(|mode| mode & 0o1002 == 0o002) {
+            report
+                .problem(
+                    "files.world-writable",
+                    format_args!("any user can change {}", path.display()),
+                )
+                .remedy(format_args!("chmod o-w {}", shell_word(&path.to_string_lossy())));
+        }
+    }
+    self::state(report, &deployment);
+    Some(deployment)
+}
+
+fn state(report: &mut Report, deployment: &Deployment) {
+    let (folder, shared) = (deployment.state_folder(), deployment.shared());
+    match obstacle(&folder.audit_log()) {
+        None => report.ok("state.usable", folder.path().display()),
+        Some(cause) => report.problem("state.unwritable", cause).remedy(
+            "a guard needs its audit log; mend this, or choose another folder with --state-dir",
+        ),
+    }
+    // Asking would create a database that does not exist yet.
+    if shared.exists() {
+        match shared.connect(SystemTime::now()).and_then(|()| shared.revocations()) {
+            Ok(_) => report.ok("store.ready", format_args!("shared state: {shared}")),
+            Err(fault) => report
+                .problem("store.unavailable", fault)
+                .remedy("guards refuse calls until it is back; see `toolbound store`"),
+        }
+    }
+}
+
+/// Why a guard could not append to the file, as far as can be told without creating it.
+fn obstacle(file: &Path) -> Option<String> {
+    // Opening a pipe would wait for a reader.
+    if file.metadata().is_ok_and(|metadata| !metadata.is_file()) {
+        return Some(format!("{} is not a regular file", file.display()));
+    }
+    match File::options().append(true).open(file) {
+        Ok(_) => None,
+        Err(cause) if cause.kind() == ErrorKind::NotFound => {
+            let above = file.ancestors().find(|above| above.exists())?;
+            let is_read_only = above.metadata().ok()?.permissions().readonly();
+            is_read_only.then(|| format!("{} is read-only", above.display()))
+        }
+        Err(cause) => Some(format!("cannot write {}: {cause}", file.display())),
+    }
+}

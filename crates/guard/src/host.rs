@@ -99,7 +99,7 @@ impl<O: Outlet> Guard<O> {
         self.notice_expiry();
         match message.trim_ascii_start().first() {
             None => {}
-            Some(b'[') => self.take_batch(&message),
+            Some(b'[') => self.take_batch(&message, context),
             Some(_) => self.take(message, context),
         }
         self.drain();
@@ -109,15 +109,22 @@ impl<O: Outlet> Guard<O> {
     pub fn oversized_from_host(&mut self, head: &[u8], tail: &[u8], now: SystemTime) {
         self.now = now;
         let refusal = self.policy.limits.too_large().with_rpc_code(code::INVALID_REQUEST);
-        self.refuse_unread(head, tail, &refusal);
+        self.refuse_unread(head, tail, &refusal, O::Context::default());
     }
 
-    fn take_batch(&mut self, batch: &[u8]) {
+    fn take_batch(&mut self, batch: &[u8], context: O::Context) {
         let parser = self.policy.limits.parser();
         let elements = match Frame::read(batch, &parser) {
             Ok(Frame::Batch(elements)) if elements.len() <= self.policy.limits.requests => elements,
-            Ok(_) => return self.refuse_unread(b"", b"", &self.policy.limits.too_many_requests()),
-            Err(invalid) => return self.refuse_unread(b"", b"", &invalid.into()),
+            Ok(_) => {
+                return self.refuse_unread(
+                    b"",
+                    b"",
+                    &self.policy.limits.too_many_requests(),
+                    context,
+                );
+            }
+            Err(invalid) => return self.refuse_unread(b"", b"", &invalid.into(), context),
         };
         let requests = elements.iter().filter_map(|element| {
             match Message::from_node(parser.parse(element.as_bytes()).ok()?.root()) {
@@ -188,7 +195,7 @@ impl<O: Outlet> Guard<O> {
                 return None;
             }
             Err(invalid) => {
-                self.refuse_unread(&held.bytes, &held.bytes, &invalid.into());
+                self.refuse_unread(&held.bytes, &held.bytes, &invalid.into(), held.context);
                 return None;
             }
         };
@@ -335,7 +342,8 @@ impl<O: Outlet> Guard<O> {
         }
     }
 
-    fn refuse_unread(&mut self, head: &[u8], tail: &[u8], refusal: &Refusal) {
+    /// An answer without an id finds its HTTP request by `context` alone.
+    fn refuse_unread(&mut self, head: &[u8], tail: &[u8], refusal: &Refusal, context: O::Context) {
         // An answer's id is the asker's, and it is the asker who would wait for ever.
         if let Some(id) = Id::recover_response(head, tail) {
             self.note(&Decision::new(Some(&id), "", Outcome::Refused(refusal)));
@@ -351,7 +359,7 @@ impl<O: Outlet> Guard<O> {
         };
         let id = Id::recover(head, tail).filter(|id| !is_open(id));
         self.note(&Decision::new(id.as_ref(), "", Outcome::Refused(refusal)));
-        self.tell_host(refusal.response(id.as_ref(), None), O::Context::default());
+        self.tell_host(refusal.response(id.as_ref(), None), context);
     }
 }
 

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use toolbound_regate::Entry;
 use toolbound_runtime::config::Server;
 use toolbound_runtime::{Deployment, Posture};
+use toolbound_trust_policy::AuthDecision;
 
 use super::each_server;
 use crate::terminal::page::{PLAIN, Page, counted, listed};
@@ -52,6 +53,7 @@ fn check(
     let is_clean = drifted == 0
         && agenda.review.is_clean()
         && agenda.quarantine.is_none()
+        && live.auth.as_ref().is_none_or(|auth| auth.decision != AuthDecision::Deny)
         && live.unreadable == 0;
     let warnings = deployment.config().lint(server, &live.offer.listing);
 

@@ -54,6 +54,10 @@ fn address(text: &str) -> Result<SocketAddr, &'static str> {
 }
 
 impl ListenArgs {
+    pub(crate) fn is_set(&self) -> bool {
+        self.listen.is_some()
+    }
+
     /// The config's `[listen]` table with these options over it, if there is to be a listener.
     pub(crate) fn resolve(self, config: Option<&Config>) -> anyhow::Result<Option<Listen>> {
         let Some(address) = self.listen else { return Ok(None) };

@@ -51,6 +51,7 @@ mod sign;
 mod store;
 mod subset;
 mod unwrap;
+mod upstream;
 mod verify;
 mod wrap;
 pub(crate) mod status;

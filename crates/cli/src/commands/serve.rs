@@ -5,17 +5,22 @@ use std::sync::Arc;
 use anyhow::{Context as _, bail};
 use clap::Parser as _;
 use toolbound_runtime::config::Launch;
-use toolbound_runtime::publishing::{self, Front, Origin, Publication, Sources};
+use toolbound_runtime::publishing::{self, Backend, Front, Origin, Publication, Sources};
 use toolbound_runtime::{Ending, Stderr};
 use toolbound_transport::{DEFAULT_MAX_MESSAGE, Link};
 
 use super::Command;
+use super::listen::{ListenArgs, announce};
 use super::run::termination;
 use super::sign::SigningArgs;
+use super::upstream::{UpstreamArgs, named_config};
 use crate::{Answer, Cli, Global, block_on};
 
 #[derive(clap::Args)]
-#[command(group = clap::ArgGroup::new("origin").args(["bundle", "key"]).required(true))]
+#[command(
+    group = clap::ArgGroup::new("origin").args(["bundle", "key"]).required(true),
+    group = clap::ArgGroup::new("endpoint").required(true),
+)]
 pub(crate) struct Args {
     /// Serve this bundle from `sign`, and withhold whatever no longer matches it
     #[arg(long, value_name = "FILE", conflicts_with_all = ["server", "publisher", "labels", "lifetime", "state"])]
@@ -28,9 +33,13 @@ pub(crate) struct Args {
     /// An attestation to hand out with the manifest. May be repeated
     #[arg(long, value_name = "FILE")]
     attestation: Vec<PathBuf>,
+    #[command(flatten)]
+    upstream: UpstreamArgs,
     /// The command that starts the server
-    #[arg(last = true, required = true, value_name = "COMMAND")]
+    #[arg(last = true, group = "endpoint", value_name = "COMMAND")]
     command: Vec<OsString>,
+    #[command(flatten)]
+    listen: ListenArgs,
 }
 
 impl Args {
@@ -52,10 +61,21 @@ impl Args {
 
 pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Answer> {
     let publication = Publication::open(args.sources(global)?, Arc::new(Stderr))?;
-    let launch = Launch::new(args.command);
+    let config = named_config(global)?;
+    let network = args.upstream.network(config.as_ref())?;
+    let backend = Backend::new(args.upstream.endpoint(&args.command)?, &network)?;
+    let listen = args.listen.resolve(config.as_ref())?;
     block_on(async {
+        if let Some(mut listen) = listen {
+            listen.network = network;
+            let (gateway, stop) =
+                (publishing::listen(&publication, &listen).await?, termination()?);
+            announce(&gateway, &listen, global)?;
+            publishing::serve_all(&publication, &gateway, backend, stop).await?;
+            return Ok(Answer::Yes);
+        }
         let host = Link::stdio(DEFAULT_MAX_MESSAGE).context("cannot use stdio")?;
-        match publishing::serve(&publication, host, &launch, termination()?).await? {
+        match publishing::serve(&publication, host, &backend, termination()?).await? {
             Ending::ServerGone { status, cause, .. }
                 if status.is_none_or(|status| !status.success()) =>
             {
@@ -83,6 +103,7 @@ pub(crate) fn front(launch: &Launch) -> Option<Front> {
     args.state = args.state.map(|state| folder.join(state));
     let sources = args.sources(&global).map_err(|error| format!("{error:#}"));
     let mut launch = launch.clone();
-    launch.command = Some(args.command).filter(|command| !command.is_empty())?;
+    launch.command =
+        Some(args.command).filter(|command| !command.is_empty() && !args.listen.is_set())?;
     Some(Front { launch, sources, files })
 }

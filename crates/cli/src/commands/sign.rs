@@ -9,12 +9,12 @@ use serde_json::json;
 use toolbound_declarations::{Kind, Listing, ServerUri, rfc3339};
 use toolbound_jose::Thumbprint;
 use toolbound_publisher::{LabelsFile, Notice, Release};
-use toolbound_runtime::config::{Endpoint, Launch};
 use toolbound_runtime::publishing::{self, Signing};
 use toolbound_runtime::{Error, Stderr, keys};
 use toolbound_store::file::{DEFAULT_MAX_BYTES, Edit};
 use toolbound_wire::{Inert, inert_json};
 
+use super::upstream::{UpstreamArgs, named_config};
 use crate::terminal::{self, BOLD, GOOD};
 use crate::{Answer, Global, block_on};
 
@@ -35,6 +35,8 @@ pub(crate) struct Args {
     /// Take the declarations from a JSON file with `tools`, `prompts` and so on, in place of a command
     #[arg(long, value_name = "FILE", group = "endpoint")]
     listing: Option<PathBuf>,
+    #[command(flatten)]
+    upstream: UpstreamArgs,
     /// The command that starts the server
     #[arg(last = true, group = "endpoint", value_name = "COMMAND")]
     command: Vec<OsString>,
@@ -115,7 +117,7 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Answer> {
         }
         signer = signer.with_history(&document.history);
     }
-    let (listing, revision) = list(&args)?;
+    let (listing, revision) = list(&args, global)?;
     if let Some(revision) = revision {
         signer = signer.with_spec_version(&revision);
     }
@@ -132,7 +134,7 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Answer> {
 }
 
 /// The declarations, and the revision that a live server spoke.
-fn list(args: &Args) -> anyhow::Result<(Listing, Option<String>)> {
+fn list(args: &Args, global: &Global) -> anyhow::Result<(Listing, Option<String>)> {
     if let Some(path) = &args.listing {
         let listing = keys::read_file(path, DEFAULT_MAX_BYTES, Listing::parse)?;
         ensure!(
@@ -142,8 +144,10 @@ fn list(args: &Args) -> anyhow::Result<(Listing, Option<String>)> {
         );
         return Ok((listing, None));
     }
-    let endpoint = Endpoint::Command(Launch::new(args.command.clone()));
-    let found = block_on(async { Ok(publishing::list(endpoint, Arc::new(Stderr)).await?) })?;
+    let endpoint = args.upstream.endpoint(&args.command)?;
+    let network = args.upstream.network(named_config(global)?.as_ref())?;
+    let found =
+        block_on(async { Ok(publishing::list(endpoint, network, Arc::new(Stderr)).await?) })?;
     if found.unreadable > 0 {
         terminal::warn(format_args!("leaving out {} malformed declaration(s)", found.unreadable));
     }
@@ -153,7 +157,7 @@ fn list(args: &Args) -> anyhow::Result<(Listing, Option<String>)> {
 fn draft(args: &Args, path: &Path, global: &Global) -> anyhow::Result<Answer> {
     let edit = Edit::begin(path)?;
     ensure!(!path.exists(), "{} already exists, and a draft never overwrites", path.display());
-    edit.commit(LabelsFile::draft(&list(args)?.0))?;
+    edit.commit(LabelsFile::draft(&list(args, global)?.0))?;
     if global.json {
         terminal::print_json(&json!({ "labels": path.to_string_lossy() }))?;
     } else {

@@ -71,6 +71,7 @@ fn status(
         items.iter().filter_map(|item| Some((item, item.entry.withheld()?))).collect();
     let quarantines = deployment.quarantines_of(server)?;
     let confinement = Confinement::of(deployment, server);
+    let auth = deployment.auth_on_file(server);
     let signer = approved.signer().or(policy.baseline.signer());
     let is_unreviewed = approved.is_empty() && policy.baseline.is_empty();
     let needs_review = is_unreviewed || !withheld.is_empty() || !quarantines.is_empty();
@@ -92,6 +93,9 @@ fn status(
             page.signer("signer", signer);
         }
         page.confinement(&confinement);
+        if let Some(auth) = &auth {
+            page.field("auth", PLAIN, auth);
+        }
         match &tools {
             None => page.field("calls", PLAIN, "any approved tool, with any arguments"),
             Some(tools) => page.field(
@@ -135,7 +139,7 @@ fn status(
     });
     let quarantines =
         quarantines.iter().map(|it| json!({ "tool": it.tool(), "reason": it.reason() }));
-    let report = json!({
+    let mut report = json!({
         "name": server.name(),
         "approved": approved.approvals().count(),
         "signer": signer.map(signer_json),
@@ -146,5 +150,8 @@ fn status(
         "quarantines": quarantines.collect::<Vec<_>>(),
         "next": next,
     });
+    if let Some(auth) = auth {
+        terminal::set(&mut report, "auth", auth);
+    }
     Ok((!needs_review, report))
 }

@@ -15,6 +15,7 @@ mod delegation;
 mod demo;
 mod guarding;
 mod reference;
+mod remote;
 mod signing;
 mod support;
 mod wrapping;

@@ -22,10 +22,7 @@ impl ConfigError {
     fn at(path: &Path, text: &str, span: Option<Range<usize>>, message: String) -> Self {
         let line = span.and_then(|span| {
             let number = text.get(..span.start)?.matches('\n').count();
-            Some((
-                number + 1,
-                text.lines().nth(number).unwrap_or_default().trim().chars().take(200).collect(),
-            ))
+            Some((number + 1, shown_line(text, number)))
         });
         Self { path: path.to_owned(), line, message }
     }
@@ -56,6 +53,18 @@ impl ConfigError {
                 _ => (message.to_owned(), span),
             };
         Self::at(path, text, span, message)
+    }
+}
+
+/// A line to quote, without a value that may be a credential.
+fn shown_line(text: &str, number: usize) -> String {
+    let line = text.lines().nth(number).unwrap_or_default().trim();
+    let table = text.lines().take(number).filter(|line| line.trim_start().starts_with('[')).last();
+    let is_secret = table.is_some_and(|table| table.contains(".headers"))
+        || ["url", "header", "client_secret"].iter().any(|key| line.contains(key));
+    match line.split_once('=') {
+        Some((key, _)) if is_secret => format!("{key}= …"),
+        _ => line.chars().take(200).collect(),
     }
 }
 

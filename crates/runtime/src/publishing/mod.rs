@@ -2,19 +2,23 @@
 
 mod files;
 mod front;
+mod listen;
+mod mirrored;
 mod publication;
 mod relay;
 
 use std::sync::Arc;
 
 use toolbound_declarations::{Declaration, Kind};
+use toolbound_transport::http::Upstream;
 use toolbound_transport::{Child, DEFAULT_MAX_MESSAGE, Link};
 
 pub use self::files::{Signing, read_attestation, read_bundle, read_document};
 pub use self::front::Front;
+pub use self::listen::{listen, serve_all};
 pub use self::publication::{Origin, Publication, Sources};
 pub use self::relay::relay;
-use crate::config::{Config, Endpoint, Launch};
+use crate::config::{Config, Endpoint, Launch, NetworkSettings};
 use crate::inspect::inspect_as;
 use crate::{Console, Deployment, Ending, Error, Inspection, Options};
 
@@ -26,11 +30,15 @@ const CAPABLE_CLIENT: &str = r#"{"roots":{},"sampling":{},"elicitation":{"form":
 /// Starts or connects to a server, fetches all that it declares, and stops it.
 ///
 /// It does so twice, since some servers list more for a client that has capabilities.
-pub async fn list(endpoint: Endpoint, console: Arc<dyn Console>) -> Result<Inspection, Error> {
+pub async fn list(
+    endpoint: Endpoint,
+    network: NetworkSettings,
+    console: Arc<dyn Console>,
+) -> Result<Inspection, Error> {
     let text = format!("absent_provenance = 'originate'\n[servers.{NAME}]\ncommand = ['-']");
     let config = Config::parse("toolbound.toml".into(), text)?;
     let mut server = config.server(NAME, &Options::default())?;
-    server.endpoint = endpoint;
+    (server.endpoint, server.network) = (endpoint, network);
     let deployment = Deployment::with_config(Options::default(), config)?;
     let mut found = crate::inspect(&deployment, &server, Arc::clone(&console)).await?;
     match inspect_as(CAPABLE_CLIENT, &deployment, &server, Arc::clone(&console)).await {
@@ -52,13 +60,46 @@ pub async fn list(endpoint: Endpoint, console: Arc<dyn Console>) -> Result<Inspe
     Ok(found)
 }
 
-/// Starts a server for one host, and fronts it until either leaves or `stop` completes.
+/// The server that is fronted.
+#[derive(Clone, Debug)]
+pub enum Backend {
+    /// A command, started once for each session.
+    Command(Launch),
+    /// A server at a URL.
+    Url(Upstream),
+}
+
+impl Backend {
+    /// Checks the settings. Nothing is started or sent.
+    pub fn new(endpoint: Endpoint, network: &NetworkSettings) -> Result<Self, Error> {
+        match endpoint {
+            Endpoint::Command(launch) => Ok(Self::Command(launch)),
+            Endpoint::Url(remote) => {
+                let mut config = remote.upstream_config();
+                config.network = network.open()?;
+                Upstream::new(config).map(Self::Url).map_err(|cause| Error::system("serve", cause))
+            }
+            Endpoint::HostOnly(why) => Err(Error::system("serve", why)),
+        }
+    }
+}
+
+/// Starts or connects to a server for one host, and fronts it until either leaves or `stop` completes.
 pub async fn serve(
     publication: &Publication,
     host: Link,
-    launch: &Launch,
+    backend: &Backend,
     stop: impl Future<Output = ()>,
 ) -> Result<Ending, Error> {
+    let launch = match backend {
+        Backend::Command(launch) => launch,
+        Backend::Url(upstream) => {
+            let (server, session) = upstream.connect_with_task();
+            let ending = relay(publication, host, server, stop).await;
+            let _has_told_the_server = session.await;
+            return Ok(ending);
+        }
+    };
     let console = Arc::clone(publication.console());
     let on_stderr = move |line: &[u8]| console.server_output(NAME, line);
     let (server, child) = Child::spawn(launch.to_command(), DEFAULT_MAX_MESSAGE, on_stderr)

@@ -5,11 +5,15 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant, SystemTime};
 
+use tokio::sync::watch;
+use toolbound_declarations::PublisherDocument;
 use toolbound_jcs::Digest;
 use toolbound_publisher::{Notice, Source};
 use toolbound_store::StateFolder;
 use toolbound_store::file::{self, DEFAULT_MAX_BYTES, Edit, Watch};
 
+use super::listen::Exhibit;
+use super::mirrored::Mirrored;
 use super::{Signing, read_attestation, read_bundle, read_document};
 use crate::{Console, Error};
 
@@ -67,8 +71,8 @@ impl Sources {
         [first].into_iter().chain(labels).chain(&self.document).chain(&self.attestations)
     }
 
-    fn load(&self, console: &dyn Console) -> Result<Source, Error> {
-        let (source, publisher, key) = match &self.origin {
+    fn load(&self, console: &dyn Console) -> Result<(Source, Exhibit), Error> {
+        let (source, server, publisher, key) = match &self.origin {
             Origin::Bundle(path) => {
                 let bundle = read_bundle(path)?;
                 let (signed, now) = (bundle.signed(), SystemTime::now());
@@ -79,17 +83,24 @@ impl Sources {
                 let source = Source::from_bundle(&bundle, &keys, now)
                     .map_err(|problem| Error::file(path, problem))?;
                 let verified = signed.verify(&keys, signed.claimed_server(), now);
-                let key = verified.map_err(|problem| Error::file(path, problem))?.signer();
-                (source, signed.claimed_publisher().to_owned(), key)
+                let key =
+                    verified.map_err(|problem| Error::file(path, problem))?.signer_key().clone();
+                (
+                    source,
+                    signed.claimed_server().clone(),
+                    signed.claimed_publisher().to_owned(),
+                    key,
+                )
             }
             Origin::Key { signing, state } => {
                 let signer = signing.signer()?;
-                let key = signer.key().thumbprint();
+                let key = signer.key().clone();
                 let source = Source::from_signer(signer);
                 catch_up(&source, state)?;
-                (source, signing.publisher.clone(), key)
+                (source, signing.server.clone(), signing.publisher.clone(), key)
             }
         };
+        let (mut shown, key) = (PublisherDocument::new(&publisher, key.clone()), key.thumbprint());
         if let Some(path) = &self.document {
             let document = read_document(path)?;
             if let Some(other) = document.publisher.as_ref().filter(|other| **other != publisher) {
@@ -105,14 +116,18 @@ impl Sources {
                     ),
                 );
             }
+            shown = document;
         }
+        let mut attestations = Vec::new();
         for path in &self.attestations {
+            let attestation = read_attestation(path)?;
             // A stale one must not stop the server, nor a reload that brings a revocation.
-            if let Err(problem) = source.attach(read_attestation(path)?) {
-                say(console, format_args!("leaving out {}: {problem}", path.display()));
+            match source.attach(attestation.clone()) {
+                Ok(()) => attestations.push(attestation),
+                Err(why) => say(console, format_args!("leaving out {}: {why}", path.display())),
             }
         }
-        Ok(source)
+        Ok((source, Exhibit { server, publisher, document: shown, attestations }))
     }
 }
 
@@ -138,6 +153,9 @@ struct Shared {
     source: Source,
     console: Arc<dyn Console>,
     watches: Mutex<Watches>,
+    exhibit: watch::Sender<Arc<Exhibit>>,
+    /// Worked out when a call over HTTP first needs it, and again after each change.
+    mirrored: Mutex<Option<Arc<Mirrored>>>,
 }
 
 #[derive(Debug)]
@@ -155,8 +173,22 @@ impl Publication {
             state: sources.state().map(Watch::new),
             looked: Instant::now(),
         });
-        let source = sources.load(&*console)?;
-        Ok(Self(Arc::new(Shared { sources, source, console, watches })))
+        let (source, exhibit) = sources.load(&*console)?;
+        let (exhibit, mirrored) = (watch::Sender::new(Arc::new(exhibit)), Mutex::default());
+        Ok(Self(Arc::new(Shared { sources, source, console, watches, exhibit, mirrored })))
+    }
+
+    pub(super) fn exhibits(&self) -> watch::Receiver<Arc<Exhibit>> {
+        self.0.exhibit.subscribe()
+    }
+
+    pub(super) fn mirrored(&self) -> Arc<Mirrored> {
+        let mut known = self.0.mirrored.lock().unwrap_or_else(PoisonError::into_inner);
+        Arc::clone(known.get_or_insert_with(|| Arc::new(Mirrored::of(&self.0.source))))
+    }
+
+    fn forget_mirrored(&self) {
+        *self.0.mirrored.lock().unwrap_or_else(PoisonError::into_inner) = None;
     }
 
     pub(super) fn source(&self) -> &Source {
@@ -173,7 +205,7 @@ impl Publication {
 
     /// Takes in edited files, and what another process has signed.
     pub(super) fn look_for_changes(&self) {
-        let Shared { sources, source, console, watches } = &*self.0;
+        let Shared { sources, source, console, watches, exhibit, .. } = &*self.0;
         let mut watches = watches.lock().unwrap_or_else(PoisonError::into_inner);
         if watches.looked.elapsed() < LOOK_EVERY {
             return;
@@ -181,12 +213,17 @@ impl Publication {
         watches.looked = Instant::now();
         if let Some(state) = sources.state()
             && watches.state.as_mut().is_some_and(Watch::changed)
-            && let Err(error) = catch_up(source, state)
+            && let Err(error) = catch_up(source, state).map(|()| self.forget_mirrored())
         {
             self.say(error);
         }
         if watches.inputs.iter_mut().fold(false, |any, watch| watch.changed() | any) {
-            let replace = |next| source.replace(next).map_err(|why| Error::system("reload", why));
+            let replace = |(next, shown)| {
+                source.replace(next).map_err(|why| Error::system("reload", why))?;
+                exhibit.send_replace(Arc::new(shown));
+                self.forget_mirrored();
+                Ok(())
+            };
             match sources.load(&**console).and_then(replace) {
                 Ok(()) => self.say("reloaded the files"),
                 Err(error) => self.say(format_args!("still serving as before: {error}")),
@@ -195,6 +232,9 @@ impl Publication {
     }
 
     pub(super) fn hear(&self, notice: &Notice) {
+        if matches!(notice, Notice::Signed { .. }) {
+            self.forget_mirrored();
+        }
         if let (Notice::Signed { .. }, Some(state)) = (notice, self.0.sources.state())
             && let Err(error) = self.store(state)
         {

@@ -72,7 +72,10 @@ pub async fn relay(
                     let (bytes, context) = message.into_parts();
                     publication.look_for_changes();
                     outlet.deliver(session.poll(SystemTime::now()), &Context::default());
-                    outlet.deliver(session.from_host(&bytes, SystemTime::now()), &context);
+                    match context.param_headers().and_then(|_| publication.mirrored().refusal(&bytes, &context)) {
+                        Some(refusal) => drop(host.tx.send(Message::new(refusal.into_bytes(), context))),
+                        None => outlet.deliver(session.from_host(&bytes, SystemTime::now()), &context),
+                    }
                 }
                 Incoming::Oversized(ends) => {
                     let id = Id::recover(ends.head(), ends.tail());

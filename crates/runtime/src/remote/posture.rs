@@ -17,7 +17,7 @@ use toolbound_trust_policy::{
 
 use super::{Reach, explained};
 use crate::Deployment;
-use crate::config::{Remote, Server};
+use crate::config::{Endpoint, Remote, Server};
 use crate::session::Surroundings;
 
 /// How long a failure to find out stands before the server is asked again.
@@ -173,6 +173,26 @@ pub(crate) async fn posture(
 ) -> Posture {
     let published = reach.metadata.get(&reach.fetcher, &remote.url, None).await;
     judge(&published, deployment, server, remote)
+}
+
+impl Deployment {
+    /// What the files alone say about a remote server's authentication, in words. Nothing is sent.
+    pub fn auth_on_file(&self, server: &Server) -> Option<String> {
+        let Endpoint::Url(remote) = server.endpoint() else { return None };
+        let credentials = match (remote.headers.is_empty(), self.tokens().contains(&remote.url)) {
+            (false, _) => "it is sent headers".to_owned(),
+            (true, Ok(true)) => "signed in".to_owned(),
+            (true, Ok(false)) => "no credentials".to_owned(),
+            (true, Err(fault)) => fault.to_string(),
+        };
+        let if_open = match decide(AuthPosture::Open, server, remote) {
+            AuthDecision::Local | AuthDecision::Authenticated => "it is on this machine",
+            AuthDecision::OptedIn => "a third party, accepted even if unauthenticated",
+            AuthDecision::Warn => "a third party, used with a warning if unauthenticated",
+            AuthDecision::Deny => "a third party, refused if unauthenticated",
+        };
+        Some(format!("{credentials}; {if_open}"))
+    }
 }
 
 /// Applies the posture to each request of one session.

@@ -67,6 +67,16 @@ impl Router<'_> {
         let id = message.id.filter(|id| *id != "null");
         let mut routes = lock(&self.session.routes);
         let pending = routes.take(&key(id.or(message.error.and(self.context.related()))?))?;
+        // An error with no id refuses the whole body, so the rest of a batch would wait for ever.
+        if let (None, Some(error)) = (id, message.error) {
+            let open = routes.pending.iter();
+            let batch = open.filter(|(_, other)| Arc::ptr_eq(&other.stream, &pending.stream));
+            for key in batch.map(|(key, _)| key.clone()).collect::<Vec<_>>() {
+                let Some(other) = routes.take(&key) else { continue };
+                let text = with_error(&other.id, error);
+                self.session.settle(&mut routes, other, Some((text, 200)));
+            }
+        }
         let text = match id {
             None => with_error(&pending.id, message.error.unwrap_or("null")),
             Some(_) if self.session.era() == Era::Legacy => message.text.to_vec(),

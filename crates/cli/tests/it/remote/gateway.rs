@@ -1,0 +1,190 @@
+//! `run --listen` and `serve --listen`.
+
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+use super::*;
+use crate::support::{reason, tool};
+
+fn catalogue() -> Value {
+    let mut mirrored = tool("t", "A tool");
+    mirrored["inputSchema"]["properties"] =
+        json!({ "region": { "type": "string", "x-mcp-header": "Region" } });
+    json!({ "tools": [mirrored] })
+}
+
+fn gateway(settings: &str) -> (Home, Running) {
+    let home = Home::serving(&catalogue(), settings);
+    home.run(&["approve", "s", "--yes"]).exits(0);
+    let running = Running::start(home.command(&["run", "s", "--listen", "0"]));
+    (home, running)
+}
+
+fn initialize(url: &str) -> Text {
+    let params = json!({ "protocolVersion": "2025-03-26", "capabilities": {} });
+    let request = json!({ "jsonrpc": "2.0", "id": 0, "method": "initialize", "params": params });
+    http("POST", url, &[], &request.to_string())
+}
+
+fn serve(home: &Home, options: &[&str]) -> Command {
+    let signing = ["--key", "key", "--server", "urn:example:s", "--publisher", "urn:example:p"];
+    home.command(&[&["serve", "--listen", "0"], &signing[..], options].concat())
+}
+
+#[test]
+fn the_guard_decides_in_both_eras_and_counts() {
+    let (home, gateway) = gateway("[[servers.s.allow]]\ntool = 't'\nargs.n = { eq = 1 }");
+    let url = gateway.url();
+    assert_eq!(reason(&call(url, "t", &json!({ "n": 1 }), &[]).json()), "admitted");
+    assert_ne!(reason(&call(url, "t", &json!({ "n": 2 }), &[]).json()), "admitted");
+
+    let greeting = initialize(url);
+    let session = [("mcp-session-id", greeting.header("mcp-session-id").unwrap())];
+    let one = |n: u8| {
+        let params = json!({ "name": "t", "arguments": { "n": n } });
+        json!({ "jsonrpc": "2.0", "id": n, "method": "tools/call", "params": params })
+    };
+    let batch = json!([one(1), one(2)]).to_string();
+    let capitals = [session[0], ("content-type", "Application/JSON")];
+    let mut answers = http("POST", url, &capitals, &batch).messages();
+    answers.sort_by_key(|answer| answer["id"].as_u64());
+    assert_eq!(
+        answers.iter().map(|it| reason(it) == "admitted").collect::<Vec<_>>(),
+        [true, false]
+    );
+
+    let metrics = http("GET", &url.replace("/mcp", "/metrics"), &[], "").body;
+    assert!(
+        metrics.contains(r#"toolbound_decisions_total{server="s",decision="refused"} 2"#),
+        "{metrics}"
+    );
+
+    // The guard cannot read these, so its refusal has no id. Each request must still end.
+    let deep = format!("{}{}", "[".repeat(200), "]".repeat(200));
+    let unreadable = batch.replace(r#""n":1"#, &format!(r#""n":{deep}"#));
+    let answers = http("POST", url, &session, &unreadable).messages();
+    assert_eq!(answers.iter().filter(|answer| answer["error"].is_object()).count(), 2);
+    assert_eq!(home.calls_received().len(), 2);
+}
+
+#[test]
+fn mirrored_headers_must_agree_with_the_arguments() {
+    let (home, guarded) = gateway("");
+    home.run(&["keygen", "key"]).exits(0);
+    let mut command = serve(&home, &["--noauth", "--"]);
+    command.args(home.server_command());
+    let served = Running::start(command);
+    for url in [guarded.url(), served.url()] {
+        let send = |headers| call(url, "t", &json!({ "region": "eu" }), headers);
+        assert_eq!(reason(&send(&[("mcp-param-region", "eu")]).json()), "admitted");
+        for headers in [&[("mcp-param-region", "us")][..], &[]] {
+            let answer = send(headers);
+            assert_eq!((answer.status(), &answer.json()["error"]["code"]), (400, &json!(-32020)));
+        }
+    }
+    assert_eq!(home.calls_received().len(), 2);
+}
+
+#[test]
+fn web_pages_and_extra_sessions_are_refused() {
+    let (_home, gateway) =
+        gateway("[listen]\nsessions = 1\nallowed_origins = ['https://app.test']");
+    let status = |header| call(gateway.url(), "t", &json!({}), &[header]).status();
+    assert_eq!(status(("origin", "https://other.test")), 403);
+    assert_eq!(status(("host", "other.test")), 403);
+    assert_eq!(status(("origin", "https://app.test")), 200);
+    assert_eq!(reason(&initialize(gateway.url()).json()), "listener.too-many-sessions");
+}
+
+#[test]
+fn going_without_authentication_must_be_chosen() {
+    let home = Home::serving(&catalogue(), "");
+    // Refused before any socket is bound.
+    assert!(home.run(&["run", "s", "--listen", "0.0.0.0:0"]).exits(2).stderr.contains("--noauth"));
+    home.run(&["keygen", "key"]).exits(0);
+    let ran = crate::support::finish(serve(&home, &["--", "true"]), b"").exits(2);
+    assert!(ran.stderr.contains("--noauth"));
+
+    let issuer = Scripted::start(|_| Some(response(200, "application/json", r#"{"keys":[]}"#)));
+    let issuer = issuer.url("127.0.0.1");
+    let served = Running::start(serve(
+        &home,
+        &["--issuer", &issuer, "--issuer-jwks", &issuer, "--", "true"],
+    ));
+    let refused = call(served.url(), "t", &json!({}), &[("authorization", "Bearer junk")]);
+    assert_eq!(refused.status(), 401);
+    let metadata = refused.header("www-authenticate").unwrap().split('"').nth(1).unwrap();
+    let metadata = http("GET", metadata, &[], "").json();
+    assert_eq!(
+        (&metadata["mcp_auth_required"], &metadata["authorization_servers"]),
+        (&json!(true), &json!([issuer]))
+    );
+}
+
+#[test]
+fn a_shared_server_that_dies_is_started_again() {
+    let (home, gateway) = gateway("");
+    let is_admitted = || call(gateway.url(), "t", &json!({}), &[]).json()["result"].is_object();
+    assert!(is_admitted());
+    // The built-in server exits when its catalogue is gone.
+    std::fs::remove_file(home.path("catalogue.json")).unwrap();
+    assert!(!is_admitted());
+    home.declare(&catalogue());
+    eventually("a later call is answered", is_admitted);
+    assert_eq!(home.calls_received().len(), 3);
+}
+
+#[test]
+fn a_hosts_token_stays_here_and_an_open_call_survives_sigterm() {
+    static RELEASED: AtomicBool = AtomicBool::new(false);
+    let server = Scripted::start(|request| {
+        eventually("the call is released", || {
+            !request.body.contains("slow") || RELEASED.load(SeqCst)
+        });
+        None
+    });
+    let home = Home::new();
+    point_at(&home, &server.url("127.0.0.1"), "");
+    home.run(&["approve", "s", "--yes"]).exits(0);
+    let mut gateway = Running::start(home.command(&["run", "s", "--listen", "0"]));
+    let url = gateway.url().to_owned();
+    let health = || http("GET", &url.replace("/mcp", "/healthz"), &[], "").status();
+    std::thread::scope(|scope| {
+        let token = [("authorization", "Bearer of-the-host")];
+        let url = &url;
+        let open = scope.spawn(move || call(url, "t", &json!({ "slow": true }), &token));
+        eventually("the call arrives", || !server.saw("slow").is_empty());
+        assert_eq!(health(), 200);
+        gateway.terminate();
+        eventually("it drains", || health() == 503);
+        assert_eq!(call(url, "t", &json!({}), &[]).status(), 503);
+        RELEASED.store(true, SeqCst);
+        assert_eq!(reason(&open.join().unwrap().json()), "admitted");
+    });
+    assert_eq!(gateway.exit_code(), Some(0));
+    assert!(server.saw("of-the-host").is_empty());
+}
+
+#[test]
+fn a_server_at_a_url_can_be_signed_and_served() {
+    let (server, home) = (Scripted::start(|_| None), Home::new());
+    let url = server.url("127.0.0.1");
+    home.run(&["keygen", "key"]).exits(0);
+    let signing = ["--key", "key", "--server", "urn:example:s", "--publisher", "urn:example:p"];
+    home.run(&[&["sign", "--url", &url], &signing[..]].concat()).exits(0);
+    let mut command = home.command(&[
+        "serve",
+        "--bundle",
+        "bundle.json",
+        "--url",
+        &url,
+        "--header-env",
+        "X-Key=KEY",
+    ]);
+    command.env("KEY", "value");
+    let mut host = crate::support::Host::start(command);
+    host.initialize(&json!({}));
+    let listed = host.request("tools/list", json!({}));
+    assert!(listed["result"]["tools"][0]["contentHash"].is_string(), "{listed}");
+    assert_eq!(host.leave(), Some(0));
+    assert_eq!(server.saw("DELETE").pop().unwrap().header("x-key"), Some("value"));
+}

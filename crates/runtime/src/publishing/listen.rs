@@ -1,0 +1,111 @@
+//! `serve` over Streamable HTTP, with the documents that lead a client to its keys.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use toolbound_declarations::{PublisherDocument, ServerUri, SignedAttestation};
+use toolbound_transport::DEFAULT_MAX_MESSAGE;
+use toolbound_transport::http::Url;
+
+use super::{Backend, Publication, serve};
+use crate::{Ending, Error, Gateway, Listen};
+
+const JWKS_PATH: &str = "/.well-known/jwks.json";
+const LOOK_EVERY: Duration = Duration::from_millis(250);
+
+/// What anyone may fetch.
+#[derive(Debug)]
+pub(super) struct Exhibit {
+    pub(super) server: ServerUri,
+    pub(super) publisher: String,
+    pub(super) document: PublisherDocument,
+    pub(super) attestations: Vec<SignedAttestation>,
+}
+
+impl Exhibit {
+    /// Publishes the metadata and all that it names, and gives the paths of the latter.
+    fn show(&self, gateway: &Gateway) -> Vec<String> {
+        let base = gateway.public_url();
+        let mut documents = BTreeMap::new();
+        let mut place = |path: &str, json: String| {
+            documents.insert(path.to_owned(), json);
+            format!("{}{path}", base.origin().ascii_serialization())
+        };
+        let jwks = place(JWKS_PATH, self.document.keys.to_json());
+        if let Some(own) =
+            Url::parse(&self.publisher).ok().filter(|url| url.origin() == base.origin())
+        {
+            place(own.path(), self.document.to_json());
+        }
+        let attestations = self.attestations.iter().enumerate().map(|(number, attestation)| {
+            place(&format!("/.well-known/mcp-attestations/{number}.json"), attestation.to_json())
+        });
+        let attestations = attestations.collect();
+        let paths = documents.keys().cloned().collect();
+        documents.into_iter().for_each(|(path, json)| gateway.publish(&path, Some(json)));
+        gateway.publish_metadata(|metadata| {
+            metadata.mcp_publisher = Some(self.publisher.clone());
+            metadata.mcp_signing_jwks_uri = Some(jwks);
+            metadata.mcp_conformance_attestations = attestations;
+        });
+        paths
+    }
+}
+
+/// Starts to take connections. No host is answered until [`serve_all`].
+///
+/// It needs an issuer or an explicit `noauth`, even on loopback (SEP-3140, P-2).
+pub async fn listen(publication: &Publication, listen: &Listen) -> Result<Gateway, Error> {
+    if listen.settings.issuer.is_none() && !listen.settings.noauth {
+        let choice = "pass --issuer URL to demand tokens, or --noauth to serve anyone";
+        return Err(Error::system("listen", choice));
+    }
+    let exhibit = Arc::clone(&publication.exhibits().borrow());
+    let mut listen = listen.clone();
+    if exhibit.server.as_str().starts_with("http") {
+        listen.settings.public_url.get_or_insert_with(|| exhibit.server.to_string());
+    }
+    let gateway = Gateway::bind(&listen, DEFAULT_MAX_MESSAGE, None).await?;
+    exhibit.show(&gateway);
+    Ok(gateway)
+}
+
+/// Fronts a server of its own for each session until `stop` completes, then drains.
+pub async fn serve_all(
+    publication: &Publication,
+    gateway: &Gateway,
+    backend: Backend,
+    stop: impl Future<Output = ()>,
+) -> Result<(), Error> {
+    let session = |host, stop| {
+        let (publication, backend) = (publication.clone(), backend.clone());
+        async move {
+            match serve(&publication, host, &backend, stop).await {
+                Ok(Ending::Asked) => {}
+                Ok(Ending::ServerGone { cause, .. }) => publication.say(cause),
+                Err(error) => publication.say(error),
+            }
+        }
+    };
+    let keep_current = async {
+        let (mut exhibits, mut shown) = (publication.exhibits(), Vec::new());
+        loop {
+            let exhibit = Arc::clone(&exhibits.borrow_and_update());
+            let before = std::mem::replace(&mut shown, exhibit.show(gateway));
+            let gone = before.iter().filter(|path| !shown.contains(path));
+            gone.for_each(|path| gateway.publish(path, None));
+            while tokio::time::timeout(LOOK_EVERY, exhibits.changed()).await.is_err() {
+                publication.look_for_changes();
+            }
+        }
+    };
+    let finished = tokio::select! {
+        finished = gateway.serve(session, stop) => finished?,
+        never = keep_current => never,
+    };
+    if !finished {
+        publication.say("stopped with requests still open");
+    }
+    Ok(())
+}

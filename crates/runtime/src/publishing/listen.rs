@@ -4,15 +4,17 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use toolbound_declarations::{PublisherDocument, ServerUri, SignedAttestation};
-use toolbound_transport::DEFAULT_MAX_MESSAGE;
+use toolbound_declarations::{MANIFEST_METHOD, PublisherDocument, ServerUri, SignedAttestation};
 use toolbound_transport::http::Url;
+use toolbound_transport::{DEFAULT_MAX_MESSAGE, Link};
+use toolbound_wire::{Era, Id, compose, edit, meta};
 
 use super::{Backend, Publication, serve};
 use crate::{Ending, Error, Gateway, Listen};
 
 const JWKS_PATH: &str = "/.well-known/jwks.json";
 const LOOK_EVERY: Duration = Duration::from_millis(250);
+const FIRST_LISTING: Duration = Duration::from_secs(10);
 
 /// What anyone may fetch.
 #[derive(Debug)]
@@ -71,6 +73,23 @@ pub async fn listen(publication: &Publication, listen: &Listen) -> Result<Gatewa
     Ok(gateway)
 }
 
+/// Has a key sign before any host comes, since a call may come first and is held to its tool's schema.
+async fn sign_once(publication: &Publication, backend: &Backend) {
+    if publication.source().bundle_json().is_some() {
+        return;
+    }
+    let (mut ours, theirs) = Link::pair();
+    let introduction = [
+        (meta::PROTOCOL_VERSION, Some(r#""2026-07-28""#)),
+        (meta::CLIENT_CAPABILITIES, Some("{}")),
+    ];
+    let params = Era::Stateless { meta: edit::with("{}", &introduction) }.params();
+    let _shows_as_no_answer =
+        ours.tx.send(compose::request(&Id::from(1_u64), MANIFEST_METHOD, &params).into_bytes());
+    let answered = async { drop(tokio::time::timeout(FIRST_LISTING, ours.rx.recv()).await) };
+    let _a_host_will_meet_it_too = serve(publication, theirs, backend, answered).await;
+}
+
 /// Fronts a server of its own for each session until `stop` completes, then drains.
 pub async fn serve_all(
     publication: &Publication,
@@ -78,6 +97,7 @@ pub async fn serve_all(
     backend: Backend,
     stop: impl Future<Output = ()>,
 ) -> Result<(), Error> {
+    sign_once(publication, &backend).await;
     let session = |host, stop| {
         let (publication, backend) = (publication.clone(), backend.clone());
         async move {

@@ -157,14 +157,20 @@ fn an_idle_guard_obeys_a_revocation_that_the_server_keeps_from_it() {
 fn an_attestation_can_be_required() {
     let publisher = Publisher::new("mcp.test");
     publisher.home.run(&["keygen", "verifier"]).exits(0);
+    // Only a tool that can do harm needs one.
+    publisher.home.write("labels.toml", "version = 1\n[tools.t]\neffect = 'destructive'");
+    publisher.sign("old");
     let jwks = json!(publisher.home.path("verifier.pub"));
     let trust = format!("{}\n[verifiers.'{VERIFIER}']\njwks = {jwks}", publisher.allow_listed());
     let home = publisher.guard(&format!("require_attestation = true\n{trust}"), "");
     let unattested = publisher.serve(&[]);
+    let refused = home.run(&["approve", "s", "--yes"]).exits(1);
+    assert!(refused.stdout.contains("attestation"), "{refused:?}");
     assert!(home.host().tools().is_empty());
     drop(unattested);
     publisher.attest();
     let _attested = publisher.serve(&["--attestation", "attestation.json"]);
+    home.run(&["approve", "s", "--yes"]).exits(0);
     assert_eq!(home.host().tools(), ["t"]);
 }
 

@@ -29,7 +29,11 @@ fn the_conformance_suite_passes_through_the_guard() {
     {
         let settings = format!("resources = 'live'\n[listen]\n{listen}");
         point_at(&home, &format!("http://127.0.0.1:{port}/mcp"), &settings);
-        home.run(&["approve", "s", "--yes"]).exits(0);
+        let approved = home.run(&["approve", "s", "--yes"]).exits(0);
+        assert!(
+            approved.stdout.contains("test_simple_text") || revision != "2025-11-25",
+            "{approved:?}"
+        );
         let gateway = Running::start(home.command(&["run", "s", "--listen", "0"]));
         let args = ["server", "--url", gateway.url(), "--suite", "all", "--spec-version", revision];
         let report = node(&home, "conformance", &args);

@@ -113,6 +113,13 @@ fn check(
             Refusal::new(404, "listener.no-initialize", message).with_code(METHOD_NOT_FOUND)
         );
     }
+    // Whatever judges this method's URI would refuse it before the server could disown it.
+    if method == "resources/subscribe" {
+        let message = "this revision has no resources/subscribe; use subscriptions/listen";
+        return Err(
+            Refusal::new(404, "listener.removed-method", message).with_code(METHOD_NOT_FOUND)
+        );
+    }
     Ok(())
 }
 

@@ -3,6 +3,7 @@
 mod attestation;
 mod capabilities;
 mod declarations;
+mod guard;
 mod jcs;
 mod jose;
 mod meet;
@@ -20,6 +21,7 @@ pub(crate) const SUITES: &[Suite] = &[
     attestation::SUITE,
     capabilities::SUITE,
     declarations::SUITE,
+    guard::SUITE,
     jcs::SUITE,
     jose::SUITE,
     meet::SUITE,

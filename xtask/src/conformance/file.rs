@@ -20,7 +20,7 @@ struct File {
     cases: Vec<Case>,
 }
 
-fn folder() -> PathBuf {
+pub(super) fn folder() -> PathBuf {
     crate::workspace().join("conformance-vectors")
 }
 

@@ -3,6 +3,7 @@
 mod adapter;
 mod case;
 mod file;
+mod trace;
 
 use anyhow::{Context, Result, bail};
 use lexopt::prelude::*;
@@ -79,6 +80,9 @@ pub(crate) fn run(all: &[Suite], options: &Options) -> Result<bool> {
     }
     for stray in file::strays(all)? {
         problems.push(format!("{} belongs to no suite", stray.display()));
+    }
+    if options.suites.is_empty() && adapter.is_none() {
+        problems.extend(trace::check(all)?);
     }
     for problem in &problems {
         println!("FAIL {problem}");

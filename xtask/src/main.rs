@@ -2,6 +2,7 @@
 
 mod bench;
 mod conformance;
+mod fuzz;
 mod interop;
 mod layers;
 mod process;
@@ -20,6 +21,9 @@ Usage: cargo xtask TASK
       --write             Regenerate the files first
       --against COMMAND   Run them on another implementation, over JSON Lines
       --spec-only         Leave out the cases that rest on a ruling of ours
+  fuzz [TARGET...]        Seed the fuzz targets from the vectors, and run each with cargo-fuzz
+      --seconds N         For this long each: 300 unless given. 0 runs the corpus once
+      --seeds-only        Stop after the seeds
   layers                  Check what each crate depends on
   interop [FILTER]        Install real servers and clients, and run the tests that need them
       --install-only      Stop after the install
@@ -49,6 +53,7 @@ fn run() -> Result<bool> {
         Some(Value(task)) if task == "vectors" => {
             conformance::run(vectors::SUITES, &conformance::Options::parse(args)?)
         }
+        Some(Value(task)) if task == "fuzz" => fuzz::run(&fuzz::Options::parse(args)?),
         Some(Value(task)) if task == "layers" => match args.next()? {
             None => layers::run(),
             Some(extra) => Err(extra.unexpected().into()),

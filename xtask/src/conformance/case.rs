@@ -68,6 +68,10 @@ impl Case {
         self
     }
 
+    pub(crate) fn input(&self) -> &Value {
+        &self.input
+    }
+
     /// Sorts keys, so that a file does not depend on serde_json's features.
     pub(super) fn sort_keys(&mut self) {
         self.input.sort_all_objects();

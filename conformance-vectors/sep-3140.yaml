@@ -38,6 +38,8 @@ requirements:
       - transport::special_addresses_are_refused_in_any_spelling_before_any_connection
       - transport::over_tls_the_checked_address_is_the_one_reached
       - transport::each_redirect_is_checked_and_time_is_capped
+      - cli::a_server_neither_vouches_for_another_origin_nor_picks_a_private_address
+    deviation: An origin or a private range that the operator wrote in the config is exempt from the address check.
 
   - section: Change semantics
     level: MUST
@@ -75,7 +77,8 @@ requirements:
     tests:
       - regate::a_high_risk_tool_needs_to_have_been_exercised_by_a_trusted_verifier
       - regate::a_servers_own_labels_are_hints_and_the_operators_count
-      - cli::a_signed_server_shows_its_signer_and_grants
+      - cli::the_signer_its_grants_and_a_new_key_are_shown
+      - cli::what_cannot_be_enforced_stops_the_launch_until_it_is_accepted_by_name
   - section: Capability conformance
     level: SHOULD
     says: Such a tool is gated by the risk that it states.
@@ -89,48 +92,60 @@ requirements:
       - sandbox::only_declared_hosts_and_ports_are_reached
       - sandbox::threads_run_but_processes_need_the_grant
       - sandbox::hidden_variables_and_the_callers_descriptors_stay_hidden
+      - cli::a_signed_servers_first_listing_is_confined
+      - cli::the_operators_block_caps_a_signed_one_without_blaming_the_server
+      - cli::a_tool_borrows_its_neighbours_grant_unless_tools_are_isolated
     docs: [docs/sandbox.md]
     deviation: On Linux only. A block grants nothing until it is approved, and the operator's block caps it. Unless tools are isolated, one process runs under the union of their blocks.
   - section: Capability conformance
     level: SHOULD
     says: What a server is seen to do is compared with its block as it runs.
     vectors: [capabilities/reconcile/*]
+    tests:
+      - cli::a_quarantine_binds_other_guards_and_restarts_until_approve_releases_it
+      - cli::a_violation_outside_any_call_quarantines_the_whole_server
   - section: Capability conformance
     level: MUST
     says: A tool that exceeds its block is no longer trusted.
-    tests: [regate::consent_can_end_a_quarantine_but_not_a_revocation]
+    tests:
+      - regate::consent_can_end_a_quarantine_but_not_a_revocation
+      - cli::a_quarantine_binds_other_guards_and_restarts_until_approve_releases_it
+      - cli::what_the_caller_named_does_not_count
     deviation: An access that the call's own arguments named is blocked but does not count against the tool, or any caller could have it quarantined.
   - section: Capability conformance
     level: SHOULD
     says: The violation is reported.
-    tests: [sandbox::nothing_outside_the_grant_is_read_or_changed]
+    tests: [cli::a_quarantine_binds_other_guards_and_restarts_until_approve_releases_it]
 
   - section: Secondary
     level: MUST
     says: A server's metadata says whether it demands authentication.
-    tests: [transport::a_refusal_says_where_to_sign_in]
+    tests: [transport::a_refusal_says_where_to_sign_in, cli::going_without_authentication_must_be_chosen]
+    deviation: "`run --listen` on loopback, with neither an issuer nor `noauth`, publishes no metadata."
   - section: Secondary
     level: MUST
     says: A client shows that posture.
-    tests: [trust-policy::only_a_boolean_declares_a_posture]
+    tests: [trust-policy::only_a_boolean_declares_a_posture, cli::an_unauthenticated_third_party_is_warned_of_or_denied]
   - section: Secondary
     level: SHOULD
     says: An interactive host warns of an open third-party server.
     vectors: [policy/auth/open-interactive, policy/auth/undeclared]
+    tests: [cli::an_unauthenticated_third_party_is_warned_of_or_denied]
   - section: Secondary
     level: SHOULD
     says: An autonomous host refuses one, unless the operator opts in.
     vectors: [policy/auth/open-autonomous, policy/auth/open-opted-in]
+    tests: [cli::an_unauthenticated_third_party_is_warned_of_or_denied]
   - section: Secondary
     level: SHOULD
     says: A server on HTTP checks OAuth tokens by default.
-    tests: [transport::only_a_token_from_the_issuer_for_this_audience_passes]
+    tests: [transport::only_a_token_from_the_issuer_for_this_audience_passes, cli::going_without_authentication_must_be_chosen]
     deviation: On a loopback address, a listener with no issuer serves without tokens.
   - section: Secondary
     level: MUST
     says: Serving without tokens takes an explicit `noauth`.
-    tests: [transport::a_refusal_says_where_to_sign_in]
-    deviation: "`noauth` is demanded only on an address that other machines can reach. On loopback the metadata still declares the listener open."
+    tests: [cli::going_without_authentication_must_be_chosen]
+    deviation: "`noauth` is demanded only on an address that other machines can reach."
 
   - section: Relationship to existing work
     level: SHOULD
@@ -182,4 +197,5 @@ requirements:
     tests:
       - regate::a_high_risk_tool_needs_to_have_been_exercised_by_a_trusted_verifier
       - regate::a_servers_own_labels_are_hints_and_the_operators_count
-      - cli::a_signed_server_shows_its_signer_and_grants
+      - cli::the_signer_its_grants_and_a_new_key_are_shown
+      - cli::what_cannot_be_enforced_stops_the_launch_until_it_is_accepted_by_name

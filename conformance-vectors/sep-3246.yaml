@@ -286,7 +286,7 @@ requirements:
   - section: "4.5"
     level: MUST
     says: A trusted path has a documented boundary.
-    docs: [docs/seals.md]
+    docs: [docs/threat-model.md, docs/seals.md]
   - section: "4.5"
     level: MUST
     says: Any other protection is documented.

@@ -55,6 +55,7 @@ struct Details {
     related: Option<String>,
     param_headers: Option<Vec<(String, String)>>,
     status: Option<u16>,
+    is_resumed: bool,
 }
 
 impl Context {
@@ -72,6 +73,19 @@ impl Context {
     /// The HTTP status that an error response came with, or should leave with.
     pub fn status(&self) -> Option<u16> {
         self.0.as_ref()?.status
+    }
+
+    /// Whether this is the first message since the server closed its request's stream, for its
+    /// client to resume. A listener then does the same to its own client.
+    pub fn is_resumed(&self) -> bool {
+        self.0.as_ref().is_some_and(|details| details.is_resumed)
+    }
+
+    /// Sets [`is_resumed`](Self::is_resumed).
+    #[must_use]
+    pub fn resumed(mut self) -> Self {
+        self.0.get_or_insert_default().is_resumed = true;
+        self
     }
 
     /// Sets [`related`](Self::related).

@@ -73,13 +73,8 @@ async fn the_conformance_suite_passes_through_listener_and_client() {
     })
     .await;
 
-    // One check counts only if the listener hangs up in mid-call, which by default it never does.
-    for (revision, stream_time, passes) in [
-        ("2025-11-25", None, 83),
-        ("2025-11-25", Some(Duration::from_millis(100)), 84),
-        ("2026-07-28", None, 152),
-    ] {
-        let listener = listen(|config| config.limits.stream_time = stream_time);
+    for (revision, passes) in [("2025-11-25", 84), ("2026-07-28", 152)] {
+        let listener = listen(|_| {});
         let url =
             relay(listener, move || (connect(&format!("http://{address}/mcp"), |_| {}), None));
         let arguments = ["server", "--url", &url, "--suite", "all", "--spec-version", revision];

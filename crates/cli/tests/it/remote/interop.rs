@@ -22,19 +22,12 @@ fn the_conformance_suite_passes_through_the_guard() {
     let _reference = Running { child, first_line: String::new() };
     eventually("the server listens", || TcpStream::connect(("127.0.0.1", port)).is_ok());
 
-    // One check counts only if the listener hangs up in mid-call, which by default it never does.
+    point_at(&home, &format!("http://127.0.0.1:{port}/mcp"), "resources = 'live'");
+    let approved = home.run(&["approve", "s", "--yes"]).exits(0);
+    assert!(home.read("toolbound.lock").contains("test_simple_text"), "{approved:?}");
+    let gateway = Running::start(home.command(&["run", "s", "--listen", "0"]));
     let mut failures = String::new();
-    for (revision, listen, passes) in
-        [("2025-11-25", "stream_milliseconds = 100", 84), ("2026-07-28", "", 152)]
-    {
-        let settings = format!("resources = 'live'\n[listen]\n{listen}");
-        point_at(&home, &format!("http://127.0.0.1:{port}/mcp"), &settings);
-        let approved = home.run(&["approve", "s", "--yes"]).exits(0);
-        assert!(
-            approved.stdout.contains("test_simple_text") || revision != "2025-11-25",
-            "{approved:?}"
-        );
-        let gateway = Running::start(home.command(&["run", "s", "--listen", "0"]));
+    for (revision, passes) in [("2025-11-25", 84), ("2026-07-28", 152)] {
         let args = ["server", "--url", gateway.url(), "--suite", "all", "--spec-version", revision];
         let report = node(&home, "conformance", &args);
         if !report.contains(&format!("Total: {passes} passed, 0 failed")) {

@@ -44,6 +44,8 @@ pub(super) struct Exchange {
     /// The ids, as JSON text, of the requests that have no response yet.
     waiting: Vec<String>,
     position: Position,
+    /// The server closed the stream on purpose, and nothing has been delivered since.
+    was_closed: bool,
     /// Dropped once nothing is waiting.
     pub(super) on_answer: Option<oneshot::Sender<()>>,
 }
@@ -55,7 +57,14 @@ impl Exchange {
         ids: impl Iterator<Item = &'a str>,
     ) -> Self {
         let waiting = ids.map(str::to_owned).collect();
-        Self { session, role, waiting, position: Position::default(), on_answer: None }
+        Self {
+            session,
+            role,
+            waiting,
+            position: Position::default(),
+            was_closed: false,
+            on_answer: None,
+        }
     }
 
     pub(super) fn has_requests(&self) -> bool {
@@ -127,7 +136,8 @@ impl Exchange {
             match self.read_events(reply).await {
                 Err(error) if error.code() != BROKEN => return Err(error),
                 _ if !self.has_requests() => {}
-                _ if resumable && self.position.last_id.is_some() => {
+                outcome if resumable && self.position.last_id.is_some() => {
+                    self.was_closed = outcome.is_ok();
                     Box::pin(self.resume()).await?
                 }
                 outcome => outcome?,
@@ -219,6 +229,8 @@ impl Exchange {
         })?;
         if let Some(message) = body.single() {
             if let Some(context) = self.admit(message) {
+                let is_first = std::mem::take(&mut self.was_closed);
+                let context = if is_first { context.resumed() } else { context };
                 let _ = self.session.out.send(Message::new(text, context));
             }
             return Ok(());

@@ -81,6 +81,8 @@ pub(super) async fn post(post: Post<'_>) -> Result<Sent, Refusal> {
 
     session.tx.room().await;
     let stream = register(&session, body, requests)?;
+    let prime = takes_priming(headers);
+    stream.iter().filter(|_| prime).for_each(|stream| stream.allow_interruption());
     let reader = stream.map(|stream| Reader::new(session.clone(), stream, None));
     let related = body.messages.iter().find_map(|message| message.request_id());
     let context = related.into_iter().fold(Context::default(), Context::with_related);
@@ -88,7 +90,6 @@ pub(super) async fn post(post: Post<'_>) -> Result<Sent, Refusal> {
     if session.tx.send(Message::new(text.to_vec(), context)).is_err() && reader.is_none() {
         return Err(unknown_session());
     }
-    let prime = takes_priming(headers);
     Ok(reader.map_or(Sent::Accepted, |reader| Sent::Legacy(Waiting { reader, prime, new_id })))
 }
 

@@ -51,6 +51,11 @@ struct Router<'a> {
 impl Router<'_> {
     fn route(&self, text: Vec<u8>) {
         let Ok(body) = Body::read(&text) else { return count(&self.shared.counters.unroutable) };
+        if let Some(request) = self.context.related().filter(|_| self.context.is_resumed())
+            && let Some(pending) = lock(&self.session.routes).pending.get(&key(request))
+        {
+            pending.stream.interrupt();
+        }
         for message in &body.messages {
             let routed = match (&message.method, self.session.era()) {
                 (None, _) => self.response(message),

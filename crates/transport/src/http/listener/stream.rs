@@ -22,6 +22,8 @@ pub(super) struct Stream {
 #[derive(Default)]
 struct State {
     resumable: bool,
+    /// Its client is of a revision that comes back for a stream that closes early.
+    interruptible: bool,
     sent: VecDeque<Bytes>,
     unsent: VecDeque<Bytes>,
     sent_bytes: usize,
@@ -127,6 +129,20 @@ impl Stream {
         state.attached = true;
         state.wake();
         (state.turn, state.place)
+    }
+
+    pub(super) fn allow_interruption(&self) {
+        lock(&self.state).interruptible = true;
+    }
+
+    /// Ends the reader's connection, if its client will come back for the rest.
+    pub(super) fn interrupt(&self) {
+        let mut state = lock(&self.state);
+        if state.interruptible {
+            state.turn += 1;
+            state.attached = false;
+            state.wake();
+        }
     }
 
     /// Returns whether responses were still to come.

@@ -199,3 +199,24 @@ fn what_is_conferred_admits_the_call_and_never_exceeds_the_chain() {
     }
     assert!(conferred > 200, "{conferred}");
 }
+
+#[test]
+fn rules_for_other_tools_change_no_decision() {
+    let (mut generator, kinds, mut admitted) = (Generator::new(9, true), Kinds::new(), 0);
+    let arguments = generator.calls(60);
+    let probe = Probe::new(&arguments, &kinds);
+    for _ in 0..cases(40) {
+        // A short bound is scanned, and a long one is indexed by tool.
+        let short = generator.rules();
+        let mut long = short.as_array().unwrap().clone();
+        long.extend((0..40).map(|n| serde_json::json!({"tool": format!("t{n}")})));
+        let (short, long) = (bound(&short), bound(&long.into()));
+        for (call, arguments) in probe.iter() {
+            let [scanned, indexed] =
+                [&short, &long].map(|bound| bound.admit(call).map(|a| a.rule()));
+            admitted += usize::from(scanned.is_ok());
+            assert_eq!(scanned, indexed, "{} on {arguments}", short.to_json());
+        }
+    }
+    assert!(admitted > 100, "{admitted}");
+}

@@ -1,10 +1,11 @@
 //! The RFC 8785 writer.
 
 use std::borrow::Cow;
-use std::cmp::Ordering;
+use std::cmp::{Ordering, Reverse};
 
 use serde::Serialize;
 
+use crate::document::Token;
 use crate::string::{Escapes, write_string};
 use crate::{Document, Error, ErrorKind, Kind, Node};
 
@@ -30,71 +31,146 @@ impl Node<'_> {
 
     /// The RFC 8785 bytes of an object less these members of its own. Nested objects keep theirs.
     pub fn canonical_without(self, keys: &[&str]) -> Result<Vec<u8>, Error> {
-        let mut writer = Writer { out: Vec::with_capacity(self.raw().len()), open: Vec::new() };
-        writer.value(self, keys)?;
+        let mut writer = Writer {
+            document: self.document,
+            out: Vec::with_capacity(self.raw().len() + SHORT),
+            open: Vec::with_capacity(if self.kind() == Kind::Object { 32 } else { 0 }),
+        };
+        match self.kind() {
+            Kind::Object => writer.object(self, keys)?,
+            _ => writer.value(self)?,
+        }
         Ok(writer.out)
     }
 }
 
+/// Up to this many bytes are copied as one block of a fixed size, which takes no call.
+const SHORT: usize = 32;
+
 struct Writer<'a> {
+    document: &'a Document<'a>,
     out: Vec<u8>,
     /// The members of every object being written, innermost last: one allocation serves them all.
-    open: Vec<(Cow<'a, str>, Node<'a>)>,
+    open: Vec<Member>,
 }
 
+#[derive(Clone, Copy)]
+struct Member {
+    /// A number that orders keys wherever two differ: their first eight bytes, padded with zeros.
+    /// [`UNRANKED`] if those hold an escape or more than ASCII.
+    rank: u64,
+    /// The index of the key. The value's is the next.
+    key: usize,
+}
+
+const UNRANKED: u64 = u64::MAX;
+
 impl<'a> Writer<'a> {
-    fn value(&mut self, node: Node<'a>, without: &[&str]) -> Result<(), Error> {
+    #[inline(always)]
+    fn value(&mut self, node: Node<'a>) -> Result<(), Error> {
         match node.kind() {
-            Kind::Object => self.object(node, without)?,
-            Kind::Array => {
-                self.out.push(b'[');
-                for item in node.items() {
-                    self.value(item, &[])?;
-                    self.out.push(b',');
-                }
-                self.close(b']');
-            }
-            Kind::String if node.token.escapes == Escapes::Other => {
-                write_string(&node.text()?, &mut self.out);
-            }
-            Kind::Number if !is_small_integer(node.raw()) => {
-                let mut digits = ryu_js::Buffer::new();
-                self.out.extend_from_slice(digits.format_finite(node.double()?).as_bytes());
-            }
+            Kind::Object => self.object(node, &[]),
+            Kind::Array => self.array(node),
+            Kind::String if node.token.escapes == Escapes::Other => self.rewrite(node),
+            Kind::Number if !is_small_integer(node.raw()) => self.rewrite(node),
             Kind::Null | Kind::Bool | Kind::Number | Kind::String => {
-                self.out.extend_from_slice(node.raw().as_bytes());
+                self.copy(node.token);
+                Ok(())
             }
+        }
+    }
+
+    #[inline(always)]
+    fn copy(&mut self, token: &Token) {
+        let rest = self.source_from(token.start);
+        let length = (token.end - token.start) as usize;
+        match rest.first_chunk::<SHORT>() {
+            Some(block) if length <= SHORT => {
+                let end = self.out.len() + length;
+                self.out.extend_from_slice(block);
+                self.out.truncate(end);
+            }
+            _ => self.out.extend_from_slice(rest.get(..length).unwrap_or_default()),
+        }
+    }
+
+    #[inline]
+    fn source_from(&self, start: u32) -> &'a [u8] {
+        self.document.text.as_bytes().get(start as usize..).unwrap_or_default()
+    }
+
+    /// Writes a string or a number whose own spelling may not be the canonical one.
+    #[inline(never)]
+    fn rewrite(&mut self, node: Node<'a>) -> Result<(), Error> {
+        if node.kind() == Kind::String {
+            write_string(&node.text()?, &mut self.out);
+        } else {
+            let mut digits = ryu_js::Buffer::new();
+            self.out.extend_from_slice(digits.format_finite(node.double()?).as_bytes());
         }
         Ok(())
     }
 
+    fn array(&mut self, node: Node<'a>) -> Result<(), Error> {
+        self.out.push(b'[');
+        for item in node.items() {
+            self.value(item)?;
+            self.out.push(b',');
+        }
+        self.close(b']');
+        Ok(())
+    }
+
     fn object(&mut self, node: Node<'a>, without: &[&str]) -> Result<(), Error> {
-        let base = self.open.len();
-        self.open.extend(node.members().filter(|(key, _)| !without.contains(&&**key)));
+        let (document, base) = (self.document, self.open.len());
+        let text = |member: &Member| document.node(member.key).as_str().unwrap_or_default();
+        let mut key = node.index + 1;
+        while key < node.token.next as usize {
+            let member = Member { rank: self.rank(document.node(key).token), key };
+            if without.is_empty() || !without.contains(&&*text(&member)) {
+                self.open.push(member);
+            }
+            key = document.node(key + 1).token.next as usize;
+        }
         // Descending, so that popping yields them in order.
-        self.open.split_at_mut(base).1.sort_unstable_by(|(a, _), (b, _)| utf16_order(b, a));
+        let members = self.open.split_at_mut(base).1;
+        members.sort_unstable_by_key(|member| !member.rank);
+        let is_settled = members.first().is_none_or(|first| first.rank != UNRANKED)
+            && members.is_sorted_by(|a, b| a.rank != b.rank);
+        if !is_settled {
+            members.sort_by_cached_key(|member| Reverse(Utf16Order(text(member))));
+        }
         self.out.push(b'{');
         while self.open.len() > base
-            && let Some((key, value)) = self.open.pop()
+            && let Some(Member { key, .. }) = self.open.pop()
         {
-            if let Cow::Borrowed(unescaped) = key {
-                self.out.push(b'"');
-                self.out.extend_from_slice(unescaped.as_bytes());
-                self.out.push(b'"');
-            } else {
-                write_string(&key, &mut self.out);
+            match document.node(key) {
+                name if name.token.escapes == Escapes::Other => self.rewrite(name)?,
+                name => self.copy(name.token),
             }
             self.out.push(b':');
-            self.value(value, &[])?;
+            self.value(document.node(key + 1))?;
             self.out.push(b',');
         }
         self.close(b'}');
         Ok(())
     }
 
+    #[inline]
+    fn rank(&self, key: &Token) -> u64 {
+        const HIGH_BITS: u64 = u64::from_be_bytes([0x80; 8]);
+        let Some(word) = self.source_from(key.start + 1).first_chunk() else { return UNRANKED };
+        let beyond = u64::MAX.checked_shr((key.end - key.start - 2).min(8) * 8).unwrap_or(0);
+        let rank = u64::from_be_bytes(*word) & !beyond;
+        if rank & HIGH_BITS == 0 && key.escapes == Escapes::None { rank } else { UNRANKED }
+    }
+
+    #[inline]
     fn close(&mut self, bracket: u8) {
-        self.out.pop_if(|last| *last == b',');
-        self.out.push(bracket);
+        match self.out.last_mut() {
+            Some(last @ b',') => *last = bracket,
+            _ => self.out.push(bracket),
+        }
     }
 }
 
@@ -103,11 +179,23 @@ fn is_small_integer(number: &str) -> bool {
     number.len() <= 15 && number != "-0" && number.bytes().all(|b| b == b'-' || b.is_ascii_digit())
 }
 
-/// UTF-8 and UTF-16 orders differ only where U+E000..=U+FFFF meets a supplementary character.
-fn utf16_order(a: &str, b: &str) -> Ordering {
-    match a.bytes().zip(b.bytes()).find(|(x, y)| x != y) {
-        Some((0xEE.., 0xEE..)) => a.encode_utf16().cmp(b.encode_utf16()),
-        Some((x, y)) => x.cmp(&y),
-        None => a.len().cmp(&b.len()),
+#[derive(PartialEq, Eq)]
+struct Utf16Order<'a>(Cow<'a, str>);
+
+impl Ord for Utf16Order<'_> {
+    /// UTF-8 and UTF-16 orders differ only where U+E000..=U+FFFF meets a supplementary character.
+    fn cmp(&self, Self(b): &Self) -> Ordering {
+        let a = &self.0;
+        match a.bytes().zip(b.bytes()).find(|(x, y)| x != y) {
+            Some((0xEE.., 0xEE..)) => a.encode_utf16().cmp(b.encode_utf16()),
+            Some((x, y)) => x.cmp(&y),
+            None => a.len().cmp(&b.len()),
+        }
+    }
+}
+
+impl PartialOrd for Utf16Order<'_> {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
     }
 }

@@ -79,9 +79,9 @@ impl fmt::Debug for Document<'_> {
 /// One value in a [`Document`].
 #[derive(Clone, Copy)]
 pub struct Node<'a> {
-    document: &'a Document<'a>,
+    pub(crate) document: &'a Document<'a>,
     pub(crate) token: &'a Token,
-    index: usize,
+    pub(crate) index: usize,
 }
 
 impl<'a> Node<'a> {
@@ -130,7 +130,14 @@ impl<'a> Node<'a> {
     /// An object's member, in time linear in the number of members.
     #[inline]
     pub fn get(self, key: &str) -> Option<Self> {
-        self.members().find_map(|(name, value)| (name == key).then_some(value))
+        let source = self.document.text.as_bytes();
+        let is_key = |name: Self| match (name.token.escapes, name.span()) {
+            (Escapes::None, span) => {
+                source.get(span.start + 1..span.end - 1) == Some(key.as_bytes())
+            }
+            _ => name.as_str().is_some_and(|name| name == key),
+        };
+        self.entries().find_map(|(name, value)| is_key(name).then_some(value))
     }
 
     /// An object's members, in their order. Empty for another type.

@@ -28,20 +28,51 @@ fn first_special(bytes: [u8; 8]) -> Option<usize> {
 }
 
 /// How many leading bytes stand for themselves in a JSON string.
-#[inline]
+#[inline(always)]
 pub(crate) fn plain_run(bytes: &[u8]) -> usize {
-    const LONG: usize = 128;
-    let mut rest = bytes;
-    while let Some((word, tail)) = rest.split_first_chunk::<8>() {
+    const SHORT_WORDS: usize = 16;
+    let mut run = 0;
+    for word in bytes.as_chunks().0.iter().take(SHORT_WORDS) {
+        if let Some(offset) = first_special(*word) {
+            return run + offset;
+        }
+        run += 8;
+    }
+    run + long_plain_run(bytes.get(run..).unwrap_or_default())
+}
+
+#[inline(never)]
+fn long_plain_run(bytes: &[u8]) -> usize {
+    let mut rest = skip_plain_blocks(bytes);
+    while let Some((word, tail)) = rest.split_first_chunk() {
         if let Some(offset) = first_special(*word) {
             return bytes.len() - rest.len() + offset;
         }
         rest = tail;
-        if bytes.len() - rest.len() == LONG {
-            rest = skip_plain_blocks(rest);
-        }
     }
     bytes.len() - rest.len() + rest.iter().take_while(|byte| !is_special(**byte)).count()
+}
+
+/// How many bytes, from the backslash that starts an escape, are sure to hold no end of the string
+/// and no escape but `\n`, `\"`, `\t` and `\r`. It goes by whole blocks, and never splits an escape.
+///
+/// With no `\\` among them every backslash starts an escape, so each byte can be judged by the one
+/// before it alone, and the compiler can vectorise that.
+pub(crate) fn simple_run(bytes: &[u8]) -> usize {
+    const BLOCK: usize = 64;
+    let is_simple = |(before, block): &(&[u8; BLOCK], &[u8; BLOCK])| {
+        let faults = before.iter().zip(*block).fold(0_u8, |any, (&before, &byte)| {
+            let (is_escaped, is_quote) = (before == b'\\', byte == b'"');
+            let may_follow = is_quote | (byte == b'n') | (byte == b't') | (byte == b'r');
+            any | u8::from((byte < 0x20) | (is_escaped & !may_follow) | (!is_escaped & is_quote))
+        });
+        faults == 0
+    };
+    let shifted = bytes.get(1..).unwrap_or_default();
+    let blocks = bytes.as_chunks().0.iter().zip(shifted.as_chunks().0);
+    // The last byte that was judged is the one at this offset.
+    let last = BLOCK * blocks.take_while(is_simple).count();
+    last + usize::from(bytes.get(last) != Some(&b'\\'))
 }
 
 /// Branch-free within a block, so that the compiler vectorises it.

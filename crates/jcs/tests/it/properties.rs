@@ -58,3 +58,41 @@ fn damaged_input_is_accepted_exactly_when_serde_json_accepts_it() {
     }
     assert!((1000..5500).contains(&refused), "{refused} refusals cover too little of either side");
 }
+
+#[test]
+fn a_long_string_is_read_the_same_wherever_its_oddities_fall() {
+    const USUAL: [&str; 8] = ["a", "n", "é", "word ", r"\n", r#"\""#, r"\t", r"\r"];
+    const ODD: [&str; 10] =
+        [r"\\", r#"\\""#, r#"\\\""#, r"\\n", r"\/", r"\u0041", r"\b", r"\x", "\"", "\n"];
+    let mut rng = Rng::with_seed(64);
+    for place in 0..200 {
+        for odd in ODD {
+            let mut usual = |count| (0..count).map(|_| rng.choice(USUAL).unwrap()).collect();
+            let (before, after): (String, String) = (usual(place), usual(80));
+            let json = format!(r#"["{before}{odd}{after}","{after}"]"#);
+            let theirs = serde_json::from_str::<Value>(&json).ok();
+            let canonical = theirs.map(|value| serde_jcs::to_vec(&value).unwrap());
+            assert_eq!(canonicalize(json.as_bytes()).ok(), canonical, "{json}");
+        }
+    }
+}
+
+#[test]
+fn keys_are_ordered_and_repeats_found_however_alike_they_are() {
+    const PIECES: [&str; 9] = ["a", "b", " ", "!", "prefixed", r"\u0061", r"\n", r"\u0000", "é"];
+    let (mut rng, mut repeats) = (Rng::with_seed(12), 0);
+    for _ in 0..4000 {
+        let pieces = &PIECES[..rng.usize(2..=PIECES.len())];
+        let count = rng.usize(..16);
+        let mut key = || (0..rng.u8(..5)).map(|_| *rng.choice(pieces).unwrap()).collect::<String>();
+        let members: Vec<_> = (0..count).map(|at| format!(r#""{}":{at}"#, key())).collect();
+        let json = format!("{{{}}}", members.join(","));
+        let value: Value = serde_json::from_str(&json).unwrap();
+        let is_unique = value.as_object().unwrap().len() == count;
+        let expected = is_unique.then(|| serde_jcs::to_vec(&value).unwrap());
+        let ours = canonicalize(json.as_bytes()).map_err(|error| error.code());
+        assert_eq!(ours, expected.ok_or("json.duplicate-key"), "{json}");
+        repeats += usize::from(!is_unique);
+    }
+    assert!((1000..3500).contains(&repeats), "{repeats}");
+}

@@ -1,22 +1,28 @@
 //! Timing that survives a noisy machine: the sides take short turns, and medians are compared.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Result;
+use rustix::time::{ClockId, clock_gettime};
 
 const TURN: Duration = Duration::from_millis(1);
 
-/// Does its work this many times, checking each answer, and says how long that took.
+/// Does its work this many times, checking each answer, and says how much CPU time that took.
 pub(crate) type Side<'a> = Box<dyn FnMut(u64) -> Result<Duration> + 'a>;
 
 pub(crate) fn side<'a>(mut work: impl FnMut() -> Result<()> + 'a) -> Side<'a> {
     Box::new(move |iterations| {
-        let started = Instant::now();
+        let started = cpu_time();
         for _ in 0..iterations {
             work()?;
         }
-        Ok(started.elapsed())
+        Ok(cpu_time() - started)
     })
+}
+
+/// The time that this thread has had on a core, which other processes do not add to.
+fn cpu_time() -> Duration {
+    clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
 }
 
 /// The median seconds that each side takes to do its work once.

@@ -1,11 +1,12 @@
-//! Times the peers on request. Each line in is `WORK ITERATIONS`; each line out is nanoseconds.
+//! Times the peers on request. Each line in is `WORK ITERATIONS`; each line out is CPU nanoseconds.
 
 mod biscuit;
 mod cedar;
 
-use std::time::Instant;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use rustix::time::{ClockId, clock_gettime};
 
 /// The repository of the call that Appendix A accepts, and of the one that it refuses.
 const INSIDE: &str = "acme/app";
@@ -23,6 +24,11 @@ fn prepare(work: &str, repo: &'static str) -> Result<Decide> {
     }
 }
 
+/// The time that this thread has had on a core, which other processes do not add to.
+fn cpu_time() -> Duration {
+    clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
+}
+
 fn main() -> Result<()> {
     let mut prepared = std::collections::HashMap::new();
     for line in std::io::stdin().lines() {
@@ -34,11 +40,11 @@ fn main() -> Result<()> {
             prepared.insert(work.to_owned(), prepare(work, INSIDE)?);
         }
         let decide = &prepared[work];
-        let started = Instant::now();
+        let started = cpu_time();
         for _ in 0..iterations {
             ensure!(decide()?, "{work} refused the call");
         }
-        println!("{}", started.elapsed().as_nanos());
+        println!("{}", (cpu_time() - started).as_nanos());
     }
     Ok(())
 }

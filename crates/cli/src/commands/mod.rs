@@ -7,6 +7,7 @@ use crate::{Answer, Global};
 macro_rules! commands {
     ($($(#[$attribute:meta])* $variant:ident => $module:ident,)+) => {
         #[derive(clap::Subcommand)]
+        #[allow(clippy::large_enum_variant, reason = "a process has one")]
         pub(crate) enum Command {
             $($(#[$attribute])* $variant($module::Args),)+
         }

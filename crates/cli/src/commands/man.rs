@@ -46,10 +46,11 @@ pub(crate) fn run(_: Args, global: &Global) -> anyhow::Result<Answer> {
     writeln!(page, ".SH COMMANDS")?;
     describe_commands(&whole, "toolbound", &mut page)?;
     page.extend(CLOSING.as_bytes());
+    let page = in_ascii(&String::from_utf8_lossy(&page));
     if global.json {
-        terminal::print_json(&json!({ "page": String::from_utf8_lossy(&page) }))?;
+        terminal::print_json(&json!({ "page": page }))?;
     } else {
-        io::stdout().write_all(&page)?;
+        io::stdout().write_all(page.as_bytes())?;
     }
     Ok(Answer::Yes)
 }
@@ -84,4 +85,11 @@ fn usage(mut command: Command) -> String {
 fn escaped(text: &str) -> String {
     let text = text.replace('\\', r"\e").replace('-', r"\-");
     Vec::from_iter(text.lines().map(|line| format!(r"\&{line}"))).join("\n")
+}
+
+/// Plain groff does not read UTF-8.
+fn in_ascii(page: &str) -> String {
+    let spell =
+        |c: char| if c.is_ascii() { c.into() } else { format!(r"\[u{:04X}]", u32::from(c)) };
+    page.chars().map(spell).collect()
 }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use toolbound_declarations::{Kind, rfc3339};
 use toolbound_regate::{Review, Signer, Standing};
-use toolbound_runtime::config::{Endpoint, Server};
+use toolbound_runtime::config::Server;
 use toolbound_runtime::{Agenda, Deployment, Item, Posture, sandbox};
 use toolbound_sandbox_capabilities::Capabilities;
 use toolbound_trust_policy::Provenance;
@@ -19,7 +19,7 @@ pub(crate) struct Confinement {
 
 impl Confinement {
     pub(crate) fn of(deployment: &Deployment, server: &Server) -> Self {
-        let is_remote = matches!(server.endpoint(), Endpoint::Url(_));
+        let is_remote = server.endpoint().is_remote();
         Self { sandbox: sandbox::confinement(deployment, server), is_remote }
     }
 

@@ -80,3 +80,18 @@ fn a_damaged_or_newer_record_is_refused() {
     assert_eq!(code(br#"{"version": 1}"#), "hosts.bad-record");
     assert_eq!(code(b"{"), "hosts.bad-record");
 }
+
+#[test]
+fn a_state_folder_is_written_and_read_back() {
+    let (file, original) = (file(CURSOR), br#"{"mcpServers": {"a": {"command": "srv"}}}"#);
+    let guard = crate::guard().with_state(std::path::Path::new("/var/state")).unwrap();
+    let (mut names, record) = (Default::default(), Default::default());
+    let plan = file.plan_wrap(original, &guard, &mut names, &record, |_| true).unwrap();
+    let moved = br#"{"mcpServers": {"a": {"command": "toolbound",
+        "args": ["--state-dir", "/var/state", "run", "a", "--", "srv", "--state-dir", "its-own"]}}}"#;
+    for bytes in [&plan.bytes[..], moved] {
+        let state = file.inspect(bytes).unwrap().remove(0).state;
+        assert!(matches!(state, toolbound_hosts::State::Wrapped(wrapped)
+            if wrapped.server == "a" && wrapped.state.as_deref() == Some("/var/state")));
+    }
+}

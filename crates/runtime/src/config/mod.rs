@@ -32,6 +32,7 @@ pub use self::schema::schema;
 pub use self::sealing::SigningFiles;
 pub use self::server::{Endpoint, Launch, Server, shell_word};
 pub use self::widening::Widening;
+pub use self::wrapped::HostOnly;
 use crate::Error;
 
 /// The config format that this version reads and writes.

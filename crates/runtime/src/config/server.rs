@@ -45,8 +45,15 @@ pub enum Endpoint {
     Command(Launch),
     /// Speak Streamable HTTP to this URL.
     Url(super::Remote),
-    /// Only its host can, for this reason. What a guard saved can still be reviewed.
-    HostOnly(String),
+    /// Only its host can. What a guard saved can still be reviewed.
+    HostOnly(super::HostOnly),
+}
+
+impl Endpoint {
+    /// Whether the server is at a URL, and so beyond any sandbox.
+    pub fn is_remote(&self) -> bool {
+        matches!(self, Self::Url(_) | Self::HostOnly(super::HostOnly { is_remote: true, .. }))
+    }
 }
 
 /// A server's command. Its `Debug` shows no argument and no variable's value.
@@ -232,8 +239,8 @@ impl Config {
             }
             (Some(given), ..) => given.clone(),
             (None, None, Some(url)) => {
-                if let Some(why) = self.host_only_address(name, written) {
-                    return Ok(Endpoint::HostOnly(why));
+                if let Some(cause) = self.host_only_address(name, written) {
+                    return Ok(Endpoint::HostOnly(super::HostOnly { cause, is_remote: true }));
                 }
                 return self.remote(name, url, written).map(Endpoint::Url);
             }
@@ -246,7 +253,9 @@ impl Config {
             (None, None, None) if written.wrapped.is_some() => {
                 launch = match self.wrapped_launch(name) {
                     Ok(launch) => launch,
-                    Err(why) => return Ok(Endpoint::HostOnly(why)),
+                    Err(cause) => {
+                        return Ok(Endpoint::HostOnly(super::HostOnly { cause, is_remote: false }));
+                    }
                 };
                 std::mem::take(&mut launch.command)
             }

@@ -20,6 +20,20 @@ pub(crate) struct Wrapped {
     entry: Vec<String>,
 }
 
+/// Why a wrapped server cannot be reached from here. It displays as that, with the way round it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct HostOnly {
+    pub(crate) cause: String,
+    pub(crate) is_remote: bool,
+}
+
+impl std::fmt::Display for HostOnly {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        writeln!(f, "it cannot be started from here: {}", self.cause)?;
+        f.write_str("Once its host has started it, `approve` offers what the guard saw.")
+    }
+}
+
 /// The keys that `wrap` writes in one server's table.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct WrappedTable {
@@ -52,9 +66,7 @@ impl Config {
     fn look_up(&self, name: &str) -> Result<Option<toolbound_hosts::Launch>, String> {
         let pointer = self.wrapped(name).map_err(|fault| fault.to_string())?;
         let launch = pointer.as_ref().map(hosts::look_up).transpose();
-        launch.map_err(|fault| {
-            format!("only its host can start it, since its entry is of no use here: {fault}")
-        })
+        launch.map_err(|fault| fault.to_string())
     }
 
     /// The process that the host would start, or why that cannot be told from here.

@@ -25,14 +25,14 @@ pub(super) fn examine(report: &mut Report, deployment: &Deployment, name: &str) 
     match server.endpoint() {
         Endpoint::Command(launch) => program(report, launch),
         Endpoint::Url(_) => report.ok("server.remote", "remote; `toolbound check` connects to it"),
-        Endpoint::HostOnly(why) => report
-            .warning("server.host-only", why)
-            .remedy("let the host start it once; `approve` then offers what its guard saw"),
+        Endpoint::HostOnly(why) => {
+            report.warning("server.host-only", why);
+        }
     }
     approvals(report, deployment, &server);
     match sandbox::confinement(deployment, &server) {
         Some(confinement) => confined(report, deployment, &server, &confinement),
-        None if matches!(server.endpoint(), Endpoint::Command(_)) => {
+        None if !server.endpoint().is_remote() => {
             let flag = deployment.config().config_flag();
             report
                 .warning("server.unconfined", "no sandbox block, so it can do whatever you can")

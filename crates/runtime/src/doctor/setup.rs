@@ -57,7 +57,7 @@ pub(super) fn files(report: &mut Report, options: &Options) -> Option<Deployment
         }
     };
     let config = deployment.config();
-    report.ok("config.read", config.path().display());
+    report.ok("config.read", format_args!("config: {}", config.path().display()));
     if config.file.mode == Mode::Audit {
         report
             .warning("config.audit-mode", "audit mode forwards calls that break a bound")
@@ -85,7 +85,7 @@ pub(super) fn files(report: &mut Report, options: &Options) -> Option<Deployment
 fn state(report: &mut Report, deployment: &Deployment) {
     let (folder, shared) = (deployment.state_folder(), deployment.shared());
     match obstacle(&folder.audit_log()) {
-        None => report.ok("state.usable", folder.path().display()),
+        None => report.ok("state.usable", format_args!("state: {}", folder.path().display())),
         Some(cause) => report.problem("state.unwritable", cause).remedy(
             "a guard needs its audit log; mend this, or choose another folder with --state-dir",
         ),

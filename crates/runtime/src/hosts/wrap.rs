@@ -49,8 +49,8 @@ impl Wrapping {
 
     /// Servers whose entries run the guard already, but which the config lacks or has lost track
     /// of, as in a fresh clone or after a renaming. Only the config changes for these.
-    pub fn relinked(&self) -> impl Iterator<Item = &str> {
-        self.relinked.iter().map(|table| table.name.as_str())
+    pub fn relinked(&self) -> impl Iterator<Item = (&str, &Pointer)> {
+        self.relinked.iter().map(|table| (table.name.as_str(), &table.pointer))
     }
 
     /// Whether there is nothing to store.

@@ -11,7 +11,7 @@ use toolbound_guard::Mode;
 
 pub use self::requirements::{Requirement, Status};
 use crate::Deployment;
-use crate::config::{Endpoint, Server};
+use crate::config::Server;
 use crate::sandbox::confinement;
 
 /// What a deployment can claim. Names in it are foreign text: escape them to show them.
@@ -143,7 +143,7 @@ impl Report {
         match (confinement(deployment, server), server.endpoint()) {
             (Some(confined), _) if confined.is_enforced() => {}
             (Some(confined), _) => self.add(Route::NoSandbox, name, confined.to_string()),
-            (None, Endpoint::Command(_)) => {
+            (None, endpoint) if !endpoint.is_remote() => {
                 self.add(Route::NoSandbox, name, "it runs with all of its user's rights");
             }
             (None, _) => {

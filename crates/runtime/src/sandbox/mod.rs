@@ -53,7 +53,11 @@ pub struct Confinement {
 /// What would confine `server` if it started now. `None` for a URL, and for an unsigned server with
 /// no block. The server is not started.
 pub fn confinement(deployment: &Deployment, server: &Server) -> Option<Confinement> {
-    let Endpoint::Command(launch) = server.endpoint() else { return None };
+    let launch = match server.endpoint() {
+        Endpoint::Command(launch) => launch,
+        other if other.is_remote() => return None,
+        _ => &crate::config::Launch::default(),
+    };
     let plan = Plan::of(server, false)?;
     let block = plan.union();
     let profile = Profile::new(deployment, server, &block);

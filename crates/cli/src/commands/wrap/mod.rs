@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Context as _;
 use clap::{Args as _, FromArgMatches as _};
 use serde_json::{Value, json};
-use toolbound_hosts::{Entry, Guard, Left, Reason, Server};
+use toolbound_hosts::{Entry, Guard, Left, Pointer, Reason, Server, State};
 use toolbound_runtime::config::Config;
 use toolbound_runtime::hosts::{Wrapper, Wrapping};
 use toolbound_wire::Inert;
@@ -107,9 +107,14 @@ fn show(out: &mut impl Write, plan: &Wrapping, portable: bool) -> io::Result<()>
             }
             (None, None) => writeln!(out, "  {name}  {DIM}already wrapped{DIM:#}")?,
         }
-    }
-    for name in plan.relinked() {
-        writeln!(out, "  {GOOD}+{GOOD:#} the config gets a pointer to {}", Inert(name))?;
+        // Approval would start this program, so it is shown first.
+        if plan.relinked().any(|(_, pointer)| pointer.entry == entry.path)
+            && let State::Wrapped(wrapped) = &entry.state
+            && let Some(program) = wrapped.inner.command.first()
+        {
+            let (server, program) = (Inert(&wrapped.server), Inert(program.expose()));
+            writeln!(out, "    {GOOD}+ in the config as {server}, which starts {program}{GOOD:#}")?;
+        }
     }
     if !portable && !plan.servers().is_empty() && plan.opened().file().project().is_some() {
         let note =
@@ -156,7 +161,7 @@ fn to_json(plan: &Wrapping, written: bool) -> Value {
     });
     let mut file = file_json(plan.opened(), plan.left(), written);
     terminal::set(&mut file, "servers", Vec::from_iter(servers));
-    terminal::set(&mut file, "relinked", Vec::from_iter(plan.relinked()));
+    terminal::set(&mut file, "relinked", Vec::from_iter(plan.relinked().map(|(name, _)| name)));
     file
 }
 
@@ -169,13 +174,15 @@ fn conclude(
 ) -> anyhow::Result<()> {
     let (mut count, mut active) = (0, Vec::new());
     for plan in written {
-        let is_on = |server: &&Server| {
+        let is_on = |pointer: &Pointer| {
             let mut entries = plan.opened().entries().iter();
-            entries.any(|entry| entry.path == server.wrapped.entry && !entry.disabled)
+            entries.any(|entry| entry.path == pointer.entry && !entry.disabled)
         };
-        count += plan.servers().len() + plan.relinked().count();
-        active.extend(plan.servers().iter().filter(is_on).map(|server| server.name.as_str()));
-        active.extend(plan.relinked());
+        let wrapped = plan.servers().iter().map(|server| (server.name.as_str(), &server.wrapped));
+        for (name, pointer) in wrapped.chain(plan.relinked()) {
+            count += 1;
+            active.extend(is_on(pointer).then_some(name));
+        }
     }
     let mut out = terminal::stdout();
     let (wrapped, path) = (counted(count, "server"), short(config.path()));

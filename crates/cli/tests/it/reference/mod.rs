@@ -85,6 +85,6 @@ fn the_man_page_describes_every_command() {
         assert!(page.contains(&format!(".SS \"toolbound {name}\"")), "{name}");
     }
     assert!(page.contains(".SS \"toolbound store init\"") && page.contains(r"\-\-portable"));
-    assert!(!page.contains("toolbound demo-server"));
+    assert!(page.is_ascii() && !page.contains("toolbound demo-server"));
     assert_eq!(home.run(&["man", "--json"]).json()["page"], page);
 }

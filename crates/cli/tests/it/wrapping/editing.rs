@@ -272,7 +272,7 @@ fn a_portable_file_has_no_local_path_and_links_up_in_a_fresh_clone() {
     let config = home.read("project/toolbound.toml");
     assert!(config.contains("${config_dir}/.mcp.json"), "{config}");
     fs::remove_file(home.path("project/toolbound.toml")).unwrap();
-    run(&["wrap", "--yes", "--portable"]);
+    assert!(run(&["wrap", "--yes", "--portable"]).stdout.contains("which starts srv"));
     assert_eq!(home.read("project/toolbound.toml"), config);
 }
 

@@ -48,6 +48,16 @@ fn the_shell_takes_command_variables_and_folder_from_the_entry() {
         finish(command, b"").exits(code);
     }
     assert!(home.read("toolbound.lock").contains("found"));
+
+    if cfg!(target_os = "linux") {
+        let calls = home.write("calls.jsonl", r#"{"tool": "found", "arguments": {}}"#);
+        let mut learn = home.command(&["learn", "s", "--calls", calls.to_str().unwrap()]);
+        learn.env("FROM_SHELL", "named");
+        let draft = finish(learn, b"").exits(0).stdout;
+        for wanted in ["\"NAME\"", "\"SUFFIX\"", "/sub/named.json"] {
+            assert!(draft.contains(wanted), "{draft}");
+        }
+    }
 }
 
 #[test]
@@ -114,4 +124,19 @@ fn a_remote_server_resolves_though_only_its_host_has_the_header() {
     home.run(&["wrap", "--yes"]).exits(0);
     let report = home.run(&["doctor", "--json"]).exits(0).stdout;
     assert!(report.contains("server.host-only") && report.contains("${input:key}"), "{report}");
+    assert!(!report.contains("server.unconfined"), "{report}");
+}
+
+#[test]
+fn a_process_that_only_its_host_can_start_is_shown_with_its_sandbox() {
+    let home = Home::new();
+    list(&home, CURSOR, &json!({ "s": { "command": "srv", "args": ["${input:key}"] } }));
+    home.run(&["wrap", "--yes"]).exits(0);
+    assert!(home.run(&["doctor", "--json"]).stdout.contains("server.unconfined"));
+    add_to_config(
+        &home,
+        "sandbox = {}\naccept_unenforced = ['filesystem', 'network', 'subprocess', 'env']",
+    );
+    let report = home.run(&["doctor", "--json"]).exits(0).stdout;
+    assert!(report.contains("the config's sandbox block") && !report.contains("server.unconfined"));
 }

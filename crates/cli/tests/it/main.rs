@@ -13,9 +13,12 @@ mod confining;
 mod deciding;
 mod delegation;
 mod demo;
+#[cfg(target_os = "linux")]
+mod faults;
 mod guarding;
 mod reference;
 mod remote;
+mod readme;
 mod signing;
 mod support;
 mod wrapping;

@@ -309,3 +309,18 @@ fn a_stateless_listing_ages_out() {
     rig.wait(300);
     assert_ne!(rig.call("read", json!({})), "forwarded");
 }
+
+#[test]
+fn a_clock_that_jumps_back_neither_prolongs_a_wait_nor_keeps_a_listing_fresh() {
+    const YEAR: std::time::Duration = std::time::Duration::from_secs(365 * 86_400);
+    let mut rig = Rig::stateless(Rig::usual_catalogue());
+    assert_eq!(rig.call("read", json!({})), "forwarded");
+    rig.reply(json!({}));
+    rig.now -= YEAR;
+    let id = rig.begin("tools/call", json!({ "name": "read" }));
+    assert_eq!(methods(&rig.server_got()), ["tools/list"]);
+    rig.now -= YEAR;
+    rig.wait(0);
+    rig.wait(61);
+    assert_eq!(reason(&rig.response(id).unwrap()), "listing.timed-out");
+}

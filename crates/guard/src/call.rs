@@ -121,8 +121,10 @@ impl<O: Outlet> Guard<O> {
         self.commit(&call.decision(request, outcome))?;
         if let Some(id) = request.id {
             let retry = match round {
-                Round::Confirmed => Some((Purpose::ConfirmedInput, digest())),
-                Round::First | Round::Retry => call_digest.map(|digest| (Purpose::Input, digest)),
+                Round::Confirmed => Some(call.retry(Purpose::ConfirmedInput, digest())),
+                Round::First | Round::Retry => {
+                    call_digest.map(|digest| call.retry(Purpose::Input, digest))
+                }
             };
             self.pending.insert(
                 id.clone(),

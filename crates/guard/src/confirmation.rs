@@ -8,7 +8,7 @@ use toolbound_trust_policy::{HostKind, Labels, PartialLabels};
 use toolbound_wire::{Id, Inert, compose, edit, meta};
 
 use crate::host::{CANCELLED, Next, Request};
-use crate::retry::{Purpose, State};
+use crate::retry::{Purpose, Retry, State};
 use crate::tool_call::{ToolCall, spent_state};
 use crate::{Decision, Guard, Outcome, Outlet, Refusal};
 
@@ -103,7 +103,7 @@ impl<O: Outlet> Guard<O> {
             Some(own) => own.inner.clone(),
             None => request.param("requestState").and_then(Node::as_str).map(Into::into),
         };
-        let state = self.issue_state(Purpose::Confirmation, inner, digest)?;
+        let state = self.issue_state(call.retry(Purpose::Confirmation, digest), inner)?;
         let result = format!(
             r#"{{"resultType":"input_required","inputRequests":{{"{QUESTION}":{{"method":"{ELICIT}","params":{params}}}}},"requestState":{state}}}"#
         );
@@ -134,26 +134,25 @@ impl<O: Outlet> Guard<O> {
     /// The result with a state of the guard's around the server's, if the server asks for input.
     pub(crate) fn wrap_state(
         &mut self,
-        retry: Option<(Purpose, Digest)>,
+        retry: Option<Retry>,
         outcome: Result<&str, &str>,
     ) -> Result<Option<String>, Refusal> {
-        let (Some((purpose, call)), Ok(result)) = (retry, outcome) else { return Ok(None) };
+        let (Some(retry), Ok(result)) = (retry, outcome) else { return Ok(None) };
         if edit::get_text(result, &["resultType"]).as_deref() != Some("input_required") {
             return Ok(None);
         }
         let inner = edit::get_text(result, &["requestState"]).map(Into::into);
-        Ok(Some(edit::set(result, &["requestState"], &self.issue_state(purpose, inner, call)?)))
+        Ok(Some(edit::set(result, &["requestState"], &self.issue_state(retry, inner)?)))
     }
 
     /// A new single-use state, as JSON.
     fn issue_state(
         &mut self,
-        purpose: Purpose,
+        Retry { purpose, position, call }: Retry,
         inner: Option<String>,
-        call: Digest,
     ) -> Result<String, Refusal> {
         let issued = self.now.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs();
-        let state = State { purpose, issued, token: self.entropy.token(), inner };
+        let state = State { position, purpose, issued, token: self.entropy.token(), inner };
         let prefix = self.authority.state_prefix();
         let span =
             state.span(self.policy.limits.state_lifetime, self.now).ok_or_else(spent_state)?;

@@ -4,7 +4,6 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use toolbound_jcs::Digest;
 use toolbound_regate::Offer;
 use toolbound_trust_policy::Sensitivity;
 use toolbound_wire::{Era, Id, List, Subscriptions, code, one_line};
@@ -14,7 +13,7 @@ use crate::batches::Batches;
 use crate::catalogue::Catalogue;
 use crate::entropy::Entropy;
 use crate::listing::Running;
-use crate::retry::Purpose;
+use crate::retry::Retry;
 use crate::survey::Failure;
 use crate::{Decision, Event, Outcome, Outlet, Policy, Refusal};
 
@@ -93,7 +92,7 @@ pub(crate) struct Expected {
     /// The label that the flow must have before the answer is released.
     pub(crate) taint: Option<Sensitivity>,
     /// The call, if an `input_required` answer needs a state of the guard's.
-    pub(crate) retry: Option<(Purpose, Digest)>,
+    pub(crate) retry: Option<Retry>,
 }
 
 #[derive(Default)]

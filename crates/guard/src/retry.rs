@@ -1,6 +1,6 @@
 //! Single-use states for `input_required`, which let one call come round again.
 //!
-//! The guard wraps the server's `requestState`, if any, in `toolbound.TAG.PURPOSE.TIME.TOKEN[.STATE]`.
+//! The guard wraps the server's `requestState`, if any, in `toolbound.TAG.POSITION.PURPOSE.TIME.TOKEN[.STATE]`.
 //! The ledger holds a digest of all that and the call, so a state fits nothing else.
 
 use std::ops::Range;
@@ -33,8 +33,18 @@ impl Purpose {
     }
 }
 
+/// The call that a state is to be issued for, and why.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Retry {
+    pub(crate) purpose: Purpose,
+    pub(crate) position: usize,
+    pub(crate) call: Digest,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct State {
+    /// How many hops the call came with, which tells apart guards in a series that share a tag.
+    pub(crate) position: usize,
     pub(crate) purpose: Purpose,
     /// When it was issued, in Unix seconds.
     pub(crate) issued: u64,
@@ -54,11 +64,12 @@ pub(crate) fn prefix(Policy { component, server, seals, .. }: &Policy) -> String
 }
 
 impl State {
-    /// Reads what follows the [`prefix`].
-    pub(crate) fn read(text: &str) -> Option<Self> {
+    /// Reads what follows the [`prefix`] and the position.
+    pub(crate) fn read(position: usize, text: &str) -> Option<Self> {
         let mut parts = text.splitn(4, '.');
         let word = parts.next()?;
         Some(Self {
+            position,
             purpose: Purpose::ALL.into_iter().find(|purpose| purpose.word() == word)?,
             issued: parts.next()?.parse().ok()?,
             token: parts.next()?.parse().ok()?,
@@ -68,7 +79,8 @@ impl State {
 
     pub(crate) fn write(&self, prefix: &str) -> String {
         let inner = self.inner.as_ref().map(|inner| format!(".{inner}")).unwrap_or_default();
-        format!("{prefix}{}.{}.{}{inner}", self.purpose.word(), self.issued, self.token)
+        let Self { position, purpose, issued, token, .. } = self;
+        format!("{prefix}{position}.{}.{issued}.{token}{inner}", purpose.word())
     }
 
     /// When it is good. `None` if that is over, or is further ahead than a replica's clock could be.

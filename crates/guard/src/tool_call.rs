@@ -10,7 +10,7 @@ use crate::Refusal;
 use crate::confirmation::QUESTION;
 use crate::host::{Request, invalid_params, plain_object};
 use crate::policy::{PROVENANCE, SEALS};
-use crate::retry::{Purpose, State};
+use crate::retry::{Purpose, Retry, State};
 
 pub(crate) struct ToolCall<'a> {
     bytes: &'a [u8],
@@ -50,11 +50,19 @@ impl<'a> ToolCall<'a> {
         if meta.filter(present).is_some() {
             plain_object(meta, "_meta", &[PROVENANCE, SEALS])?;
         }
-        let state = params.get("requestState").and_then(Node::as_str);
-        let state = state.as_deref().and_then(|state| state.strip_prefix(state_prefix));
-        let state = state.map(|own| State::read(own).ok_or_else(spent_state)).transpose()?;
         let [provenance, seals] = [PROVENANCE, SEALS].map(|key| meta?.get(key));
+        let state = params.get("requestState").and_then(Node::as_str);
+        let state = state.as_deref().and_then(|state| {
+            let position = position(provenance);
+            let own = state.strip_prefix(&format!("{state_prefix}{position}."))?;
+            Some(State::read(position, own).ok_or_else(spent_state))
+        });
+        let state = state.transpose()?;
         Ok(Self { bytes: request.bytes, params, name, arguments, meta, provenance, seals, state })
+    }
+
+    pub(crate) fn retry(&self, purpose: Purpose, call: Digest) -> Retry {
+        Retry { purpose, position: position(self.provenance), call }
     }
 
     /// Stands for this tool with these arguments under this chain, byte for byte.
@@ -118,6 +126,12 @@ impl<'a> ToolCall<'a> {
             }
         }
     }
+}
+
+fn position(provenance: Option<Node<'_>>) -> usize {
+    provenance
+        .and_then(|provenance| provenance.get("chain"))
+        .map_or(0, |chain| chain.items().count())
 }
 
 /// A provenance object, or a new one, with more hops at the end.

@@ -49,13 +49,13 @@ mod run;
 mod schema;
 mod serve;
 mod sign;
+pub(crate) mod status;
 mod store;
 mod subset;
 mod unwrap;
 mod upstream;
 mod verify;
 mod wrap;
-pub(crate) mod status;
 
 commands! {
     /// Put the guard in front of the servers in your hosts' configs

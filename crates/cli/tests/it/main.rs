@@ -16,9 +16,9 @@ mod demo;
 #[cfg(target_os = "linux")]
 mod faults;
 mod guarding;
+mod readme;
 mod reference;
 mod remote;
-mod readme;
 mod signing;
 mod support;
 mod wrapping;

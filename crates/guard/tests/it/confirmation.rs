@@ -168,3 +168,15 @@ fn a_sensitive_read_closes_the_flow_before_its_result_is_released() {
             .contains("flow `chat` has seen confidential data")
     );
 }
+
+#[test]
+fn a_guard_passes_on_the_state_of_a_namesake_further_down() {
+    let (mut outer, mut inner) = (
+        Rig::stateless(Rig::usual_catalogue()),
+        confirming(Rig::stateless(Rig::usual_catalogue())),
+    );
+    assert_eq!(outer.verdict("tools/call", write("/a")), "forwarded");
+    let asked = inner.request("tools/call", outer.last_arrived()["params"].clone()).unwrap();
+    assert_eq!(outer.verdict("tools/call", retry(write("/a"), &asked, "accept")), "forwarded");
+    assert_eq!(inner.verdict("tools/call", outer.last_arrived()["params"].clone()), "forwarded");
+}

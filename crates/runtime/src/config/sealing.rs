@@ -83,6 +83,22 @@ impl Config {
         };
         let fault =
             |key, message: &str| Error::from(self.fault(&[&table[..], &[key]].concat(), message));
+        // A server's table replaces the shared one, which must not quietly turn seals off.
+        let parts = |seals: &model::Seals| {
+            [
+                ("roots", seals.roots.is_some()),
+                ("key` or `delegation", seals.key.is_some() || seals.delegation.is_some()),
+            ]
+        };
+        let mut both = self.file.seals.iter().flat_map(parts).zip(parts(&written));
+        if let Some(((part, _), _)) = both.find(|((_, shared), (_, own))| *shared && !own) {
+            return Err(fault(
+                "",
+                &format!(
+                    "this table replaces [seals] for its server, so it needs its own `{part}`"
+                ),
+            ));
+        }
         let mut path = |key, text: &String| {
             let path = self.expand_path(&[&table[..], &[key]].concat(), text)?;
             files.push(path.clone());

@@ -64,7 +64,7 @@ impl Config {
                     self.fault(&["servers", name, table, key, field], &error)
                 })?;
                 for kind in kinds {
-                    trust.labels.entry(*kind).or_default().insert(key.clone(), labels.clone());
+                    trust.labels.entry(*kind).or_default().insert(key.clone(), labels);
                 }
             }
         }

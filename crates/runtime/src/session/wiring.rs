@@ -8,8 +8,8 @@ use toolbound_declarations::Declaration;
 use toolbound_guard::{ClearedCall, Event, Ledger, Outlet, Unavailable};
 use toolbound_jcs::{Digest, Node};
 use toolbound_regate::{Offer, Review, Standing};
-use toolbound_transport::{Context, Link, Message, Sender};
 use toolbound_transport::http::check_param_headers;
+use toolbound_transport::{Context, Link, Message, Sender};
 use toolbound_wire::Id;
 
 use super::Surroundings;

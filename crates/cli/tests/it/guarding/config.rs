@@ -39,6 +39,7 @@ fn a_fault_is_named_with_its_line_and_nothing_starts() {
         ("id = 'no uri'", 4, "no uri"),
         ("cwd = \"C:\\Users\"", 4, "C:\\Users"),
         ("[publishers.p]\nkeys = []", 5, "`keys` is empty"),
+        ("seals.allow_prompts = true\n[seals]\nroots = ['root.pub']", 4, "needs its own `roots`"),
         ("[limits]\nhops = 0", 5, "nonzero"),
         ("[limits]\nnesting = 100000", 5, "at most"),
     ] {

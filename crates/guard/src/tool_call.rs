@@ -53,7 +53,7 @@ impl<'a> ToolCall<'a> {
         let [provenance, seals] = [PROVENANCE, SEALS].map(|key| meta?.get(key));
         let state = params.get("requestState").and_then(Node::as_str);
         let state = state.as_deref().and_then(|state| {
-            let position = position(provenance);
+            let position = position(provenance, seals);
             let own = state.strip_prefix(&format!("{state_prefix}{position}."))?;
             Some(State::read(position, own).ok_or_else(spent_state))
         });
@@ -62,7 +62,7 @@ impl<'a> ToolCall<'a> {
     }
 
     pub(crate) fn retry(&self, purpose: Purpose, call: Digest) -> Retry {
-        Retry { purpose, position: position(self.provenance), call }
+        Retry { purpose, position: position(self.provenance, self.seals), call }
     }
 
     /// Stands for this tool with these arguments under this chain, byte for byte.
@@ -128,8 +128,10 @@ impl<'a> ToolCall<'a> {
     }
 }
 
-fn position(provenance: Option<Node<'_>>) -> usize {
+/// Guards that see seals are told apart by their keys, and know their states under any chain.
+fn position(provenance: Option<Node<'_>>, seals: Option<Node<'_>>) -> usize {
     provenance
+        .filter(|_| seals.is_none())
         .and_then(|provenance| provenance.get("chain"))
         .map_or(0, |chain| chain.items().count())
 }

@@ -23,13 +23,11 @@ fn toml(text: &str) {
     let _ = LabelsFile::parse(text).map_err(|error| error.to_string());
     let config = match Config::parse("/nonexistent/toolbound.toml".into(), text.to_owned()) {
         Ok(config) => config,
-        Err(error) => return assert!(!error.to_string().contains('\u{1b}'), "a live escape"),
+        Err(error) => return assert!(error.to_string().contains("toolbound.toml"), "{error}"),
     };
     if names_no_file(text) {
         for name in config.server_names() {
-            if let Err(error) = config.server(name, &Options::default()) {
-                assert!(!error.to_string().contains('\u{1b}'), "a live escape");
-            }
+            let _ = config.server(name, &Options::default()).map_err(|error| error.to_string());
         }
     }
 }

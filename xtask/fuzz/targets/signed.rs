@@ -9,7 +9,7 @@ use toolbound_declarations::{
     Bundle, Limits, ListChanged, Listing, PublisherDocument, ServerUri, SignedAttestation, rfc3339,
 };
 use toolbound_fuzz::{fields, now, text};
-use toolbound_jcs::Document;
+use toolbound_jcs::{Digest, Document};
 use toolbound_jose::{Algorithm, KeySet, PrivateKey, PublicKey, Thumbprint, Typ};
 use toolbound_regate::{Facts, Lock, Offer, ServerLock, Signing, TrustSettings, Unsigned, review};
 use toolbound_seals::{Delegation, RevocationId, Verifier};
@@ -50,7 +50,7 @@ fn bundle([server, time, keys, verifiers, attestation, bundle]: [&[u8]; 6]) {
     let (Ok(keys), Ok(bundle)) = (KeySet::parse(keys), Bundle::parse(bundle)) else { return };
     let saved = Bundle::parse(bundle.to_json().as_bytes()).expect("a saved bundle");
     assert_eq!(saved.signed().digest(), bundle.signed().digest());
-    assert!(saved.listing().iter().eq(bundle.listing().iter()));
+    assert_eq!(hashes(saved.listing()), hashes(bundle.listing()));
 
     let Ok(manifest) = bundle.signed().verify(&keys, &server, time) else { return };
     assert!(keys.get(manifest.signer()).is_some() && *manifest.server() == server);
@@ -135,7 +135,7 @@ fn file(json: &[u8]) {
     }
     if let Ok(offer) = Offer::parse(json, &limits) {
         let saved = Offer::parse(offer.to_json().as_bytes(), &limits).expect("a saved offer");
-        assert!(saved.listing.iter().eq(offer.listing.iter()));
+        assert_eq!(hashes(&saved.listing), hashes(&offer.listing));
     }
     if let Ok(delegation) = Delegation::parse(json) {
         assert_eq!(
@@ -144,4 +144,9 @@ fn file(json: &[u8]) {
         );
     }
     let _ = ListChanged::from_node(document.root(), &limits);
+}
+
+/// Saving a declaration may change its layout, and nothing else.
+fn hashes(listing: &Listing) -> Vec<Digest> {
+    listing.iter().map(|declaration| declaration.content_hash()).collect()
 }

@@ -137,6 +137,14 @@ impl<'a> Envelope<'a> {
         Object::of(self.params)
     }
 
+    /// A member of `params._meta`. A key with no escape stands in the text as it is, so most
+    /// messages need no second and third scan to show that they lack it.
+    pub(super) fn meta(&self, key: &str) -> Option<&'a str> {
+        let params = self.params?;
+        let may_have = params.contains(key) || memchr::memchr(b'\\', params.as_bytes()).is_some();
+        may_have.then(|| self.params().object("_meta").get(key))?
+    }
+
     /// The key of the request that this notification cancels.
     pub(super) fn cancels(&self) -> Option<String> {
         (self.is(CANCELLED) && self.id.is_none())

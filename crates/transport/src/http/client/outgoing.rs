@@ -7,7 +7,7 @@ use hyper::header::{HeaderName, HeaderValue};
 
 use super::endpoint::Repeat;
 use crate::Context;
-use crate::http::envelope::{Body, Envelope, META_VERSION, Object};
+use crate::http::envelope::{Body, Envelope, META_VERSION, Object, string};
 use crate::http::mirror::{self, Mirrored};
 use crate::http::{Error, PROTOCOL_VERSION};
 
@@ -100,13 +100,13 @@ pub(super) fn stateless_headers(
     revision: &mut Option<HeaderValue>,
 ) -> Result<Option<HeaderMap>, Error> {
     let Some(method) = message.method.as_deref() else { return Ok(None) };
-    let params = message.params();
-    match params.object("_meta").string(META_VERSION) {
+    match message.meta(META_VERSION).and_then(string) {
         Some(named) => *revision = Some(value(&named)?),
         None if message.id.is_some() => return Ok(None),
         None => {}
     }
     let Some(revision) = revision else { return Ok(None) };
+    let params = message.params();
     let mut headers = HeaderMap::with_capacity(8);
     headers.insert(PROTOCOL_VERSION, revision.clone());
     headers.insert(mirror::METHOD, value(method)?);

@@ -103,10 +103,9 @@ fn register(
     let mut routes = lock(&session.routes);
     let stream = (count > 0).then(|| session.new_stream(&mut routes, count)).transpose()?;
     let mut seen = HashSet::new();
-    if requests
-        .clone()
-        .any(|(id, _)| routes.pending.contains_key(&key(id)) || !seen.insert(key(id)))
-    {
+    let mut is_in_use =
+        |key: String| routes.pending.contains_key(&key) || (count > 1 && !seen.insert(key));
+    if requests.clone().any(|(id, _)| is_in_use(key(id))) {
         return Err(Refusal::new(
             400,
             "listener.id-in-use",
@@ -114,8 +113,7 @@ fn register(
         ));
     }
     for ((id, request), stream) in requests.zip(stream.iter().cycle()) {
-        let token =
-            request.params().object("_meta").get("progressToken").filter(|token| is_id(token));
+        let token = request.meta("progressToken").filter(|token| is_id(token));
         let token = token.map(|token| (key(token), token.to_owned()));
         let purpose = if request.is("initialize") { Purpose::Initialize } else { Purpose::Other };
         routes

@@ -170,7 +170,7 @@ pub(super) enum Sent {
 }
 
 fn names_revision(body: &Body<'_>) -> bool {
-    body.messages.iter().any(|message| message.params().object("_meta").get(META_VERSION).is_some())
+    body.messages.iter().any(|message| message.meta(META_VERSION).is_some())
 }
 
 async fn read_body(

@@ -39,7 +39,8 @@ pub(super) struct Routes {
     pub(super) pending: HashMap<String, Pending>,
     /// From the key of a progress token on the link to that of its request.
     pub(super) tokens: HashMap<String, String>,
-    finished: VecDeque<Arc<Stream>>,
+    /// Each with its size when it was last looked at, which it can only have shrunk from.
+    finished: VecDeque<(Arc<Stream>, usize)>,
     last_number: u64,
     readers: usize,
     last_active: Instant,
@@ -146,7 +147,8 @@ impl Session {
     pub(super) fn stream(&self, number: u64) -> Option<Arc<Stream>> {
         let routes = lock(&self.routes);
         let open = routes.pending.values().map(|pending| &pending.stream);
-        let mut all = open.chain(&routes.finished).chain([&self.standalone]);
+        let finished = routes.finished.iter().map(|(stream, _)| stream);
+        let mut all = open.chain(finished).chain([&self.standalone]);
         all.find(|stream| stream.number == number).cloned()
     }
 
@@ -174,13 +176,19 @@ impl Session {
         response: Option<(Vec<u8>, u16)>,
     ) {
         if pending.stream.settle(response) && self.era() == Era::Legacy {
-            let mut size: usize = routes.finished.iter().map(|stream| stream.size()).sum();
-            while (routes.finished.len() >= MAX_FINISHED || size > self.limits.backlog_bytes)
-                && let Some(oldest) = routes.finished.pop_front()
-            {
-                size = size.saturating_sub(oldest.size());
+            let total = |routes: &Routes| routes.finished.iter().map(|(_, size)| size).sum();
+            let mut size: usize = total(routes);
+            if size > self.limits.backlog_bytes {
+                routes.finished.iter_mut().for_each(|(stream, size)| *size = stream.size());
+                size = total(routes);
             }
-            routes.finished.push_back(pending.stream);
+            while (routes.finished.len() >= MAX_FINISHED || size > self.limits.backlog_bytes)
+                && let Some((_, oldest)) = routes.finished.pop_front()
+            {
+                size = size.saturating_sub(oldest);
+            }
+            let size = pending.stream.size();
+            routes.finished.push_back((pending.stream, size));
         }
     }
 

@@ -84,9 +84,13 @@ impl Host {
 
     /// The seconds until every tool is listed.
     pub(crate) fn list(&mut self, tools: usize) -> Result<f64> {
-        let seconds = self.ask("tools/list", "{}")?;
-        let result = Document::parse(self.result()?.as_bytes())?;
-        let listed = result.root().get("tools").map_or(0, |tools| tools.items().count());
+        let (mut seconds, mut listed, mut next) = (0.0, 0, Some("{}".to_owned()));
+        while let Some(params) = next {
+            seconds += self.ask("tools/list", &params)?;
+            let page = Document::parse(self.result()?.as_bytes())?;
+            listed += page.root().get("tools").map_or(0, |tools| tools.items().count());
+            next = page.root().get("nextCursor").map(|at| format!(r#"{{"cursor":{}}}"#, at.raw()));
+        }
         ensure!(listed == tools, "{listed} tools of {tools} were listed");
         Ok(seconds)
     }

@@ -47,7 +47,12 @@ pub(super) fn canonical(setup: &Setup, report: &mut Report) -> Result<()> {
         format!("Canonical bytes of a {} KB listing, from wire bytes", expected.len() / 1000);
     let beside = ("serde_jcs, from a `Value`", Time(theirs));
     report.row(&work, Time(from_bytes), beside, Target::Faster(5.0));
-    report.row("The same from a `Value`, which the guard never has", Time(from_value), beside, Target::None);
+    report.row(
+        "The same from a `Value`, which the guard never has",
+        Time(from_value),
+        beside,
+        Target::None,
+    );
     Ok(())
 }
 

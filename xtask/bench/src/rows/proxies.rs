@@ -37,6 +37,11 @@ http {
     }
 }";
 
+/// supergateway has no option for its address, and would listen on every one.
+const LOOPBACK_ONLY: &str = "data:text/javascript,\
+    import { Server } from 'node:net'; const { listen } = Server.prototype; \
+    Server.prototype.listen = function (port, ready) { return listen.call(this, port, '127.0.0.1', ready) }";
+
 struct Proxy {
     load: Load,
     process: Running,
@@ -110,10 +115,11 @@ pub(super) fn bridge(setup: &Setup, report: &mut Report) -> Result<()> {
     })?;
     let supergateway = Proxy::start(setup, None, |port| {
         let mut command = Command::new(setup.bridges.join("bin/node"));
+        command.args(["--import", LOOPBACK_ONLY]);
         command.arg(setup.bridges.join("supergateway/node_modules/.bin/supergateway"));
         // Without `--stateful` it starts a server for every request.
         command.args(["--outputTransport", "streamableHttp", "--stateful", "--logLevel", "none"]);
-        command.args(["--host", "127.0.0.1", "--port", &port.to_string()]);
+        command.args(["--port", &port.to_string()]);
         command.args(["--stdio", &format!(r#"exec "$SERVER" --serve-stdio {TOOLS}"#)]);
         command.env("SERVER", &server);
         Ok(command)

@@ -158,11 +158,8 @@ impl Router<'_> {
         let cancelled = params.get("requestId").filter(|_| message.is(CANCELLED));
 
         let mut routes = lock(&self.session.routes);
-        let owner = match token.or(cancelled).or(tag).or(self.context.related()) {
-            Some(id) => key(id),
-            None if message.is("notifications/message") => sole_logged_request(&routes)?,
-            None => return None,
-        };
+        // Even with one request open, a message that names none may be about an earlier client's.
+        let owner = key(token.or(cancelled).or(tag).or(self.context.related())?);
         let pending = routes.pending.get(&owner)?;
         let id = pending.id.as_str();
         let mut edits: Vec<_> = tag.into_iter().chain(cancelled).map(|old| (old, id)).collect();
@@ -194,11 +191,4 @@ impl Router<'_> {
         self.session.settle(routes, pending, Some((error, 200)));
         None
     }
-}
-
-/// A stdio server does not say which request a log message is about. With one open, it is clear.
-fn sole_logged_request(routes: &Routes) -> Option<String> {
-    let mut open = routes.pending.iter().filter(|(_, it)| it.purpose != Purpose::Subscription);
-    let (key, pending) = open.next().filter(|_| open.next().is_none())?;
-    (pending.purpose == Purpose::Logged).then(|| key.clone())
 }

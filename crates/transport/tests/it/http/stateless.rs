@@ -82,6 +82,29 @@ async fn hanging_up_before_any_answer_cancels_too() {
 }
 
 #[tokio::test]
+async fn a_log_message_reaches_only_the_request_that_it_is_tied_to() {
+    let listener = listen(|_| {});
+    let meta = json!({"io.modelcontextprotocol/logLevel": "debug"});
+    let call = stateless(1, "tools/call", json!({"name": "t", "_meta": meta}));
+    let gone = post(&listener, &call, &[]);
+    let mut link = soon(listener.accept()).await.unwrap().link;
+    receive(&mut link).await;
+    gone.abort();
+    assert_eq!(receive(&mut link).await["method"], "notifications/cancelled");
+
+    let answer = post(&listener, &call, &[]);
+    let id = receive(&mut link).await["id"].clone();
+    let log = |data: &str| notification("notifications/message", json!({"data": data}));
+    send(&link, log("the first client's"));
+    let tied = Context::default().with_related(id.to_string());
+    link.tx.send(Message::new(log("its own").to_string().into_bytes(), tied)).unwrap();
+    send(&link, result(&id, json!("done")));
+    let mut answer = answer.await.unwrap();
+    assert_eq!(answer.event().await, Some(log("its own")));
+    assert_eq!(answer.event().await, Some(result(&json!(1), json!("done"))));
+}
+
+#[tokio::test]
 async fn headers_must_agree_with_the_body() {
     let listener = answer_all(listen(|_| {}));
     let call = stateless(5, "tools/call", json!({"name": "t"}));

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
+use toolbound_seals::{Delegation, RevocationId};
 use toolbound_store::StateFolder;
 use toolbound_store::audit::{Line, Reader};
 use toolbound_store::shared::{DEFAULT_TIMEOUT, Revocation, RevocationKind, SharedState};
@@ -53,11 +54,30 @@ impl State {
     pub fn revoke(&self, revocations: &[Revocation]) -> Result<Vec<bool>, Error> {
         let recorded = revocations.iter().map(|revocation| self.shared().revoke(revocation));
         let are_new = recorded.collect::<Result<_, _>>()?;
-        // Outwaits every lease. With Redis, running guards meanwhile take the copy that survives its loss.
-        if self.is_redis() || revocations.iter().any(|one| one.kind() == RevocationKind::Tool) {
+        // Outwaits every lease, and the poll at which a verifier's or an endorsing key falls.
+        // With Redis, running guards meanwhile take the copy that survives its loss.
+        if self.is_redis() || revocations.iter().any(|one| one.kind() != RevocationKind::Delegation)
+        {
             std::thread::sleep(LEASE);
         }
         Ok(are_new)
+    }
+
+    /// Whether the store, or the config's `revoked_keys`, withdraws anything that a delegation rests on.
+    pub fn is_revoked(&self, delegation: &Delegation) -> Result<bool, Error> {
+        let stored = if self.shared().exists() { self.shared().revocations()? } else { Vec::new() };
+        let listed = self.deployment.as_ref().map(|it| &it.config.file.revoked_keys);
+        Ok(delegation.revocation_ids().any(|id| {
+            let kind = match id {
+                RevocationId::Delegation(_) => RevocationKind::Delegation,
+                RevocationId::Key(key) if listed.is_some_and(|keys| keys.contains(&key)) => {
+                    return true;
+                }
+                RevocationId::Key(_) => RevocationKind::Key,
+            };
+            let id = id.to_string();
+            stored.iter().any(|one| one.kind() == kind && one.id() == id)
+        }))
     }
 
     /// Reasons to think that a guard on this machine uses another store, and so would miss a change to this one.

@@ -9,7 +9,7 @@ use toolbound_jcs::Document;
 use toolbound_jose::{Algorithm, PrivateKey};
 use toolbound_provenance_lattice::{Bound, Chain, Kinds, Limits, Policy};
 use toolbound_runtime::config::{Config, absolute, shell_word};
-use toolbound_runtime::{Error, keys};
+use toolbound_runtime::{Error, State, keys};
 use toolbound_seals::{Delegation, Grant};
 use toolbound_store::file;
 use toolbound_wire::Inert;
@@ -82,8 +82,9 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Answer> {
     let now = SystemTime::now();
     if let Some(path) = &args.show {
         let delegation = keys::read_delegation(path)?;
-        describe(&delegation, path, global)?;
-        return Ok((delegation.expires() > now).into());
+        let revoked = State::open(global.options())?.is_revoked(&delegation)?;
+        describe(&delegation, path, revoked, global)?;
+        return Ok((delegation.expires() > now && !revoked).into());
     }
     let out = absolute(args.out.as_deref().context("--out FILE is required")?)?;
     let config = match Config::load(&global.options().config_path()?) {
@@ -91,6 +92,14 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Answer> {
         loaded => Some(loaded?),
     };
     let issuer = issuer(&args, config.as_ref())?;
+    if let Issuer::Holder(held) = &issuer
+        && State::open(global.options())?.is_revoked(held)?
+    {
+        let message =
+            format!("delegation {}, or something that it rests on, is revoked", held.id());
+        let hint = "\n`toolbound revoke --list` shows when and why";
+        return answer_no("authority.revoked", &message, hint, global);
+    }
     let component = global.component.as_deref().or(config.as_ref().and_then(Config::component));
     let grant = grant(&args, component.unwrap_or("toolbound"), &issuer, config.as_ref(), now)?;
 
@@ -115,7 +124,7 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Answer> {
     } else {
         file::create_private(&out, delegation.to_json())?;
     }
-    describe(&delegation, &out, global)?;
+    describe(&delegation, &out, false, global)?;
     if !global.json {
         let (path, id) = (Inert(shell_word(&out.to_string_lossy())), delegation.id());
         let mut out = terminal::stdout();
@@ -229,15 +238,24 @@ fn refuse(error: &toolbound_seals::Error, global: &Global) -> anyhow::Result<Ans
         Expired { .. } => "",
         _ => bail!("{error} [{}]", error.code()),
     };
+    answer_no(error.code(), &error.to_string(), hint, global)
+}
+
+fn answer_no(code: &str, message: &str, hint: &str, global: &Global) -> anyhow::Result<Answer> {
     if global.json {
-        terminal::print_json(&json!({ "reason": error.code(), "message": error.to_string() }))?;
+        terminal::print_json(&json!({ "reason": code, "message": message }))?;
     } else {
-        terminal::report(&anyhow!("{error} [{}]{hint}", error.code()));
+        terminal::report(&anyhow!("{message} [{code}]{hint}"));
     }
     Ok(Answer::No)
 }
 
-fn describe(delegation: &Delegation, path: &Path, global: &Global) -> anyhow::Result<()> {
+fn describe(
+    delegation: &Delegation,
+    path: &Path,
+    revoked: bool,
+    global: &Global,
+) -> anyhow::Result<()> {
     let chain = Chain::parse(delegation.provenance().as_bytes(), &Limits::default())?;
     let (expires, servers) =
         (rfc3339::format(delegation.expires()), Vec::from_iter(delegation.servers()));
@@ -252,6 +270,7 @@ fn describe(delegation: &Delegation, path: &Path, global: &Global) -> anyhow::Re
             "servers": servers,
             "expires": expires,
             "expired": expired,
+            "revoked": revoked,
             "secret": delegation.has_key(),
             "chain": provenance.get("chain"),
         }));
@@ -262,7 +281,8 @@ fn describe(delegation: &Delegation, path: &Path, global: &Global) -> anyhow::Re
         false => "of use only with its holder's key",
     };
     writeln!(out, "{GOOD}Delegation{GOOD:#} {} {DIM}({secrecy}){DIM:#}", Inert(path.display()))?;
-    writeln!(out, "  id       {}", delegation.id())?;
+    let mark = if revoked { " (revoked)" } else { "" };
+    writeln!(out, "  id       {}{BAD}{mark}{BAD:#}", delegation.id())?;
     writeln!(out, "  servers  {}", Inert(servers.join(", ")))?;
     writeln!(out, "  expires  {expires}{BAD}{}{BAD:#}", if expired { " (expired)" } else { "" })?;
     writeln!(out, "  keys     {}", holders.join("\n        to "))?;

@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 use toolbound_declarations::ServerUri;
 use toolbound_guard::{AbsentProvenance, Holder, Limits, Seals};
 use toolbound_jose::{PublicKey, Thumbprint};
+use toolbound_transport::http::Url;
 
+use super::server::public_part;
 use super::{Config, Usage, model};
 use crate::{Error, keys};
 
@@ -27,13 +29,19 @@ impl Config {
         self.file.component.as_deref()
     }
 
-    /// The URI by which seals name a server: its `id`, or else its `url`.
+    /// The URI by which seals name a server: its `id`, or else the public part of its `url`.
     pub fn audience(&self, name: &str) -> Result<ServerUri, Error> {
         let written = self.file.servers.get(name).map(|server| (&server.id, &server.url));
+        let written = written.map(|(id, url)| (id, url.as_deref().and_then(public_part)));
         let (key, text) = match written {
             Some((Some(id), _)) => ("id", id.clone()),
             Some((None, Some(url))) => {
-                ("url", self.expand(&["servers", name, "url"], url, Usage::Operand)?)
+                let url = self.expand(&["servers", name, "url"], url, Usage::Operand)?;
+                let bare = Url::parse(&url).map(|mut parsed| {
+                    parsed.set_fragment(None);
+                    String::from(parsed)
+                });
+                ("url", bare.unwrap_or(url))
             }
             _ => return Err(self.fault(&["servers", name], UNNAMED).into()),
         };

@@ -38,6 +38,11 @@ pub struct Server {
     pub(crate) lock_fault: Option<String>,
 }
 
+/// A written URL without its query, unless a variable may put a secret in that part too.
+pub(super) fn public_part(url: &str) -> Option<&str> {
+    url.split('?').next().filter(|part| !part.contains("${env:"))
+}
+
 /// How to reach a server.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Endpoint {
@@ -287,8 +292,8 @@ impl Config {
         written: &model::Server,
         endpoint: &Endpoint,
     ) -> Result<Option<ServerUri>, ConfigError> {
-        let before_query = written.url.as_deref().and_then(|url| url.split('?').next());
-        let is_literal = before_query.is_some_and(|url| !url.contains("${env:"));
+        let before_query = written.url.as_deref().and_then(public_part);
+        let is_literal = before_query.is_some();
         let (key, text) = match (&written.id, endpoint) {
             (Some(id), _) => ("id", id.clone()),
             (None, Endpoint::Url(remote)) if is_literal => ("url", remote.bare_url()),

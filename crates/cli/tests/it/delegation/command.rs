@@ -94,3 +94,21 @@ fn bad_input_names_its_cause_and_writes_nothing() {
     home.run(&["delegate", "--from", "planner.d", "--tool", "read", "-o", "worker.d"]).exits(2);
     assert_eq!(home.read("worker.d"), worker);
 }
+
+#[test]
+fn a_secret_in_a_servers_url_stays_out_of_a_delegation() {
+    let home = Home::new();
+    let confer = |url: &str| {
+        home.write("toolbound.toml", format!("{ORIGINATE}\n[servers.s]\nurl = '{url}'\n"));
+        let line = "delegate --key host.jwk --server s --tool read -o d --json";
+        let mut command = home.command(&Vec::from_iter(line.split(' ')));
+        command.env("KEY", "hush");
+        let ran = crate::support::finish(command, b"");
+        assert!(!format!("{ran:?}{}", home.read("d")).contains("hush"), "{ran:?}");
+        ran
+    };
+    ok(&home, "keygen host.jwk");
+    assert!(confer("https://mcp.test/mcp/${env:KEY}").exits(2).stderr.contains("needs an `id`"));
+    let made = confer("https://MCP.test:443/mcp?key=${env:KEY}").exits(0).json();
+    assert_eq!(made["servers"], json!(["https://mcp.test/mcp"]));
+}

@@ -126,3 +126,25 @@ fn a_guard_that_cannot_read_the_store_refuses() {
     home.run(&["store"]).exits(1);
     assert!(home.calls_received().is_empty());
 }
+
+#[test]
+fn a_revoked_delegation_is_shown_as_such_and_confers_nothing() {
+    for what in ["--delegation planner.d", "--key host.jwk", "revoked_keys"] {
+        let home = delegated(ORIGINATE, "", &catalogue());
+        let shown = ok(&home, "delegate --show worker.d");
+        assert_eq!(shown["revoked"], false);
+        if what == "revoked_keys" {
+            home.configure(
+                &format!("{ORIGINATE}\nrevoked_keys = [{}]", shown["holders"][1]),
+                NAMED,
+            );
+        } else {
+            ok(&home, &format!("revoke {what}"));
+        }
+        let shown = home.run(&["delegate", "--show", "worker.d"]).exits(1);
+        assert!(shown.stdout.contains("(revoked)"), "{what}: {shown:?}");
+        let from = ["delegate", "--from", "worker.d", "--tool", "read", "-o", "x.d", "--json"];
+        assert_eq!(home.run(&from).exits(1).json()["reason"], "authority.revoked");
+        assert!(!home.path("x.d").exists());
+    }
+}

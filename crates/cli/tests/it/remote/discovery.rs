@@ -171,7 +171,12 @@ fn an_attestation_can_be_required() {
     publisher.attest();
     let _attested = publisher.serve(&["--attestation", "attestation.json"]);
     home.run(&["approve", "s", "--yes"]).exits(0);
-    assert_eq!(home.host().tools(), ["t"]);
+    let mut host = home.host();
+    assert_eq!(host.tools(), ["t"]);
+
+    assert_eq!(reason(&host.call("t", json!({}))), "admitted");
+    home.run(&["revoke", "--key", publisher.home.path("verifier.pub").to_str().unwrap()]).exits(0);
+    assert_ne!(reason(&host.call("t", json!({}))), "admitted", "as soon as `revoke` returns");
 }
 
 #[test]

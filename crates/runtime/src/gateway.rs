@@ -9,8 +9,8 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 use toolbound_transport::Link;
 use toolbound_transport::http::{
-    Auth, Bearer, CachePolicy, DocumentCache, Identity, Listener, ListenerConfig, MetricsSource,
-    ResourceMetadata, Url,
+    Auth, Bearer, CachePolicy, DocumentCache, Era, Identity, Listener, ListenerConfig,
+    MetricsSource, ResourceMetadata, Url, is_loopback,
 };
 
 use crate::config::{ListenSettings, NetworkSettings};
@@ -61,6 +61,23 @@ fn web_url(what: &str, text: &str) -> Result<Url, Error> {
 }
 
 impl Listen {
+    /// How other machines reach the listener, if they do. A public name on loopback means a proxy.
+    fn way_in(&self) -> Result<Option<String>, Error> {
+        if !self.address.ip().to_canonical().is_loopback() {
+            return Ok(Some(self.address.to_string()));
+        }
+        if let Some(url) = &self.settings.public_url {
+            let url = web_url("the public URL", url)?;
+            if !is_loopback(&url) {
+                return Ok(Some(format!("the public URL {}", url.origin().ascii_serialization())));
+            }
+        }
+        let is_local =
+            |host: &str| Url::parse(&format!("http://{host}")).is_ok_and(|url| is_loopback(&url));
+        let foreign = self.settings.allowed_hosts.iter().find(|host| !is_local(host));
+        Ok(foreign.map(|host| format!("the allowed host {host}")))
+    }
+
     fn identity(&self) -> Result<Option<Identity>, Error> {
         let (chain, key) = match (&self.settings.tls_cert, &self.settings.tls_key) {
             (None, None) => return Ok(None),
@@ -102,16 +119,17 @@ impl Gateway {
         metrics: Option<MetricsSource>,
     ) -> Result<Self, Error> {
         let Listen { address, settings, .. } = listen;
-        let is_local = address.ip().to_canonical().is_loopback();
         match (&settings.issuer, settings.noauth) {
             (Some(_), true) => return Err(refused("choose an issuer or noauth, not both")),
             (None, _) if settings.issuer_jwks.is_some() || !settings.scopes.is_empty() => {
                 return Err(refused("scopes and a JWKS are checked only with an issuer"));
             }
-            (None, false) if !is_local => {
-                return Err(refused(format_args!(
-                    "other machines can reach {address}; pass --issuer URL to demand tokens, or --noauth to serve anyone"
-                )));
+            (None, false) => {
+                if let Some(way_in) = listen.way_in()? {
+                    return Err(refused(format_args!(
+                        "other machines can reach {way_in}; pass --issuer URL to demand tokens, or --noauth to serve anyone"
+                    )));
+                }
             }
             (Some(_), _) if address.ip().is_unspecified() && settings.public_url.is_none() => {
                 return Err(refused(
@@ -179,7 +197,7 @@ impl Gateway {
     /// Runs `session` for each link until `stop` completes, then drains. Says whether every open request finished.
     pub(crate) async fn serve<F: Future<Output = ()> + Send + 'static>(
         &self,
-        session: impl Fn(Link, Stop) -> F,
+        session: impl Fn(Link, Era, Stop) -> F,
         stop: impl Future<Output = ()>,
     ) -> Result<bool, Error> {
         // A session blocks on the log and the store, which must not hold up connections or `/healthz`.
@@ -202,7 +220,7 @@ impl Gateway {
                     while sessions.try_join_next().is_some() {}
                     let mut stopped = stopped.clone();
                     let stop = Box::pin(async move { drop(stopped.changed().await) });
-                    sessions.spawn_on(session(accepted.link, stop), workers.handle());
+                    sessions.spawn_on(session(accepted.link, accepted.era, stop), workers.handle());
                 }
             }
         };
@@ -236,8 +254,15 @@ impl Service {
         gateway: &Gateway,
         stop: impl Future<Output = ()>,
     ) -> Result<(), Error> {
-        let session = |host, stop| {
-            let service = self.clone();
+        let session = |host, era: Era, stop: Stop| {
+            let (service, moved) = (self.clone(), self.endpoint_changed());
+            // A stateless link outlives its clients, so no reconnection would ever move it.
+            let stop = async move {
+                tokio::select! {
+                    () = stop => {}
+                    () = moved, if era == Era::Stateless => {}
+                }
+            };
             async move {
                 match service.guard(host, stop).await {
                     Ok(Ending::Asked) => {}
@@ -250,6 +275,14 @@ impl Service {
             self.notice(&"stopped with requests still open");
         }
         Ok(())
+    }
+
+    /// Completes once the server's command, URL or headers are no longer what they are now.
+    fn endpoint_changed(&self) -> Stop {
+        let (mut current, began) = (self.current.clone(), self.server());
+        Box::pin(async move {
+            drop(current.wait_for(|now| now.endpoint() != began.endpoint()).await);
+        })
     }
 
     fn notice(&self, text: &dyn std::fmt::Display) {

@@ -98,7 +98,7 @@ pub async fn serve_all(
     stop: impl Future<Output = ()>,
 ) -> Result<(), Error> {
     sign_once(publication, &backend).await;
-    let session = |host, stop| {
+    let session = |host, _era, stop| {
         let (publication, backend) = (publication.clone(), backend.clone());
         async move {
             match serve(&publication, host, &backend, stop).await {

@@ -188,3 +188,41 @@ fn a_server_at_a_url_can_be_signed_and_served() {
     assert_eq!(host.leave(), Some(0));
     assert_eq!(server.saw("DELETE").pop().unwrap().header("x-key"), Some("value"));
 }
+
+#[test]
+fn a_public_name_on_loopback_needs_the_same_choice() {
+    let home = Home::serving(&catalogue(), "");
+    let listen = |more: &[&str]| home.command(&[&["run", "s", "--listen", "0"], more].concat());
+    for (option, public, local) in [
+        ("--public-url", "https://mcp.test/mcp", "http://localhost:8080/mcp"),
+        ("--allow-host", "mcp.test", "localhost"),
+    ] {
+        let mut refused = crate::support::Host::start(listen(&[option, public]));
+        assert_eq!(refused.leave(), Some(2), "{option}");
+        eventually("it says why", || {
+            ["mcp.test", "--noauth"].iter().all(|word| refused.stderr().contains(word))
+        });
+        let chosen = Running::start(listen(&[option, public, "--noauth"]));
+        assert!(chosen.url().starts_with("http"));
+        assert!(Running::start(listen(&[option, local])).url().starts_with("http"));
+    }
+}
+
+#[test]
+fn stateless_calls_follow_a_new_url_and_new_headers() {
+    let (old, new, home) = (Scripted::start(|_| None), Scripted::start(|_| None), Home::new());
+    point_at(&home, &old.url("127.0.0.1"), "");
+    home.run(&["approve", "s", "--yes"]).exits(0);
+    let gateway = Running::start(home.command(&["run", "s", "--listen", "0"]));
+    let is_admitted = || call(gateway.url(), "t", &json!({}), &[]).json()["result"].is_object();
+    assert!(is_admitted());
+    for key in ["first-key", "second-key"] {
+        point_at(&home, &new.url("127.0.0.1"), &format!("headers = {{ X-Key = '{key}' }}"));
+        eventually(key, || {
+            is_admitted() && new.saw("tools/call").iter().any(|it| it.header("x-key") == Some(key))
+        });
+    }
+    let before = old.saw("tools/call").len();
+    assert!(is_admitted());
+    assert_eq!(old.saw("tools/call").len(), before);
+}

@@ -1,8 +1,9 @@
 //! A real redis-server, and a disk that really fills.
 
 use std::collections::BTreeSet;
-use std::net::{TcpListener, TcpStream};
+use std::net::{TcpListener, TcpStream, UdpSocket};
 use std::process::{Child, Command, Stdio};
+use std::sync::Mutex;
 use std::time::{Duration, SystemTime};
 use std::{fs, thread};
 
@@ -15,8 +16,17 @@ use toolbound_store::shared::{
 use crate::worker::{self, Worker};
 use crate::{at, contract, faults, names};
 
+/// A port that stays free until its test uses it. The system gives none this low to a `bind` of
+/// port 0 or to a connection, and a UDP socket on the same number keeps other tests off it.
 fn free_port() -> u16 {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+    static CLAIMS: Mutex<Vec<UdpSocket>> = Mutex::new(Vec::new());
+    let claim = |port: u16| {
+        let claim = UdpSocket::bind(("127.0.0.1", port)).ok()?;
+        TcpListener::bind(("127.0.0.1", port)).ok()?;
+        CLAIMS.lock().unwrap().push(claim);
+        Some(port)
+    };
+    (20_000..32_000).find_map(claim).unwrap()
 }
 
 struct Server {

@@ -6,7 +6,7 @@ mod interop;
 mod upstream;
 
 use std::io::{BufRead as _, BufReader, Read as _, Write as _};
-use std::net::{TcpListener, TcpStream};
+use std::net::{TcpListener, TcpStream, UdpSocket};
 use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, Mutex};
 
@@ -17,8 +17,17 @@ use crate::support::{Home, PATIENCE, eventually};
 
 const HOSTS: &str = "[network.hosts]\n'mcp.test' = '127.0.0.1'\n'publisher.test' = '127.0.0.1'\n'other.test' = '127.0.0.1'";
 
+/// A port that stays free until its test uses it. The system gives none this low to a `bind` of
+/// port 0 or to a connection, and a UDP socket on the same number keeps other tests off it.
 fn free_port() -> u16 {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+    static CLAIMS: Mutex<Vec<UdpSocket>> = Mutex::new(Vec::new());
+    let claim = |port: u16| {
+        let claim = UdpSocket::bind(("127.0.0.1", port)).ok()?;
+        TcpListener::bind(("127.0.0.1", port)).ok()?;
+        CLAIMS.lock().unwrap().push(claim);
+        Some(port)
+    };
+    (20_000..32_000).find_map(claim).unwrap()
 }
 
 /// Makes `s` a server at `url`. `settings` follow that key.

@@ -119,8 +119,7 @@ impl Client {
                     continue;
                 }
                 if let Err(error) = self.ask(list.method(), &era.params()).await?
-                    && is_offered
-                    && edit::get(&error, &["code"]) != Some(&code::METHOD_NOT_FOUND.to_string())
+                    && !means_no_such_list(&error, list, is_offered)
                 {
                     return Err(failure(list.method(), &error));
                 }
@@ -211,6 +210,16 @@ impl Client {
                 Message::Response { .. } => {}
             }
         }
+    }
+}
+
+/// Whether an error shows that a server has no such list. Any other leaves its contents unknown.
+fn means_no_such_list(error: &str, list: List, is_offered: bool) -> bool {
+    match edit::get(error, &["code"]).and_then(|code| code.parse().ok()) {
+        Some(code::METHOD_NOT_FOUND) => !is_offered || list != List::Tools,
+        // Version 1 of the Python SDK answers an unknown method so.
+        Some(code::INVALID_PARAMS) => !is_offered,
+        _ => false,
     }
 }
 

@@ -62,5 +62,9 @@ pub(super) fn visit(
 pub(super) fn inspect(deployment: &Deployment, server: &Server) -> anyhow::Result<Inspection> {
     let asking = toolbound_runtime::inspect(deployment, server, Arc::new(AboveProgress));
     let what = format!("Asking {} what it declares", server.name());
-    block_on(async { Ok(with_progress(what, asking).await?) })
+    let live: Inspection = block_on(async { Ok(with_progress(what, asking).await?) })?;
+    if live.unreadable == 0 && live.offer.listing.iter().next().is_none() {
+        terminal::warn(format_args!("`{}` declares nothing", server.name()));
+    }
+    Ok(live)
 }

@@ -150,6 +150,15 @@ fn decide(posture: AuthPosture, server: &Server, remote: &Remote) -> AuthDecisio
     decide_auth(posture, place, server.policy().trust.host, operator)
 }
 
+/// A tracing or API-version header authenticates nobody.
+fn has_credential_header(remote: &Remote) -> bool {
+    const WORDS: [&str; 7] = ["auth", "key", "token", "secret", "cookie", "password", "credential"];
+    remote.headers.iter().any(|(name, _)| {
+        let name = name.to_ascii_lowercase();
+        WORDS.iter().any(|word| name.contains(word))
+    })
+}
+
 fn judge(
     published: &Published,
     deployment: &Deployment,
@@ -159,7 +168,7 @@ fn judge(
     let declared = published.metadata.as_ref().and_then(|metadata| metadata.mcp_auth_required);
     let declared = declared.or(published.challenges.then_some(true));
     let has_credentials = declared.is_none()
-        && (!remote.headers.is_empty() || deployment.tokens().contains(&remote.url) == Ok(true));
+        && (has_credential_header(remote) || deployment.tokens().contains(&remote.url) == Ok(true));
     let posture = AuthPosture::new(declared.map(Value::Bool).as_ref(), has_credentials);
     let fault = published.fault.as_ref().map(explained);
     Posture { posture, decision: decide(posture, server, remote), fault }
@@ -179,11 +188,12 @@ impl Deployment {
     /// What the files alone say about a remote server's authentication, in words. Nothing is sent.
     pub fn auth_on_file(&self, server: &Server) -> Option<String> {
         let Endpoint::Url(remote) = server.endpoint() else { return None };
-        let credentials = match (remote.headers.is_empty(), self.tokens().contains(&remote.url)) {
-            (false, _) => "it is sent headers".to_owned(),
-            (true, Ok(true)) => "signed in".to_owned(),
-            (true, Ok(false)) => "no credentials".to_owned(),
-            (true, Err(fault)) => fault.to_string(),
+        let credentials = match (has_credential_header(remote), self.tokens().contains(&remote.url))
+        {
+            (true, _) => "it is sent headers".to_owned(),
+            (false, Ok(true)) => "signed in".to_owned(),
+            (false, Ok(false)) => "no credentials".to_owned(),
+            (false, Err(fault)) => fault.to_string(),
         };
         let if_open = match decide(AuthPosture::Open, server, remote) {
             AuthDecision::Local | AuthDecision::Authenticated => "it is on this machine",

@@ -199,3 +199,61 @@ fn an_unauthenticated_third_party_is_warned_of_or_denied() {
     point_at(&home, &server.url("localhost"), "");
     assert_eq!(decision("autonomous", 0), "auth.local");
 }
+
+#[test]
+fn only_a_header_that_names_a_credential_counts_as_one() {
+    let server = Scripted::start(|_| None);
+    let home = approved(&server.url("mcp.test"), "");
+    for (header, code) in
+        [("X-Trace", 1), ("Api-Version", 1), ("Authorization", 0), ("X-API-Key", 0)]
+    {
+        let settings =
+            format!("headers = {{ {header} = '1' }}\ndanger_cleartext_credentials = true");
+        point_at(&home, &server.url("mcp.test"), &settings);
+        let report = home.run(&["check", "s", "--json", "--host", "autonomous"]).exits(code).json();
+        let is_denied = report["servers"][0]["auth"]["decision"] == "auth.unauthenticated-denied";
+        assert_eq!(is_denied, code == 1, "{header}");
+    }
+}
+
+#[test]
+fn a_listing_that_failed_is_not_taken_for_an_empty_one() {
+    // The capabilities, the HTTP status or JSON-RPC code of the list, and whether that means "none".
+    for (capabilities, fault, is_empty) in [
+        (json!({}), 503, false),
+        (json!({}), -32603, false),
+        (json!({ "tools": {} }), -32601, false),
+        (json!({}), -32601, true),
+        (json!({}), -32602, true),
+    ] {
+        let server = Scripted::start(move |request| {
+            let message = request.messages().pop()?;
+            let body = match message["method"].as_str()? {
+                "initialize" => {
+                    let greeting =
+                        json!({ "protocolVersion": "2025-11-25", "capabilities": capabilities });
+                    result_for(request, &greeting)
+                }
+                "tools/list" if fault == 503 => return Some(response(503, "text/plain", "")),
+                "tools/list" => {
+                    let error = json!({ "code": fault, "message": "no" });
+                    json!({ "jsonrpc": "2.0", "id": message["id"], "error": error })
+                }
+                _ => return None,
+            };
+            Some(response(200, "application/json", body))
+        });
+        let home = approved(&Scripted::start(|_| None).url("127.0.0.1"), "");
+        let lock = home.read("toolbound.lock");
+        point_at(&home, &server.url("127.0.0.1"), "");
+        let prune = ["approve", "s", "--yes", "--prune"];
+        if is_empty {
+            assert!(home.run(&prune).exits(0).stderr.contains("declares nothing"));
+        } else {
+            for args in [&["check", "s"][..], &prune] {
+                assert!(home.run(args).exits(2).stderr.contains("`tools/list` failed"), "{fault}");
+            }
+        }
+        assert_eq!(home.read("toolbound.lock") == lock, !is_empty, "{fault}");
+    }
+}

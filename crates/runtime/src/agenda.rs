@@ -11,6 +11,9 @@ use toolbound_store::shared::Quarantine;
 use crate::config::{Server, nearest};
 use crate::{Deployment, Error};
 
+const WOULD_END_SANDBOX: &str = "nothing was approved: its sandbox rests on its signature, and an \
+    unsigned approval would end that. Give it a `sandbox` table, or add --allow-unsigned";
+
 /// Where a declaration was seen.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Source {
@@ -92,12 +95,19 @@ impl Agenda {
 pub struct Answers<'a> {
     /// What to approve. An item with an [obstacle](Item::obstacle) is left out.
     pub approve: Vec<&'a Item>,
-    /// Whether consent overrides a policy `deny`.
+    /// Whether consent overrides a policy `deny`, and may end a sandbox that rests on a signature.
     pub unsigned: Unsigned,
     /// Whether to drop the approvals of what the server no longer lists.
     pub prune: bool,
     /// Whether to end the quarantine of the whole server.
     pub release: bool,
+}
+
+impl Server {
+    /// Whether it runs here with no `sandbox` table, so that only signed blocks can confine it.
+    pub fn is_confined_only_if_signed(&self) -> bool {
+        self.policy().trust.ceiling.is_none() && !self.endpoint().is_remote()
+    }
 }
 
 impl Deployment {
@@ -164,12 +174,20 @@ impl Deployment {
         let consents: Vec<Consent> = saved.iter().chain(&live).filter_map(consent).collect();
         let mut pruned = 0;
         if !consents.is_empty() || answers.prune && !agenda.review.withdrawn().is_empty() {
-            pruned = self.edit_lock(|lock| {
+            let needs_signer =
+                server.is_confined_only_if_signed() && answers.unsigned != Unsigned::Allow;
+            let recorded = self.edit_lock(|lock| {
                 let part = lock.server_mut(server.name());
-                let pruned = if answers.prune { part.drop_withdrawn(&agenda.review) } else { 0 };
-                part.record(consents);
-                pruned
+                let mut next = part.clone();
+                let pruned = if answers.prune { next.drop_withdrawn(&agenda.review) } else { 0 };
+                next.record(consents);
+                if needs_signer && part.signer().is_some() && next.signer().is_none() {
+                    return None;
+                }
+                *part = next;
+                Some(pruned)
             })?;
+            pruned = recorded.ok_or_else(|| Error::server(server.name(), WOULD_END_SANDBOX))?;
         }
         let approved = answers.approve.iter().filter(|item| consent(item).is_some());
         let whole = agenda.quarantine.iter().filter(|_| answers.release);

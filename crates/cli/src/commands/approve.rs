@@ -21,7 +21,8 @@ pub(crate) struct Args {
     /// Approve what is shown, without asking
     #[arg(long, short)]
     yes: bool,
-    /// Approve what an autonomous host denies for lack of a trusted signature
+    /// Approve what an autonomous host denies for lack of a trusted signature, or a
+    /// downgrade that ends the server's sandbox
     #[arg(long)]
     allow_unsigned: bool,
     /// Also drop the approvals of what the server no longer lists

@@ -70,6 +70,15 @@ impl Page {
             }
         }
         self.confinement(confinement);
+        if matches!(review.standing(), Standing::Downgrade { .. })
+            && server.is_confined_only_if_signed()
+        {
+            self.field(
+                "",
+                BAD.bold(),
+                "approval ends this: it may then run with all of your access",
+            );
+        }
         if let Some(quarantine) = &agenda.quarantine {
             self.quarantine(quarantine);
         }

@@ -11,7 +11,7 @@ use super::expand::Usage;
 use super::{Config, ConfigError};
 
 /// How a listener behaves, apart from its address.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct ListenSettings {

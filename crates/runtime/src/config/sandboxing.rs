@@ -6,7 +6,8 @@ use serde::Deserialize;
 use toolbound_sandbox::{Dimension, Level};
 
 use super::error::nearest;
-use super::{Config, ConfigError, model};
+use super::{Config, ConfigError, Endpoint, model};
+use crate::Options;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -34,6 +35,7 @@ impl Config {
         &self,
         name: &str,
         written: &model::Server,
+        options: &Options,
     ) -> Result<Sandboxing, ConfigError> {
         let unknown = |key, found: &str, known: &[&str]| {
             let word = nearest(found, known.iter().copied()).unwrap_or_default();
@@ -57,8 +59,20 @@ impl Config {
             max_level: written.max_sandbox_level.as_ref().map_or(Ok(Level::Namespaces), level)?,
             max_landlock_abi: written.max_landlock_abi.unwrap_or(u32::MAX),
             install_scripts: written.danger_run_install_scripts,
-            secrets: self.sealing_keys(),
+            secrets: [self.sealing_keys(), self.serving_files(name, options)].concat(),
         })
+    }
+
+    /// What the other servers' `serve` commands sign with.
+    fn serving_files(&self, own: &str, options: &Options) -> Vec<PathBuf> {
+        let others = self.file.servers.iter().filter(|(name, it)| *name != own && it.url.is_none());
+        let fronts = others.filter_map(|(name, written)| {
+            match self.endpoint(name, written, &Options::default()).ok()? {
+                Endpoint::Command(launch) => options.front?(&launch),
+                Endpoint::Url(_) | Endpoint::HostOnly(_) => None,
+            }
+        });
+        fronts.flat_map(|front| front.files).filter(|path| path.exists()).collect()
     }
 
     /// The keys and delegations of every server's guard. Another server's fault is not this one's.

@@ -36,6 +36,8 @@ pub struct Server {
     pub(crate) files: Vec<PathBuf>,
     /// Why the lock could not be read.
     pub(crate) lock_fault: Option<String>,
+    /// It has left the config of a running guard, and must not be started again.
+    pub(crate) is_removed: bool,
 }
 
 /// A written URL without its query, unless a variable may put a secret in that part too.
@@ -193,7 +195,7 @@ impl Config {
             Endpoint::Command(launch) => options.front.and_then(|take_apart| take_apart(launch)),
             _ => None,
         };
-        let sandboxing = self.sandboxing(name, written)?;
+        let sandboxing = self.sandboxing(name, written, options)?;
         Ok(Server {
             endpoint,
             front,
@@ -206,6 +208,7 @@ impl Config {
             warnings,
             files,
             lock_fault: None,
+            is_removed: false,
         })
     }
 
@@ -228,7 +231,7 @@ impl Config {
         Error::UnknownServer { config: self.path.clone(), name: name.to_owned(), hint }
     }
 
-    fn endpoint(
+    pub(super) fn endpoint(
         &self,
         name: &str,
         written: &model::Server,

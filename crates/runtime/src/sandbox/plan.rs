@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use toolbound_declarations::Declaration;
+use toolbound_declarations::{Declaration, Kind};
 use toolbound_regate::ServerLock;
 use toolbound_sandbox::{Attempt, Event};
 use toolbound_sandbox_capabilities::Capabilities;
@@ -17,7 +17,7 @@ pub enum Basis {
     Operator,
     /// The approved tools' signed blocks, capped by the operator's.
     Signed,
-    /// The server is or may be signed, and nothing of it is approved. It is listed under the
+    /// The server is or may be signed, and no signed approval stands. It is listed under the
     /// operator's block, or with nothing granted.
     FirstListing,
 }
@@ -63,20 +63,34 @@ impl Plan {
         let ceiling = policy.trust.ceiling.as_ref();
         let nothing = ServerLock::default();
         let approved = policy.approved.as_ref().unwrap_or(&nothing);
-        if approved.signer().is_some() {
+        if let Some(signer) = approved.signer() {
             let is_per_tool = server.sandboxing.isolate == Isolate::PerTool;
+            // A quarantined tool keeps its block, or the quarantine would kill the call that caused it.
+            let revoked = &policy.restrictions;
             let blocks = approved.signed_capabilities();
-            return Some(Self::signed(blocks, ceiling, is_per_tool));
+            let blocks = blocks.filter(|(tool, _)| !revoked.revoked_tools.contains(*tool));
+            let signed = Self::signed(blocks, ceiling, is_per_tool);
+            if !revoked.revoked_keys.contains(&signer.key().thumbprint()) {
+                return Some(signed);
+            }
+            // It must still be listed to approve a new key, on what the operator granted too.
+            return Some(Self::first_listing(ceiling.map(|_| signed.main).unwrap_or_default()));
         }
-        let is_approved_unsigned =
-            approved.approvals().next().is_some() && policy.trust.required_publisher.is_none();
-        let may_be_signed = has_signed || policy.trust.server.is_some() || is_known_signed(server);
-        if is_approved_unsigned || !may_be_signed {
+        let is_approved = approved.approvals().next().is_some();
+        let may_be_signed = has_signed || policy.trust.server.is_some();
+        if !is_known_signed(server) && (is_approved || !may_be_signed) {
             return ceiling.map(|ceiling| Self::single(Basis::Operator, ceiling.clone()));
         }
-        // A trusted publisher's read-only tool can be called already, but only approval grants anything.
-        let listing = Self::single(Basis::FirstListing, ceiling.cloned().unwrap_or_default());
-        Some(Self { other_tools: Capabilities::default(), ..listing })
+        let block = ceiling.cloned().unwrap_or_default();
+        let unsigned = approved.approvals().map(|approval| approval.declaration());
+        let unsigned = unsigned.filter(|declared| declared.kind() == Kind::Tool);
+        let tools = unsigned.map(|tool| (tool.name().to_owned(), block.clone())).collect();
+        Some(Self { tools, ..Self::first_listing(block) })
+    }
+
+    /// A trusted publisher's read-only tool can be called already, but only approval grants anything.
+    fn first_listing(block: Capabilities) -> Self {
+        Self { other_tools: Capabilities::default(), ..Self::single(Basis::FirstListing, block) }
     }
 
     pub(crate) fn single(basis: Basis, block: Capabilities) -> Self {
@@ -129,7 +143,7 @@ pub(crate) fn is_known_signed(server: &Server) -> bool {
     let policy = server.policy();
     server.front.is_some()
         || policy.trust.required_publisher.is_some()
-        || policy.baseline.signer().is_some()
+        || policy.approved.iter().chain([&policy.baseline]).any(|record| record.signer().is_some())
 }
 
 /// The block in a tool's declaration. Whether anyone vouches for it is the caller's question.

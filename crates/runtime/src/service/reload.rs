@@ -26,10 +26,8 @@ pub(super) struct Reloader {
     /// The last good reading of the files.
     server: Server,
     withdrawn: Withdrawn,
-    /// Whether a file changed at the last poll, and so may still be half written.
-    is_settling: bool,
-    /// Whether the last good config has no such server.
-    is_removed: bool,
+    /// Whether a file has changed since the last reading.
+    is_due: bool,
     /// Why the files, and the shared state, could not be read last time.
     file_fault: Option<String>,
     store_fault: Option<String>,
@@ -57,8 +55,7 @@ impl Reloader {
             key_watches,
             server,
             withdrawn,
-            is_settling: false,
-            is_removed: false,
+            is_due: false,
             file_fault: None,
             store_fault: None,
         })
@@ -99,13 +96,16 @@ impl Reloader {
 
     /// Whether there is a new policy.
     fn poll_files(&mut self, journal: &Journal) -> bool {
-        let watches = self.watches.iter_mut().chain(&mut self.key_watches);
-        let is_changing = watches.fold(false, |any, watch| watch.changed() | any);
-        // Half a config can be a valid and wider one, so a file must rest for a poll before it is read.
-        let changed = std::mem::replace(&mut self.is_settling, is_changing);
+        let [config, lock, baseline] = &mut self.watches;
+        let is_changing = config.changed();
+        let others = [lock, baseline].into_iter().chain(&mut self.key_watches);
+        self.is_due |= others.fold(is_changing, |any, watch| watch.changed() | any);
+        // Half a config can be a valid and wider one, so it must rest for a poll before it is read.
+        // Half of any other file does not parse, and waiting on those would let a server stall edits.
         if is_changing {
             return false;
         }
+        let changed = std::mem::take(&mut self.is_due);
         // While something is broken, the fix may come in a file that is not watched yet.
         if !changed && self.file_fault.is_none() {
             return false;
@@ -157,16 +157,18 @@ impl Reloader {
                 if edited.config.file.store != self.deployment.config.file.store {
                     self.notice(&"`store` has changed; that applies once the guard restarts");
                 }
-                (self.deployment, self.is_removed) = (edited, false);
+                if edited.config.file.listen != self.deployment.config.file.listen {
+                    self.notice(&"`[listen]` has changed; that applies once the guard restarts");
+                }
+                self.deployment = edited;
                 (server, None)
             }
             // Taking a server out of the config is no mistake: it takes away all of its authority.
             Err(Error::UnknownServer { .. }) => {
                 self.notice(&"the server is no longer in the config, so everything is withheld");
-                self.is_removed = true;
                 return (self.without_authority(), None);
             }
-            Err(fault) if self.is_removed => return (self.server.clone(), Some(fault)),
+            Err(fault) if self.server.is_removed => return (self.server.clone(), Some(fault)),
             Err(fault) => (
                 self.deployment.server_on_disk(name).unwrap_or_else(|_| self.server.clone()),
                 Some(fault),
@@ -184,6 +186,9 @@ impl Reloader {
         let policy = Arc::make_mut(&mut server.policy);
         (policy.approved, policy.bound) = (Some(ServerLock::default()), Some(Default::default()));
         (policy.trust, policy.mode) = (Default::default(), Mode::Enforce);
+        // With no ceiling, a confined process would keep its grants.
+        policy.trust.ceiling = Some(Default::default());
+        server.is_removed = true;
         server
     }
 

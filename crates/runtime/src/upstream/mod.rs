@@ -48,6 +48,9 @@ pub(crate) async fn connect(
     around: &Surroundings,
     server: &Arc<Server>,
 ) -> Result<Upstream, Error> {
+    if server.is_removed {
+        return Err(Error::server(server.name(), "it is no longer in the config"));
+    }
     if let Some(front) = &server.front {
         let publication = front.open(server.name(), &around.console)?;
         let Upstream { link, attendant } = confined::start(around, server, &front.launch).await?;

@@ -84,6 +84,10 @@ fn serve(catalogue: &Value) {
                 );
                 continue;
             }
+            "tools/call" if params.get("task").is_some() => {
+                json!({ "task": { "taskId": "job", "status": "working", "ttl": null } })
+            }
+            "tasks/result" => json!({ "content": [{ "type": "text", "text": "done" }] }),
             "tools/call" => {
                 let arguments = &params["arguments"];
                 let action =

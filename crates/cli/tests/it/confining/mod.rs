@@ -10,6 +10,7 @@ mod levels;
 mod protected;
 mod quarantine;
 mod replacing;
+mod withdrawing;
 
 use std::io::Write as _;
 use std::net::TcpListener;

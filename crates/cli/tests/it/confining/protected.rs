@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{Level, PUBLISHER, Stage, levels, text};
-use crate::support::eventually;
+use crate::support::{BINARY, eventually};
 
 const WHOLE_HOME: &str = "sandbox.filesystem.write = ['@']";
 
@@ -78,4 +78,23 @@ fn a_write_grant_may_not_cover_the_package_cache() {
     stage.configure(WHOLE_HOME);
     let said = stage.run(&["run", "s"]).exits(2).stderr;
     assert!(said.contains("covers the package cache"), "{said}");
+}
+
+#[test]
+fn another_servers_signing_key_and_the_package_cache_are_masked() {
+    if !levels().contains(&Level::Namespaces) {
+        return;
+    }
+    let stage = Stage::unsigned(&["t"]);
+    stage.run(&["keygen", "in/key"]).exits(0);
+    stage.write(".cache/other", "");
+    let key = stage.path("in/key");
+    let other = json!([BINARY, "serve", "--key", key, "--server", super::ID, "--", "x"]);
+    let grants = "sandbox.filesystem = { read = ['@/in'], write = ['@/.cache'] }";
+    let mut host = stage.open(&format!("{grants}\n[servers.other]\ncommand = {other}"));
+    stage.write(".cache/toolbound/packages/settings", "");
+    let mut act = |action, file| text(&host.call("t", json!({ "do": [action, stage.path(file)] })));
+    assert_eq!(act("write", ".cache/other"), "ok");
+    assert!(act("read", "in/key").starts_with("err"));
+    assert!(act("write", ".cache/toolbound/packages/settings").starts_with("err"));
 }

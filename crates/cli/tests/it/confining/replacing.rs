@@ -88,3 +88,31 @@ fn taking_the_block_away_does_not_let_a_running_server_out() {
     eventually("the edit applies", || host.tools() == ["t"]);
     assert_eq!(stage.act(&mut host, "t", &["read", "@/secret/file"]), "err 13");
 }
+
+#[test]
+fn a_task_keeps_its_process_when_the_block_widens() {
+    let stage = Stage::unsigned(&["t"]);
+    let mut host = stage.open("sandbox = {}");
+    let started = host.request("tools/call", json!({ "name": "t", "arguments": {}, "task": {} }));
+    assert_eq!(started["result"]["task"]["taskId"], "job", "{started}");
+    stage.configure("sandbox.filesystem.read = ['@/in']");
+    launches(&stage, 2);
+
+    let old = stage.audit("sandbox")[0]["pid"].to_string();
+    assert_eq!(stage.act(&mut host, "t", &["read", "@/in/file"]), "ok in");
+    assert_eq!(text(&host.request("tasks/result", json!({ "taskId": "job" }))), "done");
+    assert!(!stage.act(&mut host, "t", &["heard"]).contains("tasks/result"));
+    eventually("the old process ends", || !std::path::Path::new("/proc").join(&old).exists());
+}
+
+#[test]
+fn the_old_program_never_gets_a_new_programs_grants() {
+    let mut stage = Stage::unsigned(&["t"]);
+    let mut host = stage.open("sandbox = {}");
+    assert_eq!(host.tools(), ["t"]);
+    stage.command = vec!["/bin/cat".to_owned()];
+    stage.configure("sandbox.filesystem.read = ['@/secret']");
+    eventually("it is stopped", || host.stderr().contains("the old program is stopped"));
+    host.leave();
+    assert_eq!(stage.audit("sandbox").len(), 1);
+}

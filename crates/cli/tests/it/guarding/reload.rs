@@ -94,3 +94,24 @@ fn a_damaged_lock_withholds_everything_and_is_not_overwritten() {
     host.notified(CHANGED);
     assert_eq!(host.tools(), ["read", "write"]);
 }
+
+#[test]
+fn a_lock_that_keeps_changing_does_not_hold_back_an_edit() {
+    let home = approved("");
+    let (mut host, lock) = (home.host(), home.read("toolbound.lock"));
+    assert_eq!(host.tools().len(), 2);
+    home.configure("absent_provenance = \"originate\"", "allow = []");
+    eventually("the edit applies", || {
+        home.write("toolbound.lock", &lock);
+        host.tools().is_empty()
+    });
+}
+
+#[test]
+fn an_edit_to_listen_says_that_it_needs_a_restart() {
+    let home = approved("");
+    let host = home.host();
+    home.configure("absent_provenance = \"originate\"", "[listen]\nsessions = 1");
+    let notice = "`[listen]` has changed; that applies once the guard restarts";
+    eventually("a notice", || host.stderr().contains(notice));
+}

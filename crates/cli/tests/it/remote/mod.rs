@@ -3,6 +3,7 @@
 mod discovery;
 mod gateway;
 mod interop;
+mod removal;
 mod upstream;
 
 use std::io::{BufRead as _, BufReader, Read as _, Write as _};

@@ -76,6 +76,11 @@ impl Launcher {
         if may_write(&lock) {
             sandbox = sandbox.pause_while_locked(state);
         }
+        if PackageCache::applies_to(&self.launch.to_confined()) {
+            super::packages::check_grants(server, &profile.block)?;
+        } else if let Some(cache) = super::packages::cache_to_protect(&profile.block)? {
+            sandbox = sandbox.protect(cache);
+        }
         let launched = sandbox.launch(&self.command);
         let (child, pipes) =
             launched.map_err(|refusal| Error::server(server.name(), explain(&refusal)))?;

@@ -69,6 +69,8 @@ pub(super) async fn start(
 fn may_be_unsigned(server: &Server, plan: &Plan) -> bool {
     plan.basis == Basis::FirstListing
         && server.policy().trust.ceiling.is_none()
+        // A damaged lock may hide a signer.
+        && server.policy().approved.is_some()
         && !is_known_signed(server)
 }
 

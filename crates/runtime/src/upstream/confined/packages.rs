@@ -1,9 +1,12 @@
 //! The visible step that turns `npx` or `uvx` into a direct launch.
 
+use std::fs::DirBuilder;
+use std::os::unix::fs::DirBuilderExt as _;
 use std::path::PathBuf;
 
 use serde_json::json;
 use toolbound_sandbox::{Command, Freshness, PackageCache, Resolved};
+use toolbound_sandbox_capabilities::Capabilities;
 
 use crate::Error;
 use crate::config::Server;
@@ -18,6 +21,27 @@ fn package_folder() -> Result<PathBuf, Error> {
     Ok(cache.join("toolbound").join("packages"))
 }
 
+/// The package manager reads its settings in the cache, and runs unconfined. A server that runs
+/// from the cache cannot have it masked, so it may not write there.
+pub(super) fn check_grants(server: &Server, block: &Capabilities) -> Result<(), Error> {
+    let folder = package_folder()?;
+    let Some(grant) = write_grants_over(block, &folder).next() else { return Ok(()) };
+    let problem = format_args!(
+        "the write grant {grant:?} covers the package cache {folder:?}; \
+         narrow the grant, or set XDG_CACHE_HOME to a folder outside it"
+    );
+    Err(Error::server(server.name(), problem))
+}
+
+/// The cache, if `block` could write in it. It is created, since only what exists can be masked.
+pub(super) fn cache_to_protect(block: &Capabilities) -> Result<Option<PathBuf>, Error> {
+    let is_writable = |folder: &PathBuf| write_grants_over(block, folder).next().is_some();
+    let Some(folder) = package_folder().ok().filter(is_writable) else { return Ok(None) };
+    let created = DirBuilder::new().mode(0o700).recursive(true).create(&folder);
+    created.map_err(|cause| Error::file(&folder, cause))?;
+    Ok(Some(folder))
+}
+
 /// Installs an `npx` or `uvx` command's package outside the sandbox, and gives its entry point.
 pub(super) async fn resolve(
     around: &Surroundings,
@@ -26,14 +50,7 @@ pub(super) async fn resolve(
     command: Command,
 ) -> Result<Command, Error> {
     let (name, folder) = (server.name(), package_folder()?);
-    // The package manager reads its settings there, and runs unconfined.
-    if let Some(grant) = write_grants_over(&plan.union(), &folder).next() {
-        let problem = format_args!(
-            "the write grant {grant:?} covers the package cache {folder:?}; \
-             narrow the grant, or set XDG_CACHE_HOME to a folder outside it"
-        );
-        return Err(Error::server(name, problem));
-    }
+    check_grants(server, &plan.union())?;
     let mut cache = PackageCache::new(folder);
     if server.sandboxing.install_scripts {
         cache = cache.danger_run_install_scripts();

@@ -58,6 +58,9 @@ impl Attendant for Plain {
     }
 
     fn successor(&mut self, server: &Arc<Server>, unanswered: Vec<Id>) -> Option<Upstream> {
+        if server.is_removed {
+            return None;
+        }
         let plan = Plan::of(server, false).filter(|plan| !may_be_unsigned(server, plan))?;
         let open = unanswered.into_iter().map(|id| (self.listens.remove(&id), id)).collect();
         let handover = Handover { replay: std::mem::take(&mut self.replay), open };

@@ -5,6 +5,7 @@ mod traffic;
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::process::ExitStatus;
 use std::sync::Arc;
+use std::time::Instant;
 
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
@@ -19,11 +20,30 @@ use super::launcher::Launcher;
 use super::replay::Replay;
 use super::worker::{Serial, Worker};
 use crate::Error;
-use crate::config::Server;
+use crate::config::{Endpoint, Server};
 use crate::sandbox::Basis;
 use crate::sandbox::plan::Plan;
 use crate::sandbox::profile::Profile;
 use crate::session::Control;
+
+const OTHER_PROGRAM: &str = "the server's command has changed and its sandbox is wider, so the old \
+    program is stopped; reconnect the host to start the new one";
+
+/// A tool call that goes on after its answer.
+struct Task {
+    id: String,
+    tool: String,
+    worker: Serial,
+    /// Its result is yet to be fetched, and it has not been cancelled.
+    is_open: bool,
+    expires: Option<Instant>,
+}
+
+impl Task {
+    fn needs(&self, worker: Serial) -> bool {
+        self.worker == worker && self.is_open && self.expires.is_none_or(|at| Instant::now() < at)
+    }
+}
 
 /// A request that awaits a process's answer.
 struct Routed {
@@ -34,6 +54,8 @@ struct Routed {
 enum Kind {
     /// A tool call, which is never sent twice.
     Call { tool: String, is_task: bool },
+    /// A request about a task, which only that task's process can answer.
+    AboutTask { task: String, is_last: bool },
     /// Any other request, whole, so that a new process can take it over.
     Repeatable { message: String, is_acknowledged: bool },
 }
@@ -41,6 +63,8 @@ enum Kind {
 pub(super) struct Router {
     launcher: Launcher,
     server: Arc<Server>,
+    /// What the launcher starts, whatever the config says by now.
+    endpoint: Endpoint,
     plan: Plan,
     /// What each of the plan's blocks is launched with.
     profiles: BTreeMap<Capabilities, Profile>,
@@ -54,7 +78,7 @@ pub(super) struct Router {
     stopping: JoinSet<Option<ExitStatus>>,
     requests: HashMap<Id, Routed>,
     /// Which process runs each recent task.
-    tasks: VecDeque<(String, Serial)>,
+    tasks: VecDeque<Task>,
     asks: Asks,
     replay: Replay,
     /// The guard has no more to say.
@@ -72,6 +96,7 @@ impl Router {
         let (hear, heard) = mpsc::channel(1);
         let mut router = Self {
             profiles: profiles(&launcher, &server, &plan),
+            endpoint: server.endpoint.clone(),
             launcher,
             server,
             plan,
@@ -170,7 +195,10 @@ impl Router {
     }
 
     fn tidy(&mut self) {
-        let is_idle = |serial| self.requests.values().all(|routed| routed.worker != serial);
+        let is_idle = |serial| {
+            self.requests.values().all(|routed| routed.worker != serial)
+                && !self.tasks.iter().any(|task| task.needs(serial))
+        };
         let done = self.workers.iter().filter(|(serial, w)| w.is_retiring && is_idle(**serial));
         for serial in done.map(|(serial, _)| *serial).collect::<Vec<_>>() {
             self.remove(serial, "sandbox.replaced", "the server was replaced");
@@ -213,9 +241,15 @@ impl Router {
         }
         // A running server is never let out: that takes a new connection.
         let plan = Plan::of(&server, self.plan.basis != Basis::Operator);
-        self.plan = plan.unwrap_or_else(|| self.plan.clone());
-        self.server = server;
-        self.profiles = profiles(&self.launcher, &self.server, &self.plan);
+        let plan = plan.unwrap_or_else(|| self.plan.clone());
+        let planned = profiles(&self.launcher, &server, &plan);
+        // What is granted to a new program must not reach the old one.
+        let is_held = |new: &Profile| self.profiles.values().any(|old| new.is_within(old));
+        if server.endpoint != self.endpoint && !planned.values().all(is_held) {
+            self.launcher.around.console.notice(server.name(), &OTHER_PROGRAM);
+            return None;
+        }
+        (self.server, self.plan, self.profiles) = (server, plan, planned);
         self.workers.values().for_each(|w| w.process.conduct.follow(&self.plan));
 
         let wanted = self.profile_for(None)?.clone();
@@ -256,14 +290,15 @@ impl Router {
     /// Whether a retiring process has something that the plan now withholds from it or its calls.
     fn holds_too_much(&self, serial: Serial) -> bool {
         let Some(old) = self.workers.get(&serial).filter(|w| w.is_retiring) else { return false };
+        let has_less =
+            |tool: &str| self.profile_for(Some(tool)).is_none_or(|new| !old.profile.is_within(new));
         let takes_away = |routed: &Routed| match &routed.kind {
-            Kind::Call { tool, .. } if routed.worker == serial => {
-                self.profile_for(Some(tool)).is_none_or(|new| !old.profile.is_within(new))
-            }
+            Kind::Call { tool, .. } if routed.worker == serial => has_less(tool),
             _ => false,
         };
         !self.profiles.values().any(|new| old.profile.is_within(new))
             || self.requests.values().any(takes_away)
+            || self.tasks.iter().any(|task| task.needs(serial) && has_less(&task.tool))
     }
 
     /// Stops a process. What it was asked fails, and what it asked is cancelled.

@@ -1,12 +1,14 @@
 //! Which process each message goes to, and which of theirs go on.
 
+use std::time::{Duration, Instant};
+
 use toolbound_transport::Oversized;
 use toolbound_wire::{Frame, Id, List, Message, Parser, Subscriptions, code, compose, edit};
 
 use super::super::conduct::Work;
 use super::super::replay::Replay;
 use super::super::worker::{Parcel, Serial};
-use super::{Kind, Routed, Router};
+use super::{Kind, Routed, Router, Task};
 
 /// How many tasks' processes are remembered.
 const TASKS: usize = 4096;
@@ -39,8 +41,9 @@ impl Router {
         let work = Work::read(&method, params);
         let member = |name| edit::get(params?, &[name]);
         let task = method.starts_with("tasks/").then(|| member("taskId")).flatten();
-        let worker = match task.and_then(|task| self.worker_of_task(task)) {
-            Some(worker) => Ok(worker),
+        let task = task.and_then(|task| Some((task, self.worker_of_task(task)?)));
+        let worker = match task {
+            Some((_, worker)) => Ok(worker),
             None => self.worker_for(work.tool.as_deref()),
         };
         let worker = match worker {
@@ -52,9 +55,15 @@ impl Router {
             }
         };
         if let Some(id) = &id {
-            let kind = match &work.tool {
-                Some(tool) => Kind::Call { tool: tool.clone(), is_task: member("task").is_some() },
-                None => {
+            let kind = match (&work.tool, task) {
+                (Some(tool), _) => {
+                    Kind::Call { tool: tool.clone(), is_task: member("task").is_some() }
+                }
+                (None, Some((task, _))) => {
+                    let is_last = method == "tasks/result" || method == "tasks/cancel";
+                    Kind::AboutTask { task: task.to_owned(), is_last }
+                }
+                (None, None) => {
                     Kind::Repeatable { message: text(&bytes).to_owned(), is_acknowledged: false }
                 }
             };
@@ -72,8 +81,8 @@ impl Router {
     }
 
     fn worker_of_task(&self, task: &str) -> Option<Serial> {
-        let (_, worker) = self.tasks.iter().rfind(|(known, _)| known == task)?;
-        Some(*worker).filter(|worker| self.workers.contains_key(worker))
+        let known = self.tasks.iter().rfind(|known| known.id == task)?;
+        Some(known.worker).filter(|worker| self.workers.contains_key(worker))
     }
 
     fn notify(&mut self, method: &str, params: &str, message: &str) {
@@ -166,13 +175,22 @@ impl Router {
         }
         let mut is_running = false;
         match (self.requests.remove(id).map(|routed| routed.kind), result) {
-            (Some(Kind::Call { is_task: true, .. }), Some(result)) => {
+            (Some(Kind::Call { is_task: true, tool }), Some(result)) => {
                 let task = edit::get(result, &["task", "taskId"]);
                 if let Some(task) = task.filter(|task| task.len() <= Id::MAX_BYTES) {
                     is_running = true;
-                    self.tasks.push_back((task.to_owned(), serial));
+                    let ttl = edit::get(result, &["task", "ttl"]).and_then(|ttl| ttl.parse().ok());
+                    let expires =
+                        ttl.and_then(|ttl| Instant::now().checked_add(Duration::from_millis(ttl)));
+                    let id = task.to_owned();
+                    self.tasks.push_back(Task { id, tool, worker: serial, is_open: true, expires });
                     self.tasks.drain(..self.tasks.len().saturating_sub(TASKS));
                 }
+            }
+            // A cancellation fails for a task that has finished, and its result can still be fetched.
+            (Some(Kind::AboutTask { task, is_last: true }), Some(_)) => {
+                let ended = self.tasks.iter_mut().filter(|it| it.id == task && it.worker == serial);
+                ended.for_each(|task| task.is_open = false);
             }
             (Some(Kind::Repeatable { message, .. }), Some(_)) => {
                 let method = edit::get_text(&message, &["method"]).unwrap_or_default();

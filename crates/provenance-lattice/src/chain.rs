@@ -44,7 +44,7 @@ impl Hop {
         &self.bound
     }
 
-    fn parse(hop: Node<'_>, parser: &RuleParser<'_>) -> Result<Self, Error> {
+    fn parse(hop: Node<'_>, parser: &mut RuleParser<'_>) -> Result<Self, Error> {
         let hop = expect(Some(hop), Kind::Object, "a hop must be an object")?;
         let component = string(hop.get("component"), "a hop needs `component`, a string")?.into();
         Ok(Self { component, bound: Bound::new(parser.rules(hop.get("bound"))?) })
@@ -68,11 +68,11 @@ impl Chain {
         }
         let chain =
             expect(node.get("chain"), Kind::Array, "the provenance needs `chain`, an array")?;
-        let parser = RuleParser::wire(limits);
+        let mut parser = RuleParser::wire(limits);
         let mut hops = Vec::new();
         for (at, hop) in chain.items().enumerate() {
             within("hops", at + 1, limits.hops)?;
-            hops.push(Hop::parse(hop, &parser).map_err(|error| error.in_hop(at))?);
+            hops.push(Hop::parse(hop, &mut parser).map_err(|error| error.in_hop(at))?);
         }
         Ok(Self { hops: hops.into(), bytes })
     }

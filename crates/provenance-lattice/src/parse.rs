@@ -14,6 +14,9 @@ use crate::limits::Limits;
 use crate::reading::{Role, Text};
 use crate::rule::{Condition, Presence, Rule, Rules};
 
+/// Pattern bytes of one chain that may keep their automata, which caps what a memo of it holds.
+const AUTOMATA_ALLOWANCE: usize = 4096;
+
 const SURROGATE: Problem = Problem::Shape("a string holds a lone surrogate");
 
 pub(crate) fn within(limit: &'static str, size: usize, most: usize) -> Result<(), Problem> {
@@ -50,18 +53,19 @@ pub(crate) struct RuleParser<'l> {
     limits: &'l Limits,
     /// Whether the config-only forms are allowed.
     local: bool,
+    allowance: usize,
 }
 
 impl<'l> RuleParser<'l> {
     pub(crate) fn wire(limits: &'l Limits) -> Self {
-        Self { limits, local: false }
+        Self { limits, local: false, allowance: AUTOMATA_ALLOWANCE }
     }
 
     pub(crate) fn local(limits: &'l Limits) -> Self {
-        Self { limits, local: true }
+        Self { limits, local: true, allowance: usize::MAX }
     }
 
-    pub(crate) fn rules(&self, bound: Option<Node<'_>>) -> Result<Rules, Error> {
+    pub(crate) fn rules(&mut self, bound: Option<Node<'_>>) -> Result<Rules, Error> {
         let mut list = Vec::new();
         for (at, rule) in
             expect(bound, Kind::Array, "a bound must be an array of rules")?.items().enumerate()
@@ -72,7 +76,7 @@ impl<'l> RuleParser<'l> {
         Ok(Rules::new(list))
     }
 
-    fn rule(&self, rule: Node<'_>) -> Result<Rule, Error> {
+    fn rule(&mut self, rule: Node<'_>) -> Result<Rule, Error> {
         let (mut tool, mut args) = (None, None);
         for (key, value) in members(expect(Some(rule), Kind::Object, "a rule must be an object")?) {
             match &*key.ok_or(SURROGATE)? {
@@ -94,7 +98,7 @@ impl<'l> RuleParser<'l> {
         Ok(Rule { tool, conditions })
     }
 
-    fn condition(&self, name: &str, constraint: Node<'_>) -> Result<Condition, Problem> {
+    fn condition(&mut self, name: &str, constraint: Node<'_>) -> Result<Condition, Problem> {
         let mut condition = Condition {
             name: Name::new(name.into()),
             presence: Presence::Required,
@@ -123,7 +127,7 @@ impl<'l> RuleParser<'l> {
     }
 
     fn atoms(
-        &self,
+        &mut self,
         operator: &str,
         operand: Node<'_>,
         out: &mut Atoms,
@@ -145,7 +149,7 @@ impl<'l> RuleParser<'l> {
             }
             "glob" => {
                 let source = self.pattern(operand, "`glob` takes a string")?;
-                Atom::Glob(Glob::parse(&source).map_err(Problem::Glob)?)
+                Atom::Glob(Glob::parse(&source, &mut self.allowance).map_err(Problem::Glob)?)
             }
             "and" => {
                 const SHAPE: &str = "`and` takes an array of one or more constraints";

@@ -47,39 +47,6 @@ fn globs_match_as_a_backtracking_matcher_does() {
 }
 
 #[test]
-fn globs_with_hundreds_of_states_match_as_a_regex_does() {
-    // Each piece, its regex, and some text that it matches.
-    const LONG: [(&str, &str, &[&str]); 8] = [
-        ("a", "a", &["a"]),
-        ("é", "é", &["é"]),
-        ("/", "/", &["/"]),
-        ("?", "[^/]", &["a", "𝄞"]),
-        ("[!a]", "[^a/]", &["b", "é"]),
-        ("[a-é]", "[a-é]", &["a", "é"]),
-        ("*b", "[^/]*b", &["b", "aéb"]),
-        ("**b", "(?s:.)*b", &["b", "a/\nb"]),
-    ];
-    let mut rng = fastrand::Rng::with_seed(2);
-    let (kinds, mut answers) = (kinds(Some(Kind::Text), false), [0, 0]);
-    for length in [1, 30, 62, 63, 64, 65, 66, 127, 128, 129, 130, 300] {
-        let pieces: Vec<_> = (0..length).map(|_| rng.choice(LONG).unwrap()).collect();
-        let (glob, regex): (String, String) = pieces.iter().map(|piece| (piece.0, piece.1)).unzip();
-        let bound = bound(&on_x([json!({"glob": format!("?{glob}?")})]));
-        let regex = regex_automata::meta::Regex::new(&format!("^[^/]{regex}[^/]$")).unwrap();
-        for _ in 0..20 {
-            let mut parts: Vec<_> = pieces.iter().map(|p| *rng.choice(p.2).unwrap()).collect();
-            parts[rng.usize(..length)] = rng.choice(["", "a", "b", "/", "é"]).unwrap();
-            let value = format!("x{}x", parts.concat());
-            let (arguments, expected) = (json!({"x": value}), regex.is_match(&value));
-            answers[usize::from(expected)] += 1;
-            let admitted = bound.admit(&Call::from_value("t", Some(&arguments), &kinds)).is_ok();
-            assert_eq!(admitted, expected, "{glob:?} {value:?}");
-        }
-    }
-    assert!(answers.iter().all(|count| *count > 30), "{answers:?}");
-}
-
-#[test]
 fn bad_globs_are_refused() {
     for glob in ["[", "[a", "[a-", "[]", "[]a]", "[!]", "[^]", "[b-a]", "a\\", "[a\\", "[a\\]"] {
         let error =

@@ -1,12 +1,13 @@
 //! The glob dialect of SEP-3246 §3.2.4.
 
-mod matcher;
-
 use std::borrow::Cow;
 use std::iter::Peekable;
 use std::str::Chars;
+use std::sync::OnceLock;
 
-use regex_syntax::hir::{ClassUnicode, ClassUnicodeRange};
+use regex_automata::meta::Regex;
+use regex_automata::nfa::thompson::WhichCaptures;
+use regex_syntax::hir::{self, ClassUnicode, ClassUnicodeRange, Dot, Hir, Look, Repetition};
 use unicode_normalization::UnicodeNormalization;
 
 use crate::fold::fold_range;
@@ -54,10 +55,20 @@ pub(crate) struct Glob {
     /// The literal characters, with a [`HOLE`] for each wildcard.
     pub(crate) text: Text<'static>,
     pub(crate) wildcards: Box<[Wildcard]>,
+    /// `None` once a chain has used up its allowance of automata.
+    compiled: Option<[OnceLock<Box<Compiled>>; 3]>,
+}
+
+#[derive(Debug)]
+struct Compiled {
+    form: Box<str>,
+    fold: bool,
+    regex: Option<Regex>,
 }
 
 impl Glob {
-    pub(crate) fn parse(source: &str) -> Result<Self, &'static str> {
+    /// `allowance` is how many more pattern bytes may keep their automata between calls.
+    pub(crate) fn parse(source: &str, allowance: &mut usize) -> Result<Self, &'static str> {
         let normal: Cow<'_, str> =
             if source.is_ascii() { source.into() } else { source.nfc().collect::<String>().into() };
         if !source.is_ascii() && count_escapes(&normal) != count_escapes(source) {
@@ -90,10 +101,13 @@ impl Glob {
             wildcards.push(wildcard);
         }
         let deep = wildcards.iter().any(|wildcard| matches!(wildcard, Wildcard::Deep));
+        let left = allowance.checked_sub(source.len() + 64).filter(|_| needs_automaton(&wildcards));
+        *allowance = left.unwrap_or(*allowance);
         Ok(Self {
             source: source.into(),
             text: Text::new(text.into(), Role::Glob { deep }),
             wildcards: wildcards.into(),
+            compiled: left.map(|_| Default::default()),
         })
     }
 
@@ -118,10 +132,9 @@ impl Glob {
             _ => {
                 let inner = form.get(head.len()..form.len() - tail.len()).unwrap_or(form);
                 budget.spend(self.compile_cost(fold))?;
-                // A class is one byte of `inner`, and the one state that is tried on its own.
-                let classes = self.wildcards.iter().filter(|w| matches!(w, Wildcard::Class(_)));
-                budget.spend(middle.len().saturating_mul(inner.len() + 2 * classes.count()))?;
-                Ok(matcher::is_match(inner, &self.wildcards, fold, middle))
+                // A pattern that defeats the lazy DFA runs on an engine whose steps are this much slower.
+                budget.spend(middle.len().saturating_mul(inner.len()).saturating_mul(4))?;
+                self.run(inner, middle, fold).ok_or(Spent)
             }
         }
     }
@@ -130,6 +143,61 @@ impl Glob {
         let per_byte = if fold && !self.source.is_ascii() { 4096 } else { 128 };
         self.source.len().saturating_mul(per_byte).saturating_add(2048)
     }
+
+    /// `None` if the automaton is too large to build.
+    fn run(&self, form: &str, value: &str, fold: bool) -> Option<bool> {
+        for cell in self.compiled.iter().flatten() {
+            let kept = cell.get_or_init(|| {
+                Box::new(Compiled { form: form.into(), fold, regex: self.compile(form, fold) })
+            });
+            if kept.fold == fold && *kept.form == *form {
+                return kept.regex.as_ref().map(|regex| regex.is_match(value));
+            }
+        }
+        self.compile(form, fold).map(|regex| regex.is_match(value))
+    }
+
+    fn compile(&self, form: &str, fold: bool) -> Option<Regex> {
+        let repeat = |dot| {
+            Hir::repetition(Repetition {
+                min: 0,
+                max: None,
+                greedy: true,
+                sub: Box::new(Hir::dot(dot)),
+            })
+        };
+        let mut parts = vec![Hir::look(Look::Start)];
+        let mut wildcards = self.wildcards.iter();
+        for literal in form.split(HOLE) {
+            parts.push(Hir::literal(literal.as_bytes()));
+            // A value is valid UTF-8, so a star can run over bytes: whatever follows it can
+            // start only on a character boundary.
+            parts.push(match wildcards.next() {
+                Some(Wildcard::One) => Hir::dot(Dot::AnyCharExcept('/')),
+                Some(Wildcard::Star) => repeat(Dot::AnyByteExcept(b'/')),
+                Some(Wildcard::Deep) => repeat(Dot::AnyByte),
+                Some(Wildcard::Class(class)) => {
+                    Hir::class(hir::Class::Unicode(class.resolve(fold)))
+                }
+                None => Hir::look(Look::End),
+            });
+        }
+        // Spelled out because another crate in the build may turn more engines on.
+        let config = Regex::config()
+            .which_captures(WhichCaptures::Implicit)
+            .utf8_empty(false)
+            .auto_prefilter(false)
+            .dfa(false)
+            .onepass(false)
+            .backtrack(false)
+            .nfa_size_limit(Some(4 << 20))
+            .hybrid_cache_capacity(32 << 10);
+        Regex::builder().configure(config).build_from_hir(&Hir::concat(parts)).ok()
+    }
+}
+
+fn needs_automaton(wildcards: &[Wildcard]) -> bool {
+    !matches!(wildcards, [] | [Wildcard::Star | Wildcard::Deep])
 }
 
 fn unescape(c: char, chars: &mut Peekable<Chars<'_>>) -> Result<char, &'static str> {

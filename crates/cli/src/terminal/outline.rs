@@ -22,10 +22,10 @@ fn of_json(json: &str, omitted: Option<&str>) -> String {
         return json.to_owned();
     };
     let root = document.root();
-    if omitted.is_none() || root.kind() != Kind::Object {
-        if let Some(leaf) = leaf(root) {
-            return leaf;
-        }
+    if (omitted.is_none() || root.kind() != Kind::Object)
+        && let Some(leaf) = leaf(root)
+    {
+        return leaf;
     }
     let mut lines = Vec::new();
     children(root, 0, omitted, &mut lines);

@@ -111,7 +111,8 @@ fn a_config_and_lock_read_the_same_however_they_were_saved() {
     let home = approved("allow = [{ tool = 'read' }]");
     let clean = ["toolbound.toml", "toolbound.lock"].map(|name| (name, home.read(name)));
     let windows = |text: &str| format!("\u{feff}\r\n{}", text.replace('\n', "\r\n"));
-    let encodings: [&dyn Fn(&str) -> Vec<u8>; 2] = [&|text| windows(text).into(), &|text| {
+    type Encoding<'a> = &'a dyn Fn(&str) -> Vec<u8>;
+    let encodings: [Encoding<'_>; 2] = [&|text| windows(text).into(), &|text| {
         windows(text).encode_utf16().flat_map(u16::to_le_bytes).collect()
     }];
     for encode in encodings {

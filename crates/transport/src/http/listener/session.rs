@@ -60,8 +60,6 @@ pub(super) struct Pending {
 pub(super) enum Purpose {
     Initialize,
     Subscription,
-    /// A stateless request that asked for log messages.
-    Logged,
     Other,
 }
 

@@ -12,8 +12,6 @@ use crate::http::envelope::{
 use crate::http::{HEADER_MISMATCH, PROTOCOL_VERSION, header, mirror};
 use crate::{Context, Message, lock};
 
-const META_LOG_LEVEL: &str = "io.modelcontextprotocol/logLevel";
-
 pub(super) async fn post(post: Post<'_>) -> Result<Sent, Refusal> {
     let Post { shared, headers, principal, body, .. } = post;
     let Some(message) = body.single().filter(|message| message.method.is_some()) else {
@@ -38,11 +36,8 @@ pub(super) async fn post(post: Post<'_>) -> Result<Sent, Refusal> {
     };
 
     let token = meta.get("progressToken").filter(|token| is_id(token));
-    let purpose = match meta.get(META_LOG_LEVEL) {
-        _ if message.is("subscriptions/listen") => Purpose::Subscription,
-        Some(_) => Purpose::Logged,
-        None => Purpose::Other,
-    };
+    let purpose =
+        if message.is("subscriptions/listen") { Purpose::Subscription } else { Purpose::Other };
     let (stream, number) = {
         let mut routes = lock(&session.routes);
         let stream = session.new_stream(&mut routes, 1)?;

@@ -55,7 +55,7 @@ fn an_empty_or_malformed_chain_is_never_taken_for_an_absent_one() {
         json!({}),
         chain(&[]),
         chain(&[json!([])]),
-        json!({ "v": 2, "chain": chain(&[fine.clone()])["chain"] }),
+        json!({ "v": 2, "chain": chain(std::slice::from_ref(&fine))["chain"] }),
         chain(&[fine, json!([{ "tool": "other", "args": { "a": { "regex": "." } } }])]),
     ] {
         let response = rig.request("tools/call", under(provenance.clone(), json!({}))).unwrap();

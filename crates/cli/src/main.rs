@@ -49,7 +49,7 @@ pub(crate) struct Global {
 impl Global {
     pub(crate) fn options(&self) -> Options {
         let mut options = Options::default();
-        options.state = self.state_dir.clone();
+        options.state_dir = self.state_dir.clone();
         (options.config, options.host, options.component) =
             (self.config.clone(), self.host, self.component.clone());
         options.front = Some(commands::front);

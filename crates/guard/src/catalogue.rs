@@ -409,7 +409,7 @@ impl Catalogue {
 
     fn unlisted(&self, kind: Kind, policy: &Policy) -> Refusal {
         let refusal = Refusal::new(
-            "declaration.unlisted",
+            "listing.unlisted",
             format_args!("the server lists no such {}", kind.as_str()),
         );
         match kind {

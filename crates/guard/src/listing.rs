@@ -261,7 +261,7 @@ impl<O: Outlet> Guard<O> {
         };
         for running in self.abandon_surveys(is_slow) {
             let detail = format!("the server did not list within {} s", patience.as_secs());
-            let refusal = Refusal::new("listing.timed-out", detail)
+            let refusal = Refusal::new("listing.timeout", detail)
                 .with_remedy("check the server, or raise `limits.listing_seconds`");
             // All that wait have waited for this, and each would otherwise wait as long again.
             let failure = Failure::Guard(refusal);

@@ -170,6 +170,9 @@ fn splice_iter<'p>(
 }
 
 pub(crate) fn spent_state() -> Refusal {
-    Refusal::new("state.invalid", "its `requestState` is spent, expired or for another call")
-        .with_remedy("make the call afresh")
+    Refusal::new(
+        "confirmation.invalid-state",
+        "its `requestState` is spent, expired or for another call",
+    )
+    .with_remedy("make the call afresh")
 }

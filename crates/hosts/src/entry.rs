@@ -35,6 +35,7 @@ pub struct Entry {
 
 /// How a host reaches a server.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum State {
     /// Straight to a process.
     Stdio(Stdio),
@@ -79,7 +80,7 @@ pub struct Wrapped {
     /// The value of `--config`.
     pub config: Option<String>,
     /// The value of `--state-dir`.
-    pub state: Option<String>,
+    pub state_dir: Option<String>,
     /// The guarded process. Its command is what follows `--`, and is empty for a remote server.
     pub inner: Stdio,
 }
@@ -166,13 +167,13 @@ impl Site<'_> {
             let dashes = words.iter().position(|word| word == "--").unwrap_or(words.len());
             let own = words.get(1..dashes).unwrap_or_default();
             if let Some(server) = server_name(own) {
-                let (config, state) = (option(own, "--config"), option(own, "--state-dir"));
+                let (config, state_dir) = (option(own, "--config"), option(own, "--state-dir"));
                 let inner = process(words.split_off(words.len().min(dashes + 1)));
                 return Ok(State::Wrapped(Wrapped {
                     guard: program,
                     server,
                     config,
-                    state,
+                    state_dir,
                     inner,
                 }));
             }

@@ -6,6 +6,7 @@ use toolbound_wire::Inert;
 pub enum Error {
     /// The file is past a limit.
     #[error("the file has more than {limit} {unit}")]
+    #[non_exhaustive]
     TooLarge {
         /// The limit.
         limit: usize,
@@ -17,6 +18,7 @@ pub enum Error {
     NotUtf8,
     /// The file does not parse, as its host would read it.
     #[error("line {line} does not parse: {}", Inert(cause))]
+    #[non_exhaustive]
     Syntax {
         /// Counted from 1.
         line: usize,
@@ -31,12 +33,14 @@ pub enum Error {
     Unrecognised,
     /// The host's key is missing, which is usual in a general settings file.
     #[error("the file has no `{expected}` key")]
+    #[non_exhaustive]
     NoServerList {
         /// The key that the host reads.
         expected: &'static str,
     },
     /// The servers are under a key that this host does not read.
     #[error("the file has `{found}`, but its host reads `{expected}`")]
+    #[non_exhaustive]
     ForeignKey {
         /// The key that the host reads.
         expected: &'static str,
@@ -66,7 +70,7 @@ pub enum Error {
     BadRecord,
     /// The undo record is from a later release.
     #[error("the undo record has version {0}, which needs a newer toolbound")]
-    NewerRecord(u64),
+    NewerFormat(u64),
     /// Edits that were each sound did not read back as intended together.
     #[error("the edited file would not read back as intended")]
     Unproven,
@@ -77,7 +81,7 @@ impl Error {
     pub fn code(&self) -> &'static str {
         match self {
             Self::TooLarge { .. } => "hosts.too-large",
-            Self::NotUtf8 => "hosts.not-utf8",
+            Self::NotUtf8 => "hosts.invalid-utf8",
             Self::Syntax { .. } => "hosts.syntax",
             Self::Empty => "hosts.empty",
             Self::Unrecognised => "hosts.unrecognised",
@@ -90,7 +94,7 @@ impl Error {
             Self::Unusable(reason) => reason.code(),
             Self::Unexpandable(_) => "hosts.unexpandable",
             Self::BadRecord => "hosts.bad-record",
-            Self::NewerRecord(_) => "hosts.newer-record",
+            Self::NewerFormat(_) => "hosts.newer-format",
             Self::Unproven => "hosts.unproven",
         }
     }

@@ -48,7 +48,7 @@ const USUAL: Keys = Keys { command: "command", args: Some("args"), env: "env" };
 
 impl Host {
     /// A short stable name, such as `claude-code`.
-    pub fn id(self) -> &'static str {
+    pub fn as_str(self) -> &'static str {
         self.names().0
     }
 

@@ -25,7 +25,7 @@ pub use lookup::Launch;
 pub use record::Record;
 pub use secret::Secret;
 pub use unwrap::{Restored, UnwrapPlan};
-pub use wrap::{Guard, Names, Server, WrapPlan};
+pub use wrap::{GuardCommand, Names, Server, WrapPlan};
 
 /// An entry that a plan does not touch, and why.
 #[derive(Clone, Debug, PartialEq, Eq)]

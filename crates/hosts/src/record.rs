@@ -78,11 +78,11 @@ pub(crate) struct Original {
 
 impl Record {
     /// Reads a stored record.
-    pub fn from_bytes(bytes: &[u8]) -> Result<Self, Error> {
+    pub fn parse(bytes: &[u8]) -> Result<Self, Error> {
         let value: Value = serde_json::from_slice(bytes).map_err(|_| Error::BadRecord)?;
         match value.get("version").and_then(Value::as_u64) {
             Some(VERSION) => {}
-            Some(version) if version > VERSION => return Err(Error::NewerRecord(version)),
+            Some(version) if version > VERSION => return Err(Error::NewerFormat(version)),
             _ => return Err(Error::BadRecord),
         }
         let stored = Stored::deserialize(value).map_err(|_| Error::BadRecord)?;
@@ -90,10 +90,10 @@ impl Record {
     }
 
     /// The form to store: versioned JSON.
-    pub fn to_bytes(&self) -> Vec<u8> {
+    pub fn to_json(&self) -> String {
         let stored = Stored { version: VERSION, servers: self.servers.clone() };
         // Maps with string keys always serialise.
-        serde_json::to_vec_pretty(&stored).unwrap_or_default()
+        serde_json::to_string_pretty(&stored).unwrap_or_default()
     }
 
     /// Whether there is nothing to store.

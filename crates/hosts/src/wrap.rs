@@ -16,13 +16,13 @@ const MAX_STEM: usize = 40;
 
 /// How a host should start the guard.
 #[derive(Clone, Debug)]
-pub struct Guard {
+pub struct GuardCommand {
     program: String,
     config: Option<String>,
     state: Option<String>,
 }
 
-impl Guard {
+impl GuardCommand {
     /// `program` should be absolute, since graphical hosts have a short `PATH`. Its file name
     /// must be `toolbound`, by which a wrapped entry is known. `config` becomes `--config`.
     pub fn new(program: &Path, config: Option<&Path>) -> Result<Self, Error> {
@@ -34,7 +34,7 @@ impl Guard {
     }
 
     /// Adds `--state-dir`. Most hosts hide the variable that would otherwise name the folder.
-    pub fn with_state(self, folder: &Path) -> Result<Self, Error> {
+    pub fn with_state_dir(self, folder: &Path) -> Result<Self, Error> {
         Ok(Self { state: Some(unicode(folder)?), ..self })
     }
 }
@@ -77,8 +77,8 @@ impl Names {
         while self.0.contains_key(&name) || in_use.contains(&name) {
             name = match (host, attempt) {
                 (Host::Other, _) => format!("{stem}-{}", attempt + 1),
-                (_, 1) => format!("{stem}-{}", host.id()),
-                _ => format!("{stem}-{}-{attempt}", host.id()),
+                (_, 1) => format!("{stem}-{}", host.as_str()),
+                _ => format!("{stem}-{}-{attempt}", host.as_str()),
             };
             attempt += 1;
         }
@@ -146,7 +146,7 @@ impl HostFile {
     pub fn plan_wrap(
         &self,
         bytes: &[u8],
-        guard: &Guard,
+        guard: &GuardCommand,
         names: &mut Names,
         record: &Record,
         mut select: impl FnMut(&Entry) -> bool,
@@ -216,7 +216,7 @@ fn extended(record: &Record, changes: &[Change<'_>]) -> Record {
 fn change<'a>(
     mut edit: Edit<'a>,
     state: &State,
-    guard: &Guard,
+    guard: &GuardCommand,
     name: String,
     wrapped: Pointer,
 ) -> Result<Change<'a>, Reason> {

@@ -11,19 +11,19 @@ use toolbound_store::shared::{DEFAULT_TIMEOUT, RevocationKind, SharedState};
 use toolbound_store::{Shelf, StateFolder};
 use toolbound_trust_policy::HostKind;
 
+use crate::Error;
 use crate::config::{Config, Launch, Server, Usage};
-use crate::ledger::Lease;
+use crate::ledger::{Lease, tool_id};
 use crate::publishing::Front;
-use crate::{Error, tool_id};
 
-/// What the command line says beside the config.
+/// Where the config and the state are, and what overrides the config. The default overrides nothing.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Options {
     /// The config, if not at [`Config::default_path`].
     pub config: Option<PathBuf>,
     /// The state folder, if not `$TOOLBOUND_STATE` or the user's.
-    pub state: Option<PathBuf>,
+    pub state_dir: Option<PathBuf>,
     /// Overrides `host`.
     pub host: Option<HostKind>,
     /// Overrides `component`.
@@ -33,6 +33,7 @@ pub struct Options {
     /// Overrides the server's `command`. It is not expanded.
     pub command: Option<Vec<OsString>>,
     /// Takes a server's command apart if it is this program's own `serve`.
+    #[doc(hidden)]
     pub front: Option<fn(&Launch) -> Option<Front>>,
     /// Set by `learn` and `attest`.
     pub(crate) trial: Option<Arc<crate::sandbox::trial::Trial>>,
@@ -40,14 +41,16 @@ pub struct Options {
 
 impl Options {
     /// Where the config is, or would be.
+    #[doc(hidden)]
     pub fn config_path(&self) -> Result<PathBuf, Error> {
         crate::config::absolute(&self.config.clone().map_or_else(Config::default_path, Ok)?)
     }
 
     /// The state folder.
+    #[doc(hidden)]
     pub fn state_folder(&self) -> Result<StateFolder, Error> {
         let folder = self
-            .state
+            .state_dir
             .clone()
             .map_or_else(StateFolder::locate, |path| Ok(StateFolder::at(path)))?;
         Ok(StateFolder::at(crate::config::absolute(folder.path())?))
@@ -89,21 +92,22 @@ impl Deployment {
     }
 
     /// The command line's overrides.
-    pub fn options(&self) -> &Options {
+    pub(crate) fn options(&self) -> &Options {
         &self.options
     }
 
     /// The state folder.
-    pub fn state_folder(&self) -> &StateFolder {
+    pub(crate) fn state_folder(&self) -> &StateFolder {
         &self.folder
     }
 
     /// Revocations, quarantines, nonces and flow labels.
-    pub fn shared(&self) -> &SharedState {
+    pub(crate) fn shared(&self) -> &SharedState {
         &self.shared
     }
 
     /// The lock. One that does not exist is empty.
+    #[doc(hidden)]
     pub fn lock(&self) -> Result<Lock, Error> {
         match file::read_text(self.config.lock_path(), DEFAULT_MAX_BYTES) {
             Err(error) if error.is_not_found() => Ok(Lock::default()),
@@ -112,7 +116,7 @@ impl Deployment {
     }
 
     /// Changes the lock while no other process can. A damaged lock is an error, and is left as it is.
-    pub fn edit_lock<T>(&self, change: impl FnOnce(&mut Lock) -> T) -> Result<T, Error> {
+    pub(crate) fn edit_lock<T>(&self, change: impl FnOnce(&mut Lock) -> T) -> Result<T, Error> {
         let path = self.config.lock_path();
         let _paused = self.pause_servers()?;
         let edit = Edit::begin(&path)?;
@@ -232,6 +236,7 @@ impl Server {
     }
 
     /// Reviews an offer exactly as this server's guard would. A damaged lock is an error.
+    #[doc(hidden)]
     pub fn review(&self, offer: &Offer, now: SystemTime) -> Result<Review, Error> {
         let policy = self.policy();
         let damaged = || Error::system("read the lock", self.lock_fault().unwrap_or_default());

@@ -1,11 +1,11 @@
 //! Drafting `allow` rules from the calls in the audit log.
 
 use std::collections::BTreeMap;
-use std::fmt::Write as _;
 
 use serde_json::{Map, Value, json};
 use toolbound_jcs::Node;
-use toolbound_wire::is_hidden;
+
+use crate::toml::{key, quoted};
 
 /// An argument with more values than this, or longer ones, is not listed value by value.
 const LISTED_VALUES: usize = 8;
@@ -199,22 +199,4 @@ fn inline(value: &Value) -> String {
         }
         scalar => scalar.to_string(),
     }
-}
-
-fn key(name: &str) -> String {
-    let is_bare = name.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '_' | '-'));
-    if is_bare && !name.is_empty() { name.to_owned() } else { quoted(name) }
-}
-
-/// A TOML string with hidden characters escaped, which a TOML writer would leave as they are.
-fn quoted(text: &str) -> String {
-    let mut out = String::from('"');
-    for c in text.chars() {
-        let _infallible = match c {
-            '"' | '\\' => write!(out, "\\{c}"),
-            _ if is_hidden(c) => write!(out, "\\U{:08X}", u32::from(c)),
-            _ => write!(out, "{c}"),
-        };
-    }
-    out + "\""
 }

@@ -3,10 +3,11 @@ use std::path::{Path, PathBuf};
 
 use crate::config::ConfigError;
 
-/// Why a command could not run. Text from a server is not escaped here: show it through `Inert`.
+/// Why a guard could not start or go on. Text from a server is not escaped here: show it through
+/// [`Inert`](toolbound_wire::Inert).
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
-#[expect(missing_docs, reason = "each message names its fields")]
+
 pub enum Error {
     /// The config is wrong.
     #[error(transparent)]
@@ -16,23 +17,50 @@ pub enum Error {
     NoConfig(PathBuf),
     /// The config has no such server.
     #[error("{} has no server `{name}`; {hint}", config.display())]
-    UnknownServer { config: PathBuf, name: String, hint: String },
+    #[non_exhaustive]
+    UnknownServer {
+        /// The config.
+        config: PathBuf,
+        /// The server's name.
+        name: String,
+        /// The nearest name, or how to add a server.
+        hint: String,
+    },
     /// A file does not hold what it should.
     #[error("{}: {problem}", path.display())]
-    File { path: PathBuf, problem: String },
+    #[non_exhaustive]
+    File {
+        /// The file.
+        path: PathBuf,
+        /// What is wrong.
+        problem: String,
+    },
     /// A file or the shared state could not be used.
     #[error(transparent)]
     Store(#[from] toolbound_store::Error),
     /// The server could not be started, reached or understood.
     #[error("server `{name}`: {problem}")]
-    Server { name: String, problem: String },
+    #[non_exhaustive]
+    Server {
+        /// The server's name.
+        name: String,
+        /// What is wrong.
+        problem: String,
+    },
     /// The system refused something.
     #[error("cannot {action}: {cause}")]
-    System { action: &'static str, cause: String },
+    #[non_exhaustive]
+    System {
+        /// What was tried.
+        action: &'static str,
+        /// Why it failed.
+        cause: String,
+    },
 }
 
 impl Error {
     /// A file does not hold what it should.
+    #[doc(hidden)]
     pub fn file(path: impl AsRef<Path>, problem: impl fmt::Display) -> Self {
         Self::File { path: path.as_ref().to_owned(), problem: problem.to_string() }
     }

@@ -26,6 +26,7 @@ pub(crate) type Stop = Pin<Box<dyn Future<Output = ()> + Send>>;
 
 /// Where to listen, and how.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Listen {
     /// The address. Port 0 takes any that is free.
     pub address: SocketAddr,
@@ -61,6 +62,12 @@ fn web_url(what: &str, text: &str) -> Result<Url, Error> {
 }
 
 impl Listen {
+    /// A listener at `address` with the default settings, which suit loopback only.
+    /// [`Config::listen`](crate::Config::listen) and [`Config::network`](crate::Config::network) give a config's.
+    pub fn new(address: SocketAddr) -> Self {
+        Self { address, settings: ListenSettings::default(), network: NetworkSettings::default() }
+    }
+
     /// How other machines reach the listener, if they do. A public name on loopback means a proxy.
     fn way_in(&self) -> Result<Option<String>, Error> {
         if !self.address.ip().to_canonical().is_loopback() {

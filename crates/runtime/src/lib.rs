@@ -2,37 +2,35 @@
 #![forbid(unsafe_code)]
 
 mod agenda;
-pub mod config;
+mod config;
 mod console;
 mod deployment;
-pub mod doctor;
+mod doctor;
 mod draft;
 mod error;
 mod gateway;
-pub mod hosts;
+mod hosts;
 mod inspect;
+#[doc(hidden)]
+pub mod internal;
 mod journal;
-pub mod keys;
+mod keys;
 mod ledger;
-pub mod publishing;
+mod publishing;
 mod remote;
-pub mod report;
-pub mod sandbox;
+mod report;
+mod sandbox;
 mod saved;
 mod service;
 mod session;
 mod state;
+mod toml;
 mod upstream;
 
-pub use agenda::{Agenda, Answers, Item, Source};
+pub use config::{Config, ConfigError, ListenSettings, NetworkSettings, Server};
 pub use console::{Console, Stderr};
 pub use deployment::{Deployment, Options};
-pub use draft::RuleDraft;
 pub use error::Error;
 pub use gateway::{Gateway, Listen};
-pub use inspect::{Inspection, inspect};
-pub use ledger::{flow_level, tool_id};
-pub use remote::{Posture, SignIn, sign_out};
 pub use service::Service;
 pub use session::Ending;
-pub use state::State;

@@ -105,7 +105,8 @@ impl State {
             for entry in opened.entries() {
                 let toolbound_hosts::State::Wrapped(wrapped) = &entry.state else { continue };
                 let variable = wrapped.inner.env.iter().find(|(name, _)| name == "TOOLBOUND_STATE");
-                let named = wrapped.state.as_deref().or(variable.map(|(_, path)| path.expose()));
+                let named =
+                    wrapped.state_dir.as_deref().or(variable.map(|(_, path)| path.expose()));
                 folders.extend(named.and_then(|path| path_in_entry(opened.file(), path).ok()));
             }
         }

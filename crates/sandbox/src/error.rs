@@ -6,47 +6,101 @@ use crate::Dimension;
 /// Why a launch or a package resolution was refused. Outside text is shown escaped.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
-#[expect(missing_docs, reason = "each message says what its fields are")]
+
 pub enum Error {
     /// This machine cannot enforce these dimensions, and they were not accepted by name.
     #[error(
         "cannot enforce {}: {reason}; accept each by name to run the server regardless",
-        dimensions.iter().map(|dimension| dimension.name()).collect::<Vec<_>>().join(", ")
+        dimensions.iter().map(|dimension| dimension.as_str()).collect::<Vec<_>>().join(", ")
     )]
-    Unenforceable { dimensions: Vec<Dimension>, reason: String },
+    #[non_exhaustive]
+    Unenforceable {
+        /// Those that were not accepted.
+        dimensions: Vec<Dimension>,
+        /// What the machine lacks.
+        reason: String,
+    },
     /// A grant covers a protected path, and there are no namespaces to mask it with.
     #[error(
         "the grant {grant:?} covers {protected:?}, which must stay out of the server's reach \
          and cannot be masked without namespaces; narrow the grant or move the file"
     )]
-    ProtectedExposed { grant: PathBuf, protected: PathBuf },
+    #[non_exhaustive]
+    ProtectedExposed {
+        /// The granted path.
+        grant: PathBuf,
+        /// The protected path.
+        protected: PathBuf,
+    },
     /// A grant, or a file that the program needs, lies inside a protected path.
     #[error("the grant {grant:?} lies within {protected:?}, which the server must not reach")]
-    ProtectedGranted { grant: PathBuf, protected: PathBuf },
+    #[non_exhaustive]
+    ProtectedGranted {
+        /// The granted path.
+        grant: PathBuf,
+        /// The protected path.
+        protected: PathBuf,
+    },
     /// A protected path does not exist yet, so the server could create it.
     #[error(
         "{protected:?} does not exist, so it cannot be masked, and the write grant {grant:?} \
          would let the server create it; create it first or narrow the grant"
     )]
-    ProtectedMissing { grant: PathBuf, protected: PathBuf },
+    #[non_exhaustive]
+    ProtectedMissing {
+        /// The granted path.
+        grant: PathBuf,
+        /// The protected path.
+        protected: PathBuf,
+    },
     /// A granted or protected path depends on a symbolic link that the server could repoint.
     #[error(
         "{path:?} goes through the symbolic link {link:?}, which the write grant {grant:?} \
          would let the server repoint; name the link's target instead"
     )]
-    WritableLink { path: PathBuf, link: PathBuf, grant: PathBuf },
+    #[non_exhaustive]
+    WritableLink {
+        /// The granted or protected path.
+        path: PathBuf,
+        /// The link on the way to it.
+        link: PathBuf,
+        /// The granted path.
+        grant: PathBuf,
+    },
     /// The program, or a script's interpreter, was not found.
     #[error("cannot find an executable {program:?}")]
-    NotFound { program: PathBuf },
+    #[non_exhaustive]
+    NotFound {
+        /// The program, as given.
+        program: PathBuf,
+    },
     /// The operating system refused a step.
     #[error("cannot {action}: {cause}")]
-    Os { action: String, cause: io::Error },
+    #[non_exhaustive]
+    Os {
+        /// What was tried.
+        action: String,
+        /// Why it failed.
+        cause: io::Error,
+    },
     /// An `npx` or `uvx` command has no direct equivalent.
     #[error("cannot turn this {runner} command into a direct launch: {problem}")]
-    UnsupportedCommand { runner: &'static str, problem: String },
+    #[non_exhaustive]
+    UnsupportedCommand {
+        /// `npx` or `uvx`.
+        runner: &'static str,
+        /// What stands in the way.
+        problem: String,
+    },
     /// The package manager failed, and no earlier installation can stand in.
     #[error("cannot install {package:?}: {output:?}")]
-    Install { package: String, output: String },
+    #[non_exhaustive]
+    Install {
+        /// The package, as the command wrote it.
+        package: String,
+        /// The end of the package manager's output.
+        output: String,
+    },
 }
 
 impl Error {

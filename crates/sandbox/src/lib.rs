@@ -4,6 +4,7 @@
     allow(dead_code, reason = "most settings are read only where something is enforceable")
 )]
 
+mod child;
 mod command;
 mod draft;
 mod error;
@@ -11,7 +12,6 @@ mod event;
 mod named;
 mod packages;
 mod sandbox;
-mod server;
 mod support;
 mod unconfined;
 
@@ -22,11 +22,11 @@ mod os;
 #[path = "unsupported.rs"]
 mod os;
 
+pub use child::{Child, Pipe, Pipes};
 pub use command::{Command, is_always_visible};
 pub use draft::Draft;
 pub use error::Error;
 pub use event::{Attempt, Event};
 pub use packages::{Freshness, PackageCache, Resolved};
 pub use sandbox::{Limits, Sandbox};
-pub use server::{Pipe, Pipes, Server};
 pub use support::{Dimension, Level, Support};

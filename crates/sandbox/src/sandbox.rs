@@ -5,7 +5,7 @@ use std::{fmt, io};
 
 use toolbound_sandbox_capabilities::Capabilities;
 
-use crate::{Command, Dimension, Error, Event, Level, Pipes, Server, Support, os};
+use crate::{Child, Command, Dimension, Error, Event, Level, Pipes, Support, os};
 
 pub(crate) type Resolver = Arc<dyn Fn(&str) -> io::Result<Vec<IpAddr>> + Send + Sync>;
 pub(crate) type EventSink = Arc<dyn Fn(Event) + Send + Sync>;
@@ -14,7 +14,7 @@ pub(crate) type EventSink = Arc<dyn Fn(Event) + Send + Sync>;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Limits {
-    /// Distinct events between two calls of [`Server::checkpoint`]. Past it comes one
+    /// Distinct events between two calls of [`Child::checkpoint`]. Past it comes one
     /// [`Attempt::Overflow`](crate::Attempt::Overflow). Unless set: 256, or 65,536 when observing.
     pub events: Option<usize>,
     /// Look-ups and connection attempts in progress at once. Past it they fail. The default is 128.
@@ -133,7 +133,7 @@ impl Sandbox {
 
     /// Replaces the default limits.
     #[must_use]
-    pub fn limits(mut self, limits: Limits) -> Self {
+    pub fn with_limits(mut self, limits: Limits) -> Self {
         self.limits = limits;
         self
     }
@@ -159,7 +159,7 @@ impl Sandbox {
     /// # Errors
     /// If something cannot be enforced and was not accepted, a protected path would be in reach,
     /// or the program cannot be started. Nothing of the program has run by then.
-    pub fn launch(&self, command: &Command) -> Result<(Server, Pipes), Error> {
+    pub fn launch(&self, command: &Command) -> Result<(Child, Pipes), Error> {
         os::launch(self, command)
     }
 

@@ -2,6 +2,7 @@ use std::fmt;
 
 /// How a server is confined, weakest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
 pub enum Level {
     /// Only the environment is filtered. The block is a claim, and there are no events.
     Unconfined,
@@ -12,10 +13,11 @@ pub enum Level {
 }
 
 impl Level {
-    const ALL: [Self; 3] = [Self::Unconfined, Self::Fallback, Self::Namespaces];
+    /// Every level, weakest first.
+    pub const ALL: &[Self] = &[Self::Unconfined, Self::Fallback, Self::Namespaces];
 
     /// The stable name: `unconfined`, `fallback` or `namespaces`.
-    pub fn name(self) -> &'static str {
+    pub fn as_str(self) -> &'static str {
         match self {
             Self::Unconfined => "unconfined",
             Self::Fallback => "fallback",
@@ -25,18 +27,19 @@ impl Level {
 
     /// The level with this stable name.
     pub fn from_name(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|level| level.name() == name)
+        Self::ALL.iter().copied().find(|level| level.as_str() == name)
     }
 }
 
 impl fmt::Display for Level {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name())
+        f.write_str(self.as_str())
     }
 }
 
 /// A member of a block, which a machine either can or cannot enforce.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
 pub enum Dimension {
     /// File grants and protected paths.
     Filesystem,
@@ -50,10 +53,10 @@ pub enum Dimension {
 
 impl Dimension {
     /// Every dimension.
-    pub const ALL: [Self; 4] = [Self::Filesystem, Self::Network, Self::Subprocess, Self::Env];
+    pub const ALL: &[Self] = &[Self::Filesystem, Self::Network, Self::Subprocess, Self::Env];
 
     /// The stable name, which is the member's name in a block.
-    pub fn name(self) -> &'static str {
+    pub fn as_str(self) -> &'static str {
         match self {
             Self::Filesystem => "filesystem",
             Self::Network => "network",
@@ -64,13 +67,13 @@ impl Dimension {
 
     /// The dimension with this stable name.
     pub fn from_name(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|dimension| dimension.name() == name)
+        Self::ALL.iter().copied().find(|dimension| dimension.as_str() == name)
     }
 }
 
 impl fmt::Display for Dimension {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name())
+        f.write_str(self.as_str())
     }
 }
 

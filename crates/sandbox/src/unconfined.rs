@@ -1,12 +1,12 @@
 //! A plain launch, for an operator who accepted that nothing is enforced.
 
 use std::io;
-use std::process::{Child, ExitStatus, Stdio};
+use std::process::{ExitStatus, Stdio};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use crate::server::Tree;
-use crate::{Command, Dimension, Error, Level, Pipes, Sandbox, Server, Support};
+use crate::child::Tree;
+use crate::{Child, Command, Dimension, Error, Level, Pipes, Sandbox, Support};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
 
@@ -14,13 +14,13 @@ pub(crate) fn launch(
     sandbox: &Sandbox,
     command: &Command,
     reason: &str,
-) -> Result<(Server, Pipes), Error> {
+) -> Result<(Child, Pipes), Error> {
     if sandbox.observe_only {
         // A run that nobody watched would pass for a clean one.
         let cause = io::Error::new(io::ErrorKind::Unsupported, reason);
         return Err(Error::os("observe a program")(cause));
     }
-    sandbox.require_accepted(&Dimension::ALL, reason)?;
+    sandbox.require_accepted(Dimension::ALL, reason)?;
     let mut plain = std::process::Command::new(&command.program);
     plain.args(&command.args).env_clear().envs(command.visible_environment(sandbox));
     plain.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
@@ -44,12 +44,12 @@ pub(crate) fn launch(
         notes: vec![reason.to_owned()],
     };
     let pipes = Pipes { stdin: stdin.into(), stdout: stdout.into(), stderr: stderr.into() };
-    Ok((Server { pid, support, tree: Box::new(group) }, pipes))
+    Ok((Child { pid, support, tree: Box::new(group) }, pipes))
 }
 
 /// A child that leads its own process group, where the system has those.
 #[derive(Debug)]
-pub(crate) struct Group(Mutex<Child>);
+pub(crate) struct Group(Mutex<std::process::Child>);
 
 impl Group {
     pub(crate) fn spawn(command: &mut std::process::Command) -> io::Result<Self> {
@@ -58,7 +58,7 @@ impl Group {
         command.spawn().map(|child| Self(Mutex::new(child)))
     }
 
-    fn child(&self) -> MutexGuard<'_, Child> {
+    fn child(&self) -> MutexGuard<'_, std::process::Child> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 

@@ -1,10 +1,10 @@
 //! Systems on which nothing is enforceable.
 
-use crate::{Command, Dimension, Error, Pipes, Sandbox, Server, Support};
+use crate::{Child, Command, Dimension, Error, Pipes, Sandbox, Support};
 
 const REASON: &str = "the sandbox needs Linux on x86-64 or AArch64";
 
-pub(crate) fn launch(sandbox: &Sandbox, command: &Command) -> Result<(Server, Pipes), Error> {
+pub(crate) fn launch(sandbox: &Sandbox, command: &Command) -> Result<(Child, Pipes), Error> {
     crate::unconfined::launch(sandbox, command, REASON)
 }
 

@@ -58,7 +58,7 @@ pub enum ErrorKind {
     Unavailable(String),
     /// The shared state has this format version, which is newer than ours.
     #[error("a newer toolbound wrote this state (format {0}); upgrade to use it")]
-    NewerFormat(i64),
+    NewerFormat(u64),
 }
 
 impl ErrorKind {

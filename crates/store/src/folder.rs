@@ -1,11 +1,11 @@
+use std::env;
 use std::path::{self, Path, PathBuf};
-use std::{env, fs};
 
 use sha2::{Digest, Sha256};
 
 use crate::error::if_exists;
 use crate::file::{self, Edit};
-use crate::{Error, ErrorKind, os};
+use crate::{Error, ErrorKind};
 
 const VARIABLE: &str = "TOOLBOUND_STATE";
 const READABLE_CHARACTERS: usize = 40;
@@ -25,8 +25,6 @@ pub enum Shelf {
     Listings,
     /// A trusted publisher's declarations as they were first seen.
     Baselines,
-    /// Tokens for an upstream server.
-    Credentials,
 }
 
 impl StateFolder {
@@ -63,11 +61,6 @@ impl StateFolder {
         &self.path
     }
 
-    /// Whether any user could replace what is in the folder, which deserves a warning.
-    pub fn is_world_writable(&self) -> bool {
-        fs::metadata(&self.path).is_ok_and(|metadata| os::is_world_writable(&metadata))
-    }
-
     /// Where the audit log goes.
     pub fn audit_log(&self) -> PathBuf {
         self.path.join("audit.jsonl")
@@ -84,7 +77,6 @@ impl StateFolder {
         let shelf = match shelf {
             Shelf::Listings => "listings",
             Shelf::Baselines => "baselines",
-            Shelf::Credentials => "credentials",
         };
         self.path.join(shelf).join(file_name(scope)).join(file_name(server) + ".json")
     }

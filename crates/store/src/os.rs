@@ -140,13 +140,3 @@ pub(crate) fn change_time(metadata: &Metadata) -> (i64, i64) {
 pub(crate) fn change_time(_: &Metadata) -> (i64, i64) {
     (0, 0)
 }
-
-#[cfg(unix)]
-pub(crate) fn is_world_writable(metadata: &Metadata) -> bool {
-    metadata.mode() & 0o002 != 0
-}
-
-#[cfg(not(unix))]
-pub(crate) fn is_world_writable(_: &Metadata) -> bool {
-    false
-}

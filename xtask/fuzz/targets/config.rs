@@ -6,8 +6,7 @@
 use serde_json::Value;
 use toolbound_fuzz::{fields, text};
 use toolbound_publisher::LabelsFile;
-use toolbound_runtime::Options;
-use toolbound_runtime::config::Config;
+use toolbound_runtime::{Options, Config};
 use toolbound_sandbox_capabilities::{Access, Capabilities, Cidr, Host};
 use toolbound_trust_policy::{Assessment, Hints, PartialLabels, Subject};
 

@@ -6,7 +6,7 @@
 use std::path::Path;
 
 use toolbound_fuzz::{fields, text};
-use toolbound_hosts::{Guard, Names, Places, Record};
+use toolbound_hosts::{GuardCommand, Names, Places, Record};
 
 const FILES: [&str; 10] = [
     ".claude.json",
@@ -23,16 +23,16 @@ const FILES: [&str; 10] = [
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let [name, original] = fields(input);
-    let _ = Record::from_bytes(original);
+    let _ = Record::parse(original);
     let name = FILES.into_iter().find(|known| *known == text(name)).unwrap_or("unknown");
     let places = Places::new("/nonexistent", "/nonexistent/.config", "/nonexistent/project");
     let Ok(file) = places.recognise(Path::new(name), original) else { return };
-    let guard = Guard::new(Path::new("/bin/toolbound"), None).unwrap();
+    let guard = GuardCommand::new(Path::new("/bin/toolbound"), None).unwrap();
     let wrap = |bytes: &[u8], record: &Record| {
         file.plan_wrap(bytes, &guard, &mut Names::default(), record, |_| true)
     };
     let Ok(plan) = wrap(original, &Record::default()) else { return };
-    let record = Record::from_bytes(&plan.record.to_bytes()).expect("a saved record");
+    let record = Record::parse(&plan.record.to_json()).expect("a saved record");
     for server in &plan.servers {
         assert!(!format!("{}{}", server.before, server.after).chars().any(char::is_control));
         let _ = file.lookup(&plan.bytes, &server.wrapped.entry, |name| Some(name.to_owned()));

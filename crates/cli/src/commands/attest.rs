@@ -6,8 +6,9 @@ use std::time::Duration;
 use anyhow::ensure;
 use serde_json::json;
 use toolbound_declarations::SignedAttestation;
-use toolbound_runtime::sandbox::{Calls, Finding, Verifier, attest};
-use toolbound_runtime::{Stderr, keys};
+use toolbound_runtime::Stderr;
+use toolbound_runtime::internal::keys;
+use toolbound_runtime::internal::sandbox::{Calls, Finding, Verifier, attest};
 use toolbound_store::file;
 use toolbound_wire::{Inert, inert_json};
 
@@ -33,11 +34,11 @@ pub(crate) struct Args {
     #[arg(long, short, value_name = "FILE", default_value = "attestation.json")]
     out: PathBuf,
     /// How long it is valid, such as 12h or 7d
-    #[arg(long, value_name = "TIME", default_value = "30d", value_parser = super::sign::lifetime)]
+    #[arg(long, value_name = "DURATION", default_value = "30d", value_parser = super::duration::parse)]
     lifetime: Duration,
     /// How long each call may take
-    #[arg(long, value_name = "SECONDS", default_value_t = 120)]
-    timeout: u32,
+    #[arg(long, value_name = "DURATION", default_value = "2m", value_parser = super::duration::parse)]
+    timeout: Duration,
 }
 
 pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Answer> {
@@ -45,7 +46,7 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Answer> {
     let mut server = deployment.server(&args.name)?;
     let key = keys::read_private_key(&args.key)?;
     server.protect(&args.key)?;
-    let calls = Calls::read(&args.calls, Duration::from_secs(args.timeout.into()))?;
+    let calls = Calls::read(&args.calls, args.timeout)?;
     ensure!(
         args.out.metadata().is_ok_and(|old| old.len() == 0)
             || !args.out.exists()

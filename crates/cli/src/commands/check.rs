@@ -3,8 +3,8 @@ use std::time::SystemTime;
 
 use serde_json::{Value, json};
 use toolbound_regate::Entry;
-use toolbound_runtime::config::Server;
-use toolbound_runtime::{Deployment, Posture};
+use toolbound_runtime::internal::Posture;
+use toolbound_runtime::{Deployment, Server};
 use toolbound_trust_policy::AuthDecision;
 
 use super::each_server;

@@ -8,8 +8,9 @@ use toolbound_declarations::{ServerUri, rfc3339};
 use toolbound_jcs::Document;
 use toolbound_jose::{Algorithm, PrivateKey};
 use toolbound_provenance_lattice::{Bound, Chain, Kinds, Limits, Policy};
-use toolbound_runtime::config::{Config, absolute, shell_word};
-use toolbound_runtime::{Error, State, keys};
+use toolbound_runtime::internal::config::{absolute, shell_word};
+use toolbound_runtime::internal::{State, keys};
+use toolbound_runtime::{Config, Error};
 use toolbound_seals::{Delegation, Grant};
 use toolbound_store::file;
 use toolbound_wire::Inert;
@@ -25,25 +26,25 @@ const BOUND_FILE_BYTES: u64 = 16 << 20;
     group = clap::ArgGroup::new("what").required(true),
     after_help = "Examples:
   toolbound delegate --key host.jwk --server fs --bound planner.json --out planner.delegation
-  toolbound delegate --from planner.delegation --tool read_text_file --for 10m --out worker.delegation
+  toolbound delegate --from planner.delegation --tool read_text_file --lifetime 10m --out worker.delegation
   toolbound run fs --delegation worker.delegation"
 )]
 pub(crate) struct Args {
     /// What to confer: a file that holds a JSON array of rules, or the array itself
     #[arg(long, group = "what", value_name = "RULES", requires = "out")]
     bound: Option<String>,
-    /// Or confer this tool, with whatever arguments you may use yourself; repeatable
+    /// Or confer this tool, with whatever arguments you may use yourself. May be repeated
     #[arg(long = "tool", group = "what", value_name = "NAME", requires = "out")]
     tools: Vec<String>,
     /// Confer nothing: check a delegation and say what it holds
-    #[arg(long, group = "what", value_name = "FILE", conflicts_with_all = ["out", "to", "key", "servers", "life", "clip"])]
+    #[arg(long, group = "what", value_name = "FILE", conflicts_with_all = ["out", "to", "key", "servers", "lifetime", "clip"])]
     show: Option<PathBuf>,
-    /// Where it is good: a name in the config, or a server URI; repeatable [default: as --from]
+    /// Where it is good: a name in the config, or a server URI. May be repeated [default: as --from]
     #[arg(long = "server", value_name = "SERVER")]
     servers: Vec<String>,
     /// How long it lasts, as in 90s, 15m, 8h or 7d [default: 1h, or less if --from ends sooner]
-    #[arg(long = "for", value_name = "TIME", value_parser = life)]
-    life: Option<Duration>,
+    #[arg(long, value_name = "DURATION", value_parser = super::duration::parse)]
+    lifetime: Option<Duration>,
     /// The delegation to narrow [default: the config's, unless --key is given]
     #[arg(long, value_name = "FILE", env = "TOOLBOUND_DELEGATION")]
     from: Option<PathBuf>,
@@ -59,17 +60,6 @@ pub(crate) struct Args {
     /// The file to create
     #[arg(long, short, value_name = "FILE")]
     out: Option<PathBuf>,
-}
-
-fn life(text: &str) -> Result<Duration, &'static str> {
-    [('s', 1), ('m', 60), ('h', 3600), ('d', 86_400)]
-        .into_iter()
-        .find_map(|(unit, seconds)| {
-            Some(u64::from(text.strip_suffix(unit)?.parse::<u32>().ok()?) * seconds)
-        })
-        .filter(|seconds| (1..=3650 * 86_400).contains(seconds))
-        .map(Duration::from_secs)
-        .ok_or("expected a whole number and s, m, h or d, from 1s to 3650d")
 }
 
 /// Whose authority is conferred.
@@ -178,7 +168,7 @@ fn grant(
         None => Policy::allow_tools(&args.tools).to_bound()?,
     };
     let mut grant = Grant::new(component, bound.to_json());
-    let (usual, asked) = (now + USUAL_LIFE, args.life.map(|life| now + life));
+    let (usual, asked) = (now + USUAL_LIFE, args.lifetime.map(|life| now + life));
     match issuer {
         Issuer::Root(_) if args.servers.is_empty() => {
             bail!("say where the delegation is good, with --server NAME or --server URI")
@@ -243,7 +233,7 @@ fn refuse(error: &toolbound_seals::Error, global: &Global) -> anyhow::Result<Ans
 
 fn answer_no(code: &str, message: &str, hint: &str, global: &Global) -> anyhow::Result<Answer> {
     if global.json {
-        terminal::print_json(&json!({ "reason": code, "message": message }))?;
+        terminal::print_json(&json!({ "reason": code, "detail": message }))?;
     } else {
         terminal::report(&anyhow!("{message} [{code}]{hint}"));
     }
@@ -268,7 +258,7 @@ fn describe(
             "id": delegation.id().to_string(),
             "holders": holders,
             "servers": servers,
-            "expires": expires,
+            "expires_at": expires,
             "expired": expired,
             "revoked": revoked,
             "secret": delegation.has_key(),

@@ -1,5 +1,5 @@
 use serde_json::json;
-use toolbound_runtime::doctor::{self, Finding, Severity};
+use toolbound_runtime::internal::doctor::{self, Finding, Severity};
 
 use crate::terminal::page::{PLAIN, Page, counted};
 use crate::terminal::{self, BAD, BOLD, CAUTION, DIM, GOOD};
@@ -48,7 +48,7 @@ fn show(page: &mut Page, finding: &Finding) {
         Severity::Warning => (CAUTION, "  warning  "),
         Severity::Problem => (BAD, "  problem  "),
     };
-    for line in finding.message.lines() {
+    for line in finding.detail.lines() {
         page.wrapped(margin, MARGIN, &[(PLAIN, line)]);
         margin = (PLAIN, MARGIN);
     }

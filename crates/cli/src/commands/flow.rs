@@ -2,22 +2,19 @@ use std::io::Write as _;
 
 use serde_json::json;
 use toolbound_declarations::rfc3339;
-use toolbound_runtime::{State, flow_level};
+use toolbound_runtime::internal::{State, flow_level};
 use toolbound_wire::Inert;
 
-use super::store::{warn_of_doubts, warn_unless_ready};
+use super::shared_state::{print_json, warn_of_doubts, warn_unless_ready};
 use crate::terminal::{self, BOLD, CAUTION, GOOD};
 use crate::{Answer, Global};
 
-#[derive(clap::Args)]
-pub(crate) struct Args {
-    #[command(subcommand)]
-    action: Option<Action>,
-}
+pub(crate) type Args = super::shared_state::Args<Action>;
 
-#[derive(clap::Subcommand)]
-enum Action {
+#[derive(clap::Subcommand, Default)]
+pub(crate) enum Action {
     /// Show the most sensitive data that each flow has seen (the default)
+    #[default]
     Show,
     /// Forget a flow's label, once its data is out of the model's context
     Clear {
@@ -27,10 +24,10 @@ enum Action {
 }
 
 pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Answer> {
-    let state = State::open(global.options())?;
-    match args.action {
-        None | Some(Action::Show) => show(&state, global),
-        Some(Action::Clear { name }) => clear(&state, &name, global),
+    let (state, action) = args.open(global)?;
+    match action {
+        Action::Show => show(&state, global),
+        Action::Clear { name } => clear(&state, &name, global),
     }
 }
 
@@ -46,7 +43,7 @@ fn show(state: &State, global: &Global) -> anyhow::Result<Answer> {
                 "at": rfc3339::format(label.at()),
             })
         }));
-        terminal::print_json(&json!({ "store": state.shared().to_string(), "flows": flows }))?;
+        print_json(state, json!({ "flows": flows }))?;
         return Ok(Answer::Yes);
     }
     let mut out = terminal::stdout();
@@ -67,9 +64,9 @@ fn show(state: &State, global: &Global) -> anyhow::Result<Answer> {
 }
 
 fn clear(state: &State, name: &str, global: &Global) -> anyhow::Result<Answer> {
-    let (cleared, store) = (state.shared().clear_flow(name)?, state.shared().to_string());
+    let (cleared, store) = (state.shared().clear_flow(name)?, state.shared());
     if global.json {
-        terminal::print_json(&json!({ "store": store, "name": name, "cleared": cleared }))?;
+        print_json(state, json!({ "name": name, "cleared": cleared }))?;
     } else if cleared {
         writeln!(terminal::stdout(), "{GOOD}Cleared{GOOD:#} flow `{}`", Inert(name))?;
     } else {

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context as _, ensure};
 use toolbound_jcs::{Digest, canonicalize};
-use toolbound_runtime::keys::read_file;
+use toolbound_runtime::internal::keys::read_file;
 use toolbound_store::file::{DEFAULT_MAX_BYTES, Text};
 
 use crate::{Answer, Global, terminal};
@@ -30,7 +30,9 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Answer> {
     };
     let mut out = io::stdout();
     match (args.digest, global.json) {
-        (true, true) => terminal::print_json(&Digest::of(&canonical).to_string())?,
+        (true, true) => terminal::print_json(
+            &serde_json::json!({ "digest": Digest::of(&canonical).to_string() }),
+        )?,
         (true, false) => writeln!(out, "{}", Digest::of(&canonical))?,
         // A terminal would act on some of what a file must keep.
         (false, _) if io::IsTerminal::is_terminal(&out) => {

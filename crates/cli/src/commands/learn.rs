@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context as _, bail, ensure};
-use toolbound_runtime::sandbox::{Calls, Learned, Learning};
+use toolbound_runtime::internal::sandbox::{Calls, Learned, Learning};
 use toolbound_runtime::{Deployment, Ending, Stderr};
 use toolbound_store::file;
 use toolbound_transport::Link;
@@ -27,11 +27,11 @@ pub(crate) struct Args {
     #[arg(long, value_name = "FILE")]
     calls: Option<PathBuf>,
     /// How long each of those calls may take
-    #[arg(long, value_name = "SECONDS", default_value_t = 120, requires = "calls")]
-    timeout: u32,
+    #[arg(long, value_name = "DURATION", default_value = "2m", value_parser = super::duration::parse, requires = "calls")]
+    timeout: Duration,
     /// Draft a block for each tool, for a publisher's labels file
     #[arg(long)]
-    labels: bool,
+    as_labels: bool,
     /// Pass this inherited variable on, and draft it. May be repeated
     #[arg(long, value_name = "NAME")]
     env: Vec<String>,
@@ -48,7 +48,8 @@ pub(crate) fn run(mut args: Args, global: &Global) -> anyhow::Result<Answer> {
     options.command = Some(args.command.clone()).filter(|command| !command.is_empty());
     let deployment = Deployment::open(options)?;
     let learning = Learning::new(&deployment, &args.name, &args.env)?;
-    args.out = args.out.map(|out| toolbound_runtime::config::absolute(&out)).transpose()?;
+    args.out =
+        args.out.map(|out| toolbound_runtime::internal::config::absolute(&out)).transpose()?;
     if let Some(out) = &args.out {
         let old = file::read_text(out, file::DEFAULT_MAX_BYTES).map(file::Text::into_string);
         let is_draft = |old: &str| [HEADING, JSON_START].iter().any(|it| old.starts_with(it));
@@ -61,7 +62,7 @@ pub(crate) fn run(mut args: Args, global: &Global) -> anyhow::Result<Answer> {
 
     let ran = match &args.calls {
         Some(path) => {
-            let calls = Calls::read(path, Duration::from_secs(args.timeout.into()))?;
+            let calls = Calls::read(path, args.timeout)?;
             let played = block_on(async { Ok(learning.play(&calls, Arc::new(Stderr)).await?) })?;
             for call in &played {
                 call.failure.iter().for_each(|failure| {
@@ -139,7 +140,7 @@ const JSON_START: &str = r#"{"block":"#;
 
 impl Args {
     fn draft(&self, global: &Global, learned: &Learned) -> anyhow::Result<String> {
-        Ok(match (global.json, self.labels) {
+        Ok(match (global.json, self.as_labels) {
             (true, _) => inert_json(&serde_json::to_string(learned)?) + "\n",
             (false, true) => HEADING.to_owned() + &learned.for_labels(),
             (false, false) => HEADING.to_owned() + &learned.for_config(&self.name),

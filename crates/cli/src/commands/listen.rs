@@ -5,8 +5,8 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 
 use serde_json::json;
-use toolbound_runtime::config::{Config, absolute};
-use toolbound_runtime::{Gateway, Listen};
+use toolbound_runtime::internal::config::absolute;
+use toolbound_runtime::{Config, Gateway, Listen};
 
 use crate::Global;
 use crate::terminal::{self, GOOD};
@@ -74,8 +74,10 @@ impl ListenArgs {
         settings.scopes.extend(self.scope);
         settings.allowed_hosts.extend(self.allow_host);
         settings.allowed_origins.extend(self.allow_origin);
-        let network = config.map(Config::network).transpose()?.unwrap_or_default();
-        Ok(Some(Listen { address, settings, network }))
+        let mut listen = Listen::new(address);
+        listen.settings = settings;
+        listen.network = config.map(Config::network).transpose()?.unwrap_or_default();
+        Ok(Some(listen))
     }
 }
 
@@ -87,7 +89,7 @@ pub(crate) fn announce(gateway: &Gateway, listen: &Listen, global: &Global) -> a
     }
     if global.json {
         let public = gateway.public_url().as_str();
-        return terminal::print_json(&json!({ "url": gateway.url(), "publicUrl": public }));
+        return terminal::print_json(&json!({ "url": gateway.url(), "public_url": public }));
     }
     Ok(writeln!(terminal::stdout(), "{GOOD}Listening{GOOD:#} at {}", gateway.url())?)
 }

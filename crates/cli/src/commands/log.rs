@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use anyhow::{bail, ensure};
 use toolbound_declarations::rfc3339;
 use toolbound_jcs::{Node, Parser};
-use toolbound_runtime::RuleDraft;
+use toolbound_runtime::internal::RuleDraft;
 use toolbound_store::audit::{Line, Reader};
 use toolbound_wire::{Inert, inert_json};
 
@@ -34,7 +34,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "CODE")]
     reason: Option<String>,
     /// Only records since then: 90s, 15m, 2h, 7d, a date or an RFC 3339 time
-    #[arg(long, value_name = "WHEN", value_parser = moment)]
+    #[arg(long, value_name = "TIME", value_parser = moment)]
     since: Option<SystemTime>,
     /// Only the last N that match
     #[arg(long, short = 'n', value_name = "N")]
@@ -48,11 +48,7 @@ pub(crate) struct Args {
 }
 
 fn moment(text: &str) -> Result<SystemTime, &'static str> {
-    let ago =
-        [("s", 1), ("m", 60), ("h", 3600), ("d", 86400)].into_iter().find_map(|(unit, size)| {
-            let seconds = text.strip_suffix(unit)?.parse::<u64>().ok()?.checked_mul(size)?;
-            SystemTime::now().checked_sub(Duration::from_secs(seconds))
-        });
+    let ago = super::duration::parse(text).ok().and_then(|age| SystemTime::now().checked_sub(age));
     ago.or_else(|| rfc3339::parse(text))
         .or_else(|| rfc3339::parse(&format!("{text}T00:00:00Z")))
         .ok_or("expected an age such as 15m, a date such as 2026-03-01, or an RFC 3339 time")

@@ -3,7 +3,7 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use serde_json::json;
-use toolbound_runtime::{SignIn, sign_out};
+use toolbound_runtime::internal::{SignIn, sign_out};
 use toolbound_wire::Inert;
 
 use crate::terminal::{self, GOOD};
@@ -20,8 +20,8 @@ pub(crate) struct Args {
     #[arg(long)]
     no_browser: bool,
     /// How long to wait for the browser
-    #[arg(long, value_name = "SECONDS", default_value_t = 300)]
-    timeout: u32,
+    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = super::duration::parse)]
+    timeout: Duration,
     /// Forget the stored tokens instead
     #[arg(long, conflicts_with_all = ["scope", "no_browser", "timeout"])]
     logout: bool,
@@ -34,7 +34,9 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Answer> {
         if args.logout {
             let had_tokens = sign_out(&deployment, &args.name).await?;
             match (global.json, had_tokens) {
-                (true, _) => terminal::print_json(&json!({ "signedOut": had_tokens }))?,
+                (true, _) => {
+                    terminal::print_json(&json!({ "name": args.name, "signed_out": had_tokens }))?
+                }
                 (false, true) => writeln!(out, "{GOOD}Signed out{GOOD:#} of {name}")?,
                 (false, false) => writeln!(out, "There was no sign-in to {name}")?,
             }
@@ -49,9 +51,9 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Answer> {
         if !args.no_browser {
             open_browser(sign_in.url());
         }
-        sign_in.finish(Duration::from_secs(args.timeout.into())).await?;
+        sign_in.finish(args.timeout).await?;
         if global.json {
-            terminal::print_json(&json!({ "signedIn": args.name }))?;
+            terminal::print_json(&json!({ "name": args.name, "signed_in": true }))?;
         } else {
             writeln!(out, "{GOOD}Signed in{GOOD:#} to {name}. Running guards need no restart.")?;
         }

@@ -1,7 +1,7 @@
 use std::io::Write as _;
 use std::path::PathBuf;
 
-use toolbound_runtime::report::{Report, Status};
+use toolbound_runtime::internal::report::{Report, Status};
 use toolbound_wire::Inert;
 
 use crate::terminal::{self, BAD, BOLD, CAUTION, DIM, GOOD};

@@ -7,11 +7,12 @@ use serde_json::{Value, json};
 use toolbound_declarations::{Kind, rfc3339};
 use toolbound_jcs::Digest;
 use toolbound_jose::Thumbprint;
-use toolbound_runtime::{Deployment, State, keys, tool_id};
+use toolbound_runtime::Deployment;
+use toolbound_runtime::internal::{State, keys, tool_id};
 use toolbound_store::shared::{Revocation, RevocationKind};
 use toolbound_wire::Inert;
 
-use super::store::{warn_of_doubts, warn_unless_ready};
+use super::shared_state::{print_json, warn_of_doubts, warn_unless_ready};
 use crate::terminal::{self, DIM, GOOD};
 use crate::{Answer, Global};
 
@@ -21,10 +22,10 @@ use crate::{Answer, Global};
     after_help = "A revocation cannot be undone. Calls that a server already has are not recalled."
 )]
 pub(crate) struct Args {
-    /// A delegation and all that was delegated from it: its file or its id; repeatable
+    /// A delegation and all that was delegated from it: its file or its id. May be repeated
     #[arg(long = "delegation", group = "what", value_name = "FILE|ID")]
     delegations: Vec<String>,
-    /// A key and every chain through it, or a publisher's key: its file or its thumbprint; repeatable
+    /// A key and every chain through it, or a publisher's key: its file or its thumbprint. May be repeated
     #[arg(
         long = "key",
         group = "what",
@@ -32,7 +33,7 @@ pub(crate) struct Args {
         allow_hyphen_values = true
     )]
     keys: Vec<String>,
-    /// A tool, for every caller; repeatable
+    /// A tool, for every caller. May be repeated
     #[arg(long = "tool", group = "what", value_name = "SERVER/TOOL")]
     tools: Vec<String>,
     /// Why, for --list to show
@@ -68,7 +69,7 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Answer> {
         let revoked = Vec::from_iter(outcomes.map(|(revocation, is_new)| {
             json!({ "kind": revocation.kind().as_str(), "id": revocation.id(), "new": is_new })
         }));
-        terminal::print_json(&json!({ "store": state.shared().to_string(), "revoked": revoked }))?;
+        print_json(&state, json!({ "revoked": revoked }))?;
     } else {
         let mut out = terminal::stdout();
         for (revocation, is_new) in outcomes {
@@ -137,7 +138,7 @@ fn list(state: &State, global: &Global) -> anyhow::Result<Answer> {
                 "reason": revocation.reason(),
             })
         }));
-        terminal::print_json(&json!({ "store": state.shared().to_string(), "revoked": revoked }))?;
+        print_json(state, json!({ "revoked": revoked }))?;
         return Ok(Answer::Yes);
     }
     let mut out = terminal::stdout();

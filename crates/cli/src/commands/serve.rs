@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use anyhow::{Context as _, bail};
 use clap::Parser as _;
-use toolbound_runtime::config::Launch;
-use toolbound_runtime::publishing::{self, Backend, Front, Origin, Publication, Sources};
+use toolbound_runtime::internal::config::Launch;
+use toolbound_runtime::internal::publishing::{self, Backend, Front, Origin, Publication, Sources};
 use toolbound_runtime::{Ending, Stderr};
 use toolbound_transport::{DEFAULT_MAX_MESSAGE, Link};
 
@@ -23,13 +23,13 @@ use crate::{Answer, Cli, Global, block_on};
 )]
 pub(crate) struct Args {
     /// Serve this bundle from `sign`, and withhold whatever no longer matches it
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["server", "publisher", "labels", "lifetime", "state"])]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["server", "publisher", "labels", "lifetime", "state_file"])]
     bundle: Option<PathBuf>,
     #[command(flatten)]
     signing: SigningArgs,
     /// With a key: where the last bundle is kept [default: in the state folder]
     #[arg(long, value_name = "FILE")]
-    state: Option<PathBuf>,
+    state_file: Option<PathBuf>,
     /// An attestation to hand out with the manifest. May be repeated
     #[arg(long, value_name = "FILE")]
     attestation: Vec<PathBuf>,
@@ -44,7 +44,7 @@ pub(crate) struct Args {
 
 impl Args {
     fn sources(&self, global: &Global) -> anyhow::Result<Sources> {
-        let origin = match (&self.bundle, &self.state) {
+        let origin = match (&self.bundle, &self.state_file) {
             (Some(bundle), _) => Origin::Bundle(bundle.clone()),
             (None, Some(state)) => {
                 Origin::Key { signing: self.signing.resolve()?, state: state.clone() }
@@ -100,7 +100,7 @@ pub(crate) fn front(launch: &Launch) -> Option<Front> {
         *file = folder.join(&file);
         file.clone()
     }));
-    args.state = args.state.map(|state| folder.join(state));
+    args.state_file = args.state_file.map(|state| folder.join(state));
     let sources = args.sources(&global).map_err(|error| format!("{error:#}"));
     let mut launch = launch.clone();
     launch.command =

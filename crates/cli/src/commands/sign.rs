@@ -9,8 +9,9 @@ use serde_json::json;
 use toolbound_declarations::{Kind, Listing, ServerUri, rfc3339};
 use toolbound_jose::Thumbprint;
 use toolbound_publisher::{LabelsFile, Notice, Release};
-use toolbound_runtime::publishing::{self, Signing};
-use toolbound_runtime::{Error, Stderr, keys};
+use toolbound_runtime::internal::keys;
+use toolbound_runtime::internal::publishing::{self, Signing};
+use toolbound_runtime::{Error, Stderr};
 use toolbound_store::file::{DEFAULT_MAX_BYTES, Edit};
 use toolbound_wire::{Inert, inert_json};
 
@@ -61,7 +62,7 @@ pub(crate) struct SigningArgs {
     #[arg(long, value_name = "FILE")]
     labels: Option<PathBuf>,
     /// How long a manifest is valid, such as 90m, 12h or 7d
-    #[arg(long, value_name = "TIME", default_value = "30d", value_parser = lifetime)]
+    #[arg(long, value_name = "DURATION", default_value = "30d", value_parser = super::duration::parse)]
     lifetime: Duration,
 }
 
@@ -89,18 +90,6 @@ impl SigningArgs {
             lifetime: self.lifetime,
         })
     }
-}
-
-pub(super) fn lifetime(text: &str) -> Result<Duration, &'static str> {
-    const DAY: u64 = 24 * 60 * 60;
-    let in_unit = |(unit, seconds): (char, u64)| {
-        text.strip_suffix(unit)?.parse::<u64>().ok()?.checked_mul(seconds)
-    };
-    let seconds = [('s', 1), ('m', 60), ('h', 3600), ('d', DAY)].into_iter().find_map(in_unit);
-    seconds
-        .filter(|seconds| (1..=3650 * DAY).contains(seconds))
-        .map(Duration::from_secs)
-        .ok_or("give a whole number and s, m, h or d, from 1s to 3650d")
 }
 
 pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Answer> {
@@ -184,15 +173,15 @@ fn report(
     let (id, publisher) = (quoted(signing.server.as_str()), quoted(&signing.publisher));
     let pin = format!("[publishers.{publisher}]\nkeys = [\"{key}\"]");
     if global.json {
-        let notice = |n: &Notice| json!({ "code": n.code(), "warning": n.is_warning(), "text": n.to_string() });
+        let notice = |n: &Notice| json!({ "code": n.code(), "warning": n.is_warning(), "detail": n.to_string() });
         return terminal::print_json(&json!({
             "bundle": path.to_string_lossy(),
             "manifest": signed.digest().to_string(),
             "server": signing.server.as_str(),
             "publisher": signing.publisher,
             "key": key,
-            "expiresAt": expiry,
-            "declarations": listing.len(),
+            "expires_at": expiry,
+            "declared": listing.len(),
             "notices": Vec::from_iter(release.notices.iter().map(notice)),
             "pin": pin,
         }));

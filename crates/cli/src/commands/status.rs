@@ -4,8 +4,9 @@ use std::time::SystemTime;
 
 use serde_json::{Value, json};
 use toolbound_guard::Mode;
-use toolbound_runtime::config::{Server, shell_word};
-use toolbound_runtime::{Deployment, Error, Source};
+use toolbound_runtime::internal::Source;
+use toolbound_runtime::internal::config::shell_word;
+use toolbound_runtime::{Deployment, Error, Server};
 
 use super::each_server;
 use crate::terminal::page::{PLAIN, Page, counted, listed};
@@ -138,10 +139,10 @@ fn status(
         })
     });
     let quarantines =
-        quarantines.iter().map(|it| json!({ "tool": it.tool(), "reason": it.reason() }));
+        quarantines.iter().map(|it| json!({ "tool": it.tool(), "detail": it.reason() }));
     let mut report = json!({
         "name": server.name(),
-        "approved": approved.approvals().count(),
+        "approvals": approved.approvals().count(),
         "signer": signer.map(signer_json),
         "sandbox": confinement.to_json(),
         "bound_tools": tools,
@@ -151,7 +152,7 @@ fn status(
         "next": next,
     });
     if let Some(auth) = auth {
-        terminal::set(&mut report, "auth", auth);
+        terminal::set(&mut report, "auth", json!({ "detail": auth }));
     }
     Ok((!needs_review, report))
 }

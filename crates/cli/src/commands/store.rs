@@ -3,21 +3,18 @@ use std::time::SystemTime;
 
 use anyhow::ensure;
 use serde_json::json;
-use toolbound_runtime::State;
 use toolbound_wire::Inert;
 
+use super::shared_state::print_json;
 use crate::terminal::{self, BAD, GOOD};
 use crate::{Answer, Global};
 
-#[derive(clap::Args)]
-pub(crate) struct Args {
-    #[command(subcommand)]
-    action: Option<Action>,
-}
+pub(crate) type Args = super::shared_state::Args<Action>;
 
-#[derive(clap::Subcommand)]
-enum Action {
+#[derive(clap::Subcommand, Default)]
+pub(crate) enum Action {
     /// Say where the shared state is, and whether guards can use it (the default)
+    #[default]
     Status,
     /// Put a new Redis into use. Run this once, and never after Redis has lost data
     Init,
@@ -26,8 +23,8 @@ enum Action {
 }
 
 pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Answer> {
-    let (state, now) = (State::open(global.options())?, SystemTime::now());
-    let (shared, action) = (state.shared(), args.action.unwrap_or(Action::Status));
+    let (state, action) = args.open(global)?;
+    let (shared, now) = (state.shared(), SystemTime::now());
     ensure!(
         state.is_redis() || matches!(action, Action::Status),
         "the shared state is {shared}, which needs no setting up; for Redis, set `store` in the config"
@@ -39,29 +36,11 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Answer> {
     }
     let fault = shared.connect(now).err().map(|fault| fault.to_string());
     if global.json {
-        let status =
-            json!({ "store": shared.to_string(), "ready": fault.is_none(), "fault": fault });
-        terminal::print_json(&status)?;
+        print_json(&state, json!({ "ready": fault.is_none(), "fault": fault }))?;
     } else if let Some(fault) = &fault {
         writeln!(terminal::stdout(), "{BAD}Not ready:{BAD:#} {}", Inert(fault))?;
     } else {
         writeln!(terminal::stdout(), "{GOOD}Ready:{GOOD:#} {}", Inert(shared))?;
     }
     Ok(fault.is_none().into())
-}
-
-/// A change that went to the wrong store must not pass in silence.
-pub(super) fn warn_of_doubts(state: &State) {
-    let doubts = state.doubts();
-    if !doubts.is_empty() {
-        let remedy = "To reach a guard, run this with its --config and its --state-dir.";
-        terminal::warn(format_args!("{}\n{remedy}", doubts.join("\n")));
-    }
-}
-
-/// What a Redis lists after a loss is not all that it was told.
-pub(super) fn warn_unless_ready(state: &State) {
-    if let Err(fault) = state.shared().connect(SystemTime::now()) {
-        terminal::warn(fault);
-    }
 }

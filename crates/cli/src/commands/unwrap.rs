@@ -2,7 +2,7 @@ use std::io::{self, Write};
 
 use serde_json::json;
 use toolbound_hosts::{Left, Restored};
-use toolbound_runtime::hosts::{Unwrapper, Unwrapping, existing_config};
+use toolbound_runtime::internal::hosts::{Unwrapper, Unwrapping, existing_config};
 use toolbound_wire::Inert;
 
 use super::wrap::files::{Faults, Selection, file_json, heading, label, short};

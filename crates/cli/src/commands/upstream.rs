@@ -4,7 +4,8 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use anyhow::Context as _;
-use toolbound_runtime::config::{Config, Endpoint, Launch, NetworkSettings, Remote};
+use toolbound_runtime::internal::config::{Endpoint, Launch, Remote};
+use toolbound_runtime::{Config, NetworkSettings};
 use toolbound_transport::http::Secret;
 
 use crate::Global;

@@ -9,7 +9,7 @@ use toolbound_declarations::{
     VerifiedManifest, rfc3339,
 };
 use toolbound_jose::{KeySet, PublicKey};
-use toolbound_runtime::keys::read_trusted_keys;
+use toolbound_runtime::internal::keys::read_trusted_keys;
 use toolbound_store::file::{self, DEFAULT_MAX_BYTES, Text};
 use toolbound_wire::Inert;
 
@@ -103,13 +103,13 @@ fn report(verified: &Verified, global: &Global) -> anyhow::Result<()> {
             "server": manifest.server().as_str(),
             "publisher": manifest.publisher(),
             "key": manifest.signer(),
-            "issuedAt": issued,
-            "expiresAt": expiry,
-            "declarations": bundle.listing().len(),
+            "issued_at": issued,
+            "expires_at": expiry,
+            "declared": bundle.listing().len(),
             "attestation": attestation.as_ref().map(|attestation| json!({
                 "verifier": attestation.verifier(),
                 "key": attestation.signer(),
-                "expiresAt": rfc3339::format(attestation.expires_at()),
+                "expires_at": rfc3339::format(attestation.expires_at()),
                 "attested": Vec::from_iter(attestation.attested()),
                 "unexercised": Vec::from_iter(attestation.unexercised()),
             })),

@@ -19,10 +19,10 @@ fn read(rig: &mut Rig, uri: &str) -> String {
 fn approved_prompts_resources_and_templates_can_be_used_and_nothing_else() {
     let mut rig = Rig::legacy(catalogue());
     assert_eq!(rig.verdict("prompts/get", json!({ "name": "greet" })), "forwarded");
-    assert_eq!(rig.verdict("prompts/get", json!({ "name": "other" })), "declaration.unlisted");
+    assert_eq!(rig.verdict("prompts/get", json!({ "name": "other" })), "listing.unlisted");
     assert_eq!(read(&mut rig, "notes://index"), "forwarded");
     assert_eq!(read(&mut rig, "notes://by-id/7"), "forwarded");
-    assert_eq!(read(&mut rig, "notes://other"), "declaration.unlisted");
+    assert_eq!(read(&mut rig, "notes://other"), "listing.unlisted");
     assert_eq!(
         rig.verdict("resources/read", json!({ "uri": "notes://index", "URI": "notes://other" })),
         "message.ambiguous-key"

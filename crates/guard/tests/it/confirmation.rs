@@ -102,16 +102,22 @@ fn a_stateless_answer_serves_that_exact_call_once() {
     let mut rig = confirming(Rig::stateless(Rig::usual_catalogue()));
     let asked = rig.request("tools/call", write("/a")).unwrap();
     assert_eq!(asked["result"]["resultType"], "input_required");
-    assert_eq!(rig.verdict("tools/call", retry(write("/b"), &asked, "accept")), "state.invalid");
+    assert_eq!(
+        rig.verdict("tools/call", retry(write("/b"), &asked, "accept")),
+        "confirmation.invalid-state"
+    );
     let mut forged = retry(write("/a"), &asked, "accept");
     forged["requestState"] =
         json!(forged["requestState"].as_str().unwrap().replace(".confirm.", ".confirmed."));
-    assert_eq!(rig.verdict("tools/call", forged), "state.invalid");
+    assert_eq!(rig.verdict("tools/call", forged), "confirmation.invalid-state");
 
     assert_eq!(rig.verdict("tools/call", retry(write("/a"), &asked, "accept")), "forwarded");
     let params = &rig.last_arrived()["params"];
     assert_eq!((params.get("requestState"), params.get("inputResponses")), (None, None));
-    assert_eq!(rig.verdict("tools/call", retry(write("/a"), &asked, "accept")), "state.invalid");
+    assert_eq!(
+        rig.verdict("tools/call", retry(write("/a"), &asked, "accept")),
+        "confirmation.invalid-state"
+    );
 
     let asked = rig.request("tools/call", write("/a")).unwrap();
     assert_eq!(
@@ -120,7 +126,10 @@ fn a_stateless_answer_serves_that_exact_call_once() {
     );
     let asked = rig.request("tools/call", write("/a")).unwrap();
     rig.wait(600);
-    assert_eq!(rig.verdict("tools/call", retry(write("/a"), &asked, "accept")), "state.invalid");
+    assert_eq!(
+        rig.verdict("tools/call", retry(write("/a"), &asked, "accept")),
+        "confirmation.invalid-state"
+    );
 }
 
 #[test]

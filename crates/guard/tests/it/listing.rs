@@ -164,8 +164,8 @@ fn a_server_that_keeps_announcing_changes_cannot_hold_a_call_for_ever() {
 fn a_tool_that_appears_unannounced_is_found_by_a_call_to_it() {
     let mut rig = Rig::usual();
     let write = rig.catalogue["tools"].as_array_mut().unwrap().pop().unwrap();
-    assert_eq!(rig.call("write", json!({})), "declaration.unlisted");
-    assert_eq!(rig.call("write", json!({})), "declaration.unlisted");
+    assert_eq!(rig.call("write", json!({})), "listing.unlisted");
+    assert_eq!(rig.call("write", json!({})), "listing.unlisted");
     assert_eq!(rig.lists_served, 1);
     rig.catalogue["tools"].as_array_mut().unwrap().push(write);
     rig.wait(3);
@@ -188,7 +188,7 @@ fn a_listing_that_fails_or_never_comes_refuses_the_call_and_the_guard_goes_on() 
     rig.wait(60);
     assert_eq!(rig.response(id), None);
     rig.wait(1);
-    assert_eq!(reason(&rig.response(id).unwrap()), "listing.timed-out");
+    assert_eq!(reason(&rig.response(id).unwrap()), "listing.timeout");
     assert_eq!(methods(&rig.server_got()), ["tools/list", "notifications/cancelled"]);
     assert_eq!(rig.call("read", json!({})), "forwarded");
 }
@@ -322,5 +322,5 @@ fn a_clock_that_jumps_back_neither_prolongs_a_wait_nor_keeps_a_listing_fresh() {
     rig.now -= YEAR;
     rig.wait(0);
     rig.wait(61);
-    assert_eq!(reason(&rig.response(id).unwrap()), "listing.timed-out");
+    assert_eq!(reason(&rig.response(id).unwrap()), "listing.timeout");
 }

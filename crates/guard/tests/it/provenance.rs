@@ -164,7 +164,7 @@ fn audit_mode_records_and_forwards_violations_but_not_unapproved_tools() {
     assert_eq!(own_hop(&rig)["bound"], prefix("/a/"));
     assert_eq!(rig.verdict("tools/call", under(json!({ "v": 2 }), json!({}))), "forwarded");
     assert_eq!(rig.last_arrived()["params"]["_meta"][PROVENANCE], json!({ "v": 2 }));
-    assert_eq!(rig.call("other", json!({})), "declaration.unlisted");
+    assert_eq!(rig.call("other", json!({})), "listing.unlisted");
     let outcomes: Vec<_> =
         rig.memory().log.iter().map(|entry| entry.split(' ').next().unwrap()).collect();
     assert_eq!(outcomes, ["would-refuse", "would-refuse", "would-refuse", "refused"]);

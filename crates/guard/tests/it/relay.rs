@@ -111,11 +111,11 @@ fn calls_in_a_batch_or_without_an_id_are_checked_like_any_other() {
         rig.arrived.iter().map(|line| parse(line)["params"]["name"].clone()).collect();
     assert_eq!(names, ["read", "write"]);
     let without_id = rig.host_got();
-    assert_eq!((reason(&without_id[0]), without_id.len()), ("declaration.unlisted", 1));
+    assert_eq!((reason(&without_id[0]), without_id.len()), ("listing.unlisted", 1));
 
     rig.server(json!([{ "jsonrpc": "2.0", "id": 22, "result": {} }]));
     let answers = rig.host_got().remove(0);
-    assert_eq!((reason(&answers[0]), &answers[1]["id"]), ("declaration.unlisted", &json!(22)));
+    assert_eq!((reason(&answers[0]), &answers[1]["id"]), ("listing.unlisted", &json!(22)));
 }
 
 #[test]

@@ -15,7 +15,7 @@ mod undo;
 
 use std::path::Path;
 
-use toolbound_hosts::{Error, Guard, HostFile, Names, Places, Reason, Record, WrapPlan};
+use toolbound_hosts::{Error, GuardCommand, HostFile, Names, Places, Reason, Record, WrapPlan};
 
 const CURSOR: &str = ".cursor/mcp.json";
 const CODEX: &str = ".codex/config.toml";
@@ -29,8 +29,8 @@ fn file(path: &str) -> HostFile {
     places().recognise(Path::new(path), b"").unwrap()
 }
 
-fn guard() -> Guard {
-    Guard::new(Path::new("/bin/toolbound"), None).unwrap()
+fn guard() -> GuardCommand {
+    GuardCommand::new(Path::new("/bin/toolbound"), None).unwrap()
 }
 
 fn try_wrap(file: &HostFile, bytes: &[u8]) -> Result<WrapPlan, Error> {
@@ -49,12 +49,12 @@ fn round_trip(path: &str, original: &str) -> WrapPlan {
     let entries = file.inspect(&plan.bytes).unwrap();
     assert!(!entries.is_empty() && entries.iter().all(|entry| entry.is_guarded()), "{original}");
 
-    let stored = plan.record.to_bytes();
+    let stored = plan.record.to_json().into_bytes();
     let outside = format!("{plan:?} {entries:?} {}", text(&stored));
     assert!(!outside.contains("SECRET"), "{outside}");
     assert_eq!(text(&plan.bytes).matches("SECRET").count(), original.matches("SECRET").count());
 
-    let record = Record::from_bytes(&stored).unwrap();
+    let record = Record::parse(&stored).unwrap();
     let again = file.plan_wrap(&plan.bytes, &guard(), &mut Names::default(), &record, |_| true);
     let again = again.unwrap();
     assert_eq!((&again.bytes, again.servers.len(), &again.record), (&plan.bytes, 0, &record));

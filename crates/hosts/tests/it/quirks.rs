@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use toolbound_hosts::{Guard, Limits, Names, Reason, Record};
+use toolbound_hosts::{GuardCommand, Limits, Names, Reason, Record};
 
 use crate::{
     CODEX, CURSOR, GOOSE, file, guard, is_left, one, places, round_trip, text, try_wrap, wraps_to,
@@ -61,7 +61,7 @@ fn unparsable_and_empty_files_are_refused() {
     assert_eq!(refusal(GOOSE, b"extensions: {}\n---\nextensions: {}"), "hosts.syntax");
     assert_eq!(refusal(".gemini/settings.json", br#"{"mcpServers": {},}"#), "hosts.syntax");
     assert_eq!(refusal(".mcp.json", br#"{"mcpServers": {}} // no"#), "hosts.syntax");
-    assert_eq!(refusal(CURSOR, b"\xff\xfe{\0}\0"), "hosts.not-utf8");
+    assert_eq!(refusal(CURSOR, b"\xff\xfe{\0}\0"), "hosts.invalid-utf8");
     assert_eq!(refusal(CURSOR, b" \n"), "hosts.empty");
     assert_eq!(file("cline_mcp_settings.json").inspect(b""), Ok(vec![]));
     for (path, start) in [(CURSOR, ""), (CODEX, "a = "), (GOOSE, "")] {
@@ -161,7 +161,8 @@ fn private_urls_stay_in_the_entry() {
 
 #[test]
 fn the_guard_and_its_config_are_written_as_given() {
-    let guard = Guard::new(Path::new("/my bin/toolbound"), Some(Path::new("/c\".toml"))).unwrap();
+    let guard =
+        GuardCommand::new(Path::new("/my bin/toolbound"), Some(Path::new("/c\".toml"))).unwrap();
     let (original, record) = (one(r#""command": "x\u001b""#), Record::default());
     let plan = file(CURSOR)
         .plan_wrap(original.as_bytes(), &guard, &mut Names::default(), &record, |_| true)
@@ -172,7 +173,10 @@ fn the_guard_and_its_config_are_written_as_given() {
         one(&format!(r#""command": "/my bin/toolbound", "args": {args}"#))
     );
     assert!(!plan.servers[0].after.contains('\u{1b}'));
-    assert_eq!(Guard::new(Path::new("/bin/sh"), None).unwrap_err().code(), "hosts.guard-name");
+    assert_eq!(
+        GuardCommand::new(Path::new("/bin/sh"), None).unwrap_err().code(),
+        "hosts.guard-name"
+    );
 }
 
 #[test]

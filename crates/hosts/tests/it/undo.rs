@@ -75,8 +75,8 @@ fn only_a_remote_entry_needs_the_record() {
 
 #[test]
 fn a_damaged_or_newer_record_is_refused() {
-    let code = |bytes: &[u8]| Record::from_bytes(bytes).unwrap_err().code();
-    assert_eq!(code(br#"{"version": 2, "other": 1}"#), "hosts.newer-record");
+    let code = |bytes: &[u8]| Record::parse(bytes).unwrap_err().code();
+    assert_eq!(code(br#"{"version": 2, "other": 1}"#), "hosts.newer-format");
     assert_eq!(code(br#"{"version": 1}"#), "hosts.bad-record");
     assert_eq!(code(b"{"), "hosts.bad-record");
 }
@@ -84,7 +84,7 @@ fn a_damaged_or_newer_record_is_refused() {
 #[test]
 fn a_state_folder_is_written_and_read_back() {
     let (file, original) = (file(CURSOR), br#"{"mcpServers": {"a": {"command": "srv"}}}"#);
-    let guard = crate::guard().with_state(std::path::Path::new("/var/state")).unwrap();
+    let guard = crate::guard().with_state_dir(std::path::Path::new("/var/state")).unwrap();
     let (mut names, record) = (Default::default(), Default::default());
     let plan = file.plan_wrap(original, &guard, &mut names, &record, |_| true).unwrap();
     let moved = br#"{"mcpServers": {"a": {"command": "toolbound",
@@ -92,6 +92,6 @@ fn a_state_folder_is_written_and_read_back() {
     for bytes in [&plan.bytes[..], moved] {
         let state = file.inspect(bytes).unwrap().remove(0).state;
         assert!(matches!(state, toolbound_hosts::State::Wrapped(wrapped)
-            if wrapped.server == "a" && wrapped.state.as_deref() == Some("/var/state")));
+            if wrapped.server == "a" && wrapped.state_dir.as_deref() == Some("/var/state")));
     }
 }

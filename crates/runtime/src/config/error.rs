@@ -103,7 +103,7 @@ fn unknown(what: &str, found: &str, known: &[&str]) -> String {
 
 impl Config {
     /// A fault at the deepest part of `place` that the file has. A number in it indexes an array.
-    pub fn fault(&self, place: &[&str], message: impl Display) -> ConfigError {
+    pub(crate) fn fault(&self, place: &[&str], message: impl Display) -> ConfigError {
         let document = Document::parse(self.text.as_str()).ok();
         let mut item = document.as_ref().map(Document::as_item);
         let mut span = None;

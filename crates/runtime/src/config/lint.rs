@@ -16,6 +16,7 @@ const MOST: usize = 50;
 impl Config {
     /// The server's own warnings, its dead rules, and each name in its settings that neither `listing`
     /// nor the lock declares.
+    #[doc(hidden)]
     pub fn lint(&self, server: &Server, listing: &Listing) -> Vec<ConfigError> {
         let (policy, mut warnings) = (server.policy(), server.warnings().to_vec());
         let Some(written) = self.file.servers.get(server.name()) else { return warnings };

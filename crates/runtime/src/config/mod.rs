@@ -132,7 +132,7 @@ impl Config {
     }
 
     /// The folder that `${config_dir}` stands for, and that relative file names start from.
-    pub fn folder(&self) -> &Path {
+    pub(crate) fn folder(&self) -> &Path {
         self.path.parent().unwrap_or(Path::new("/"))
     }
 
@@ -144,11 +144,6 @@ impl Config {
     /// The servers' names, sorted.
     pub fn server_names(&self) -> impl Iterator<Item = &str> {
         self.file.servers.keys().map(String::as_str)
-    }
-
-    /// What the operator says can act outside the guard, such as a host's own shell.
-    pub fn unmediated(&self) -> &[String] {
-        self.file.unmediated.as_deref().unwrap_or_default()
     }
 }
 

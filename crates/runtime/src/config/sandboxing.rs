@@ -8,6 +8,7 @@ use toolbound_sandbox::{Dimension, Level};
 use super::error::nearest;
 use super::{Config, ConfigError, Endpoint, model};
 use crate::Options;
+use crate::sandbox::{level_names, names};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -46,11 +47,11 @@ impl Config {
             )
         };
         let dimension = |found: &String| {
-            let known = Dimension::ALL.map(Dimension::name);
+            let known = names(Dimension::ALL);
             Dimension::from_name(found).ok_or_else(|| unknown("accept_unenforced", found, &known))
         };
         let level = |found: &String| {
-            let known = [Level::Namespaces, Level::Fallback, Level::Unconfined].map(Level::name);
+            let known = level_names();
             Level::from_name(found).ok_or_else(|| unknown("max_sandbox_level", found, &known))
         };
         Ok(Sandboxing {

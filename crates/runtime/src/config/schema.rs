@@ -1,9 +1,10 @@
 //! The config's JSON Schema. A test compares its keys, words and types with what the loader takes.
 
 use serde_json::{Map, Value, json};
-use toolbound_sandbox::{Dimension, Level};
+use toolbound_sandbox::Dimension;
 
 use super::FORMAT_VERSION;
+use crate::sandbox::{level_names, names};
 
 /// A key, its schema and its description.
 type Key = (&'static str, Value, &'static str);
@@ -54,7 +55,7 @@ fn root() -> Value {
 
 #[rustfmt::skip]
 fn server() -> Value {
-    let levels = [Level::Namespaces, Level::Fallback, Level::Unconfined].map(Level::name);
+    let levels = level_names();
     table([
         ("command", list(text()), "The program that starts a stdio server, then its arguments"),
         ("env", map(text()), "Variables for the command"),
@@ -103,7 +104,7 @@ fn server() -> Value {
             ("env", list(text()), "The variables that it may see"),
         ]), "What the server's process may do, and a ceiling on what it signed"),
         ("isolate", words(&["per-server", "per-tool"]), "One process, or one for each distinct block"),
-        ("accept_unenforced", list(words(&Dimension::ALL.map(Dimension::name))), "Start even where these cannot be enforced"),
+        ("accept_unenforced", list(words(&names(Dimension::ALL))), "Start even where these cannot be enforced"),
         ("max_sandbox_level", words(&levels), "Use no stronger level than this"),
         ("max_landlock_abi", count(0), "Use no newer Landlock ABI than this"),
         ("danger_run_install_scripts", flag(), "Let a package run scripts as it is installed, outside the sandbox"),

@@ -56,11 +56,11 @@ impl From<&toolbound_hosts::Server> for WrappedTable {
 
 impl Config {
     /// The host's entry that a server was wrapped from, if it was.
-    pub fn wrapped(&self, name: &str) -> Result<Option<Pointer>, ConfigError> {
+    pub(crate) fn wrapped(&self, name: &str) -> Result<Option<Pointer>, ConfigError> {
         let written = self.file.servers.get(name).and_then(|server| server.wrapped.as_ref());
         let Some(Wrapped { file, entry }) = written else { return Ok(None) };
         let file = self.expand_path(&["servers", name, "wrapped", "file"], file)?;
-        Ok(Some(Pointer { file, entry: entry.clone() }))
+        Ok(Some(Pointer::new(file, entry.clone())))
     }
 
     fn look_up(&self, name: &str) -> Result<Option<toolbound_hosts::Launch>, String> {

@@ -25,7 +25,7 @@ pub(super) fn examine(report: &mut Report, options: &Options, config: Option<&Co
     }
     report.about("Hosts' files that cannot be read");
     for fault in found.iter().filter_map(|opened| opened.as_ref().err()) {
-        report.problem("host.unreadable", fault);
+        report.problem("hosts.unreadable", fault);
     }
 }
 
@@ -47,20 +47,20 @@ impl Site<'_> {
                 self.state(report, wrapped);
                 self.short_path(report, wrapped);
                 if report.findings.len() == before {
-                    report.ok("host.guarded", format_args!("{name} is guarded"));
+                    report.ok("hosts.guarded", format_args!("{name} is guarded"));
                 }
             }
             State::Left(reason) => {
-                report.warning("host.unwrappable", format_args!("{name} is unguarded: {reason}"));
+                report.warning("hosts.unwrappable", format_args!("{name} is unguarded: {reason}"));
             }
-            State::Stdio(_) | State::Remote(_) => {
+            _ => {
                 let message = match self.config.is_some_and(|config| self.has_table(config)) {
                     true => format!(
                         "{name} has settings in the config, but is unguarded; a running host can undo a wrap"
                     ),
                     false => format!("{name} is unguarded"),
                 };
-                report.warning("host.unguarded", message).remedy(self.command("wrap"));
+                report.warning("hosts.unguarded", message).remedy(self.command("wrap"));
             }
         }
     }
@@ -86,19 +86,19 @@ impl Site<'_> {
         match programs::find(Path::new(guard), variable(wrapped, "PATH"), self.file.project()) {
             None if has_placeholder(guard) => {
                 report.warning(
-                    "host.guard-unknown",
+                    "hosts.guard-unknown",
                     format_args!("{name} runs {guard}, which only the host can find"),
                 );
             }
             None => report
                 .problem(
-                    "host.guard-missing",
+                    "hosts.guard-missing",
                     format_args!("{name} runs {guard}, which is not there"),
                 )
                 .remedy(self.wrap_again()),
             Some(found) if !is_same_file(&found, &own) => report
                 .warning(
-                    "host.other-guard",
+                    "hosts.other-guard",
                     format_args!("{name} runs {}, which is not this program", found.display()),
                 )
                 .remedy(self.wrap_again()),
@@ -115,21 +115,21 @@ impl Site<'_> {
         let shown = theirs.display();
         if wrapped.config.as_deref().is_some_and(has_placeholder) {
             report.warning(
-                "host.config-unknown",
+                "hosts.config-unknown",
                 format_args!("{name} reads a config that only the host can find"),
             );
         } else if !theirs.exists() {
             let remedy = if theirs == ours { self.command("wrap") } else { self.wrap_again() };
             report
                 .problem(
-                    "host.config-missing",
+                    "hosts.config-missing",
                     format_args!("{name} reads {shown}, which is not there"),
                 )
                 .remedy(remedy);
         } else if !is_same_file(&theirs, &ours) {
             report
                 .warning(
-                    "host.other-config",
+                    "hosts.other-config",
                     format_args!("{name} reads {shown}, so approvals made here miss it"),
                 )
                 .remedy(format_args!(
@@ -140,7 +140,7 @@ impl Site<'_> {
             let is_process = !wrapped.inner.command.is_empty();
             report
                 .problem(
-                    "host.unknown-server",
+                    "hosts.unknown-server",
                     format_args!("{name} runs the server `{server}`, which the config lacks"),
                 )
                 .remedy(if is_process { self.command("wrap") } else { self.wrap_again() });
@@ -149,7 +149,7 @@ impl Site<'_> {
 
     fn state(&self, report: &mut Report, wrapped: &Wrapped) {
         let set = variable(wrapped, "TOOLBOUND_STATE").and_then(OsStr::to_str);
-        let named = wrapped.state.as_deref().or(set).unwrap_or(USUAL_STATE);
+        let named = wrapped.state_dir.as_deref().or(set).unwrap_or(USUAL_STATE);
         let (Ok(theirs), Ok(ours)) = (path_in_entry(self.file, named), self.options.state_folder())
         else {
             return;
@@ -158,7 +158,7 @@ impl Site<'_> {
             let (name, shown) = (self.entry.name(), theirs.display());
             report
                 .problem(
-                    "host.other-state",
+                    "hosts.other-state",
                     format_args!(
                         "{name} keeps its state in {shown}, so `revoke` and `log` miss it"
                     ),
@@ -183,7 +183,7 @@ impl Site<'_> {
                 let (name, program) = (self.entry.name(), program.display());
                 report
                     .warning(
-                        "host.short-path",
+                        "hosts.short-path",
                         format_args!("{name} needs `{program}`, which a desktop's PATH may lack"),
                     )
                     .remedy(format_args!("write {} in the entry", found.display()));

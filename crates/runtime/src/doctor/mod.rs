@@ -31,10 +31,10 @@ pub struct Finding {
     pub subject: String,
     /// How much it matters.
     pub severity: Severity,
-    /// A stable name, such as `host.guard-missing`.
+    /// A stable name, such as `hosts.guard-missing`.
     pub code: &'static str,
     /// What was found.
-    pub message: String,
+    pub detail: String,
     /// What to do about it.
     pub remedy: Option<String>,
 }
@@ -78,7 +78,7 @@ impl Report {
 
     fn add(&mut self, severity: Severity, code: &'static str, message: impl Display) -> &mut Self {
         let (subject, message) = (self.subject.clone(), message.to_string());
-        self.findings.push(Finding { subject, severity, code, message, remedy: None });
+        self.findings.push(Finding { subject, severity, code, detail: message, remedy: None });
         self
     }
 

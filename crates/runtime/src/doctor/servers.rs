@@ -97,7 +97,7 @@ fn confined(report: &mut Report, deployment: &Deployment, server: &Server, held:
         report.warning("server.claim", held);
     }
     let said: Vec<_> = report.findings.iter().filter(|one| one.code == "machine.note").collect();
-    let notes = held.notes.iter().filter(|note| said.iter().all(|one| one.message != **note));
+    let notes = held.notes.iter().filter(|note| said.iter().all(|one| one.detail != **note));
     for note in notes.collect::<Vec<_>>() {
         report.warning("server.sandbox-note", note);
     }

@@ -16,7 +16,7 @@ pub(super) fn machine(report: &mut Report) {
     report.about("This machine");
     let support = sandbox::machine();
     let claims = support.unenforceable();
-    let held: Vec<_> = Dimension::ALL.into_iter().filter(|one| !claims.contains(one)).collect();
+    let held: Vec<_> = Dimension::ALL.iter().copied().filter(|one| !claims.contains(one)).collect();
     let level = match support.landlock_abi() {
         0 => format!("sandbox level `{}`, no Landlock", support.level()),
         abi => format!("sandbox level `{}`, Landlock ABI {abi}", support.level()),
@@ -64,7 +64,7 @@ pub(super) fn files(report: &mut Report, options: &Options) -> Option<Deployment
             .remedy("remove `mode = \"audit\"` once the rules are right");
     }
     if let Err(fault) = deployment.lock() {
-        report.problem("lock.broken", fault).remedy("restore it, or remove it and approve again");
+        report.problem("lock.damaged", fault).remedy("restore it, or remove it and approve again");
     }
     let state = deployment.state_folder().path();
     for path in [config.folder(), config.path(), &config.lock_path(), state] {

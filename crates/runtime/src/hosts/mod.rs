@@ -162,13 +162,13 @@ impl RecordFile {
     fn load(&self) -> Result<Record, Error> {
         match file::read_bytes(&self.0, max_bytes()) {
             Err(error) if error.is_not_found() => Ok(Record::default()),
-            bytes => Record::from_bytes(&bytes?).map_err(|problem| Error::file(&self.0, problem)),
+            bytes => Record::parse(&bytes?).map_err(|problem| Error::file(&self.0, problem)),
         }
     }
 
     fn store(&self, record: &Record) -> Result<(), Error> {
         if !record.is_empty() {
-            Edit::begin_private(&self.0)?.commit(record.to_bytes())?;
+            Edit::begin_private(&self.0)?.commit(record.to_json())?;
         } else if self.0.exists() {
             Edit::begin_private(&self.0)?.remove()?;
         }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use toolbound_hosts::{Entry, Guard, Left, Names, Record, Restored, State, UnwrapPlan};
+use toolbound_hosts::{Entry, GuardCommand, Left, Names, Record, Restored, State, UnwrapPlan};
 use toolbound_store::StateFolder;
 
 use super::{Opened, RecordFile, discover};
@@ -115,7 +115,7 @@ fn runs(entry: &Entry, server: &str) -> bool {
 
 /// The tables that wrapping the restored file would write: anything more is the operator's.
 fn as_wrap_would(opened: &Opened, restored: &[u8]) -> Option<Vec<WrappedTable>> {
-    let guard = Guard::new(Path::new("toolbound"), None).ok()?;
+    let guard = GuardCommand::new(Path::new("toolbound"), None).ok()?;
     let (mut names, record) = (Names::default(), Record::default());
     let plan = opened.file.plan_wrap(restored, &guard, &mut names, &record, |_| true).ok()?;
     Some(plan.servers.iter().map(WrappedTable::from).collect())

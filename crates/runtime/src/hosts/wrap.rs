@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use toolbound_hosts::{Entry, Guard, Left, Names, Pointer, Server, State, WrapPlan};
+use toolbound_hosts::{Entry, GuardCommand, Left, Names, Pointer, Server, State, WrapPlan};
 use toolbound_store::StateFolder;
 
 use super::{Opened, RecordFile, config_of, existing_config, is_same_file};
@@ -16,7 +16,7 @@ pub struct Wrapper {
     config_path: PathBuf,
     config: Option<Config>,
     state: StateFolder,
-    guard: Guard,
+    guard: GuardCommand,
     names: Names,
     relinked: Vec<String>,
 }
@@ -61,7 +61,7 @@ impl Wrapping {
 
 impl Wrapper {
     /// Reads the config, which need not exist.
-    pub fn new(options: &Options, guard: Guard) -> Result<Self, Error> {
+    pub fn new(options: &Options, guard: GuardCommand) -> Result<Self, Error> {
         let config = existing_config(options)?;
         let mut names = Names::default();
         if let Some(config) = &config {
@@ -116,7 +116,7 @@ impl Wrapper {
         let is_due = is_ours && is_lost && is_process && !self.relinked.contains(name);
         is_due.then(|| WrappedTable {
             name: name.clone(),
-            pointer: Pointer { file: opened.file.path().to_owned(), entry: entry.path.clone() },
+            pointer: Pointer::new(opened.file.path(), entry.path.clone()),
             url: None,
             headers: Vec::new(),
         })

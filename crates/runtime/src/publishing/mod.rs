@@ -19,8 +19,8 @@ pub use self::listen::{listen, serve_all};
 pub use self::publication::{Origin, Publication, Sources};
 pub use self::relay::relay;
 use crate::config::{Config, Endpoint, Launch, NetworkSettings};
-use crate::inspect::inspect_as;
-use crate::{Console, Deployment, Ending, Error, Inspection, Options};
+use crate::inspect::{Inspection, inspect, inspect_as};
+use crate::{Console, Deployment, Ending, Error, Options};
 
 /// What the server is called in messages, since no config names it.
 const NAME: &str = "server";
@@ -40,7 +40,7 @@ pub async fn list(
     let mut server = config.server(NAME, &Options::default())?;
     (server.endpoint, server.network) = (endpoint, network);
     let deployment = Deployment::with_config(Options::default(), config)?;
-    let mut found = crate::inspect(&deployment, &server, Arc::clone(&console)).await?;
+    let mut found = inspect(&deployment, &server, Arc::clone(&console)).await?;
     match inspect_as(CAPABLE_CLIENT, &deployment, &server, Arc::clone(&console)).await {
         Ok(more) => {
             let listing = &mut found.offer.listing;

@@ -239,7 +239,7 @@ impl Publication {
             && let Err(error) = self.store(state)
         {
             self.say(format_args!(
-                "{error}; clients may take another process's manifest for a rollback, so name a writable file with --state"
+                "{error}; clients may take another process's manifest for a rollback, so name a writable file with --state-file"
             ));
         }
         // The first version of each declaration is no news, and there may be thousands.

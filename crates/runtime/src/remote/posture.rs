@@ -37,9 +37,9 @@ pub struct Posture {
 }
 
 impl Posture {
-    /// `{"posture", "decision", "fault"}`.
+    /// `{"posture", "reason", "fault"}`.
     pub fn to_json(&self) -> Value {
-        json!({ "posture": self.posture.as_str(), "decision": self.decision.code(), "fault": self.fault })
+        json!({ "posture": self.posture.as_str(), "reason": self.decision.code(), "fault": self.fault })
     }
 
     /// Whether the operator should be told unasked.
@@ -186,6 +186,7 @@ pub(crate) async fn posture(
 
 impl Deployment {
     /// What the files alone say about a remote server's authentication, in words. Nothing is sent.
+    #[doc(hidden)]
     pub fn auth_on_file(&self, server: &Server) -> Option<String> {
         let Endpoint::Url(remote) = server.endpoint() else { return None };
         let credentials = match (has_credential_header(remote), self.tokens().contains(&remote.url))

@@ -17,15 +17,16 @@ use toolbound_sandbox_capabilities::Capabilities;
 use super::plan::{Plan, declared_by, permits};
 use super::trial::{Calls, Played, Suspects, Trial, Witness, launch_of};
 use crate::config::Server;
+use crate::inspect::inspect;
 use crate::publishing::Origin;
-use crate::{Console, Deployment, Error, inspect, keys};
+use crate::{Console, Deployment, Error, keys};
 
 /// How many attempts are kept for one tool. One is enough for the verdict.
 const ATTEMPTS: usize = 32;
 
 /// Who attests.
 #[derive(Debug)]
-#[expect(clippy::exhaustive_structs, reason = "an attestation needs exactly these")]
+
 pub struct Verifier<'a> {
     /// The identity that operators name under `[verifiers]`.
     pub identity: &'a str,

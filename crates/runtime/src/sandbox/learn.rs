@@ -12,6 +12,7 @@ use super::Basis;
 use super::plan::Plan;
 use super::trial::{Calls, Played, Suspects, Trial, Witness, launch_of};
 use crate::config::Server;
+use crate::toml::{key, quoted};
 use crate::{Console, Deployment, Error, Service};
 
 /// A server that runs **unconfined** while its attempts are recorded.
@@ -152,24 +153,9 @@ fn members(block: &Capabilities) -> String {
 }
 
 fn list(items: impl Iterator<Item = String>) -> String {
-    let items: Vec<_> = items.map(|item| string(&item)).collect();
+    let items: Vec<_> = items.map(|item| quoted(&item)).collect();
     match items.as_slice() {
         [] | [_] => format!("[{}]", items.concat()),
         several => format!("[\n  {},\n]", several.join(",\n  ")),
     }
-}
-
-fn key(name: &str) -> String {
-    let is_bare = |c: char| c.is_ascii_alphanumeric() || "_-".contains(c);
-    if !name.is_empty() && name.chars().all(is_bare) { name.to_owned() } else { string(name) }
-}
-
-/// A TOML string in which nothing is hidden.
-fn string(text: &str) -> String {
-    let escaped = |c: char| match c {
-        '"' | '\\' => format!("\\{c}"),
-        _ if toolbound_wire::is_hidden(c) => format!("\\U{:08X}", u32::from(c)),
-        _ => c.to_string(),
-    };
-    format!("\"{}\"", text.chars().map(escaped).collect::<String>())
 }

@@ -92,7 +92,7 @@ impl Confinement {
             "basis": self.basis.as_str(),
             "block": self.block,
             "per_tool": self.per_tool,
-            "level": self.level.name(),
+            "level": self.level.as_str(),
             "landlock_abi": self.landlock_abi,
             "enforced": self.is_enforced(),
             "claims": names(&self.claims),
@@ -112,7 +112,11 @@ impl fmt::Display for Confinement {
 }
 
 pub(crate) fn names(dimensions: &[Dimension]) -> Vec<&'static str> {
-    dimensions.iter().map(|dimension| dimension.name()).collect()
+    dimensions.iter().map(|dimension| dimension.as_str()).collect()
+}
+
+pub(crate) fn level_names() -> Vec<&'static str> {
+    Level::ALL.iter().rev().map(|level| level.as_str()).collect()
 }
 
 pub(crate) fn headline(basis: Basis, level: Level, claims: &[Dimension]) -> String {

@@ -31,11 +31,11 @@ mod trap;
 use self::grants::Grants;
 use self::program::Program;
 use self::spawn::{Failure, Plan, Started};
-use crate::{Command, Dimension, Error, Level, Pipes, Sandbox, Server, Support};
+use crate::{Child, Command, Dimension, Error, Level, Pipes, Sandbox, Support};
 
 const NO_LANDLOCK: &str = "Landlock is not available (it needs Linux 5.13, with Landlock enabled)";
 
-pub(crate) fn launch(sandbox: &Sandbox, command: &Command) -> Result<(Server, Pipes), Error> {
+pub(crate) fn launch(sandbox: &Sandbox, command: &Command) -> Result<(Child, Pipes), Error> {
     let program = Program::find(sandbox, command)?;
     let grants = Grants::new(sandbox, runtime::files(&program))?;
     let mut support = best_case(sandbox);

@@ -26,8 +26,8 @@ use super::spawn::{self, Keeper, Started};
 use super::sys::{self, Channel};
 use super::trap::{self, Reply, Trap};
 use super::{filter, metadata};
-use crate::server::Tree;
-use crate::{Attempt, Error, Event, Level, Pipes, Sandbox, Server, Support};
+use crate::child::Tree;
+use crate::{Attempt, Child, Error, Event, Level, Pipes, Sandbox, Support};
 
 /// How far up a process's ancestry the keeper is looked for.
 const MAX_TREE_DEPTH: usize = 1024;
@@ -41,7 +41,7 @@ pub(super) fn run(
     grants: Grants,
     program: &Program,
     started: Started,
-) -> Result<(Server, Pipes), Error> {
+) -> Result<(Child, Pipes), Error> {
     let Started { keeper, pid, listener, dns, setup, pipes } = started;
     let gate = sandbox.gate.as_ref().map(File::open).transpose();
     let gate = gate.map_err(Error::os("open the file that pauses the server"))?;
@@ -76,7 +76,7 @@ pub(super) fn run(
     };
     let thread = std::thread::Builder::new().name("sandbox".into()).spawn(supervise);
     thread.map_err(Error::os("start the supervisor"))?;
-    let server = Server { pid: pid.cast_unsigned(), support, tree: Box::new(tree) };
+    let server = Child { pid: pid.cast_unsigned(), support, tree: Box::new(tree) };
     if let Some(failure) = setup.receive() {
         let (_, action, cause) = spawn::explain(failure.message);
         return Err(Error::os(format!("{action} {:?}", program.executable()))(cause));

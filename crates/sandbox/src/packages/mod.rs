@@ -11,7 +11,9 @@ use std::time::Duration;
 
 use sha2::{Digest, Sha256};
 
-use crate::server::Tree;
+use self::npx::Npx;
+use self::uvx::Uvx;
+use crate::child::Tree;
 use crate::unconfined::Group;
 use crate::{Command, Error};
 
@@ -33,6 +35,7 @@ pub struct PackageCache {
 
 /// Where a [`Resolved`] package came from.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Freshness {
     /// The package manager has just resolved it.
     Resolved,
@@ -68,22 +71,39 @@ struct Request {
     pinned: bool,
 }
 
-#[derive(Clone, Copy)]
-enum Runner {
-    Npx,
-    /// With the number of arguments that select `uv tool run`.
-    Uvx(usize),
+/// One package, and where and how it is to be installed.
+struct Job<'a> {
+    request: &'a Request,
+    folder: &'a Path,
+    runs_scripts: bool,
+    /// An earlier installation can stand in, so a registry that is down deserves little patience.
+    can_fall_back: bool,
 }
 
-impl Runner {
-    fn of(command: &Command) -> Option<Self> {
-        let is_tool_run = command.args.iter().take(2).eq(["tool", "run"]);
-        match Path::new(&command.program).file_stem()?.to_str()? {
-            "npx" => Some(Self::Npx),
-            "uvx" => Some(Self::Uvx(0)),
-            "uv" if is_tool_run => Some(Self::Uvx(2)),
-            _ => None,
-        }
+/// An executable, and its package's version.
+type EntryPoint = (PathBuf, Option<String>);
+
+/// What differs between `npx` and `uvx`.
+trait Runner {
+    /// The package manager's program.
+    fn manager(&self) -> &'static str;
+    fn parse(&self, command: &Command) -> Result<Request, Error>;
+    /// A copy that the runner would take in place of any download.
+    fn in_project(&self, _command: &Command, _request: &Request) -> Option<PathBuf> {
+        None
+    }
+    /// Gives the package manager its arguments.
+    fn instruct(&self, manager: &mut std::process::Command, job: &Job<'_>);
+    fn entry_point(&self, job: &Job<'_>) -> Result<EntryPoint, Error>;
+}
+
+fn runner_of(command: &Command) -> Option<&'static dyn Runner> {
+    let is_tool_run = command.args.iter().take(2).eq(["tool", "run"]);
+    match Path::new(&command.program).file_stem()?.to_str()? {
+        "npx" => Some(&Npx),
+        "uvx" => Some(&Uvx { skip: 0 }),
+        "uv" if is_tool_run => Some(&Uvx { skip: 2 }),
+        _ => None,
     }
 }
 
@@ -109,7 +129,7 @@ impl PackageCache {
 
     /// Whether `command` is one that [`Self::resolve`] acts on.
     pub fn applies_to(command: &Command) -> bool {
-        Runner::of(command).is_some()
+        runner_of(command).is_some()
     }
 
     /// Installs the package of an `npx`, `uvx` or `uv tool run` command, or gives `None` for any
@@ -120,20 +140,15 @@ impl PackageCache {
     /// If the command has an option with no direct equivalent, or the package manager fails and
     /// the package was never installed.
     pub fn resolve(&self, command: &Command) -> Result<Option<Resolved>, Error> {
-        let Some(runner) = Runner::of(command) else { return Ok(None) };
-        let request = match runner {
-            Runner::Npx => npx::parse(command)?,
-            Runner::Uvx(skip) => uvx::parse(command, skip)?,
-        };
+        let Some(runner) = runner_of(command) else { return Ok(None) };
+        let request = runner.parse(command)?;
         let package = request.packages.first().cloned().unwrap_or_default();
-        let resolved = |(program, version): (PathBuf, _), freshness| {
+        let resolved = |(program, version): EntryPoint, freshness| {
             let args = command.args.iter().skip(request.rest).cloned().collect();
             let command = Command { program: program.into(), args, ..command.clone() };
             Some(Resolved { command, package: package.clone(), version, freshness })
         };
-        if matches!(runner, Runner::Npx)
-            && let Some(program) = npx::in_project(command, &request)
-        {
+        if let Some(program) = runner.in_project(command, &request) {
             return Ok(resolved((program, None), Freshness::Cached));
         }
 
@@ -141,19 +156,16 @@ impl PackageCache {
         let failed = || Error::os(format!("use the package cache {folder:?}"));
         let lock = File::create(folder.join("lock")).map_err(failed())?;
         lock.lock().map_err(failed())?;
-        let entry_point = || match runner {
-            Runner::Npx => npx::entry_point(&folder, &request),
-            Runner::Uvx(_) => uvx::entry_point(&folder, &request),
-        };
+        let runs_scripts = self.install_scripts;
+        let job = Job { request: &request, folder: &folder, runs_scripts, can_fall_back: false };
+        let entry_point = || runner.entry_point(&job);
         let marker = folder.join("installed");
         let is_installed = marker.exists() && entry_point().is_ok();
         if is_installed && request.pinned {
             return Ok(resolved(entry_point()?, Freshness::Cached));
         }
-        let mut installer = match runner {
-            Runner::Npx => npx::installer(self, command, &request, &folder, is_installed)?,
-            Runner::Uvx(_) => uvx::installer(self, command, &request, &folder, is_installed)?,
-        };
+        let mut installer = manager(command, runner.manager())?;
+        runner.instruct(&mut installer, &Job { can_fall_back: is_installed, ..job });
         let freshness = match self.run(&mut installer, &folder)? {
             Ok(()) => Freshness::Resolved,
             Err(output) if is_installed => Freshness::Stale(output),
@@ -163,7 +175,7 @@ impl PackageCache {
         Ok(resolved(entry_point()?, freshness))
     }
 
-    fn folder_for(&self, runner: Runner, request: &Request) -> Result<PathBuf, Error> {
+    fn folder_for(&self, runner: &dyn Runner, request: &Request) -> Result<PathBuf, Error> {
         let mut hash = Sha256::new();
         for part in request.packages.iter().chain(&request.options) {
             hash.update(part);
@@ -171,8 +183,7 @@ impl PackageCache {
         }
         hash.update([u8::from(self.install_scripts)]);
         let key: String = hash.finalize().iter().take(16).map(|b| format!("{b:02x}")).collect();
-        let kind = if matches!(runner, Runner::Npx) { "npm" } else { "uv" };
-        let folder = self.folder.join(LAYOUT).join(format!("{kind}-{key}"));
+        let folder = self.folder.join(LAYOUT).join(format!("{}-{key}", runner.manager()));
         let created = fs::create_dir_all(&folder).and_then(|()| folder.canonicalize());
         created.map_err(Error::os(format!("create the package cache {folder:?}")))
     }

@@ -1,7 +1,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::{PackageCache, Request, anchored, leading_options, manager, target};
+use super::{EntryPoint, Job, Request, Runner, anchored, leading_options, target};
 use crate::{Command, Error};
 
 const FLAGS: &[&str] = &[
@@ -35,24 +35,62 @@ const WITH_VALUE: &[&str] = &[
     "--exclude-newer",
 ];
 
-pub(super) fn parse(command: &Command, skip: usize) -> Result<Request, Error> {
-    let (given, position) = leading_options("uvx", command, skip, FLAGS, WITH_VALUE)?;
-    let target = target(command, position);
-    let (mut main, mut extra, mut options) = (target.clone(), Vec::new(), Vec::new());
-    for (name, value) in given {
-        let value = anchored(command, value);
-        match name.as_str() {
-            "--from" => main = value,
-            "-w" | "--with" => extra.push(value),
-            "-q" | "--quiet" | "--isolated" => {}
-            _ if value.is_empty() => options.push(name),
-            _ => options.extend([name, value]),
-        }
+pub(super) struct Uvx {
+    /// The number of arguments that select `uv tool run`.
+    pub(super) skip: usize,
+}
+
+impl Runner for Uvx {
+    fn manager(&self) -> &'static str {
+        "uv"
     }
-    let packages: Vec<String> = std::iter::once(main).chain(extra).collect();
-    let pinned = packages.iter().all(|spec| is_exact(spec));
-    let executable = Some(name_of(&target).to_owned());
-    Ok(Request { packages, options, executable, rest: position + 1, pinned })
+
+    fn parse(&self, command: &Command) -> Result<Request, Error> {
+        let (given, position) = leading_options("uvx", command, self.skip, FLAGS, WITH_VALUE)?;
+        let target = target(command, position);
+        let (mut main, mut extra, mut options) = (target.clone(), Vec::new(), Vec::new());
+        for (name, value) in given {
+            let value = anchored(command, value);
+            match name.as_str() {
+                "--from" => main = value,
+                "-w" | "--with" => extra.push(value),
+                "-q" | "--quiet" | "--isolated" => {}
+                _ if value.is_empty() => options.push(name),
+                _ => options.extend([name, value]),
+            }
+        }
+        let packages: Vec<String> = std::iter::once(main).chain(extra).collect();
+        let pinned = packages.iter().all(|spec| is_exact(spec));
+        let executable = Some(name_of(&target).to_owned());
+        Ok(Request { packages, options, executable, rest: position + 1, pinned })
+    }
+
+    fn instruct(&self, uv: &mut std::process::Command, job: &Job<'_>) {
+        let Job { request, folder, .. } = job;
+        uv.env("UV_TOOL_DIR", folder.join("tools")).env("UV_TOOL_BIN_DIR", folder.join("bin"));
+        // The sandbox cannot write bytecode, so without this every start would compile again.
+        uv.args(["tool", "install", "--upgrade", "--compile-bytecode"]).args(&request.options);
+        if !job.runs_scripts {
+            uv.arg("--no-build");
+        }
+        if job.can_fall_back {
+            uv.env("UV_HTTP_RETRIES", "0").env("UV_HTTP_TIMEOUT", "10");
+        }
+        uv.args(request.packages.iter().skip(1).map(|spec| format!("--with={spec}")));
+        uv.arg("--").args(request.packages.first());
+    }
+
+    fn entry_point(&self, Job { request, folder, .. }: &Job<'_>) -> Result<EntryPoint, Error> {
+        let name = request.executable.as_deref().unwrap_or_default();
+        let found = entries(&folder.join("tools")).find_map(|venv| {
+            let file = venv.join("bin").join(name);
+            file.is_file().then(|| (file, version(&venv)))
+        });
+        found.ok_or_else(|| Error::UnsupportedCommand {
+            runner: "uvx",
+            problem: format!("the package has no executable {name:?}"),
+        })
+    }
 }
 
 fn name_of(spec: &str) -> &str {
@@ -65,43 +103,6 @@ fn is_exact(spec: &str) -> bool {
     // After a URL, `@` introduces a branch or a tag, and those move.
     !spec.contains(['/', '*', ','])
         && version.is_some_and(|(_, version)| version.starts_with(|c: char| c.is_ascii_digit()))
-}
-
-pub(super) fn installer(
-    cache: &PackageCache,
-    command: &Command,
-    request: &Request,
-    folder: &Path,
-    can_fall_back: bool,
-) -> Result<std::process::Command, Error> {
-    let mut uv = manager(command, "uv")?;
-    uv.env("UV_TOOL_DIR", folder.join("tools")).env("UV_TOOL_BIN_DIR", folder.join("bin"));
-    // The sandbox cannot write bytecode, so without this every start would compile again.
-    uv.args(["tool", "install", "--upgrade", "--compile-bytecode"]).args(&request.options);
-    if !cache.install_scripts {
-        uv.arg("--no-build");
-    }
-    if can_fall_back {
-        uv.env("UV_HTTP_RETRIES", "0").env("UV_HTTP_TIMEOUT", "10");
-    }
-    uv.args(request.packages.iter().skip(1).map(|spec| format!("--with={spec}")));
-    uv.arg("--").args(request.packages.first());
-    Ok(uv)
-}
-
-pub(super) fn entry_point(
-    folder: &Path,
-    request: &Request,
-) -> Result<(PathBuf, Option<String>), Error> {
-    let name = request.executable.as_deref().unwrap_or_default();
-    let found = entries(&folder.join("tools")).find_map(|venv| {
-        let file = venv.join("bin").join(name);
-        file.is_file().then(|| (file, version(&venv)))
-    });
-    found.ok_or_else(|| Error::UnsupportedCommand {
-        runner: "uvx",
-        problem: format!("the package has no executable {name:?}"),
-    })
 }
 
 /// uv names the environment after the package.

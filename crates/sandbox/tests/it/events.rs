@@ -13,7 +13,7 @@ fn a_window_drops_repeats_and_is_bounded() {
     let tree = Tree::new();
     let mut limits = Limits::default();
     limits.events = Some(2);
-    let mut server = Session::start(levels()[0].sandbox(&json!({})).limits(limits));
+    let mut server = Session::start(levels()[0].sandbox(&json!({})).with_limits(limits));
     let files = ["a", "b", "c", "d"].map(|name| tree.put(name, ""));
     for file in [0, 0, 1, 0, 2, 3].map(|index| &files[index]) {
         writeln!(server.stdin, "{}", json!(["read", file])).unwrap();

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use serde_json::Value;
 use tempfile::TempDir;
-use toolbound_sandbox::{Command, Event, Level, Sandbox, Server};
+use toolbound_sandbox::{Child, Command, Event, Level, Sandbox};
 use toolbound_sandbox_capabilities::Capabilities;
 
 /// A level and the newest Landlock ABI to use.
@@ -82,7 +82,7 @@ pub(crate) fn actor() -> Command {
 
 /// A running program that answers each line with a line.
 pub(crate) struct Session {
-    pub(crate) server: Server,
+    pub(crate) server: Child,
     pub(crate) stdin: File,
     pub(crate) stdout: BufReader<File>,
     events: Arc<Mutex<Vec<Event>>>,

@@ -24,7 +24,7 @@ fn what_cannot_be_enforced_stops_the_launch_unless_accepted_by_name() {
         let mut sandbox = setup.sandbox(&json!({}));
         let mut gaps = match setup.0 {
             Level::Namespaces => &[Dimension::Filesystem][..],
-            _ => &Dimension::ALL,
+            _ => Dimension::ALL,
         };
         let all = gaps;
         while let [first, rest @ ..] = gaps {
@@ -32,8 +32,8 @@ fn what_cannot_be_enforced_stops_the_launch_unless_accepted_by_name() {
             assert!(
                 matches!(&error, Error::Unenforceable { dimensions, .. } if dimensions == gaps)
             );
-            assert!(error.to_string().contains(first.name()));
-            sandbox = sandbox.accept_unenforced(Dimension::from_name(first.name()).unwrap());
+            assert!(error.to_string().contains(first.as_str()));
+            sandbox = sandbox.accept_unenforced(Dimension::from_name(first.as_str()).unwrap());
             gaps = rest;
         }
         let mut server = Session::of(sandbox, &actor().env("HIDDEN", "1"));
@@ -42,7 +42,8 @@ fn what_cannot_be_enforced_stops_the_launch_unless_accepted_by_name() {
         assert_eq!(server.ask(&["env", "HIDDEN"]), "ok unset");
         assert!(!server.server.stop(std::time::Duration::from_secs(30)).unwrap().success());
     }
-    let unwatched = Dimension::ALL.into_iter().fold(Sandbox::default(), Sandbox::accept_unenforced);
+    let unwatched =
+        Dimension::ALL.iter().copied().fold(Sandbox::default(), Sandbox::accept_unenforced);
     assert!(unwatched.max_level(Level::Unconfined).observe_only().launch(&actor()).is_err());
 }
 

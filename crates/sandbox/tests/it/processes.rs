@@ -133,7 +133,7 @@ fn the_tree_dies_with_a_guard_that_is_killed() {
         let mut guard = std::process::Command::new(std::env::current_exe().unwrap());
         let mut guard =
             guard.arg("--actor").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-        writeln!(guard.stdin.as_ref().unwrap(), "{}", json!(["guard", setup.0.name()])).unwrap();
+        writeln!(guard.stdin.as_ref().unwrap(), "{}", json!(["guard", setup.0.as_str()])).unwrap();
         let answer = BufReader::new(guard.stdout.take().unwrap()).lines().next().unwrap().unwrap();
         let output = format!("/proc/{}/fd/1", answer.strip_prefix("ok ").unwrap());
         let output = std::fs::File::open(output).unwrap();

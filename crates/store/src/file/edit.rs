@@ -12,6 +12,7 @@ use super::Text;
 use crate::error::if_exists;
 use crate::{Error, ErrorKind, os};
 
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 const LONGEST_PAUSE: Duration = Duration::from_millis(20);
 
 /// The sole right, among all processes that use this crate, to read a file and then replace it.
@@ -28,25 +29,23 @@ pub struct Edit {
 }
 
 impl Edit {
-    /// How long to wait for another writer, unless told otherwise.
-    pub const DEFAULT_PATIENCE: Duration = Duration::from_secs(30);
-
     /// Locks the file, which need not exist. It will keep its mode and owner.
+    /// Another writer is waited for, up to 30 s.
     pub fn begin(path: impl AsRef<Path>) -> Result<Self, Error> {
-        Self::begin_within(path, Self::DEFAULT_PATIENCE)
+        Self::begin_within(path, DEFAULT_TIMEOUT)
     }
 
-    /// Like [`Edit::begin`], but gives up after `patience`.
-    pub fn begin_within(path: impl AsRef<Path>, patience: Duration) -> Result<Self, Error> {
-        Self::lock(path.as_ref(), false, patience)
+    /// Like [`Edit::begin`], but gives up after `timeout`.
+    pub fn begin_within(path: impl AsRef<Path>, timeout: Duration) -> Result<Self, Error> {
+        Self::lock(path.as_ref(), false, timeout)
     }
 
     /// Like [`Edit::begin`], but the new file will be readable by its owner alone.
     pub fn begin_private(path: impl AsRef<Path>) -> Result<Self, Error> {
-        Self::lock(path.as_ref(), true, Self::DEFAULT_PATIENCE)
+        Self::lock(path.as_ref(), true, DEFAULT_TIMEOUT)
     }
 
-    fn lock(path: &Path, private: bool, patience: Duration) -> Result<Self, Error> {
+    fn lock(path: &Path, private: bool, timeout: Duration) -> Result<Self, Error> {
         let failed = |error| ErrorKind::Write(error).at(path);
         let target = os::follow_links(path).map_err(failed)?;
         let is_special = fs::metadata(path).is_ok_and(|metadata| !metadata.is_file());
@@ -66,9 +65,9 @@ impl Edit {
                 return Ok(Self { target, draft_path, draft, private });
             }
             let obstacle = clear_abandoned(&draft_path);
-            if started.elapsed() > patience {
+            if started.elapsed() > timeout {
                 return Err(match obstacle {
-                    Ok(()) => ErrorKind::Busy(patience).at(path),
+                    Ok(()) => ErrorKind::Busy(timeout).at(path),
                     Err(error) => ErrorKind::Write(error).at(&draft_path),
                 });
             }

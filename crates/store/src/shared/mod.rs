@@ -154,11 +154,6 @@ impl SharedState {
         self.placed(self.0.raise_flow(label))
     }
 
-    /// A flow's label, if it has been raised.
-    pub fn flow(&self, flow: &str) -> Result<Option<FlowLabel>, Error> {
-        Ok(self.check(&Query::new().flow(flow), SystemTime::now())?.flow)
-    }
-
     /// Every flow's label, by name.
     pub fn flows(&self) -> Result<Vec<FlowLabel>, Error> {
         self.placed(self.0.flows().map(sorted))

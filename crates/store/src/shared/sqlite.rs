@@ -223,7 +223,7 @@ fn format(db: &Connection) -> rusqlite::Result<i64> {
 fn supported(format: i64) -> Outcome<()> {
     match format {
         FORMAT => Ok(()),
-        newer if newer > FORMAT => Err(ErrorKind::NewerFormat(newer)),
+        newer if newer > FORMAT => Err(ErrorKind::NewerFormat(newer.unsigned_abs())),
         _ => Err(damaged()),
     }
 }

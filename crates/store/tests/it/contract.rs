@@ -91,17 +91,20 @@ fn a_quarantine_lasts_until_released(a: &SharedState, b: &SharedState) {
 }
 
 fn a_flow_only_rises(a: &SharedState, b: &SharedState) {
+    let flow = |state: &SharedState| {
+        state.check(&Query::new().flow("chat"), at(0)).unwrap().flow().cloned()
+    };
     let label = |level, source| FlowLabel::new("chat", level, source, at(0));
-    assert_eq!(b.flow("chat").unwrap(), None);
+    assert_eq!(flow(b), None);
     assert!(a.raise_flow(&label(2, "first")).unwrap());
     assert!(!b.raise_flow(&label(1, "lower")).unwrap());
     assert!(!b.raise_flow(&label(2, "same")).unwrap());
-    assert_eq!(b.flow("chat").unwrap(), Some(label(2, "first")));
+    assert_eq!(flow(b), Some(label(2, "first")));
     assert!(b.raise_flow(&label(10, "higher")).unwrap());
     assert_eq!(a.flows().unwrap(), [label(10, "higher")]);
     assert!(a.clear_flow("chat").unwrap());
     assert!(!a.clear_flow("chat").unwrap());
-    assert_eq!(b.flow("chat").unwrap(), None);
+    assert_eq!(flow(b), None);
 }
 
 fn one_query_answers_everything(a: &SharedState, b: &SharedState) {

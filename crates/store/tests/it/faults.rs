@@ -58,7 +58,7 @@ pub(crate) fn race_on_shared_state(target: &str) {
     let reported = BTreeSet::from_iter(Worker::race("revoke", target, 3).concat());
     assert_eq!((reported.len(), &reported), (48, &revoked(target)));
     let level = |id: &String| id.split_once('-').unwrap().0.parse::<u32>().unwrap() % 200;
-    let label = shared(target).flow("chat").unwrap().unwrap();
+    let label = shared(target).flows().unwrap().remove(0);
     assert_eq!(Some(label.level().into()), reported.iter().map(level).max());
 }
 

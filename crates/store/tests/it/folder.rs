@@ -35,7 +35,6 @@ fn reading_creates_nothing_and_writing_is_private() {
     state.save(Shelf::Baselines, "config", "fs", b"{}").unwrap();
     assert_eq!(mode(state.path()), 0o700);
     assert_eq!(mode(state.document(Shelf::Baselines, "config", "fs")), 0o600);
-    assert!(!state.is_world_writable());
 
     assert!(state.edit(Shelf::Baselines, "config", "fs").unwrap().remove().unwrap());
     assert_eq!(state.load(Shelf::Baselines, "config", "fs").unwrap(), None);

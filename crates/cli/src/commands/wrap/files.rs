@@ -6,9 +6,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{bail, ensure};
 use serde_json::{Value, json};
 use toolbound_hosts::{Entry, Left, State};
-use toolbound_runtime::Error;
-use toolbound_runtime::config::Config;
-use toolbound_runtime::hosts::{self, Opened};
+use toolbound_runtime::internal::hosts::{self, Opened};
+use toolbound_runtime::{Config, Error};
 use toolbound_wire::Inert;
 
 use crate::terminal::{self, BOLD, DIM, prompt};
@@ -22,10 +21,10 @@ pub(crate) struct Selection {
     /// Make the edit without asking. No server is started
     #[arg(long, short)]
     pub(crate) yes: bool,
-    /// Change only the entry of this name; may be repeated
+    /// Change only the entry of this name. May be repeated
     #[arg(long, value_name = "NAME")]
     only: Vec<String>,
-    /// Leave the entry of this name as it is; may be repeated
+    /// Leave the entry of this name as it is. May be repeated
     #[arg(long, value_name = "NAME")]
     skip: Vec<String>,
 }
@@ -122,11 +121,11 @@ pub(crate) fn heading(out: &mut impl Write, opened: &Opened) -> io::Result<()> {
 /// The members that both commands give a file in their JSON.
 pub(crate) fn file_json(opened: &Opened, left: &[Left], written: bool) -> Value {
     let left = left.iter().map(|Left { entry, reason, .. }| {
-        json!({ "entry": entry, "reason": reason.code(), "message": reason.to_string() })
+        json!({ "entry": entry, "reason": reason.code(), "detail": reason.to_string() })
     });
     json!({
         "file": opened.file().path().to_string_lossy(),
-        "host": opened.file().host().id(),
+        "host": opened.file().host().as_str(),
         "left": left.collect::<Vec<_>>(),
         "written": written,
     })

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use anyhow::Context as _;
 use clap::{Args as _, FromArgMatches as _};
 use serde_json::{Value, json};
-use toolbound_hosts::{Entry, Guard, Left, Pointer, Reason, Server, State};
-use toolbound_runtime::config::Config;
-use toolbound_runtime::hosts::{Wrapper, Wrapping};
+use toolbound_hosts::{Entry, GuardCommand, Left, Pointer, Reason, Server, State};
+use toolbound_runtime::Config;
+use toolbound_runtime::internal::hosts::{Wrapper, Wrapping};
 use toolbound_wire::Inert;
 
 use self::files::{Faults, Selection, file_json, heading, label, short};
@@ -71,13 +71,13 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Answer> {
 }
 
 /// The config and the state are spelt out: hosts hide most variables, and an entry may set `HOME`.
-fn guard(portable: bool, global: &Global) -> anyhow::Result<Guard> {
+fn guard(portable: bool, global: &Global) -> anyhow::Result<GuardCommand> {
     if portable {
-        return Ok(Guard::new(Path::new("toolbound"), global.config.as_deref())?);
+        return Ok(GuardCommand::new(Path::new("toolbound"), global.config.as_deref())?);
     }
     let options = global.options();
-    let guard = Guard::new(&own_path()?, Some(&options.config_path()?))?;
-    Ok(guard.with_state(options.state_folder()?.path())?)
+    let guard = GuardCommand::new(&own_path()?, Some(&options.config_path()?))?;
+    Ok(guard.with_state_dir(options.state_folder()?.path())?)
 }
 
 /// A link in `PATH` outlives an upgrade, while the file that it leads to may not.

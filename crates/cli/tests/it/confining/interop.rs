@@ -46,7 +46,7 @@ fn learn_then_enforce(
         }
         host.leave();
         assert_eq!(stage.audit("violation"), [Value::Null; 0]);
-        assert_eq!(stage.audit("sandbox").last().unwrap()["level"], level.name());
+        assert_eq!(stage.audit("sandbox").last().unwrap()["level"], level.as_str());
     }
 }
 

@@ -40,7 +40,8 @@ fn a_draft_for_a_labels_file_gives_each_tool_its_own_block() {
     let mut stage = Stage::unsigned(&["reader", "writer"]);
     stage.script(&[("reader", &["read", "@/in/file"]), ("writer", &["write", "@/out/new"])]);
     stage.configure("");
-    stage.sign(&stage.run(&["learn", "s", "--calls", "calls.jsonl", "--labels"]).exits(0).stdout);
+    stage
+        .sign(&stage.run(&["learn", "s", "--calls", "calls.jsonl", "--as-labels"]).exits(0).stdout);
     stage.command[2] = stage.read("bundle.json");
     let mut host = stage.open(&format!("{SIGNED}\nisolate = 'per-tool'"));
     assert_eq!(stage.act(&mut host, "reader", &["read", "@/in/file"]), "ok in");

@@ -76,7 +76,10 @@ fn holds_the_server_to_its_block(level: Level, abi: u32, as_nobody: bool) {
         assert_eq!(stage.act(&mut host, "honest", action), answer, "{action:?}");
     }
     let launched = &stage.audit("sandbox")[0];
-    assert_eq!((&launched["level"], &launched["basis"]), (&json!(level.name()), &json!("signed")));
+    assert_eq!(
+        (&launched["level"], &launched["basis"]),
+        (&json!(level.as_str()), &json!("signed"))
+    );
     assert!(launched["landlock_abi"].as_u64().unwrap() <= abi.into());
 
     let mode = || fs::metadata(stage.path("secret/file")).unwrap().mode();

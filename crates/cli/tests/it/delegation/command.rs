@@ -31,7 +31,7 @@ fn more_than_is_held_is_refused_or_clipped() {
     for (asked, code) in [
         (&*wide, "seals.bound-exceeded"),
         ("--tool write", "seals.bound-exceeded"),
-        ("--tool read --for 2h", "seals.widened"),
+        ("--tool read --lifetime 2h", "seals.widened"),
         ("--tool read --server urn:example:other", "seals.widened"),
     ] {
         let line = format!("delegate --json --from worker.d -o more.d {asked}");
@@ -41,10 +41,11 @@ fn more_than_is_held_is_refused_or_clipped() {
     let shown = home.run(&["delegate", "--from", "worker.d", "--tool", "write", "-o", "more.d"]);
     assert!(shown.stderr.contains(r#"it admits {"tool":"write""#), "{shown:?}");
     let held = ok(&home, "delegate --show worker.d");
-    for (out, asked) in [("a.d", &*format!("{wide} --for 2h --clip")), ("b.d", "--tool read")] {
+    for (out, asked) in [("a.d", &*format!("{wide} --lifetime 2h --clip")), ("b.d", "--tool read")]
+    {
         let made = ok(&home, &format!("delegate --from worker.d -o {out} {asked}"));
         assert_eq!(made["chain"][2]["bound"], read_under("/srv/a/").parse::<Value>().unwrap());
-        assert_eq!(made["expires"], held["expires"]);
+        assert_eq!(made["expires_at"], held["expires_at"]);
     }
 }
 
@@ -81,7 +82,7 @@ fn bad_input_names_its_cause_and_writes_nothing() {
         ("--key host.jwk --tool read", "--server"),
         ("--key host.jwk --tool read --server fs", "neither a server in the config nor a URI"),
         ("--tool read --server s", "nothing to sign with"),
-        ("--from worker.d --tool read --for 10", "s, m, h or d"),
+        ("--from worker.d --tool read --lifetime 10", "s, m, h or d"),
         (r#"--from worker.d --bound [{"tool":"read","args":{"p":{"each":{"eq":1}}}}]"#, "each"),
         (r#"--from worker.d --bound [{"tool":"read","arg":{}}]"#, "arg"),
     ] {

@@ -38,14 +38,14 @@ fn a_retry_spends_one_state_that_fits_one_call() {
     assert_eq!(verdict(&mut first, &call), "seals.replayed");
     assert_eq!(
         verdict(&mut first, &retry(&sealed_read(&home, "planner.d"), &asked)),
-        "state.invalid"
+        "confirmation.invalid-state"
     );
     let mut bare = call.clone();
     bare["requestState"] = json!("inner");
     assert_eq!(verdict(&mut first, &bare), "seals.replayed");
 
     assert_eq!(verdict(&mut second, &retry(&call, &asked)), "admitted");
-    assert_eq!(verdict(&mut first, &retry(&call, &asked)), "state.invalid");
+    assert_eq!(verdict(&mut first, &retry(&call, &asked)), "confirmation.invalid-state");
     let [_, again] = &home.calls_received()[..] else { panic!("two calls should arrive") };
     assert_eq!(again["requestState"], "inner");
 }
@@ -70,7 +70,7 @@ fn a_retry_crosses_guards_that_have_the_same_names() {
     let call = json!({ "name": "read", "arguments": inside() });
     let asked = host.request("tools/call", call.clone());
     assert_eq!(verdict(&mut host, &retry(&call, &asked)), "admitted");
-    assert_eq!(verdict(&mut host, &retry(&call, &asked)), "state.invalid");
+    assert_eq!(verdict(&mut host, &retry(&call, &asked)), "confirmation.invalid-state");
     let [_, again] = &home.calls_received()[..] else { panic!("two calls should arrive") };
     assert_eq!((&again["requestState"], components(again).len()), (&json!("inner"), 5));
 

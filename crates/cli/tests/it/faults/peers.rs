@@ -65,8 +65,8 @@ fn a_server_that_stalls_in_mid_list_costs_that_call_alone() {
         "[limits]\nlisting_seconds = 1",
     );
     let mut host = Host::start(home.command(&["run", "s"]));
-    assert_eq!(reason(&host.call("read", json!({}))), "listing.timed-out");
-    assert_eq!(home.audit("decision")[0]["reason"], "listing.timed-out");
+    assert_eq!(reason(&host.call("read", json!({}))), "listing.timeout");
+    assert_eq!(home.audit("decision")[0]["reason"], "listing.timeout");
     assert_eq!(host.leave(), Some(0));
 }
 

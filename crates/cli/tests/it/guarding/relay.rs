@@ -117,7 +117,7 @@ fn the_log_has_every_decision_and_no_argument_value_unless_asked() {
     assert_eq!(field("decision"), ["admitted", "refused", "refused"]);
     assert_eq!(
         field("reason"),
-        [Value::Null, json!("bounds.argument-outside"), json!("declaration.unlisted")]
+        [Value::Null, json!("bounds.argument-outside"), json!("listing.unlisted")]
     );
     assert_eq!((&decisions[1]["argument"], &decisions[1]["server"]), (&json!("path"), &json!("s")));
     let log = home.read("state/audit.jsonl");

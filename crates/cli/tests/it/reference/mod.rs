@@ -6,7 +6,7 @@ mod schema;
 use std::fs;
 use std::path::Path;
 
-use toolbound_runtime::config::Config;
+use toolbound_runtime::Config;
 
 use crate::support::Home;
 

@@ -3,8 +3,7 @@
 use std::collections::BTreeSet;
 
 use serde_json::{Map, Value, json};
-use toolbound_runtime::Options;
-use toolbound_runtime::config::Config;
+use toolbound_runtime::{Config, Options};
 
 use crate::support::Home;
 

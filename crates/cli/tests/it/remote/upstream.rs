@@ -178,7 +178,7 @@ fn an_unauthenticated_third_party_is_warned_of_or_denied() {
     let home = approved(&server.url("mcp.test"), "");
     let check = |host| home.run(&["check", "s", "--json", "--host", host]);
     let decision =
-        |host, code| check(host).exits(code).json()["servers"][0]["auth"]["decision"].clone();
+        |host, code| check(host).exits(code).json()["servers"][0]["auth"]["reason"].clone();
     assert_eq!(decision("interactive", 0), "auth.unauthenticated");
     assert_eq!(decision("autonomous", 1), "auth.unauthenticated-denied");
     for args in [&["check", "s"][..], &["approve", "s", "--yes"], &[]] {
@@ -211,7 +211,7 @@ fn only_a_header_that_names_a_credential_counts_as_one() {
             format!("headers = {{ {header} = '1' }}\ndanger_cleartext_credentials = true");
         point_at(&home, &server.url("mcp.test"), &settings);
         let report = home.run(&["check", "s", "--json", "--host", "autonomous"]).exits(code).json();
-        let is_denied = report["servers"][0]["auth"]["decision"] == "auth.unauthenticated-denied";
+        let is_denied = report["servers"][0]["auth"]["reason"] == "auth.unauthenticated-denied";
         assert_eq!(is_denied, code == 1, "{header}");
     }
 }

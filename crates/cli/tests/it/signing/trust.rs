@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use serde_json::json;
 use toolbound_declarations::Listing;
-use toolbound_runtime::publishing::Signing;
+use toolbound_runtime::internal::publishing::Signing;
 
 use super::{
     CHANGED, DOCUMENT, ID, PUBLISHER, Publisher, UNCONFINED, catalogue, says, signing_with, verdict,
@@ -183,7 +183,7 @@ fn an_idle_guard_withholds_what_has_expired_until_it_is_signed_again() {
 #[test]
 fn with_a_key_an_idle_guard_gets_a_new_manifest_at_each_expiry() {
     let publisher = Publisher::new();
-    let flags = format!("{} --lifetime 1s --state last.json", signing_with("a.key"));
+    let flags = format!("{} --lifetime 1s --state-file last.json", signing_with("a.key"));
     let mut host = pinned(&publisher, &flags);
     for _ in 0..2 {
         let before = publisher.home.read("last.json");

@@ -41,7 +41,7 @@ fn a_healthy_home_passes_and_nothing_is_started_or_written() {
 
 #[test]
 fn it_says_what_this_machine_enforces() {
-    let support = toolbound_runtime::sandbox::machine();
+    let support = toolbound_runtime::internal::sandbox::machine();
     let shown = Home::new().run(&["doctor"]).exits(0).stdout;
     assert!(shown.contains(&format!("sandbox level `{}`", support.level())), "{shown}");
     assert_eq!(shown.contains("cannot enforce"), !support.unenforceable().is_empty());
@@ -53,7 +53,7 @@ type Fault = (&'static str, fn(&Home));
 fn each_problem_is_named() {
     let faults: [Fault; 12] = [
         ("config.broken", |home| add_to_config(home, "alow = []")),
-        ("lock.broken", |home| drop(home.write("toolbound.lock", "<<<<<<< ours"))),
+        ("lock.damaged", |home| drop(home.write("toolbound.lock", "<<<<<<< ours"))),
         ("files.world-writable", |home| {
             fs::set_permissions(home.path("toolbound.lock"), Permissions::from_mode(0o666)).unwrap()
         }),
@@ -64,8 +64,8 @@ fn each_problem_is_named() {
         ("server.sandbox-refused", |home| {
             add_to_config(home, "sandbox = {}\nmax_sandbox_level = 'unconfined'")
         }),
-        ("host.unreadable", |home| drop(home.write(DESKTOP, "{"))),
-        ("host.guard-missing", |home| {
+        ("hosts.unreadable", |home| drop(home.write(DESKTOP, "{"))),
+        ("hosts.guard-missing", |home| {
             edit(
                 home,
                 CURSOR,
@@ -73,10 +73,10 @@ fn each_problem_is_named() {
                 "\"command\": \"/gone/toolbound",
             )
         }),
-        ("host.unknown-server", |home| {
+        ("hosts.unknown-server", |home| {
             drop(home.write("toolbound.toml", "absent_provenance = 'reject'"))
         }),
-        ("host.other-state", |home| edit(home, CURSOR, "/state\"", "/other\"")),
+        ("hosts.other-state", |home| edit(home, CURSOR, "/state\"", "/other\"")),
     ];
     for (code, cause) in faults {
         let home = approved();
@@ -93,13 +93,13 @@ fn each_warning_is_named() {
             add_to_config(home, "allow = [{ tool = 'read', args.path.prefix = '/srv' }]")
         }),
         ("server.host-only", |home| edit(home, CURSOR, "received.jsonl", "${input:log}")),
-        ("host.unguarded", |home| list(home, DESKTOP, &json!({ "new": { "command": "srv" } }))),
-        ("host.unwrappable", |home| list(home, DESKTOP, &json!({ "new": {} }))),
-        ("host.other-config", |home| {
+        ("hosts.unguarded", |home| list(home, DESKTOP, &json!({ "new": { "command": "srv" } }))),
+        ("hosts.unwrappable", |home| list(home, DESKTOP, &json!({ "new": {} }))),
+        ("hosts.other-config", |home| {
             home.write("other.toml", "");
             edit(home, CURSOR, "toolbound.toml", "other.toml");
         }),
-        ("host.other-guard", |home| {
+        ("hosts.other-guard", |home| {
             let other = home.write("bin/toolbound", "#!/bin/sh\n");
             fs::set_permissions(&other, Permissions::from_mode(0o755)).unwrap();
             let command = |path: &str| format!("\"command\": \"{path}");

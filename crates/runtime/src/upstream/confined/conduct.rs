@@ -93,7 +93,7 @@ pub(super) struct Conduct {
     terms: Mutex<(Basis, Capabilities)>,
     declared: Arc<Declared>,
     workload: Mutex<Workload>,
-    child: OnceLock<Weak<toolbound_sandbox::Server>>,
+    child: OnceLock<Weak<toolbound_sandbox::Child>>,
 }
 
 impl Conduct {
@@ -121,7 +121,7 @@ impl Conduct {
         *lock(&self.terms) = (plan.basis, plan.declared.clone());
     }
 
-    pub(super) fn attach(&self, child: &Arc<toolbound_sandbox::Server>) {
+    pub(super) fn attach(&self, child: &Arc<toolbound_sandbox::Child>) {
         self.child.get_or_init(|| Arc::downgrade(child));
     }
 

@@ -100,9 +100,9 @@ impl Launcher {
         }
         let fields = json!({
             "basis": if is_watched { "learning" } else { plan.basis.as_str() },
-            "level": support.level().name(),
+            "level": support.level().as_str(),
             "landlock_abi": support.landlock_abi(),
-            "claims": names(if is_watched { &Dimension::ALL } else { support.unenforceable() }),
+            "claims": names(if is_watched { Dimension::ALL } else { support.unenforceable() }),
             "block": profile.block,
             "pid": child.pid(),
             "notes": notes,

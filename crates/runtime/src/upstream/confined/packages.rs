@@ -66,11 +66,11 @@ pub(super) async fn resolve(
         return Ok(original);
     };
     let (state, words) = match &freshness {
-        Freshness::Resolved => ("resolved", "resolved just now".to_owned()),
         Freshness::Cached => ("cached", "already installed".to_owned()),
         Freshness::Stale(output) => {
             ("stale", format!("as last time, since resolving failed:\n{output}"))
         }
+        _ => ("resolved", "resolved just now".to_owned()),
     };
     let shown = version.as_ref().map(|version| format!(", version {version}")).unwrap_or_default();
     around.console.notice(name, &format_args!("using {package}{shown}, {words}"));

@@ -20,7 +20,7 @@ const LAST_WORDS: Duration = Duration::from_millis(200);
 pub(super) type Serial = u64;
 
 pub(super) struct Process {
-    pub(super) child: Arc<toolbound_sandbox::Server>,
+    pub(super) child: Arc<toolbound_sandbox::Child>,
     pub(super) conduct: Arc<Conduct>,
     pub(super) stderr: JoinHandle<()>,
 }

@@ -101,7 +101,7 @@ impl Client {
             (FORMAT, status, epoch, revision, results, records) => {
                 Ok(Reply { status, epoch, revision, results, records })
             }
-            (newer, ..) if newer > FORMAT => Err(ErrorKind::NewerFormat(newer)),
+            (newer, ..) if newer > FORMAT => Err(ErrorKind::NewerFormat(newer.unsigned_abs())),
             _ => Err(damaged()),
         }
     }

@@ -67,7 +67,7 @@ impl Login {
         fetcher.in_time(&url, fetcher.check(&url)).await?;
 
         let earlier = match store.load(&server) {
-            Err(error) if error.code() == "oauth.store-version" => return Err(error),
+            Err(error) if error.code() == "oauth.newer-format" => return Err(error),
             other => other.ok().flatten().filter(|grant| grant.client.issuer == issuer.issuer),
         };
         let listed = metadata.as_ref().map(|metadata| metadata.scopes_supported.join(" "));

@@ -97,7 +97,7 @@ impl TokenStore {
         if version != VERSION {
             let message =
                 format!("the token file {path:?} has version {version}; upgrade toolbound");
-            return Err(Error::new("oauth.store-version", message));
+            return Err(Error::new("oauth.newer-format", message));
         }
         from_json(&json).map(|stored: Stored<Grant>| Some(stored.grant)).map_err(damaged)
     }

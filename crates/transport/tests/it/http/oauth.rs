@@ -151,7 +151,7 @@ async fn the_file_is_private_versioned_and_for_one_server() {
         [0o700, 0o600]
     );
     std::fs::write(&file, r#"{"version":2,"grant":0}"#).unwrap();
-    assert_eq!(contains("/mcp"), Err("oauth.store-version"));
+    assert_eq!(contains("/mcp"), Err("oauth.newer-format"));
     std::fs::set_permissions(&file, PermissionsExt::from_mode(0o644)).unwrap();
     assert_eq!(contains("/mcp"), Err("oauth.store"));
 }

@@ -211,7 +211,7 @@ impl Router {
         if self.workers.get(&serial).is_some_and(|w| w.tx.has_room() && w.held.is_none()) {
             let cause = "toolbound: too many requests await the host";
             let refusal =
-                compose::failure(Some(&id), code::INTERNAL_ERROR, "limit.requests", cause);
+                compose::failure(Some(&id), code::INTERNAL_ERROR, "message.too-many", cause);
             self.send(serial, refusal.into());
         }
     }

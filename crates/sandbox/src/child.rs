@@ -30,18 +30,18 @@ pub(crate) trait Tree: fmt::Debug + Send + Sync {
     fn checkpoint(&self) {}
 }
 
-/// A running server. Share it between threads with an `Arc`.
+/// A running server's process. Share it between threads with an `Arc`.
 ///
 /// Its whole process tree ends when its first process does, when this is dropped, and (unless it
 /// is [unconfined](crate::Level::Unconfined)) when this process dies in any way.
 #[derive(Debug)]
-pub struct Server {
+pub struct Child {
     pub(crate) pid: u32,
     pub(crate) support: Support,
     pub(crate) tree: Box<dyn Tree>,
 }
 
-impl Server {
+impl Child {
     /// The program's process id, as seen from outside the sandbox.
     pub fn pid(&self) -> u32 {
         self.pid
@@ -102,7 +102,7 @@ impl Server {
     }
 }
 
-impl Drop for Server {
+impl Drop for Child {
     fn drop(&mut self) {
         self.kill();
     }

@@ -7,9 +7,8 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 use tokio::task::JoinSet;
-use toolbound_transport::Link;
 use toolbound_transport::http::{
-    Auth, Bearer, CachePolicy, DocumentCache, Era, Identity, Listener, ListenerConfig,
+    Accepted, Auth, Bearer, CachePolicy, DocumentCache, Identity, Listener, ListenerConfig,
     MetricsSource, ResourceMetadata, Url, is_loopback,
 };
 
@@ -204,7 +203,7 @@ impl Gateway {
     /// Runs `session` for each link until `stop` completes, then drains. Says whether every open request finished.
     pub(crate) async fn serve<F: Future<Output = ()> + Send + 'static>(
         &self,
-        session: impl Fn(Link, Era, Stop) -> F,
+        session: impl Fn(Accepted, Stop) -> F,
         stop: impl Future<Output = ()>,
     ) -> Result<bool, Error> {
         // A session blocks on the log and the store, which must not hold up connections or `/healthz`.
@@ -227,7 +226,7 @@ impl Gateway {
                     while sessions.try_join_next().is_some() {}
                     let mut stopped = stopped.clone();
                     let stop = Box::pin(async move { drop(stopped.changed().await) });
-                    sessions.spawn_on(session(accepted.link, accepted.era, stop), workers.handle());
+                    sessions.spawn_on(session(accepted, stop), workers.handle());
                 }
             }
         };
@@ -261,17 +260,17 @@ impl Service {
         gateway: &Gateway,
         stop: impl Future<Output = ()>,
     ) -> Result<(), Error> {
-        let session = |host, era: Era, stop: Stop| {
+        let session = |Accepted { link, is_stateless, .. }, stop: Stop| {
             let (service, moved) = (self.clone(), self.endpoint_changed());
             // A stateless link outlives its clients, so no reconnection would ever move it.
             let stop = async move {
                 tokio::select! {
                     () = stop => {}
-                    () = moved, if era == Era::Stateless => {}
+                    () = moved, if is_stateless => {}
                 }
             };
             async move {
-                match service.guard(host, stop).await {
+                match service.guard(link, stop).await {
                     Ok(Ending::Asked) => {}
                     Ok(Ending::ServerGone { cause, .. }) => service.notice(&cause),
                     Err(error) => service.notice(&error),

@@ -4,7 +4,7 @@ use std::error::Error;
 use std::process::Command;
 
 use toolbound_transport::http::{Listener, ListenerConfig, Upstream, UpstreamConfig};
-use toolbound_transport::{Child, DEFAULT_MAX_MESSAGE, Incoming, Link};
+use toolbound_transport::{Child, DEFAULT_MESSAGE_BYTES, Incoming, Link};
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), Box<dyn Error>> {
@@ -24,7 +24,7 @@ async fn main() -> Result<(), Box<dyn Error>> {
                 let mut command = Command::new(server);
                 command.args(rest);
                 let log = |line: &[u8]| eprintln!("{}", line.escape_ascii());
-                let (link, child) = Child::spawn(command, DEFAULT_MAX_MESSAGE, log)?;
+                let (link, child) = Child::spawn(command, DEFAULT_MESSAGE_BYTES, log)?;
                 (link, Some(child))
             }
         };

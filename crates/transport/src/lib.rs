@@ -1,5 +1,8 @@
 #![doc = include_str!("../README.md")]
 
+#[cfg(not(unix))]
+compile_error!("toolbound-transport needs a Unix system");
+
 mod channel;
 mod child;
 #[cfg(feature = "http")]
@@ -9,7 +12,7 @@ mod message;
 mod stdio;
 
 pub use child::{Child, SpawnError, relay_stderr};
-pub use link::{Closed, DEFAULT_MAX_MESSAGE, HIGH_WATER, Link, Receiver, Sender};
+pub use link::{Closed, DEFAULT_MESSAGE_BYTES, HIGH_WATER, Link, Receiver, Sender};
 pub use message::{Context, End, Incoming, Message, Oversized};
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

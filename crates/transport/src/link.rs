@@ -9,7 +9,7 @@ use crate::stdio::{Fd, LineReader, LineWriter};
 use crate::{End, Incoming, Message, wait_for};
 
 /// The default limit on one message: 64 MiB.
-pub const DEFAULT_MAX_MESSAGE: usize = 64 << 20;
+pub const DEFAULT_MESSAGE_BYTES: usize = 64 << 20;
 
 /// A sender with this many bytes queued has no room: 1 MiB.
 pub const HIGH_WATER: usize = 1 << 20;
@@ -37,18 +37,18 @@ impl Link {
     ///
     /// Pipes, sockets, files and terminals all work. Where a descriptor's flags have to change,
     /// dropping the link restores them. Call [`Sender::flush`] before exiting.
-    pub fn stdio(max_message: usize) -> io::Result<Self> {
-        Self::over(Fd::stdin()?, Fd::stdout()?, max_message)
+    pub fn stdio(message_bytes: usize) -> io::Result<Self> {
+        Self::over(Fd::stdin()?, Fd::stdout()?, message_bytes)
     }
 
     /// A link that reads lines from `read` and writes lines to `write`.
-    pub fn from_fds(read: OwnedFd, write: OwnedFd, max_message: usize) -> io::Result<Self> {
-        Self::over(Fd::reader(read)?, Fd::writer(write)?, max_message)
+    pub fn from_fds(read: OwnedFd, write: OwnedFd, message_bytes: usize) -> io::Result<Self> {
+        Self::over(Fd::reader(read)?, Fd::writer(write)?, message_bytes)
     }
 
-    fn over(read: Fd, write: Fd, max_message: usize) -> io::Result<Self> {
+    fn over(read: Fd, write: Fd, message_bytes: usize) -> io::Result<Self> {
         Ok(Self {
-            rx: Receiver(Source::Lines(Box::new(LineReader::new(read, max_message)?))),
+            rx: Receiver(Source::Lines(Box::new(LineReader::new(read, message_bytes)?))),
             tx: Sender(Arc::new(Sink::Lines(LineWriter::new(write)?))),
         })
     }
@@ -105,6 +105,7 @@ enum Sink {
 /// The link was closed, or its peer has gone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("the link is closed")]
+#[non_exhaustive]
 pub struct Closed;
 
 impl Sender {

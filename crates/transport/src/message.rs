@@ -48,65 +48,58 @@ impl fmt::Debug for Message {
 ///
 /// A relay hands a message's context on with whatever it forwards for that message.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Context(Option<Box<Details>>);
-
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-struct Details {
+pub struct Context {
     related: Option<String>,
     param_headers: Option<Vec<(String, String)>>,
     status: Option<u16>,
-    is_resumed: bool,
+    pub(crate) arrival: Arrival,
+}
+
+/// How a server's message came, so that a listener can send it on in the same way.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(not(feature = "http"), expect(dead_code, reason = "only HTTP has ways to differ"))]
+pub(crate) enum Arrival {
+    #[default]
+    Unremarkable,
+    /// As the whole of a JSON reply, with no stream.
+    Whole,
+    /// First since the server closed its request's stream, for its client to resume.
+    Resumed,
 }
 
 impl Context {
     /// The id, as JSON text, of the request on whose stream this message travels.
     pub fn related(&self) -> Option<&str> {
-        self.0.as_ref()?.related.as_deref()
+        self.related.as_deref()
     }
 
     /// A stateless HTTP request's `Mcp-Param-*` headers: the rest of the name in lower case, and
     /// the value as sent. `None` where the transport has no such headers, unlike an empty list.
     pub fn param_headers(&self) -> Option<&[(String, String)]> {
-        self.0.as_ref()?.param_headers.as_deref()
+        self.param_headers.as_deref()
     }
 
     /// The HTTP status that an error response came with, or should leave with.
     pub fn status(&self) -> Option<u16> {
-        self.0.as_ref()?.status
-    }
-
-    /// Whether this is the first message since the server closed its request's stream, for its
-    /// client to resume. A listener then does the same to its own client.
-    pub fn is_resumed(&self) -> bool {
-        self.0.as_ref().is_some_and(|details| details.is_resumed)
-    }
-
-    /// Sets [`is_resumed`](Self::is_resumed).
-    #[must_use]
-    pub fn resumed(mut self) -> Self {
-        self.0.get_or_insert_default().is_resumed = true;
-        self
+        self.status
     }
 
     /// Sets [`related`](Self::related).
     #[must_use]
-    pub fn with_related(mut self, id: impl Into<String>) -> Self {
-        self.0.get_or_insert_default().related = Some(id.into());
-        self
+    pub fn with_related(self, id: impl Into<String>) -> Self {
+        Self { related: Some(id.into()), ..self }
     }
 
     /// Sets [`param_headers`](Self::param_headers).
     #[must_use]
-    pub fn with_param_headers(mut self, headers: Vec<(String, String)>) -> Self {
-        self.0.get_or_insert_default().param_headers = Some(headers);
-        self
+    pub fn with_param_headers(self, headers: Vec<(String, String)>) -> Self {
+        Self { param_headers: Some(headers), ..self }
     }
 
     /// Sets [`status`](Self::status).
     #[must_use]
-    pub fn with_status(mut self, status: u16) -> Self {
-        self.0.get_or_insert_default().status = Some(status);
-        self
+    pub fn with_status(self, status: u16) -> Self {
+        Self { status: Some(status), ..self }
     }
 }
 

@@ -7,7 +7,7 @@ use clap::Parser as _;
 use toolbound_runtime::internal::config::Launch;
 use toolbound_runtime::internal::publishing::{self, Backend, Front, Origin, Publication, Sources};
 use toolbound_runtime::{Ending, Stderr};
-use toolbound_transport::{DEFAULT_MAX_MESSAGE, Link};
+use toolbound_transport::{DEFAULT_MESSAGE_BYTES, Link};
 
 use super::Command;
 use super::listen::{ListenArgs, announce};
@@ -74,7 +74,7 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Answer> {
             publishing::serve_all(&publication, &gateway, backend, stop).await?;
             return Ok(Answer::Yes);
         }
-        let host = Link::stdio(DEFAULT_MAX_MESSAGE).context("cannot use stdio")?;
+        let host = Link::stdio(DEFAULT_MESSAGE_BYTES).context("cannot use stdio")?;
         match publishing::serve(&publication, host, &backend, termination()?).await? {
             Ending::ServerGone { status, cause, .. }
                 if status.is_none_or(|status| !status.success()) =>

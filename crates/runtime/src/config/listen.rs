@@ -57,7 +57,7 @@ impl ListenSettings {
 
     pub(crate) fn limits(&self, message_bytes: usize) -> Limits {
         let mut limits = Limits::default();
-        limits.body_bytes = message_bytes;
+        limits.message_bytes = message_bytes;
         limits.buffered_bytes = limits.buffered_bytes.max(message_bytes);
         for (limit, set) in [
             (&mut limits.connections, self.connections),

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use toolbound_declarations::{MANIFEST_METHOD, PublisherDocument, ServerUri, SignedAttestation};
-use toolbound_transport::http::Url;
-use toolbound_transport::{DEFAULT_MAX_MESSAGE, Link};
+use toolbound_transport::http::{Accepted, Url};
+use toolbound_transport::{DEFAULT_MESSAGE_BYTES, Link};
 use toolbound_wire::{Era, Id, compose, edit, meta};
 
 use super::{Backend, Publication, serve};
@@ -68,7 +68,7 @@ pub async fn listen(publication: &Publication, listen: &Listen) -> Result<Gatewa
     if exhibit.server.as_str().starts_with("http") {
         listen.settings.public_url.get_or_insert_with(|| exhibit.server.to_string());
     }
-    let gateway = Gateway::bind(&listen, DEFAULT_MAX_MESSAGE, None).await?;
+    let gateway = Gateway::bind(&listen, DEFAULT_MESSAGE_BYTES, None).await?;
     exhibit.show(&gateway);
     Ok(gateway)
 }
@@ -98,10 +98,10 @@ pub async fn serve_all(
     stop: impl Future<Output = ()>,
 ) -> Result<(), Error> {
     sign_once(publication, &backend).await;
-    let session = |host, _era, stop| {
+    let session = |host: Accepted, stop| {
         let (publication, backend) = (publication.clone(), backend.clone());
         async move {
-            match serve(&publication, host, &backend, stop).await {
+            match serve(&publication, host.link, &backend, stop).await {
                 Ok(Ending::Asked) => {}
                 Ok(Ending::ServerGone { cause, .. }) => publication.say(cause),
                 Err(error) => publication.say(error),

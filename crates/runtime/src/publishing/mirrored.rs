@@ -5,7 +5,8 @@ use std::collections::HashMap;
 use toolbound_declarations::{Bundle, Kind};
 use toolbound_publisher::Source;
 use toolbound_transport::Context;
-use toolbound_transport::http::{HEADER_MISMATCH, check_param_headers};
+use toolbound_transport::http::check_param_headers;
+use toolbound_wire::code::HEADER_MISMATCH;
 use toolbound_wire::{Id, compose, edit};
 
 /// The schemas of the signed tools that mirror an argument in a header.

@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use toolbound_declarations::{Declaration, Kind};
 use toolbound_transport::http::Upstream;
-use toolbound_transport::{Child, DEFAULT_MAX_MESSAGE, Link};
+use toolbound_transport::{Child, DEFAULT_MESSAGE_BYTES, Link};
 
 pub use self::files::{Signing, read_attestation, read_bundle, read_document};
 pub use self::front::Front;
@@ -102,7 +102,7 @@ pub async fn serve(
     };
     let console = Arc::clone(publication.console());
     let on_stderr = move |line: &[u8]| console.server_output(NAME, line);
-    let (server, child) = Child::spawn(launch.to_command(), DEFAULT_MAX_MESSAGE, on_stderr)
+    let (server, child) = Child::spawn(launch.to_command(), DEFAULT_MESSAGE_BYTES, on_stderr)
         .map_err(|cause| Error::system("serve", cause))?;
     let ending = relay(publication, host, server, stop).await;
     Ok(match (ending, child.stop().await) {

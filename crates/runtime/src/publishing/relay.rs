@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use tokio::time::{Instant, MissedTickBehavior, timeout};
 use toolbound_publisher::Output;
-use toolbound_transport::{Context, DEFAULT_MAX_MESSAGE, End, Incoming, Link, Message, Sender};
+use toolbound_transport::{Context, DEFAULT_MESSAGE_BYTES, End, Incoming, Link, Message, Sender};
 use toolbound_wire::{Id, code, compose};
 
 use super::Publication;
@@ -19,7 +19,7 @@ const LAST_LISTING: Duration = Duration::from_secs(10);
 const LAST_ANSWERS: Duration = Duration::from_millis(1500);
 const LAST_WRITE: Duration = Duration::from_secs(2);
 /// Past this many bytes unread by the server, its own messages wait too, since some lead to requests.
-const BACKLOG: usize = 3 * DEFAULT_MAX_MESSAGE;
+const BACKLOG: usize = 3 * DEFAULT_MESSAGE_BYTES;
 
 /// How far the host is with leaving.
 #[derive(Clone, Copy)]
@@ -130,7 +130,7 @@ impl Outlet<'_> {
 }
 
 fn too_large(id: Option<&Id>, rpc_code: i64) -> Vec<u8> {
-    let why = format!("a message is past the limit of {DEFAULT_MAX_MESSAGE} bytes");
+    let why = format!("a message is past the limit of {DEFAULT_MESSAGE_BYTES} bytes");
     compose::failure(id, rpc_code, "serve.too-large", &why).into_bytes()
 }
 

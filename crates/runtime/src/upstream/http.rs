@@ -22,7 +22,7 @@ pub(super) fn connect(
     let (reach, name) = (server.reach()?, server.name().to_owned());
     let mut config = remote.upstream_config();
     config.network = reach.network.clone();
-    config.max_message = server.policy().limits.message_bytes;
+    config.message_bytes = server.policy().limits.message_bytes;
     let (tokens, fetcher) = (around.deployment.tokens(), reach.fetcher.clone());
     config.credentials =
         Some(Arc::new(StoredCredentials::new(tokens, remote.url.clone(), fetcher)));

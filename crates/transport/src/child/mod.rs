@@ -60,12 +60,12 @@ impl Child {
     /// links to its stdin and stdout. Its stderr goes to `on_stderr`, as in [`relay_stderr`].
     pub fn spawn(
         command: Command,
-        max_message: usize,
+        message_bytes: usize,
         on_stderr: impl FnMut(&[u8]) + Send + 'static,
     ) -> Result<(Link, Self), SpawnError> {
         let program = command.get_program().to_string_lossy().into_owned();
         let place = command.get_current_dir().map(|dir| format!(" in {dir:?}")).unwrap_or_default();
-        Self::try_spawn(command, max_message, on_stderr).map_err(|cause| SpawnError {
+        Self::try_spawn(command, message_bytes, on_stderr).map_err(|cause| SpawnError {
             program,
             place,
             cause,
@@ -74,13 +74,13 @@ impl Child {
 
     fn try_spawn(
         mut command: Command,
-        max_message: usize,
+        message_bytes: usize,
         on_stderr: impl FnMut(&[u8]) + Send + 'static,
     ) -> io::Result<(Link, Self)> {
         let (child_stdin, stdin) = io::pipe()?;
         let (stdout, child_stdout) = io::pipe()?;
         let (stderr, child_stderr) = io::pipe()?;
-        let link = Link::from_fds(stdout.into(), stdin.into(), max_message)?;
+        let link = Link::from_fds(stdout.into(), stdin.into(), message_bytes)?;
         command.stdin(child_stdin).stdout(child_stdout).stderr(child_stderr).process_group(0);
         let process = tokio::process::Command::from(command).kill_on_drop(true).spawn()?;
         let id = process.id().ok_or(io::ErrorKind::NotFound)?;

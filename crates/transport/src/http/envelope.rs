@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use toolbound_jcs::{Kind, Outline, Parser, quote};
 use toolbound_wire::Id;
 pub(super) use toolbound_wire::code::{
-    INTERNAL_ERROR, INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND, PARSE_ERROR,
+    HEADER_MISMATCH, INTERNAL_ERROR, INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND, PARSE_ERROR,
 };
 pub(super) use toolbound_wire::edit::text as string;
 pub(super) use toolbound_wire::meta::PROTOCOL_VERSION as META_VERSION;

@@ -10,7 +10,8 @@ use toolbound_sandbox_capabilities::{Cidr, is_public};
 use url::{Origin, Url};
 
 use super::error::origin;
-use super::{Error, Network, header, net};
+use super::net::{self, MAX_REDIRECTS};
+use super::{Error, Network, header};
 
 /// Fetches over HTTPS from public addresses only, within a size and a time.
 ///
@@ -24,7 +25,6 @@ pub struct Fetcher {
     plain_loopback: bool,
     stays_at_origin: bool,
     max_bytes: usize,
-    max_redirects: usize,
     timeout: Duration,
 }
 
@@ -38,7 +38,6 @@ impl Fetcher {
             plain_loopback: false,
             stays_at_origin: false,
             max_bytes: 1 << 20,
-            max_redirects: 3,
             timeout: Duration::from_secs(10),
         }
     }
@@ -75,12 +74,6 @@ impl Fetcher {
     #[must_use]
     pub fn max_bytes(self, max_bytes: usize) -> Self {
         Self { max_bytes, ..self }
-    }
-
-    /// Sets how many redirects are followed.
-    #[must_use]
-    pub fn max_redirects(self, max_redirects: usize) -> Self {
-        Self { max_redirects, ..self }
     }
 
     /// Sets the time for a whole fetch, redirects included.
@@ -121,7 +114,7 @@ impl Fetcher {
     }
 
     async fn follow(&self, mut url: Url) -> Result<Vec<u8>, Error> {
-        for _ in 0..=self.max_redirects {
+        for _ in 0..=MAX_REDIRECTS {
             let accept = HeaderValue::from_static("application/json, */*;q=0.5");
             let headers = HeaderMap::from_iter([(ACCEPT, accept)]);
             let mut response = self.send(Method::GET, &url, headers, Vec::new()).await?;
@@ -146,8 +139,7 @@ impl Fetcher {
                 _ => return Err(failed("fetch.bad-status")),
             }
         }
-        let message =
-            format!("gave up after {} redirects, at {}", self.max_redirects, origin(&url));
+        let message = format!("gave up after {MAX_REDIRECTS} redirects, at {}", origin(&url));
         Err(Error::new("fetch.too-many-redirects", message))
     }
 

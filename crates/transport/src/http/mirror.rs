@@ -12,9 +12,6 @@ use super::envelope::{Object, PARSER, string};
 use super::error::quoted;
 use crate::Context;
 
-/// The JSON-RPC error code for a header that disagrees with the body. It goes with HTTP 400.
-pub const HEADER_MISMATCH: i64 = toolbound_wire::code::HEADER_MISMATCH;
-
 pub(super) const MISMATCH: &str = "http.header-mismatch";
 pub(super) const METHOD: &str = "mcp-method";
 pub(super) const NAME: &str = "mcp-name";
@@ -143,7 +140,7 @@ const MAX_PATH_BYTES: usize = 16 << 10;
 const MAX_MIRRORED: usize = 100;
 
 /// Checks a `tools/call`'s `Mcp-Param-*` headers against its arguments, given the tool's
-/// `inputSchema`. Both are JSON text. Answer a failure with [`HEADER_MISMATCH`].
+/// `inputSchema`. Both are JSON text. Answer a failure with [`toolbound_wire::code::HEADER_MISMATCH`].
 ///
 /// It passes at once for a request that did not come over stateless HTTP. Headers that the schema
 /// does not name are left alone, to be forwarded.

@@ -29,10 +29,10 @@ pub use client::{Credentials, Gate, Upstream, UpstreamConfig};
 pub use error::Error;
 pub use fetch::Fetcher;
 pub use listener::{
-    Accepted, Auth, Bearer, Era, Limits, Listener, ListenerConfig, Metrics, MetricsSource,
+    Accepted, Auth, Bearer, Limits, Listener, ListenerConfig, Metrics, MetricsSource,
 };
 pub use metadata::ResourceMetadata;
-pub use mirror::{HEADER_MISMATCH, check_param_headers};
+pub use mirror::check_param_headers;
 pub use net::{Connector, Network, Resolver, is_loopback};
 pub use secret::Secret;
 pub use tls::Identity;

@@ -1,7 +1,6 @@
 //! From a URL to an HTTP/1.1 connection, in steps that can be checked and replaced.
 
 use std::net::{IpAddr, SocketAddr};
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
@@ -19,12 +18,13 @@ use tokio_rustls::rustls::pki_types::ServerName;
 use url::{Host, Position, Url};
 
 use super::error::origin;
-use super::tls::{self, Trust};
+use super::tls::Trust;
 use super::{BoxFuture, Error};
 
 /// How long one address has before the next is tried beside it.
 const HEAD_START: Duration = Duration::from_millis(250);
 const MAX_ADDRESSES: usize = 16;
+pub(super) const MAX_REDIRECTS: usize = 3;
 
 pub(super) type Connection = http1::SendRequest<Full<Bytes>>;
 
@@ -82,11 +82,6 @@ impl Network {
     /// Also trusts the CA certificates in this PEM text.
     pub fn with_ca_pem(self, pem: &[u8]) -> Result<Self, Error> {
         Ok(Self { trust: Arc::new(self.trust.with(pem)?), ..self })
-    }
-
-    /// Also trusts the CA certificates in this PEM file.
-    pub fn with_ca_file(self, path: &Path) -> Result<Self, Error> {
-        self.with_ca_pem(&tls::read(path)?)
     }
 
     /// Replaces the resolver.

@@ -1,5 +1,4 @@
 use std::fmt;
-use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use tokio_rustls::rustls::crypto::{self, CryptoProvider};
@@ -25,10 +24,6 @@ fn provider() -> Arc<CryptoProvider> {
 
 fn unusable(what: &str, cause: impl fmt::Display) -> Error {
     Error::new("tls.bad-config", format!("{what} cannot be used: {cause}"))
-}
-
-pub(super) fn read(path: &Path) -> Result<Vec<u8>, Error> {
-    std::fs::read(path).map_err(|error| unusable(&format!("{path:?}"), error))
 }
 
 fn certificates(pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, Error> {
@@ -88,11 +83,6 @@ impl Identity {
             .map_err(|error| unusable("the TLS certificate and key", error))?;
         config.alpn_protocols = vec![HTTP_1_1.to_vec()];
         Ok(Self(Arc::new(config).into()))
-    }
-
-    /// As [`from_pem`](Self::from_pem), from two files.
-    pub fn from_files(chain: &Path, key: &Path) -> Result<Self, Error> {
-        Self::from_pem(&read(chain)?, &read(key)?)
     }
 }
 

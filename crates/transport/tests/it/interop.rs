@@ -10,7 +10,7 @@ use std::time::Duration;
 use serde_json::json;
 use toolbound_transport::http::oauth::{Login, LoginOptions, StoredCredentials, TokenStore};
 use toolbound_transport::http::{Auth, Bearer, Credentials, Listener, ListenerConfig, Url};
-use toolbound_transport::{Child, DEFAULT_MAX_MESSAGE, Incoming, Link};
+use toolbound_transport::{Child, DEFAULT_MESSAGE_BYTES, Incoming, Link};
 
 use crate::http::{answer_all, ask, connect, http, listen, loopback_fetcher, reason, stateless};
 use crate::{next_text, soon};
@@ -20,7 +20,7 @@ fn installed(path: &str) -> PathBuf {
 }
 
 fn spawn(command: Command) -> (Link, Child) {
-    Child::spawn(command, DEFAULT_MAX_MESSAGE, |_| {}).unwrap()
+    Child::spawn(command, DEFAULT_MESSAGE_BYTES, |_| {}).unwrap()
 }
 
 fn relay(

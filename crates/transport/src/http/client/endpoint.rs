@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Mutex;
+use std::time::Duration;
 
 use bytes::Bytes;
 use hyper::body::Incoming;
@@ -12,12 +13,16 @@ use url::Url;
 
 use super::UpstreamConfig;
 use crate::http::error::{origin, quoted};
-use crate::http::net::{self, Connection};
+use crate::http::net::{self, Connection, MAX_REDIRECTS};
 use crate::http::{Challenge, Error, Secret, header, is_loopback};
 use crate::lock;
 
 const MAX_IDLE: usize = 256;
-const MAX_REDIRECTS: usize = 3;
+/// The time to resolve, connect and shake hands.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// Common servers close an unused connection after 5 s, and a call that meets a closing
+/// connection cannot be sent again.
+const REUSE_WITHIN: Duration = Duration::from_secs(4);
 
 pub(super) struct Endpoint {
     pub(super) config: UpstreamConfig,
@@ -191,14 +196,14 @@ impl Endpoint {
     async fn open(&self) -> Result<Connection, Error> {
         let (url, network) = (self.url(), &self.config.network);
         let open = async { network.open(url, &network.resolve(url).await?).await };
-        let outcome = timeout(self.config.connect_timeout, open).await;
+        let outcome = timeout(CONNECT_TIMEOUT, open).await;
         outcome.unwrap_or_else(|_| Err(net::unreachable(url, "timed out")))
     }
 
     fn reusable(&self) -> Option<Connection> {
         let mut idle = lock(&self.idle);
         let now = Instant::now();
-        while idle.pop_front_if(|(since, _)| now - *since >= self.config.reuse_within).is_some() {}
+        while idle.pop_front_if(|(since, _)| now - *since >= REUSE_WITHIN).is_some() {}
         idle.pop_back().map(|(_, connection)| connection)
     }
 

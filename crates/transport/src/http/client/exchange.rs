@@ -13,13 +13,14 @@ use tokio::time::{Instant, sleep, timeout};
 use super::endpoint::{Repeat, Reply};
 use super::outgoing::Role;
 use super::session::Session;
-use crate::http::envelope::{self, Body, Envelope, INTERNAL_ERROR, Object, key};
+use crate::http::envelope::{self, Body, Envelope, HEADER_MISMATCH, INTERNAL_ERROR, Object, key};
 use crate::http::error::origin;
-use crate::http::mirror::{HEADER_MISMATCH, MISMATCH};
+use crate::http::mirror::MISMATCH;
 use crate::http::sse::{Decoder, Position};
 use crate::http::{
     ACCEPT_BOTH, EVENT_STREAM, Error, JSON, LAST_EVENT_ID, SESSION_ID, has_content_type, net,
 };
+use crate::message::Arrival;
 use crate::{Context, Message, lock};
 
 /// How many times in a row resuming may bring nothing before the request fails.
@@ -44,8 +45,8 @@ pub(super) struct Exchange {
     /// The ids, as JSON text, of the requests that have no response yet.
     waiting: Vec<String>,
     position: Position,
-    /// The server closed the stream on purpose, and nothing has been delivered since.
-    was_closed: bool,
+    /// How the next message that is delivered came.
+    arrival: Arrival,
     /// Dropped once nothing is waiting.
     pub(super) on_answer: Option<oneshot::Sender<()>>,
 }
@@ -62,7 +63,7 @@ impl Exchange {
             role,
             waiting,
             position: Position::default(),
-            was_closed: false,
+            arrival: Arrival::default(),
             on_answer: None,
         }
     }
@@ -137,16 +138,18 @@ impl Exchange {
                 Err(error) if error.code() != BROKEN => return Err(error),
                 _ if !self.has_requests() => {}
                 outcome if resumable && self.position.last_id.is_some() => {
-                    self.was_closed = outcome.is_ok();
+                    // A stream that ended cleanly was closed on purpose.
+                    self.arrival = outcome.map_or(Arrival::Unremarkable, |()| Arrival::Resumed);
                     Box::pin(self.resume()).await?
                 }
                 outcome => outcome?,
             }
         } else if has_content_type(reply.response.headers(), JSON) {
             self.session.out.room().await;
-            let limit = endpoint.config.max_message;
+            let limit = endpoint.config.message_bytes;
             let body = net::read_body(endpoint.url(), reply.response.body_mut(), limit).await?;
             endpoint.recycle(reply);
+            self.arrival = Arrival::Whole;
             self.deliver(body)?;
         } else {
             let problem = format!("answered HTTP {} with neither JSON nor events", status.as_u16());
@@ -192,7 +195,7 @@ impl Exchange {
     /// Reads until the stream ends, or until the last request that waited has its response.
     async fn read_events(&mut self, mut reply: Reply) -> Result<(), Error> {
         let endpoint = self.session.endpoint.clone();
-        let limit = endpoint.config.max_message;
+        let limit = endpoint.config.message_bytes;
         let mut decoder = Decoder::new(limit);
         let answers_requests = self.has_requests();
         while let Some(frame) = reply.response.body_mut().frame().await {
@@ -228,9 +231,8 @@ impl Exchange {
             self.error("http.bad-reply", &format!("sent something that {cause}"))
         })?;
         if let Some(message) = body.single() {
-            if let Some(context) = self.admit(message) {
-                let is_first = std::mem::take(&mut self.was_closed);
-                let context = if is_first { context.resumed() } else { context };
+            if let Some(mut context) = self.admit(message) {
+                context.arrival = std::mem::take(&mut self.arrival);
                 let _ = self.session.out.send(Message::new(text, context));
             }
             return Ok(());

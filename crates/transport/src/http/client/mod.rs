@@ -7,12 +7,11 @@ mod session;
 
 use std::fmt;
 use std::sync::Arc;
-use std::time::Duration;
 
 use url::Url;
 
 use super::{BoxFuture, Error, Network, Secret};
-use crate::{DEFAULT_MAX_MESSAGE, Link};
+use crate::{DEFAULT_MESSAGE_BYTES, Link};
 use endpoint::Endpoint;
 
 /// A source of bearer tokens, asked before every HTTP request.
@@ -53,15 +52,10 @@ pub struct UpstreamConfig {
     /// Hears of failures that belong to no request, such as a notification that was refused.
     pub on_notice: Option<Notice>,
     /// The largest reply or event. Default: 64 MiB.
-    pub max_message: usize,
+    pub message_bytes: usize,
     /// The most that one link has in flight, where a message counts as at least 64 KiB.
     /// Default: 256 MiB.
-    pub max_in_flight_bytes: u32,
-    /// The time to resolve, connect and shake hands. A call itself has no limit. Default: 10 s.
-    pub connect_timeout: Duration,
-    /// How long an unused connection may be used again. Default: 4 s, since common servers close
-    /// theirs after 5, and a call that meets a closing connection cannot be sent again.
-    pub reuse_within: Duration,
+    pub in_flight_bytes: u32,
 }
 
 impl UpstreamConfig {
@@ -76,10 +70,8 @@ impl UpstreamConfig {
             login_hint: None,
             danger_cleartext_credentials: false,
             on_notice: None,
-            max_message: DEFAULT_MAX_MESSAGE,
-            max_in_flight_bytes: 256 << 20,
-            connect_timeout: Duration::from_secs(10),
-            reuse_within: Duration::from_secs(4),
+            message_bytes: DEFAULT_MESSAGE_BYTES,
+            in_flight_bytes: 256 << 20,
         }
     }
 }
@@ -92,6 +84,8 @@ impl fmt::Debug for UpstreamConfig {
 }
 
 /// A Streamable HTTP server of either era. Clones, and their links, share connections.
+///
+/// Connecting may take 10 s. A call itself has no time limit.
 #[derive(Clone)]
 pub struct Upstream(Arc<Endpoint>);
 

@@ -55,7 +55,7 @@ struct Running {
 }
 
 pub(super) async fn run(endpoint: Arc<Endpoint>, Link { mut rx, tx }: Link) {
-    let budget = Arc::new(Semaphore::new(endpoint.config.max_in_flight_bytes as usize));
+    let budget = Arc::new(Semaphore::new(endpoint.config.in_flight_bytes as usize));
     let session = Arc::new(Session {
         endpoint,
         out: tx,
@@ -131,7 +131,7 @@ impl Dispatcher {
         let headers = body.single().map_or(Ok(None), |message| {
             stateless_headers(message, &context, &lock(&self.session.marks), &mut self.revision)
         });
-        let limit = self.session.endpoint.config.max_in_flight_bytes;
+        let limit = self.session.endpoint.config.in_flight_bytes;
         let weight = u32::try_from(bytes.len()).unwrap_or(u32::MAX).max(MIN_WEIGHT).min(limit);
         // Answers and cancellations are what frees the budget, so a small one always goes.
         let frees = !exchange.has_requests() && weight <= MIN_WEIGHT;

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Bearer, Metrics};
-use crate::DEFAULT_MAX_MESSAGE;
+use crate::DEFAULT_MESSAGE_BYTES;
 use crate::http::Identity;
 
 /// Adds the caller's own figures to `/metrics`.
@@ -11,6 +11,7 @@ pub type MetricsSource = Arc<dyn Fn(&mut Metrics) + Send + Sync>;
 
 /// Who may use a listener.
 #[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub enum Auth {
     /// Anyone on this machine. Binding beyond loopback is refused.
     #[default]
@@ -77,9 +78,9 @@ pub struct Limits {
     /// Links: legacy sessions, and one for each principal's stateless requests. Default: 128.
     pub sessions: usize,
     /// Unanswered requests on one link. Default: 1,024.
-    pub pending: usize,
+    pub requests: usize,
     /// One request's body. Default: 64 MiB.
-    pub body_bytes: usize,
+    pub message_bytes: usize,
     /// All the bodies that are being read or are waiting for their link. Default: 256 MiB.
     pub buffered_bytes: usize,
     /// How far a client may fall behind on one stream, and how much of its finished streams a
@@ -105,8 +106,8 @@ impl Default for Limits {
         Self {
             connections: 512,
             sessions: 128,
-            pending: 1024,
-            body_bytes: DEFAULT_MAX_MESSAGE,
+            requests: 1024,
+            message_bytes: DEFAULT_MESSAGE_BYTES,
             buffered_bytes: 256 << 20,
             backlog_bytes: 8 << 20,
             idle_session: Duration::from_secs(30 * 60),

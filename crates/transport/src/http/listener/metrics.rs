@@ -25,8 +25,7 @@ impl Metrics {
         self.sample("counter", name, help, labels, value);
     }
 
-    /// Adds a sample of a figure that goes up and down.
-    pub fn gauge(
+    fn gauge(
         &mut self,
         name: &'static str,
         help: &'static str,

@@ -35,13 +35,9 @@ use session::{Handle, Session};
 /// How long connections have to send their last bytes once the sessions have ended.
 const LAST_WRITES: Duration = Duration::from_secs(1);
 
-/// Which kind of traffic a link carries.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Era {
-    /// One host's session, from its `initialize` on. Ids are the host's own.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Era {
     Legacy,
-    /// Every stateless request of one principal. Ids and progress tokens are the listener's, and
-    /// are changed back on the way out. A client that hangs up becomes `notifications/cancelled`.
     Stateless,
 }
 
@@ -54,8 +50,11 @@ pub enum Era {
 pub struct Accepted {
     /// Messages from and to the host. No header of the host's is on it but `Mcp-Param-*`.
     pub link: Link,
-    /// Which kind of traffic it carries.
-    pub era: Era,
+    /// Whether it carries every stateless request of one principal, and not one host's session.
+    ///
+    /// Ids and progress tokens are then the listener's, and are changed back on the way out. A
+    /// client that hangs up becomes `notifications/cancelled`.
+    pub is_stateless: bool,
     /// The subject of the host's token, if tokens are checked. It is the issuer's text.
     pub principal: Option<String>,
 }

@@ -11,10 +11,10 @@ use tokio::time::timeout;
 
 use super::reply::{Refusal, Response, whole};
 use super::{Auth, Shared, access, legacy, metrics, stateless};
-use crate::http::envelope::{Body, META_VERSION, PARSE_ERROR, Unreadable};
+use crate::http::envelope::{Body, HEADER_MISMATCH, META_VERSION, PARSE_ERROR, Unreadable};
 use crate::http::{
-    EVENT_STREAM, HEADER_MISMATCH, JSON, PROTOCOL_VERSION, SESSION_ID, has_content_type, is_legacy,
-    is_media_type, mirror,
+    EVENT_STREAM, JSON, PROTOCOL_VERSION, SESSION_ID, has_content_type, is_legacy, is_media_type,
+    mirror,
 };
 use crate::lock;
 
@@ -177,7 +177,7 @@ async fn read_body(
     shared: &Shared,
     mut body: Incoming,
 ) -> Result<(Vec<u8>, SemaphorePermit<'_>), Refusal> {
-    let limit = shared.config.limits.body_bytes;
+    let limit = shared.config.limits.message_bytes;
     let too_large =
         || Refusal::new(413, "listener.too-large", format!("a body may have {limit} bytes"));
     let take = |bytes: usize| {

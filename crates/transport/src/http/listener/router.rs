@@ -9,11 +9,11 @@ use super::metrics::count;
 use super::session::{Pending, Purpose, Routes, Session};
 use super::stream::Stream;
 use super::{Era, Shared};
-use crate::http::HEADER_MISMATCH;
 use crate::http::envelope::{
-    Body, CANCELLED, Envelope, INTERNAL_ERROR, INVALID_REQUEST, METHOD_NOT_FOUND, Object,
-    PARSE_ERROR, error_response, key, with_error,
+    Body, CANCELLED, Envelope, HEADER_MISMATCH, INTERNAL_ERROR, INVALID_REQUEST, METHOD_NOT_FOUND,
+    Object, PARSE_ERROR, error_response, key, with_error,
 };
+use crate::message::Arrival;
 use crate::{Context, Incoming, Message, Receiver, lock};
 
 const PROGRESS: &str = "notifications/progress";
@@ -51,7 +51,8 @@ struct Router<'a> {
 impl Router<'_> {
     fn route(&self, text: Vec<u8>) {
         let Ok(body) = Body::read(&text) else { return count(&self.shared.counters.unroutable) };
-        if let Some(request) = self.context.related().filter(|_| self.context.is_resumed())
+        if let Some(request) =
+            self.context.related().filter(|_| self.context.arrival == Arrival::Resumed)
             && let Some(pending) = lock(&self.session.routes).pending.get(&key(request))
         {
             pending.stream.interrupt();

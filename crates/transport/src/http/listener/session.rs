@@ -87,7 +87,8 @@ impl Shared {
         }
         let (Link { rx, tx }, link) = Link::pair();
         let session = Arc::new(Session::new(handle.clone(), tx, limits));
-        slot.send(Accepted { link, era: session.era(), principal: handle.principal.clone() });
+        let is_stateless = session.era() == Era::Stateless;
+        slot.send(Accepted { link, is_stateless, principal: handle.principal.clone() });
         sessions.insert(handle, session.clone());
         tokio::spawn(router::run(self.clone(), session.clone(), rx));
         Ok(session)
@@ -159,7 +160,7 @@ impl Session {
         if routes.ended {
             return Err(Refusal::busy("transport.closed", "the server has gone; try again"));
         }
-        if routes.pending.len() + requests > self.limits.pending {
+        if routes.pending.len() + requests > self.limits.requests {
             return Err(Refusal::busy("listener.too-many-requests", "too many requests are open"));
         }
         routes.last_number += 1;

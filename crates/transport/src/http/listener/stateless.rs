@@ -7,9 +7,10 @@ use super::reply::{KEEP_ALIVE, Reader, Refusal, Response};
 use super::route::{Post, Sent};
 use super::session::{Handle, Pending, Purpose};
 use crate::http::envelope::{
-    CANCELLED, Envelope, INVALID_PARAMS, META_VERSION, METHOD_NOT_FOUND, Object, is_id, string,
+    CANCELLED, Envelope, HEADER_MISMATCH, INVALID_PARAMS, META_VERSION, METHOD_NOT_FOUND, Object,
+    is_id, string,
 };
-use crate::http::{HEADER_MISMATCH, PROTOCOL_VERSION, header, mirror};
+use crate::http::{PROTOCOL_VERSION, header, mirror};
 use crate::{Context, Message, lock};
 
 pub(super) async fn post(post: Post<'_>) -> Result<Sent, Refusal> {

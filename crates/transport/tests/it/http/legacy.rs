@@ -1,5 +1,4 @@
 use toolbound_transport::End;
-use toolbound_transport::http::Era;
 
 use super::*;
 
@@ -15,7 +14,7 @@ impl Host {
         let answer = http(address, "POST /mcp", &[], &request(0, "initialize").to_string());
         let (answer, link) = tokio::join!(answer, async {
             let mut accepted = soon(listener.accept()).await.unwrap();
-            assert_eq!(accepted.era, Era::Legacy);
+            assert!(!accepted.is_stateless);
             let id = receive(&mut accepted.link).await["id"].clone();
             send(&accepted.link, result(&id, json!({})));
             accepted.link
@@ -161,7 +160,7 @@ async fn dropping_the_link_fails_open_requests_and_ends_the_session() {
 
 #[tokio::test]
 async fn bad_requests_are_refused_with_a_reason() {
-    let listener = listen(|config| config.limits.body_bytes = 100);
+    let listener = listen(|config| config.limits.message_bytes = 100);
     let ping = request(1, "ping").to_string();
     let batched = json!([request(1, "initialize")]).to_string();
     for (line, header, body, status, expected) in [

@@ -68,7 +68,8 @@ async fn a_client_that_stops_reading_is_cancelled_by_size_or_by_time() {
 #[tokio::test]
 async fn sessions_requests_and_buffers_are_bounded() {
     let listener = listen(|config| {
-        (config.limits.sessions, config.limits.pending, config.limits.buffered_bytes) = (1, 1, 200);
+        (config.limits.sessions, config.limits.requests, config.limits.buffered_bytes) =
+            (1, 1, 200);
     });
     let (host, _link) = Host::start(&listener).await;
     let another =

@@ -9,7 +9,7 @@ const OK: &str = r#"{"jsonrpc":"2.0","id":1,"result":{}}"#;
 
 async fn outcome_of(raw_reply: String) -> Value {
     let server = Scripted::start(move |_| raw_reply.clone()).await;
-    let mut link = connect(server.url("/mcp").as_str(), |config| config.max_message = 1000);
+    let mut link = connect(server.url("/mcp").as_str(), |config| config.message_bytes = 1000);
     let response = ask(&mut link, request(1, "tools/call")).await;
     assert_eq!(response["id"], 1);
     assert_eq!(server.seen().len(), 1, "a call is sent once");
@@ -214,8 +214,7 @@ async fn a_stream_is_relayed_as_it_arrives_and_cancelling_closes_it() {
 #[tokio::test]
 async fn past_the_in_flight_limit_a_request_is_refused_at_once() {
     let server = Scripted::start(|_| HOLD.to_owned()).await;
-    let mut link =
-        connect(server.url("/").as_str(), |config| config.max_in_flight_bytes = 128 << 10);
+    let mut link = connect(server.url("/").as_str(), |config| config.in_flight_bytes = 128 << 10);
     (1..=2).for_each(|id| send(&link, request(id, "ping")));
     let response = ask(&mut link, request(3, "ping")).await;
     assert_eq!((&response["id"], reason(&response)), (&json!(3), "http.busy"));

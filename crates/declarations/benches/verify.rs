@@ -16,12 +16,12 @@ fn verify(criterion: &mut Criterion) {
     let listing = Listing::parse(&std::fs::read(path).unwrap()).unwrap();
     let listing: Listing = listing.iter().map(|tool| tool.stamped("1").unwrap()).collect();
     let now = SystemTime::now();
-    let draft = ManifestDraft {
-        server: "urn:example:bench".parse().unwrap(),
-        publisher: "https://example.com/publisher.json".into(),
-        spec_version: "2025-11-25".into(),
-        issue: Issue { at: now, lifetime: Duration::from_secs(3600), nonce: [0; 16] },
-    };
+    let draft = ManifestDraft::new(
+        "urn:example:bench".parse().unwrap(),
+        "https://example.com/publisher.json",
+        "2025-11-25",
+        Issue { at: now, lifetime: Duration::from_secs(3600), nonce: [0; 16] },
+    );
     for algorithm in [Algorithm::Es256, Algorithm::EdDsa] {
         let key = PrivateKey::from_random(algorithm, &[1; 32]).unwrap();
         let keys = KeySet::from_iter([key.public().clone()]);

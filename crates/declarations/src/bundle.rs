@@ -1,10 +1,10 @@
 use std::time::SystemTime;
 
-use toolbound_jcs::{Document, Node};
+use toolbound_jcs::Node;
 use toolbound_jose::KeySet;
 
 use crate::{
-    Declaration, Error, Kind, Limits, Listing, ServerUri, SignedManifest, VerifiedManifest,
+    Declaration, Error, Kind, Limits, Listing, ServerUri, SignedManifest, VerifiedManifest, fields,
 };
 
 /// A signed manifest together with the declarations that it covers: the file that a publisher ships.
@@ -21,6 +21,9 @@ impl Bundle {
     }
 
     /// Reads `{"manifest", "signature", "tools", "prompts", "resources", …}`.
+    ///
+    /// # Errors
+    /// If a member is missing or malformed, naming it, or a limit is passed.
     pub fn from_node(bundle: Node<'_>, limits: &Limits) -> Result<Self, Error> {
         Ok(Self::new(
             SignedManifest::from_node(bundle, limits)?,
@@ -30,10 +33,13 @@ impl Bundle {
 
     /// As [`from_node`](Self::from_node), from JSON text and with the default limits.
     pub fn parse(json: &[u8]) -> Result<Self, Error> {
-        Self::from_node(Document::parse(json)?.root(), &Limits::default())
+        fields::parse(json, Self::from_node)
     }
 
     /// Verifies the manifest, and that the declarations match it exactly.
+    ///
+    /// # Errors
+    /// As [`SignedManifest::verify`], then as [`VerifiedManifest::check_exact`].
     pub fn verify(
         &self,
         keys: &KeySet,

@@ -1,6 +1,6 @@
 use std::{borrow::Cow, fmt, sync::Arc};
 
-use toolbound_jcs::{Digest, Document, Kind as JsonKind, Node, Parser, quote};
+use toolbound_jcs::{Digest, Document, JsonKind, Node, Parser, quote};
 
 use crate::{
     Error, Kind, fields,
@@ -26,9 +26,12 @@ struct Inner {
 
 impl Declaration {
     /// The members whose change is cosmetic. Every other member can reach a model.
-    pub const COSMETIC: [&str; 4] = ["title", "icons", "version", "contentHash"];
+    pub const COSMETIC: &[&str] = &["title", "icons", "version", "contentHash"];
 
     /// Takes an item of a list result, or for [`Kind::Instructions`] a JSON string.
+    ///
+    /// # Errors
+    /// If it lacks its name or URI, or has no canonical form.
     pub fn from_node(kind: Kind, node: Node<'_>) -> Result<Self, Error> {
         let name = match (kind, node.kind()) {
             (Kind::Instructions, JsonKind::String) => Cow::Borrowed("instructions"),
@@ -96,7 +99,7 @@ impl Declaration {
 
     /// Parses [`raw`](Self::raw) again, to read other members.
     pub fn document(&self) -> Result<Document<'_>, Error> {
-        Ok(Parser::new().max_depth(Parser::DEEPEST).parse(self.raw().as_bytes())?)
+        Ok(Parser::new().with_max_depth(Parser::DEEPEST).parse(self.raw().as_bytes())?)
     }
 
     /// The digest of its canonical form less `contentHash`, as computed here.

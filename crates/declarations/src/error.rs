@@ -5,61 +5,176 @@ use crate::Kind;
 /// Why something was refused. Text from the input is shown short and escaped.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
-#[expect(missing_docs, reason = "each variant's message explains it and its fields")]
 pub enum Error {
+    /// The text is not strict JSON, or has no canonical form.
     #[error("{0}")]
     Json(#[from] toolbound_jcs::Error),
+    /// A member is missing or wrong.
     #[error("`{field}` {problem}")]
-    Malformed { field: String, problem: &'static str },
+    Malformed {
+        /// The member's path.
+        field: String,
+        /// What is wrong with it.
+        problem: &'static str,
+    },
+    /// A newer program wrote it.
     #[error("`{field}` is not 1, so a newer program wrote this; upgrade to read it")]
-    NewerFormat { field: String },
+    NewerFormat {
+        /// The member's path.
+        field: String,
+    },
+    /// A list is past its limit.
     #[error("`{field}` holds more than the limit of {limit}")]
-    TooMany { field: String, limit: usize },
+    TooMany {
+        /// The member's path.
+        field: String,
+        /// The limit in force.
+        limit: usize,
+    },
+    /// Text is not a server URI.
     #[error("the server URI {uri:?} {problem}")]
-    BadServerUri { uri: String, problem: &'static str },
+    BadServerUri {
+        /// The text, without any password.
+        uri: String,
+        /// What is wrong with it.
+        problem: &'static str,
+    },
+    /// A key or a key set cannot be used.
     #[error("`{field}`: {source}")]
-    BadKey { field: String, source: toolbound_jose::Error },
+    BadKey {
+        /// The member's path.
+        field: String,
+        /// The cause.
+        source: toolbound_jose::Error,
+    },
 
+    /// The manifest's signature does not verify.
     #[error("the manifest's signature fails: {0}")]
     Signature(#[source] toolbound_jose::Error),
+    /// The manifest is bound to another server.
     #[error("the manifest is for the server {found:?}, not {expected:?}")]
-    WrongServer { expected: String, found: String },
+    WrongServer {
+        /// What was asked for.
+        expected: String,
+        /// What it names.
+        found: String,
+    },
+    /// The manifest names another publisher than its document does.
     #[error("the manifest names the publisher {found:?}, not {expected:?}")]
-    WrongPublisher { expected: String, found: String },
+    WrongPublisher {
+        /// What was asked for.
+        expected: String,
+        /// What it names.
+        found: String,
+    },
+    /// The manifest is dated ahead.
     #[error("the manifest is not valid before {issued_at}; check both clocks")]
-    NotYetValid { issued_at: String },
+    NotYetValid {
+        /// Its `issuedAt`.
+        issued_at: String,
+    },
+    /// The manifest's time is over.
     #[error("the manifest expired at {expires_at}")]
-    Expired { expires_at: String },
+    Expired {
+        /// Its `expiresAt`.
+        expires_at: String,
+    },
+    /// The key is revoked.
     #[error("the key {key} has been revoked")]
-    KeyRevoked { key: Thumbprint },
+    KeyRevoked {
+        /// The key's thumbprint.
+        key: Thumbprint,
+    },
+    /// A signature of an endorsement or a revocation does not verify.
     #[error("the key statement at `{field}` fails: {source}")]
-    KeyStatement { field: String, source: toolbound_jose::Error },
+    KeyStatement {
+        /// The member's path.
+        field: String,
+        /// The cause.
+        source: toolbound_jose::Error,
+    },
 
+    /// A declaration has no entry in the manifest.
     #[error("the manifest has no entry for the {kind} {key:?}")]
-    NotInManifest { kind: Kind, key: String },
+    NotInManifest {
+        /// The declaration's kind.
+        kind: Kind,
+        /// Its name or URI.
+        key: String,
+    },
+    /// A declaration differs from what was signed.
     #[error("the {kind} {key:?} is not what was signed")]
-    HashMismatch { kind: Kind, key: String },
+    HashMismatch {
+        /// The declaration's kind.
+        kind: Kind,
+        /// Its name or URI.
+        key: String,
+    },
+    /// A declaration's `version` or `contentHash` is missing or wrong.
     #[error("the `{member}` of the {kind} {key:?} is missing or is not the right one")]
-    StampMismatch { kind: Kind, key: String, member: &'static str },
+    StampMismatch {
+        /// The declaration's kind.
+        kind: Kind,
+        /// Its name or URI.
+        key: String,
+        /// The member at fault.
+        member: &'static str,
+    },
+    /// A name that must be unique is not.
     #[error("more than one {kind} is named {name:?}")]
-    DuplicateName { kind: Kind, name: String },
+    DuplicateName {
+        /// The declaration's kind.
+        kind: Kind,
+        /// Its name.
+        name: String,
+    },
+    /// A signed declaration is absent.
     #[error("the manifest lists the {kind} {name:?}, which the bundle lacks")]
-    MissingDeclaration { kind: Kind, name: String },
+    MissingDeclaration {
+        /// The declaration's kind.
+        kind: Kind,
+        /// Its name.
+        name: String,
+    },
 
+    /// The attestation's signature does not verify.
     #[error("the attestation's signature fails: {0}")]
     AttestationSignature(#[source] toolbound_jose::Error),
+    /// The attestation's key is the publisher's.
     #[error("the key {key} is the publisher's, so it cannot attest this server")]
-    SelfAttested { key: Thumbprint },
+    SelfAttested {
+        /// The key's thumbprint.
+        key: Thumbprint,
+    },
+    /// The attestation is of another server.
     #[error("the attestation is for the server {found:?}, not {expected:?}")]
-    AttestationWrongServer { expected: String, found: String },
+    AttestationWrongServer {
+        /// What was asked for.
+        expected: String,
+        /// What it names.
+        found: String,
+    },
+    /// The attestation is of another manifest.
     #[error("the attestation is of another manifest; signing again voids an attestation")]
     AttestationWrongManifest,
+    /// The attestation is dated ahead.
     #[error("the attestation is not valid before {issued_at}; check both clocks")]
-    AttestationNotYetValid { issued_at: String },
+    AttestationNotYetValid {
+        /// Its `issuedAt`.
+        issued_at: String,
+    },
+    /// The attestation's time is over.
     #[error("the attestation expired at {expires_at}")]
-    AttestationExpired { expires_at: String },
+    AttestationExpired {
+        /// Its `expiresAt`.
+        expires_at: String,
+    },
+    /// The attestation is genuine, and finds fault.
     #[error("the verifier saw the server exceed its declared capabilities (tools: {tools:?})")]
-    Nonconformant { tools: Vec<String> },
+    Nonconformant {
+        /// The first of the tools at fault.
+        tools: Vec<String>,
+    },
 }
 
 impl Error {

@@ -2,10 +2,18 @@
 
 use std::{borrow::Cow, str::FromStr, time::SystemTime};
 
-use toolbound_jcs::{Digest, Kind, Node};
+use toolbound_jcs::{Digest, Document, JsonKind, Node};
 use toolbound_jose::{KeySet, PublicKey};
 
-use crate::{Error, rfc3339};
+use crate::{Error, Limits, rfc3339};
+
+/// Reads JSON text with a type's `from_node`, under the default limits.
+pub(crate) fn parse<T>(
+    json: &[u8],
+    from_node: fn(Node<'_>, &Limits) -> Result<T, Error>,
+) -> Result<T, Error> {
+    from_node(Document::parse(json)?.root(), &Limits::default())
+}
 
 pub(crate) fn required<'a>(parent: Node<'a>, field: &str) -> Result<Node<'a>, Error> {
     parent.get(field).ok_or_else(|| Error::malformed(field, "is missing"))
@@ -13,7 +21,7 @@ pub(crate) fn required<'a>(parent: Node<'a>, field: &str) -> Result<Node<'a>, Er
 
 pub(crate) fn object<'a>(parent: Node<'a>, field: &str) -> Result<Node<'a>, Error> {
     let node = required(parent, field)?;
-    if node.kind() == Kind::Object {
+    if node.kind() == JsonKind::Object {
         Ok(node)
     } else {
         Err(Error::malformed(field, "is not an object"))
@@ -37,7 +45,7 @@ pub(crate) fn optional<'a, T>(
 ) -> Result<Option<T>, Error> {
     parent
         .get(field)
-        .filter(|node| node.kind() != Kind::Null)
+        .filter(|node| node.kind() != JsonKind::Null)
         .map(|_| read(parent, field))
         .transpose()
 }
@@ -76,7 +84,7 @@ pub(crate) fn each<'a, T>(
     mut read: impl FnMut(Node<'a>) -> Result<T, Error>,
 ) -> Result<Vec<T>, Error> {
     let Some(array) = parent.get(field) else { return Ok(Vec::new()) };
-    if array.kind() != Kind::Array {
+    if array.kind() != JsonKind::Array {
         return Err(Error::malformed(field, "is not an array"));
     }
     if array.items().nth(limit).is_some() {

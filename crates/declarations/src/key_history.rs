@@ -8,7 +8,7 @@ use crate::{Endorsement, Error, Limits, Revocation, fields, writer::Object};
 /// How a key stands with the keys that you trust.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[must_use]
-pub enum Standing {
+pub enum KeyStanding {
     /// It is one of them.
     Trusted,
     /// One of them vouches for it.
@@ -97,22 +97,22 @@ impl KeyHistory {
         key: Thumbprint,
         trusted: &[Thumbprint],
         revoked: &[Thumbprint],
-    ) -> Standing {
+    ) -> KeyStanding {
         let barred = self.barred(publisher, trusted, revoked);
         let revoked_itself = |r: &Revocation| r.revoked() == key && r.key().thumbprint() == key;
         if barred.contains(&key) || self.revocations.iter().any(revoked_itself) {
-            return Standing::Revoked;
+            return KeyStanding::Revoked;
         }
         let vouchers = self.reach(publisher, trusted, &barred);
         match vouchers.get(&key) {
-            None => Standing::Unknown,
-            Some(None) => Standing::Trusted,
+            None => KeyStanding::Unknown,
+            Some(None) => KeyStanding::Trusted,
             Some(Some(_)) => {
                 let back =
                     std::iter::successors(Some(key), |key| vouchers.get(key).copied().flatten());
                 let mut chain: Vec<_> = back.collect();
                 chain.reverse();
-                Standing::Endorsed { chain }
+                KeyStanding::Endorsed { chain }
             }
         }
     }

@@ -1,6 +1,7 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use toolbound_wire::List;
 
 /// What sort of thing a server declares.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -39,49 +40,12 @@ impl Kind {
 
     /// The member that holds it in a result, a manifest or a bundle.
     pub fn member(self) -> &'static str {
-        match self {
-            Self::Tool => "tools",
-            Self::Prompt => "prompts",
-            Self::Resource => "resources",
-            Self::ResourceTemplate => "resourceTemplates",
-            Self::Instructions => "instructions",
-        }
+        self.list().map_or("instructions", List::member)
     }
 
-    /// The method that lists it.
-    pub fn list_method(self) -> Option<&'static str> {
-        match self {
-            Self::Tool => Some("tools/list"),
-            Self::Prompt => Some("prompts/list"),
-            Self::Resource => Some("resources/list"),
-            Self::ResourceTemplate => Some("resources/templates/list"),
-            Self::Instructions => None,
-        }
-    }
-
-    /// The kind that `method` lists.
-    pub fn from_list_method(method: &str) -> Option<Self> {
-        Self::LISTS.into_iter().find(|kind| kind.list_method() == Some(method))
-    }
-
-    /// The server capability that offers it. Resources and templates share one.
-    pub fn capability(self) -> Option<&'static str> {
-        match self {
-            Self::Tool => Some("tools"),
-            Self::Prompt => Some("prompts"),
-            Self::Resource | Self::ResourceTemplate => Some("resources"),
-            Self::Instructions => None,
-        }
-    }
-
-    /// The notification that announces a change. Resources and templates share one.
-    pub fn changed_method(self) -> Option<&'static str> {
-        match self {
-            Self::Tool => Some("notifications/tools/list_changed"),
-            Self::Prompt => Some("notifications/prompts/list_changed"),
-            Self::Resource | Self::ResourceTemplate => Some("notifications/resources/list_changed"),
-            Self::Instructions => None,
-        }
+    /// The list that holds it. Instructions have none.
+    pub fn list(self) -> Option<List> {
+        List::ALL.into_iter().find(|list| Self::from(*list) == self)
     }
 
     /// The member that identifies a declaration, where its name does not.
@@ -90,6 +54,17 @@ impl Kind {
             Self::Resource => Some("uri"),
             Self::ResourceTemplate => Some("uriTemplate"),
             Self::Tool | Self::Prompt | Self::Instructions => None,
+        }
+    }
+}
+
+impl From<List> for Kind {
+    fn from(list: List) -> Self {
+        match list {
+            List::Tools => Self::Tool,
+            List::Prompts => Self::Prompt,
+            List::Resources => Self::Resource,
+            List::ResourceTemplates => Self::ResourceTemplate,
         }
     }
 }

@@ -1,6 +1,7 @@
 #![doc = include_str!("../README.md")]
 #![forbid(unsafe_code)]
 
+mod advertisement;
 mod attestation;
 mod bundle;
 mod declaration;
@@ -13,7 +14,7 @@ mod limits;
 mod list_changed;
 mod listing;
 mod manifest;
-mod offer;
+
 mod publisher_document;
 pub mod rfc3339;
 mod server_uri;
@@ -22,18 +23,18 @@ mod validity;
 mod verified_manifest;
 mod writer;
 
+pub use advertisement::Advertisement;
 pub use attestation::{AttestationDraft, SignedAttestation, ToolVerdict, VerifiedAttestation};
 pub use bundle::Bundle;
 pub use declaration::Declaration;
 pub use error::Error;
-pub use key_history::{KeyHistory, Standing};
+pub use key_history::{KeyHistory, KeyStanding};
 pub use key_statements::{Endorsement, Revocation};
 pub use kind::Kind;
 pub use limits::Limits;
-pub use list_changed::{Change, ListChanged};
+pub use list_changed::{ChangedItem, ListChanged};
 pub use listing::Listing;
 pub use manifest::ManifestDraft;
-pub use offer::Offer;
 pub use publisher_document::PublisherDocument;
 pub use server_uri::ServerUri;
 pub use signed_manifest::SignedManifest;

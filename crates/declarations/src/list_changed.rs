@@ -8,7 +8,7 @@ use crate::{
 /// One item of `changed`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Change {
+pub struct ChangedItem {
     /// The declaration's name.
     pub name: String,
     /// Its content hash before. `None` if it is new.
@@ -26,7 +26,7 @@ pub struct Change {
 #[non_exhaustive]
 pub struct ListChanged {
     /// What changed.
-    pub changed: Vec<Change>,
+    pub changed: Vec<ChangedItem>,
 }
 
 impl ListChanged {
@@ -39,9 +39,9 @@ impl ListChanged {
                     (old.map(Declaration::content_hash), new.map(Declaration::content_hash));
                 if from != to {
                     let substance =
-                        |d: Option<&Declaration>| d?.hash_without(&Declaration::COSMETIC).ok();
+                        |d: Option<&Declaration>| d?.hash_without(Declaration::COSMETIC).ok();
                     let material = substance(old).is_none_or(|old| Some(old) != substance(new));
-                    changed.push(Change { name: named.name().into(), from, to, material });
+                    changed.push(ChangedItem { name: named.name().into(), from, to, material });
                 }
             };
         for &kind in kinds {
@@ -60,7 +60,7 @@ impl ListChanged {
     /// Reads a notification's `params`. A change that does not say otherwise is material.
     pub fn from_node(params: Node<'_>, limits: &Limits) -> Result<Self, Error> {
         let read = |item: Node<'_>| {
-            Ok(Change {
+            Ok(ChangedItem {
                 name: fields::text(item, "name")?.into_owned(),
                 from: fields::optional(item, "fromHash", fields::digest)?,
                 to: fields::optional(item, "toHash", fields::digest)?,
@@ -75,7 +75,7 @@ impl ListChanged {
 
     /// The value of `changed`.
     pub fn changed_json(&self) -> String {
-        let item = |change: &Change| {
+        let item = |change: &ChangedItem| {
             let mut out = Object::default();
             out.text("name", &change.name);
             for (name, hash) in [("fromHash", change.from), ("toHash", change.to)] {

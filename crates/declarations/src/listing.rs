@@ -1,6 +1,6 @@
 use std::{collections::BTreeMap, sync::Arc};
 
-use toolbound_jcs::{Document, Node};
+use toolbound_jcs::Node;
 
 use crate::{Declaration, Error, Kind, Limits, fields};
 
@@ -24,6 +24,9 @@ impl Listing {
 
     /// Reads whichever of `tools`, `prompts`, `resources`, `resourceTemplates` and `instructions`
     /// an object has: a list result, an `initialize` result or a bundle.
+    ///
+    /// # Errors
+    /// If a member is missing or malformed, naming it, or a limit is passed.
     pub fn from_node(object: Node<'_>, limits: &Limits) -> Result<Self, Error> {
         let mut listing = Self::new();
         for kind in Kind::LISTS.into_iter().filter(|kind| object.get(kind.member()).is_some()) {
@@ -37,7 +40,7 @@ impl Listing {
             }
         }
         if let Some(node) = object.get("instructions") {
-            let given = node.kind() != toolbound_jcs::Kind::Null;
+            let given = node.kind() != toolbound_jcs::JsonKind::Null;
             let instructions = given.then(|| Declaration::from_node(Kind::Instructions, node));
             listing.replace(Kind::Instructions, instructions.transpose()?);
         }
@@ -46,7 +49,7 @@ impl Listing {
 
     /// As [`from_node`](Self::from_node), from JSON text and with the default limits.
     pub fn parse(json: &[u8]) -> Result<Self, Error> {
-        Self::from_node(Document::parse(json)?.root(), &Limits::default())
+        fields::parse(json, Self::from_node)
     }
 
     /// Records the whole list of one kind. Declarations of another kind are left out.
@@ -60,11 +63,6 @@ impl Listing {
     /// Takes over every kind that `newer` lists, and keeps the rest.
     pub fn update(&mut self, newer: &Self) {
         self.0.extend(newer.0.clone());
-    }
-
-    /// Makes a kind unknown again.
-    pub fn forget(&mut self, kind: Kind) {
-        self.0.remove(&kind);
     }
 
     /// Whether this kind was listed at all.

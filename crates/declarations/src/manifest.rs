@@ -14,7 +14,8 @@ use crate::{
 };
 
 /// What a publisher states in a manifest, apart from the declarations.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct ManifestDraft {
     /// The only server that may present it.
     pub server: ServerUri,
@@ -27,9 +28,22 @@ pub struct ManifestDraft {
 }
 
 impl ManifestDraft {
+    /// A draft of `publisher`'s manifest for `server`, as listed under the MCP revision `spec_version`.
+    pub fn new(
+        server: ServerUri,
+        publisher: impl Into<String>,
+        spec_version: impl Into<String>,
+        issue: Issue,
+    ) -> Self {
+        Self { server, publisher: publisher.into(), spec_version: spec_version.into(), issue }
+    }
+
     /// Signs a listing of [stamped](Declaration::stamped) declarations.
     ///
     /// Templates and instructions are covered only if the listing lists their kind, even as empty.
+    ///
+    /// # Errors
+    /// If a declaration has no stamp or a wrong one, or two tools or prompts share a name.
     pub fn sign(&self, listing: Listing, key: &PrivateKey) -> Result<Bundle, Error> {
         let mut out = Object::default();
         out.text("server", self.server.as_str())

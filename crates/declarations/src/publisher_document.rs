@@ -4,7 +4,7 @@ use toolbound_jcs::{Document, Node};
 use toolbound_jose::{KeySet, PrivateKey, PublicKey, Thumbprint};
 
 use crate::{
-    Bundle, Endorsement, Error, KeyHistory, Limits, Revocation, ServerUri, Standing,
+    Bundle, Endorsement, Error, KeyHistory, KeyStanding, Limits, Revocation, ServerUri,
     VerifiedManifest,
     error::excerpt,
     fields,
@@ -43,8 +43,11 @@ impl PublisherDocument {
     }
 
     /// Reads one. Every member is optional.
+    ///
+    /// # Errors
+    /// If a member is missing or malformed, naming it, or a limit is passed.
     pub fn from_node(node: Node<'_>, limits: &Limits) -> Result<Self, Error> {
-        if node.kind() != toolbound_jcs::Kind::Object {
+        if node.kind() != toolbound_jcs::JsonKind::Object {
             return Err(Error::malformed("publisher document", "is not an object"));
         }
         fields::format_version(node)?;
@@ -63,7 +66,7 @@ impl PublisherDocument {
 
     /// As [`from_node`](Self::from_node), from JSON text and with the default limits.
     pub fn parse(json: &[u8]) -> Result<Self, Error> {
-        Self::from_node(Document::parse(json)?.root(), &Limits::default())
+        fields::parse(json, Self::from_node)
     }
 
     /// Whether it holds a revocation of this key, whoever signed that.
@@ -73,6 +76,9 @@ impl PublisherDocument {
 
     /// Verifies a bundle for someone who trusts this document: under its keys and their endorsed
     /// successors, less every key that it or the bundle revokes.
+    ///
+    /// # Errors
+    /// As [`Bundle::verify`], and if the manifest names another publisher.
     pub fn verify(
         &self,
         bundle: &Bundle,
@@ -91,7 +97,7 @@ impl PublisherDocument {
         let trusted = Vec::from_iter(self.keys.keys().iter().map(PublicKey::thumbprint));
         let is_revoked = |key: Thumbprint| {
             signed.history().standing(signed.claimed_publisher(), key, &trusted, &revoked)
-                == Standing::Revoked
+                == KeyStanding::Revoked
         };
         keys.extend(known.filter(|key| is_revoked(key.thumbprint())).cloned());
         let manifest = signed.verify(&keys, server, now)?;
@@ -106,6 +112,10 @@ impl PublisherDocument {
     }
 
     /// Adds `new`, with `old`'s endorsement. `old` stays listed, for manifests that it already signed.
+    ///
+    /// # Errors
+    /// If either key is revoked, the document names no publisher, or it has no room for a
+    /// statement.
     pub fn rotate(
         &mut self,
         old: &PrivateKey,
@@ -127,6 +137,9 @@ impl PublisherDocument {
     /// Records `signer`'s revocation of a key, and takes that key off the list.
     ///
     /// Sign with the revoked key itself if you still have it: that counts for every client.
+    ///
+    /// # Errors
+    /// If the document has no room for another revocation.
     pub fn revoke(
         &mut self,
         signer: &PrivateKey,

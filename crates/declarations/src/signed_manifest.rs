@@ -1,10 +1,10 @@
 use std::{sync::Arc, time::SystemTime};
 
-use toolbound_jcs::{Digest, Document, Node};
+use toolbound_jcs::{Digest, Node};
 use toolbound_jose::{KeySet, Thumbprint, Typ};
 
 use crate::{
-    Error, KeyHistory, Limits, ServerUri, SignedAttestation, Standing, VerifiedManifest,
+    Error, KeyHistory, KeyStanding, Limits, ServerUri, SignedAttestation, VerifiedManifest,
     error::excerpt, fields, manifest::Manifest, writer::Object,
 };
 
@@ -23,6 +23,9 @@ pub struct SignedManifest {
 
 impl SignedManifest {
     /// Reads a `declarations/manifest` result. Key statements are verified here, as they carry their keys.
+    ///
+    /// # Errors
+    /// If a member is missing or malformed, a key statement does not verify, or a limit is passed.
     pub fn from_node(result: Node<'_>, limits: &Limits) -> Result<Self, Error> {
         fields::format_version(result)?;
         let manifest = Manifest::read(fields::object(result, "manifest")?, limits);
@@ -44,7 +47,7 @@ impl SignedManifest {
 
     /// As [`from_node`](Self::from_node), from JSON text and with the default limits.
     pub fn parse(json: &[u8]) -> Result<Self, Error> {
-        Self::from_node(Document::parse(json)?.root(), &Limits::default())
+        fields::parse(json, Self::from_node)
     }
 
     /// Checks the signature against `keys`, then revocation, the audience and the time.
@@ -52,6 +55,10 @@ impl SignedManifest {
     /// Success names the signer and does not mean that it is trusted, least of all when `keys` are
     /// the [offered](Self::offered_keys) ones: ask [`VerifiedManifest::standing`] next.
     /// Pass the publisher's keys alone, because none of `keys` may attest this manifest.
+    ///
+    /// # Errors
+    /// If none of `keys` signed it, the signer is revoked, it names another server, or `now` is
+    /// outside its time.
     pub fn verify(
         &self,
         keys: &KeySet,
@@ -64,7 +71,7 @@ impl SignedManifest {
             .map_err(Error::Signature)?;
         let signer = proof.signer().thumbprint();
         let given: Vec<Thumbprint> = keys.keys().iter().map(|key| key.thumbprint()).collect();
-        if self.history.standing(&manifest.publisher, signer, &given, &[]) == Standing::Revoked {
+        if self.history.standing(&manifest.publisher, signer, &given, &[]) == KeyStanding::Revoked {
             return Err(Error::KeyRevoked { key: signer });
         }
         if manifest.server != *server {

@@ -6,7 +6,7 @@ use toolbound_jcs::Node;
 use crate::{Error, fields, rfc3339, writer::Object};
 
 /// When a manifest or an attestation is issued, and for how long.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Issue {
     /// The time of signing, which is kept to the millisecond.
     pub at: SystemTime,

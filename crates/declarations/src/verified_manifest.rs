@@ -8,7 +8,7 @@ use toolbound_jcs::Digest;
 use toolbound_jose::{PublicKey, Thumbprint};
 
 use crate::{
-    Declaration, Error, Kind, Listing, ServerUri, SignedManifest, Standing,
+    Declaration, Error, KeyStanding, Kind, Listing, ServerUri, SignedManifest,
     error::excerpt,
     manifest::{Manifest, bad_stamp, duplicate, has_unique_names},
     rfc3339,
@@ -108,6 +108,9 @@ impl VerifiedManifest {
     }
 
     /// Checks the time again. Whoever keeps a manifest must, before each use.
+    ///
+    /// # Errors
+    /// If `now` is outside its time by more than [`Limits::clock_skew`](crate::Limits::clock_skew).
     pub fn check_time(&self, now: SystemTime) -> Result<(), Error> {
         let (validity, skew) = (self.manifest().validity, self.0.signed.limits.clock_skew);
         if validity.is_early(now, skew) {
@@ -120,7 +123,7 @@ impl VerifiedManifest {
     }
 
     /// How the signer stands with the keys that you trust and those that you know to be revoked.
-    pub fn standing(&self, trusted: &[Thumbprint], revoked: &[Thumbprint]) -> Standing {
+    pub fn standing(&self, trusted: &[Thumbprint], revoked: &[Thumbprint]) -> KeyStanding {
         self.0.signed.history().standing(self.publisher(), self.signer(), trusted, revoked)
     }
 
@@ -162,6 +165,9 @@ impl VerifiedManifest {
     }
 
     /// Checks that a listing holds everything that was signed, and nothing else.
+    ///
+    /// # Errors
+    /// At the first declaration that is not what was signed, is repeated or is missing.
     pub fn check_exact(&self, listing: &Listing) -> Result<(), Error> {
         let mut unmatched = BTreeMap::<_, usize>::new();
         for (kind, entries) in &self.manifest().entries {

@@ -10,7 +10,7 @@ use toolbound_wire::List;
 use crate::guard::Expected;
 use crate::host::{Next, Request, Stop, invalid_params, plain_object};
 use crate::refusal::excerpt;
-use crate::{Decision, Guard, Outcome, Outlet, Query, Refusal, ResultKind};
+use crate::{DecisionRecord, Guard, LedgerQuery, Outcome, Outlet, Refusal, ResultKind};
 
 pub(crate) const RESOURCE_LISTS: [List; 2] = [List::Resources, List::ResourceTemplates];
 
@@ -27,14 +27,14 @@ impl<O: Outlet> Guard<O> {
             Ok(sensitivity) => sensitivity,
             Err(refusal) => return self.look_again(lists, request).and(Err(refusal.into())),
         };
-        self.consult(Query { tool: None, rests_on: &[], nonce: None, flow: None })?;
+        self.consult(LedgerQuery { tool: None, rests_on: &[], nonce: None, flow: None })?;
         let returns_content = matches!(request.method, "prompts/get" | "resources/read");
         let taint = returns_content.then_some(sensitivity);
         self.raise_flow(taint)?;
-        self.commit(&Decision {
+        self.commit(&DecisionRecord {
             subject: Some(excerpt(&subject)),
             arguments: request.param("arguments"),
-            ..Decision::new(request.id, request.method, Outcome::Admitted)
+            ..DecisionRecord::new(request.id, request.method, Outcome::Admitted)
         })?;
         Ok(Next::Relay(Expected { taint, ..Expected::default() }))
     }

@@ -25,7 +25,7 @@ pub(crate) struct Authority {
     /// The tools whose schemas `kinds` has taken in.
     tools_read: HashSet<String>,
     /// Every exposed tool, for a guard with no bound of its own.
-    every_tool: Option<Option<lattice::Policy>>,
+    every_tool: Option<Option<lattice::LocalBound>>,
     /// Compiled chains by their text. The empty text stands for absent provenance.
     memo: HashMap<Box<str>, Arc<Compiled>>,
     memo_bytes: usize,
@@ -80,18 +80,20 @@ impl Authority {
         self.read_schema(tool);
         let lasting = policy.bound.as_ref().or_else(|| {
             let few = |tools: Vec<_>| {
-                (tools.len() <= CONFERRED_TOOLS).then(|| lattice::Policy::allow_tools(tools))
+                (tools.len() <= CONFERRED_TOOLS).then(|| lattice::LocalBound::allow_tools(tools))
             };
             self.every_tool.get_or_insert_with(|| few(exposed().collect())).as_ref()
         });
-        let own = lasting
-            .map_or_else(|| Cow::Owned(lattice::Policy::allow_tools([&call.name])), Cow::Borrowed);
+        let own = lasting.map_or_else(
+            || Cow::Owned(lattice::LocalBound::allow_tools([&call.name])),
+            Cow::Borrowed,
+        );
         let (chain, limits) = (compiled.chain.as_ref(), &policy.limits.bounds);
         let once = OnceLock::new();
         let kept = if lasting.is_some() { &compiled.conferral } else { &once };
         let conferral = || kept.get_or_init(|| Conferral::new(&own, chain, limits));
 
-        let judged = Call::new(&call.name, call.arguments, &self.kinds).with_limits(limits);
+        let judged = Call::from_node(&call.name, call.arguments, &self.kinds).with_limits(limits);
         let (bound, violation) = match own.admit(chain, &judged) {
             Ok(admitted) => (conferral().bound_for(&admitted), None),
             Err(outside) => {
@@ -184,6 +186,6 @@ fn explain(outside: &lattice::Refusal, policy: &Policy, chain: Option<&Chain>) -
         rule: outside.rule(),
         argument: argument.map(str::to_owned),
         reading: outside.reading().map(|reading| reading.to_string()),
-        lifted_by: outside.lifted_by().map(lattice::Kind::name),
+        lifted_by: outside.lifted_by().map(lattice::ArgumentKind::as_str),
     })
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use toolbound_declarations::Kind;
 use toolbound_jcs::Digest;
-use toolbound_seals::{PendingCall, Replay, Revocation, RevocationId, VerifiedCall};
+use toolbound_seals::{PendingCall, Replay, RevocationCheck, RevocationId, VerifiedCall};
 use toolbound_wire::{List, code, one_line};
 
 use crate::confirmation::{QUESTION, is_accepted};
@@ -14,8 +14,8 @@ use crate::host::{Next, Request, Stop};
 use crate::retry::Purpose;
 use crate::tool_call::{Attachment, ToolCall, spent_state};
 use crate::{
-    AbsentProvenance, ClearedCall, Facts, FlowAction, Guard, Outcome, Outlet, Policy, Query,
-    Refusal, ResultKind,
+    AbsentProvenance, ClearedCall, FlowAction, Guard, LedgerAnswer, LedgerQuery, Outcome, Outlet,
+    Policy, Redemption, Refusal, ResultKind,
 };
 
 /// What an earlier round of the same call has already established.
@@ -69,7 +69,7 @@ impl<O: Outlet> Guard<O> {
         // What other guards know: revocations, quarantines, replays and the flow's label.
         let flow = policy.flow.as_ref().filter(|flow| flow.concerns(&tool.labels));
         let rests_on: Vec<_> = sealed.iter().flat_map(PendingCall::revocation_ids).collect();
-        let facts = self.consult(Query {
+        let facts = self.consult(LedgerQuery {
             tool: Some(&call.name),
             rests_on: &rests_on,
             nonce: sealed.as_ref().map(|sealed| policy.seals.nonce_of(sealed)).as_ref(),
@@ -79,7 +79,7 @@ impl<O: Outlet> Guard<O> {
         let digest = || call_digest.unwrap_or_else(|| call.digest());
         let round = self.round(request, &call, digest)?;
         let verified = match sealed
-            .map(|sealed| sealed.confirm(Revocation::NoneRevoked, replay(round, &facts)))
+            .map(|sealed| sealed.confirm(RevocationCheck::NoneRevoked, replay(round, &facts)))
         {
             Some(Err(replayed)) => {
                 violation = violation.or(Some(policy.mode.excuse(replayed.into())?));
@@ -176,7 +176,7 @@ impl<O: Outlet> Guard<O> {
     }
 
     /// Asks the ledger, adding what every request rests on. A revocation binds in audit mode too.
-    pub(crate) fn consult(&mut self, query: Query<'_>) -> Result<Facts, Refusal> {
+    pub(crate) fn consult(&mut self, query: LedgerQuery<'_>) -> Result<LedgerAnswer, Refusal> {
         let signers = self.catalogue.signing_keys().map(RevocationId::Key);
         let rests_on: Vec<_> = query
             .rests_on
@@ -185,7 +185,7 @@ impl<O: Outlet> Guard<O> {
             .copied()
             .chain(signers)
             .collect();
-        let facts = self.outlet.ledger().consult(&Query { rests_on: &rests_on, ..query });
+        let facts = self.outlet.ledger().consult(&LedgerQuery { rests_on: &rests_on, ..query });
         let facts = facts.map_err(Refusal::store_unavailable)?;
         if let Some(revoked) = &facts.revoked {
             return Err(Refusal::new("authority.revoked", format_args!("{revoked} is revoked"))
@@ -221,8 +221,9 @@ impl<O: Outlet> Guard<O> {
         let id = state.id(self.authority.state_prefix(), digest());
         let span =
             state.span(self.policy.limits.state_lifetime, self.now).ok_or_else(spent_state)?;
-        if !self.outlet.ledger().redeem(id, span).map_err(Refusal::store_unavailable)? {
-            return Err(spent_state());
+        match self.outlet.ledger().redeem(id, span).map_err(Refusal::store_unavailable)? {
+            Redemption::Granted => {}
+            Redemption::Refused => return Err(spent_state()),
         }
         let answer = request.param("inputResponses").and_then(|all| all.get(QUESTION));
         match state.purpose {
@@ -267,7 +268,7 @@ impl<O: Outlet> Guard<O> {
     }
 }
 
-fn replay(round: Round, facts: &Facts) -> Replay {
+fn replay(round: Round, facts: &LedgerAnswer) -> Replay {
     match round {
         Round::Retry | Round::Confirmed => Replay::RetryStateSpent,
         Round::First if facts.replayed => Replay::SeenBefore,

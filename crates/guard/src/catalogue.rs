@@ -72,15 +72,6 @@ impl Default for Catalogue {
     }
 }
 
-fn kind_of(list: List) -> Kind {
-    match list {
-        List::Tools => Kind::Tool,
-        List::Prompts => Kind::Prompt,
-        List::Resources => Kind::Resource,
-        List::ResourceTemplates => Kind::ResourceTemplate,
-    }
-}
-
 /// Freshness.
 impl Catalogue {
     fn shelf(&self, list: List) -> &Shelf {
@@ -204,14 +195,13 @@ impl Catalogue {
                 continue;
             }
             let read = |item: &String| {
-                Declaration::from_node(kind_of(list), parser.parse(item.as_bytes()).ok()?.root())
-                    .ok()
+                Declaration::from_node(list.into(), parser.parse(item.as_bytes()).ok()?.root()).ok()
             };
             let declarations: Vec<_> = listed.items.iter().filter_map(read).collect();
             let shelf = self.shelf_mut(list);
             (shelf.fetched_from, shelf.fetched_on) = (started, Some(now));
             (shelf.unreadable, shelf.rest) = (listed.items.len() - declarations.len(), listed.rest);
-            self.offer.listing.replace(kind_of(list), declarations);
+            self.offer.listing.replace(list.into(), declarations);
         }
         let Some(manifest) = found.manifest.filter(|_| started > self.manifest_from) else {
             return;
@@ -293,7 +283,7 @@ impl Catalogue {
         list: List,
         policy: &'a Policy,
     ) -> impl Iterator<Item = &'a Declaration> {
-        let exposed = self.review.iter().flat_map(move |review| review.exposed_of(kind_of(list)));
+        let exposed = self.review.iter().flat_map(move |review| review.exposed_of(list.into()));
         exposed
             .map(|exposed| exposed.declaration())
             .filter(move |item| list != List::Tools || policy.may_admit(item.name()))
@@ -323,7 +313,7 @@ impl Catalogue {
 
     /// The JSON of the instructions, if they are exposed.
     pub(crate) fn instructions(&self) -> Option<&str> {
-        Some(self.review.as_ref()?.exposed_of(Kind::Instructions).next()?.json())
+        Some(self.review.as_ref()?.exposed_of(Kind::Instructions).next()?.as_json())
     }
 
     pub(crate) fn exposed_tools(&self) -> impl Iterator<Item = &str> {

@@ -3,14 +3,14 @@
 use std::fmt::Write as _;
 use std::time::SystemTime;
 
-use toolbound_jcs::{Digest, Kind, Node, quote};
+use toolbound_jcs::{Digest, JsonKind, Node, quote};
 use toolbound_trust_policy::{HostKind, Labels, PartialLabels};
 use toolbound_wire::{Id, Inert, compose, edit, meta};
 
 use crate::host::{CANCELLED, Next, Request};
 use crate::retry::{Purpose, Retry, State};
 use crate::tool_call::{ToolCall, spent_state};
-use crate::{Decision, Guard, Outcome, Outlet, Refusal};
+use crate::{DecisionRecord, Guard, Outcome, Outlet, Refusal};
 
 /// The guard's key among `inputRequests` and `inputResponses`.
 pub(crate) const QUESTION: &str = "toolbound/confirm";
@@ -51,7 +51,8 @@ impl Confirm {
 pub(crate) fn shows_forms(capabilities: Option<Node<'_>>) -> bool {
     let modes = capabilities.and_then(|all| all.get("elicitation"));
     modes.is_some_and(|modes| {
-        modes.kind() == Kind::Object && (modes.get("form").is_some() || modes.get("url").is_none())
+        modes.kind() == JsonKind::Object
+            && (modes.get("form").is_some() || modes.get("url").is_none())
     })
 }
 
@@ -169,12 +170,12 @@ impl<'a> ToolCall<'a> {
         &'d self,
         request: &Request<'d>,
         outcome: Outcome<'d>,
-    ) -> Decision<'d> {
-        Decision {
+    ) -> DecisionRecord<'d> {
+        DecisionRecord {
             subject: Some(&self.name),
             arguments: self.arguments,
             provenance: self.provenance,
-            ..Decision::new(request.id, request.method, outcome)
+            ..DecisionRecord::new(request.id, request.method, outcome)
         }
     }
 }

@@ -27,7 +27,7 @@ impl Entropy {
 
     /// An id for a request of the guard's own. Neither peer can pick the same one.
     pub(crate) fn request_id(&mut self) -> Id {
-        Id::text(&format!("toolbound-{:032x}", u128::from_be_bytes(self.nonce())))
+        Id::from_text(&format!("toolbound-{:032x}", u128::from_be_bytes(self.nonce())))
     }
 }
 

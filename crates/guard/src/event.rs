@@ -9,7 +9,7 @@ use crate::Refusal;
 #[non_exhaustive]
 pub enum Event<'a> {
     /// The guard decided on a request, a result or a server's request.
-    Decision(&'a Decision<'a>),
+    Decision(&'a DecisionRecord<'a>),
     /// The guard reviewed what the server declares.
     #[non_exhaustive]
     Review {
@@ -33,7 +33,7 @@ pub enum Event<'a> {
 /// One decision.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
-pub struct Decision<'a> {
+pub struct DecisionRecord<'a> {
     /// The request's id.
     pub id: Option<&'a Id>,
     /// The request's method. Empty where the message could not be read.
@@ -84,7 +84,7 @@ impl<'a> Outcome<'a> {
     }
 }
 
-impl<'a> Decision<'a> {
+impl<'a> DecisionRecord<'a> {
     pub(crate) fn new(id: Option<&'a Id>, method: &'a str, outcome: Outcome<'a>) -> Self {
         Self { id, method, subject: None, arguments: None, provenance: None, outcome }
     }

@@ -1,6 +1,6 @@
 //! The result of `initialize` or `server/discover`.
 
-use toolbound_declarations::{Declaration, Kind, Offer};
+use toolbound_declarations::{Advertisement, Declaration, Kind};
 use toolbound_jcs::{Document, Parser};
 use toolbound_wire::{List, edit, is_lookalike};
 
@@ -26,7 +26,7 @@ impl Greeting {
             capability.is_some_and(|capability| capability.raw().starts_with('{'))
         };
         Some(Self {
-            signed: capabilities.is_some_and(|all| Offer::from_capabilities(all).signed),
+            signed: capabilities.is_some_and(|all| Advertisement::from_capabilities(all).signed),
             lists: List::ALL.into_iter().filter(offers).collect(),
             instructions: result
                 .get(INSTRUCTIONS)

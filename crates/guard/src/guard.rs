@@ -15,7 +15,7 @@ use crate::entropy::Entropy;
 use crate::listing::Running;
 use crate::retry::Retry;
 use crate::survey::Failure;
-use crate::{Decision, Event, Outcome, Outlet, Policy, Refusal};
+use crate::{DecisionRecord, Event, Outcome, Outlet, Policy, Refusal};
 
 /// The guard between one host and one server.
 ///
@@ -256,17 +256,17 @@ impl<O: Outlet> Guard<O> {
 
     /// Ends a request that was accepted earlier with an error.
     pub(crate) fn fail(&mut self, id: &Id, refusal: &Refusal) {
-        self.note(&Decision::new(Some(id), "result", Outcome::Refused(refusal)));
+        self.note(&DecisionRecord::new(Some(id), "result", Outcome::Refused(refusal)));
         self.answer(id, refusal.response(Some(id), None));
     }
 
     /// Records a decision that stands whether or not the log takes it.
-    pub(crate) fn note(&mut self, decision: &Decision<'_>) {
+    pub(crate) fn note(&mut self, decision: &DecisionRecord<'_>) {
         let _already_safe = self.outlet.record(Event::Decision(decision), self.now);
     }
 
     /// Records a decision to forward, which does not stand unless the log takes it.
-    pub(crate) fn commit(&mut self, decision: &Decision<'_>) -> Result<(), Refusal> {
+    pub(crate) fn commit(&mut self, decision: &DecisionRecord<'_>) -> Result<(), Refusal> {
         self.outlet.record(Event::Decision(decision), self.now).map_err(|cause| {
             Refusal::new("audit.unavailable", format_args!("the audit log failed: {cause}"))
                 .with_remedy("make the log writable, then repeat the request")

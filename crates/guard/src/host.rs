@@ -3,9 +3,9 @@
 use std::mem;
 use std::time::SystemTime;
 
-use toolbound_jcs::{Kind, Node};
+use toolbound_jcs::{JsonKind, Node};
 use toolbound_wire::{
-    Era, Frame, Id, Invalid, List, Message, Subscriptions, code, compose, has_lookalike,
+    Era, Frame, Id, List, Message, MessageError, Subscriptions, code, compose, find_lookalike,
     is_lookalike,
 };
 
@@ -13,7 +13,7 @@ use crate::confirmation::shows_forms;
 use crate::guard::{Expected, Held, History, Pending, Reply};
 use crate::policy::PROVENANCE;
 use crate::refusal::excerpt;
-use crate::{Decision, Guard, Outcome, Outlet, Refusal};
+use crate::{DecisionRecord, Guard, Outcome, Outlet, Refusal};
 
 pub(crate) const CALL: &str = "tools/call";
 pub(crate) const CANCELLED: &str = "notifications/cancelled";
@@ -79,9 +79,10 @@ pub(crate) fn plain_object<'a>(
     what: &str,
     names: &[&'static str],
 ) -> Result<Node<'a>, Refusal> {
-    let object = node.filter(|node| node.kind() == Kind::Object);
+    let object = node.filter(|node| node.kind() == JsonKind::Object);
     let object = object.ok_or_else(|| invalid_params(format!("`{what}` must be an object")))?;
-    has_lookalike(object, names).map_or(Ok(object), |name| Err(Invalid::Lookalike(name).into()))
+    find_lookalike(object, names)
+        .map_or(Ok(object), |name| Err(MessageError::Lookalike(name).into()))
 }
 
 pub(crate) fn invalid_params(detail: String) -> Refusal {
@@ -114,7 +115,7 @@ impl<O: Outlet> Guard<O> {
 
     fn take_batch(&mut self, batch: &[u8], context: O::Context) {
         let parser = self.policy.limits.parser();
-        let elements = match Frame::read(batch, &parser) {
+        let elements = match Frame::parse(batch, &parser) {
             Ok(Frame::Batch(elements)) if elements.len() <= self.policy.limits.requests => elements,
             Ok(_) => {
                 return self.refuse_unread(
@@ -179,7 +180,7 @@ impl<O: Outlet> Guard<O> {
 
     /// Deals with a message, or gives it back if it has to wait.
     fn route(&mut self, mut held: Held<O::Context>, its_turn: bool) -> Option<Held<O::Context>> {
-        let document = self.policy.limits.parser().parse(&held.bytes).map_err(Invalid::from);
+        let document = self.policy.limits.parser().parse(&held.bytes).map_err(MessageError::from);
         let read = document
             .as_ref()
             .map_err(Clone::clone)
@@ -291,7 +292,7 @@ impl<O: Outlet> Guard<O> {
     }
 
     fn cancel(&mut self, request: &Request<'_>, context: O::Context) -> Next {
-        let id = request.param("requestId").and_then(|id| Id::from_json(id.raw()));
+        let id = request.param("requestId").and_then(|id| Id::parse(id.raw()));
         if let Some(position) =
             self.queue.iter().position(|held| id.is_some() && held.history.id == id)
             && let Some((id, held)) = id
@@ -321,11 +322,11 @@ impl<O: Outlet> Guard<O> {
     fn refuse(&mut self, request: &Request<'_>, refusal: &Refusal) {
         let subject = request.param("name").or(request.param("uri")).and_then(Node::as_str);
         let arguments = request.param("arguments");
-        self.note(&Decision {
+        self.note(&DecisionRecord {
             subject: subject.as_deref().map(excerpt),
             arguments,
             provenance: request.param("_meta").and_then(|meta| meta.get(PROVENANCE)),
-            ..Decision::new(request.id, excerpt(request.method), Outcome::Refused(refusal))
+            ..DecisionRecord::new(request.id, excerpt(request.method), Outcome::Refused(refusal))
         });
         let tool = subject.as_deref().filter(|_| request.method == CALL);
         let call = tool.map(|tool| (tool, arguments.map(Node::raw)));
@@ -346,7 +347,7 @@ impl<O: Outlet> Guard<O> {
     fn refuse_unread(&mut self, head: &[u8], tail: &[u8], refusal: &Refusal, context: O::Context) {
         // An answer's id is the asker's, and it is the asker who would wait for ever.
         if let Some(id) = Id::recover_response(head, tail) {
-            self.note(&Decision::new(Some(&id), "", Outcome::Refused(refusal)));
+            self.note(&DecisionRecord::new(Some(&id), "", Outcome::Refused(refusal)));
             if !self.take_consent(&id, Err("")) {
                 self.tell_server(refusal.response(Some(&id), None), O::Context::default());
                 self.tell_host(refusal.response(None, None), O::Context::default());
@@ -358,7 +359,7 @@ impl<O: Outlet> Guard<O> {
                 || self.queue.iter().any(|held| held.history.id.as_ref() == Some(id))
         };
         let id = Id::recover(head, tail).filter(|id| !is_open(id));
-        self.note(&Decision::new(id.as_ref(), "", Outcome::Refused(refusal)));
+        self.note(&DecisionRecord::new(id.as_ref(), "", Outcome::Refused(refusal)));
         self.tell_host(refusal.response(id.as_ref(), None), context);
     }
 }

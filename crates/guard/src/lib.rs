@@ -27,11 +27,14 @@ mod template;
 mod tool_call;
 
 pub use confirmation::Confirm;
-pub use event::{Decision, Event, Outcome};
+pub use event::{DecisionRecord, Event, Outcome};
 pub use flow::{Flow, FlowAction};
 pub use guard::Guard;
 pub use limits::Limits;
-pub use outlet::{ClearedCall, Facts, Ledger, NoLedger, Outlet, Query, Unavailable};
+pub use outlet::{
+    ClearedCall, Ledger, LedgerAnswer, LedgerQuery, Lookup, NoLedger, Outlet, Redemption,
+    Unavailable,
+};
 pub use policy::{AbsentProvenance, Mode, Policy};
 pub use refusal::Refusal;
 pub use results::{ResultKind, ResultRules};

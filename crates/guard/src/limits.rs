@@ -6,7 +6,7 @@ use toolbound_wire::PageLimits;
 use crate::Refusal;
 
 /// What either peer can make the guard hold or do. Past a limit, that request alone is refused.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Limits {
     /// Bytes in one message, and in one whole list: 64 MiB.
@@ -51,7 +51,10 @@ impl Default for Limits {
 
 impl Limits {
     pub(crate) fn parser(&self) -> Parser {
-        Parser::new().max_depth(self.nesting).max_values(self.values).allow_lone_surrogates()
+        Parser::new()
+            .with_max_depth(self.nesting)
+            .with_max_values(self.values)
+            .allow_lone_surrogates()
     }
 
     pub(crate) fn paging(&self) -> PageLimits {

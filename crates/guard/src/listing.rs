@@ -11,7 +11,7 @@ use crate::greeting::{Greeting, only_declaring, privately_cached};
 use crate::guard::Pending;
 use crate::host::{CANCELLED, Next, Request, Stop, invalid_params};
 use crate::survey::{Failure, Survey, error_code, unreadable_greeting};
-use crate::{Event, Guard, Outlet, Refusal};
+use crate::{Event, Guard, Lookup, Outlet, Refusal};
 
 /// Surveys at once. Further list requests wait their turn.
 const CONCURRENT_SURVEYS: usize = 16;
@@ -176,7 +176,7 @@ impl<O: Outlet> Guard<O> {
         running.asked_at = self.now;
         if let Some(request) = running.survey.request(&id) {
             self.tell_server(request, O::Context::default());
-        } else if !matches!(&running.survey.found.manifest, Some(Ok(manifest)) if self.outlet.discover(&id, manifest))
+        } else if !matches!(&running.survey.found.manifest, Some(Ok(manifest)) if self.outlet.discover(&id, manifest) == Lookup::Started)
         {
             return self.finish_survey(running);
         }

@@ -48,15 +48,25 @@ pub trait Outlet {
     /// Records an event. A request whose admission cannot be recorded is refused.
     fn record(&mut self, event: Event<'_>, at: SystemTime) -> Result<(), Unavailable>;
 
-    /// Starts looking up a signed server's keys, if it has a place for them, and says whether it did.
+    /// Starts looking up a signed server's keys, if it has a place for them.
     ///
-    /// After `true`, call [`Guard::discovered`](crate::Guard::discovered) with the same ticket.
-    fn discover(&mut self, _ticket: &Id, _manifest: &str) -> bool {
-        false
+    /// After [`Lookup::Started`], call [`Guard::discovered`](crate::Guard::discovered) with the same ticket.
+    fn discover(&mut self, _ticket: &Id, _manifest: &str) -> Lookup {
+        Lookup::Skipped
     }
 
     /// The state that this guard shares with others.
     fn ledger(&mut self) -> &mut dyn Ledger;
+}
+
+/// What came of [`Outlet::discover`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub enum Lookup {
+    /// It is under way, and the guard waits for it.
+    Started,
+    /// There is nowhere to look, so the guard goes on with the keys that it has.
+    Skipped,
 }
 
 /// A call that passed every check, with the chain attached. Only the guard makes one.
@@ -93,7 +103,7 @@ impl<'a> ClearedCall<'a> {
 /// Facts that outlive a guard and bind its replicas. When one cannot be had, the call is refused.
 pub trait Ledger {
     /// Answers all that one request needs to know, and spends its nonce in the same step.
-    fn consult(&mut self, query: &Query<'_>) -> Result<Facts, Unavailable>;
+    fn consult(&mut self, query: &LedgerQuery<'_>) -> Result<LedgerAnswer, Unavailable>;
 
     /// Raises a flow's label to at least `level`.
     fn raise_flow(&mut self, flow: &str, level: Sensitivity) -> Result<(), Unavailable>;
@@ -101,14 +111,28 @@ pub trait Ledger {
     /// Remembers a single-use state that is good for a span of time.
     fn issue(&mut self, state: Digest, valid: Range<SystemTime>) -> Result<(), Unavailable>;
 
-    /// Takes back an issued state. `true` at most once for each, and only within its span.
-    fn redeem(&mut self, state: Digest, valid: Range<SystemTime>) -> Result<bool, Unavailable>;
+    /// Takes back an issued state. It is granted at most once, and only within its span.
+    fn redeem(
+        &mut self,
+        state: Digest,
+        valid: Range<SystemTime>,
+    ) -> Result<Redemption, Unavailable>;
+}
+
+/// What came of [`Ledger::redeem`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub enum Redemption {
+    /// The state was issued, is within its span, and is now spent.
+    Granted,
+    /// It was never issued, has lapsed or was spent before.
+    Refused,
 }
 
 /// What one request needs to know from a [`Ledger`].
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
-pub struct Query<'a> {
+pub struct LedgerQuery<'a> {
     /// The tool that is called, which may be revoked or quarantined.
     pub tool: Option<&'a str>,
     /// The keys and delegations that the request rests on.
@@ -119,10 +143,10 @@ pub struct Query<'a> {
     pub flow: Option<&'a str>,
 }
 
-/// A [`Ledger`]'s answer to a [`Query`].
+/// A [`Ledger`]'s answer to a [`LedgerQuery`].
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Facts {
+pub struct LedgerAnswer {
     /// The tool, key or delegation that is revoked, if any.
     pub revoked: Option<String>,
     /// Whether the tool is quarantined.
@@ -155,11 +179,11 @@ fn no_ledger<T>() -> Result<T, Unavailable> {
 }
 
 impl Ledger for NoLedger {
-    fn consult(&mut self, query: &Query<'_>) -> Result<Facts, Unavailable> {
+    fn consult(&mut self, query: &LedgerQuery<'_>) -> Result<LedgerAnswer, Unavailable> {
         if query.nonce.is_some() || query.flow.is_some() {
             no_ledger()
         } else {
-            Ok(Facts::default())
+            Ok(LedgerAnswer::default())
         }
     }
 
@@ -171,7 +195,7 @@ impl Ledger for NoLedger {
         no_ledger()
     }
 
-    fn redeem(&mut self, _: Digest, _: Range<SystemTime>) -> Result<bool, Unavailable> {
+    fn redeem(&mut self, _: Digest, _: Range<SystemTime>) -> Result<Redemption, Unavailable> {
         no_ledger()
     }
 }

@@ -24,7 +24,7 @@ pub struct Policy {
     /// Whether violations are refused or only recorded.
     pub mode: Mode,
     /// The guard's own bound. `None` stands for every approved tool.
-    pub bound: Option<lattice::Policy>,
+    pub bound: Option<lattice::LocalBound>,
     /// The kinds that the operator declared. Approved schemas fill in the rest.
     pub kinds: Kinds,
     /// Whom the operator trusts, and the kind of host.

@@ -108,6 +108,8 @@ impl Refusal {
     }
 }
 
+impl std::error::Error for Refusal {}
+
 impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0.detail)?;
@@ -115,8 +117,8 @@ impl fmt::Display for Refusal {
     }
 }
 
-impl From<toolbound_wire::Invalid> for Refusal {
-    fn from(invalid: toolbound_wire::Invalid) -> Self {
+impl From<toolbound_wire::MessageError> for Refusal {
+    fn from(invalid: toolbound_wire::MessageError) -> Self {
         Self::new(invalid.code(), format_args!("the message cannot be read one way: {invalid}"))
             .with_rpc_code(invalid.rpc_code())
     }

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 use toolbound_jcs::Node;
-use toolbound_wire::{Invalid, edit};
+use toolbound_wire::{MessageError, edit};
 
 use crate::survey::error_code;
 use crate::{Guard, Outlet, Refusal};
@@ -88,7 +88,8 @@ impl<O: Outlet> Guard<O> {
         }
         // What is judged must read one way, so here the whole answer is parsed strictly.
         let (Ok(json) | Err(json)) = outcome;
-        let document = self.policy.limits.parser().parse(json.as_bytes()).map_err(Invalid::from)?;
+        let document =
+            self.policy.limits.parser().parse(json.as_bytes()).map_err(MessageError::from)?;
         if outcome.is_err() && error_code(json) == Some(URL_ELICITATION) {
             rules.check(ResultKind::Elicitation)?;
         }

@@ -43,6 +43,9 @@ impl Seals {
     }
 
     /// Signs each call. `next` is the key of a further guard that must pass it on.
+    ///
+    /// # Errors
+    /// If the holder is a delegation without its private key.
     pub fn signing(mut self, holder: Holder<'_>, next: Option<&PublicKey>) -> Result<Self, Error> {
         let sealer = match holder {
             Holder::Key(key) => {

@@ -2,12 +2,14 @@
 
 use std::time::SystemTime;
 
-use toolbound_wire::{Frame, Id, Invalid, List, Message, Subscriptions, code, compose, edit, meta};
+use toolbound_wire::{
+    Frame, Id, List, Message, MessageError, Subscriptions, code, compose, edit, meta,
+};
 
 use crate::guard::{Expected, Pending, Reply};
 use crate::refusal::excerpt;
 use crate::survey::{Failure, error_code};
-use crate::{Decision, Event, Guard, Outcome, Outlet, Refusal};
+use crate::{DecisionRecord, Event, Guard, Outcome, Outlet, Refusal};
 
 /// What to do with a server's message once it has been read.
 enum Onward {
@@ -36,7 +38,7 @@ impl<O: Outlet> Guard<O> {
     }
 
     fn take_from_server(&mut self, bytes: Vec<u8>, mut context: O::Context, may_be_batch: bool) {
-        let onward = match Frame::read(&bytes, &self.policy.limits.parser()) {
+        let onward = match Frame::parse(&bytes, &self.policy.limits.parser()) {
             Ok(Frame::Single(message)) => self.read_server(message, &bytes, &mut context),
             Ok(Frame::Batch(elements))
                 if may_be_batch && elements.len() <= self.policy.limits.requests =>
@@ -48,7 +50,7 @@ impl<O: Outlet> Guard<O> {
             }
             Ok(Frame::Batch(_)) => self.noise("message.invalid", &bytes),
             Err(_) if bytes.trim_ascii().is_empty() => Onward::Nothing,
-            Err(invalid) => self.drop_unread(&bytes, &bytes, Invalid::into(invalid)),
+            Err(invalid) => self.drop_unread(&bytes, &bytes, MessageError::into(invalid)),
         };
         match onward {
             Onward::Tell => self.tell_host(bytes, context),
@@ -108,7 +110,7 @@ impl<O: Outlet> Guard<O> {
         // Past the first thousand ever more rarely, so that a server cannot rotate the log away.
         self.refused_requests += 1;
         if self.refused_requests <= 1000 || self.refused_requests.is_power_of_two() {
-            self.note(&Decision::new(Some(id), excerpt(method), Outcome::Refused(refusal)));
+            self.note(&DecisionRecord::new(Some(id), excerpt(method), Outcome::Refused(refusal)));
         }
         self.tell_server(refusal.response(Some(id), None), O::Context::default());
         Onward::Nothing
@@ -121,7 +123,7 @@ impl<O: Outlet> Guard<O> {
         let subscription =
             Subscriptions::named_in(params).filter(|id| self.pending.contains_key(id));
         let params =
-            subscription.map(|id| edit::set("{}", &["_meta", meta::SUBSCRIPTION_ID], id.json()));
+            subscription.map(|id| edit::set("{}", &["_meta", meta::SUBSCRIPTION_ID], id.as_json()));
         self.tell_host(compose::notification(method, params.as_deref()), context);
     }
 

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use toolbound_jcs::{Digest, Kind, Node, quote};
+use toolbound_jcs::{Digest, JsonKind, Node, quote};
 use toolbound_seals::Sealed;
 use toolbound_wire::edit;
 
@@ -41,7 +41,7 @@ impl<'a> ToolCall<'a> {
         let params = plain_object(request.params, "params", &names)?;
         let name = params.get("name").and_then(Node::as_str);
         let name = name.ok_or_else(|| invalid_params("`name` must be a string".to_owned()))?;
-        let present = |node: &Node<'_>| node.kind() != Kind::Null;
+        let present = |node: &Node<'_>| node.kind() != JsonKind::Null;
         let arguments = params.get("arguments").filter(present);
         if arguments.is_some() {
             plain_object(arguments, "arguments", &[])?;
@@ -117,7 +117,7 @@ impl<'a> ToolCall<'a> {
         let (open, close) = (r#""io.noescalation/provenance":{"v":1,"chain":["#, "]}");
         match (self.provenance.and_then(|provenance| provenance.get("chain")), self.meta) {
             (Some(chain), _) => append(self.bytes, chain, &[hops]),
-            (None, Some(meta)) if meta.kind() == Kind::Object => {
+            (None, Some(meta)) if meta.kind() == JsonKind::Object => {
                 append(self.bytes, meta, &[open, hops, close])
             }
             (None, Some(null)) => splice(self.bytes, null.span(), &["{", open, hops, close, "}"]),

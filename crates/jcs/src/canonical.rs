@@ -7,9 +7,12 @@ use serde::Serialize;
 
 use crate::document::Token;
 use crate::string::{Escapes, write_string};
-use crate::{Document, Error, ErrorKind, Kind, Node};
+use crate::{Document, Error, ErrorKind, JsonKind, Node};
 
 /// Parses JSON strictly and returns its canonical bytes.
+///
+/// # Errors
+/// If it is not strict JSON, or holds a number that is too large for a double.
 pub fn canonicalize(json: &[u8]) -> Result<Vec<u8>, Error> {
     Document::parse(json)?.root().canonical()
 }
@@ -17,6 +20,9 @@ pub fn canonicalize(json: &[u8]) -> Result<Vec<u8>, Error> {
 /// The canonical form of the JSON that `serde_json` writes for `value`.
 ///
 /// `serde_json` writes a NaN or an infinity as `null`, so those never arrive here as numbers.
+///
+/// # Errors
+/// If `value` cannot be serialised, repeats a key or nests more than 128 levels deep.
 pub fn to_vec<T: Serialize + ?Sized>(value: &T) -> Result<Vec<u8>, Error> {
     let json = serde_json::to_vec(value)
         .map_err(|error| Error::new(ErrorKind::Unserializable(error.to_string())))?;
@@ -25,19 +31,25 @@ pub fn to_vec<T: Serialize + ?Sized>(value: &T) -> Result<Vec<u8>, Error> {
 
 impl Node<'_> {
     /// The value's RFC 8785 bytes.
+    ///
+    /// # Errors
+    /// If it holds a lone surrogate, or a number that is too large for a double.
     pub fn canonical(self) -> Result<Vec<u8>, Error> {
         self.canonical_without(&[])
     }
 
     /// The RFC 8785 bytes of an object less these members of its own. Nested objects keep theirs.
+    ///
+    /// # Errors
+    /// As [`canonical`](Self::canonical).
     pub fn canonical_without(self, keys: &[&str]) -> Result<Vec<u8>, Error> {
         let mut writer = Writer {
             document: self.document,
             out: Vec::with_capacity(self.raw().len() + SHORT),
-            open: Vec::with_capacity(if self.kind() == Kind::Object { 32 } else { 0 }),
+            open: Vec::with_capacity(if self.kind() == JsonKind::Object { 32 } else { 0 }),
         };
         match self.kind() {
-            Kind::Object => writer.object(self, keys)?,
+            JsonKind::Object => writer.object(self, keys)?,
             _ => writer.value(self)?,
         }
         Ok(writer.out)
@@ -69,11 +81,11 @@ impl<'a> Writer<'a> {
     #[inline(always)]
     fn value(&mut self, node: Node<'a>) -> Result<(), Error> {
         match node.kind() {
-            Kind::Object => self.object(node, &[]),
-            Kind::Array => self.array(node),
-            Kind::String if node.token.escapes == Escapes::Other => self.rewrite(node),
-            Kind::Number if !is_small_integer(node.raw()) => self.rewrite(node),
-            Kind::Null | Kind::Bool | Kind::Number | Kind::String => {
+            JsonKind::Object => self.object(node, &[]),
+            JsonKind::Array => self.array(node),
+            JsonKind::String if node.token.escapes == Escapes::Other => self.rewrite(node),
+            JsonKind::Number if !is_small_integer(node.raw()) => self.rewrite(node),
+            JsonKind::Null | JsonKind::Bool | JsonKind::Number | JsonKind::String => {
                 self.copy(node.token);
                 Ok(())
             }
@@ -102,7 +114,7 @@ impl<'a> Writer<'a> {
     /// Writes a string or a number whose own spelling may not be the canonical one.
     #[inline(never)]
     fn rewrite(&mut self, node: Node<'a>) -> Result<(), Error> {
-        if node.kind() == Kind::String {
+        if node.kind() == JsonKind::String {
             write_string(&node.text()?, &mut self.out);
         } else {
             let mut digits = ryu_js::Buffer::new();

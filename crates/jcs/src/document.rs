@@ -9,7 +9,7 @@ use crate::{Error, ErrorKind, Parser};
 
 /// A JSON type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Kind {
+pub enum JsonKind {
     /// `null`.
     Null,
     /// `true` or `false`.
@@ -31,13 +31,13 @@ pub(crate) struct Token {
     pub(crate) end: u32,
     /// The index of the first token that is not inside this one.
     pub(crate) next: u32,
-    pub(crate) kind: Kind,
+    pub(crate) kind: JsonKind,
     pub(crate) escapes: Escapes,
 }
 
 /// What an index past the end reads as: no text and no children.
 const NOTHING: Token =
-    Token { start: 0, end: 0, next: 0, kind: Kind::Null, escapes: Escapes::None };
+    Token { start: 0, end: 0, next: 0, kind: JsonKind::Null, escapes: Escapes::None };
 
 /// Checked JSON, and an index of its values.
 #[derive(Clone)]
@@ -48,6 +48,9 @@ pub struct Document<'a> {
 
 impl<'a> Document<'a> {
     /// Parses strictly, with the default [`Parser`].
+    ///
+    /// # Errors
+    /// If the input is not strict JSON or nests too deep, with the line and column.
     pub fn parse(input: &'a [u8]) -> Result<Self, Error> {
         Parser::new().parse(input)
     }
@@ -87,7 +90,7 @@ pub struct Node<'a> {
 impl<'a> Node<'a> {
     /// The value's type.
     #[inline]
-    pub fn kind(self) -> Kind {
+    pub fn kind(self) -> JsonKind {
         self.token.kind
     }
 
@@ -106,7 +109,7 @@ impl<'a> Node<'a> {
     /// A string's text. `None` for another type, and for a string with a lone surrogate.
     #[inline]
     pub fn as_str(self) -> Option<Cow<'a, str>> {
-        if self.kind() != Kind::String {
+        if self.kind() != JsonKind::String {
             return None;
         }
         let span = self.span();
@@ -119,7 +122,7 @@ impl<'a> Node<'a> {
 
     /// A boolean's value.
     pub fn as_bool(self) -> Option<bool> {
-        (self.kind() == Kind::Bool).then(|| self.raw() == "true")
+        (self.kind() == JsonKind::Bool).then(|| self.raw() == "true")
     }
 
     /// A number that is written in digits alone and fits.
@@ -143,19 +146,19 @@ impl<'a> Node<'a> {
     /// An object's members, in their order. Empty for another type.
     #[inline]
     pub fn members(self) -> Members<'a> {
-        Members(self.children(Kind::Object))
+        Members(self.children(JsonKind::Object))
     }
 
     /// An array's elements. Empty for another type.
     #[inline]
     pub fn items(self) -> Items<'a> {
-        self.children(Kind::Array)
+        self.children(JsonKind::Array)
     }
 
     /// An object's members with each key as a node, for those who need its span.
     #[inline]
     pub fn entries(self) -> impl Iterator<Item = (Self, Self)> + Clone {
-        let mut children = self.children(Kind::Object);
+        let mut children = self.children(JsonKind::Object);
         std::iter::from_fn(move || children.next().zip(children.next()))
     }
 
@@ -165,26 +168,29 @@ impl<'a> Node<'a> {
     }
 
     #[inline]
-    fn children(self, of: Kind) -> Items<'a> {
+    fn children(self, of: JsonKind) -> Items<'a> {
         let end = if self.kind() == of { self.token.next as usize } else { 0 };
         Items { document: self.document, next: self.index + 1, end }
     }
 
     /// Copies the value. An integer beyond 64 bits becomes the nearest double.
+    ///
+    /// # Errors
+    /// If it holds a lone surrogate, or a number that is too large for a double.
     pub fn to_value(self) -> Result<Value, Error> {
         Ok(match self.kind() {
-            Kind::Null => Value::Null,
-            Kind::Bool => Value::Bool(self.raw() == "true"),
-            Kind::Number => match (self.raw().parse::<u64>(), self.raw().parse::<i64>()) {
+            JsonKind::Null => Value::Null,
+            JsonKind::Bool => Value::Bool(self.raw() == "true"),
+            JsonKind::Number => match (self.raw().parse::<u64>(), self.raw().parse::<i64>()) {
                 (Ok(unsigned), _) => unsigned.into(),
                 (_, Ok(signed)) => signed.into(),
                 _ => Number::from_f64(self.double()?).into(),
             },
-            Kind::String => Value::String(self.text()?.into_owned()),
-            Kind::Array => {
+            JsonKind::String => Value::String(self.text()?.into_owned()),
+            JsonKind::Array => {
                 Value::Array(self.items().map(Self::to_value).collect::<Result<_, _>>()?)
             }
-            Kind::Object => Value::Object(
+            JsonKind::Object => Value::Object(
                 self.members()
                     .map(|(key, value)| Ok((key.into_owned(), value.to_value()?)))
                     .collect::<Result<_, Error>>()?,

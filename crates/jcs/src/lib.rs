@@ -12,7 +12,7 @@ mod string;
 
 pub use canonical::{canonicalize, to_vec};
 pub use digest::Digest;
-pub use document::{Document, Items, Kind, Members, Node};
+pub use document::{Document, Items, JsonKind, Members, Node};
 pub use error::{Error, ErrorKind};
 pub use outline::Outline;
 pub use parser::Parser;

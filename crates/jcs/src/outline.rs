@@ -1,6 +1,6 @@
 use std::borrow::Cow;
 
-use crate::{Document, Kind};
+use crate::{Document, JsonKind};
 
 /// The top level of some well-formed JSON, from [`Parser::outline`](crate::Parser::outline).
 ///
@@ -10,7 +10,7 @@ pub struct Outline<'a>(pub(crate) Document<'a>);
 
 impl<'a> Outline<'a> {
     /// The type of the outermost value.
-    pub fn kind(&self) -> Kind {
+    pub fn kind(&self) -> JsonKind {
         self.0.root().kind()
     }
 

@@ -2,7 +2,7 @@ use crate::scan::scan;
 use crate::{Document, Error, Outline};
 
 /// How to read JSON. [`Document::parse`] uses the default.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Parser {
     pub(crate) max_depth: usize,
     pub(crate) max_values: usize,
@@ -16,7 +16,7 @@ impl Default for Parser {
 }
 
 impl Parser {
-    /// The most that [`Parser::max_depth`] accepts, so that recursion fits a thread's stack.
+    /// The most that [`Parser::with_max_depth`] accepts, so that recursion fits a thread's stack.
     pub const DEEPEST: usize = 512;
 
     /// A strict parser that allows 128 levels of nesting.
@@ -26,13 +26,13 @@ impl Parser {
 
     /// Allows this many nested arrays and objects, up to [`Parser::DEEPEST`].
     #[must_use]
-    pub fn max_depth(self, levels: usize) -> Self {
+    pub fn with_max_depth(self, levels: usize) -> Self {
         Self { max_depth: levels.min(Self::DEEPEST), ..self }
     }
 
     /// Indexes at most this many values and keys. Each takes 16 bytes.
     #[must_use]
-    pub const fn max_values(self, count: usize) -> Self {
+    pub const fn with_max_values(self, count: usize) -> Self {
         Self { max_values: count, ..self }
     }
 
@@ -46,6 +46,9 @@ impl Parser {
     }
 
     /// Checks the input and indexes every value in it.
+    ///
+    /// # Errors
+    /// If the input is not strict JSON or passes a limit, with the line and column.
     pub fn parse<'a>(&self, input: &'a [u8]) -> Result<Document<'a>, Error> {
         scan(input, *self, usize::MAX)
     }
@@ -53,6 +56,9 @@ impl Parser {
     /// Checks the input's syntax, but indexes only the outermost value's direct children.
     ///
     /// Duplicate keys are found at that level alone.
+    ///
+    /// # Errors
+    /// As [`parse`](Self::parse).
     pub fn outline<'a>(&self, input: &'a [u8]) -> Result<Outline<'a>, Error> {
         scan(input, *self, 1).map(Outline)
     }

@@ -1,6 +1,6 @@
 //! The one pass that checks JSON and records where its values are.
 
-use crate::document::{Document, Kind, Token};
+use crate::document::{Document, JsonKind, Token};
 use crate::string::{Escapes, plain_run, read_escape, simple_run};
 use crate::{Error, ErrorKind, Parser};
 
@@ -75,7 +75,7 @@ impl Scanner<'_> {
 
     /// The input's length was checked to fit a `u32`.
     #[inline]
-    fn record(&mut self, kind: Kind, start: usize, end: usize, escapes: Escapes) {
+    fn record(&mut self, kind: JsonKind, start: usize, end: usize, escapes: Escapes) {
         let next = (self.document.tokens.len() + 1) as u32;
         let (start, end) = (start as u32, end as u32);
         self.document.tokens.push(Token { start, end, next, kind, escapes });
@@ -85,7 +85,7 @@ impl Scanner<'_> {
     fn value(&mut self, at: usize, depth: usize) -> Result<usize, Fault> {
         let (start, first) = self.past_space(at);
         let (kind, (end, escapes)) = match first {
-            Some(b'"') => (Kind::String, self.string(start, self.parser.lone_surrogates)?),
+            Some(b'"') => (JsonKind::String, self.string(start, self.parser.lone_surrogates)?),
             Some(b'{') => return self.container::<true>(start, depth),
             Some(b'[') => return self.container::<false>(start, depth),
             _ => self.bare(start).map(|(kind, end)| (kind, (end, Escapes::None)))?,
@@ -105,8 +105,8 @@ impl Scanner<'_> {
             return Err(fault(ErrorKind::TooDeep(self.parser.max_depth), start));
         }
         let (kind, close, separator) = match OBJECT {
-            true => (Kind::Object, b'}', "`,` or `}`"),
-            false => (Kind::Array, b']', "`,` or `]`"),
+            true => (JsonKind::Object, b'}', "`,` or `}`"),
+            false => (JsonKind::Array, b']', "`,` or `]`"),
         };
         let index = self.document.tokens.len();
         if depth <= self.indexed {
@@ -154,7 +154,7 @@ impl Scanner<'_> {
         let (end, escapes) = self.string(start, self.parser.lone_surrogates && keys.is_none())?;
         if let Some(keys) = keys {
             keys.add(self.input.get(start..end).unwrap_or_default(), escapes);
-            self.record(Kind::String, start, end, escapes);
+            self.record(JsonKind::String, start, end, escapes);
         }
         match self.past_space(end) {
             (colon, Some(b':')) => Ok(colon + 1),
@@ -235,12 +235,12 @@ impl Scanner<'_> {
 
     /// A number or a literal.
     #[inline(never)]
-    fn bare(&self, at: usize) -> Result<(Kind, usize), Fault> {
+    fn bare(&self, at: usize) -> Result<(JsonKind, usize), Fault> {
         match self.rest(at) {
-            [b'-' | b'0'..=b'9', ..] => Ok((Kind::Number, self.number(at)?)),
-            [b't', b'r', b'u', b'e', ..] => Ok((Kind::Bool, at + 4)),
-            [b'f', b'a', b'l', b's', b'e', ..] => Ok((Kind::Bool, at + 5)),
-            [b'n', b'u', b'l', b'l', ..] => Ok((Kind::Null, at + 4)),
+            [b'-' | b'0'..=b'9', ..] => Ok((JsonKind::Number, self.number(at)?)),
+            [b't', b'r', b'u', b'e', ..] => Ok((JsonKind::Bool, at + 4)),
+            [b'f', b'a', b'l', b's', b'e', ..] => Ok((JsonKind::Bool, at + 5)),
+            [b'n', b'u', b'l', b'l', ..] => Ok((JsonKind::Null, at + 4)),
             _ => Err(self.expected("a value", at)),
         }
     }

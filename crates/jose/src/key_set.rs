@@ -1,5 +1,5 @@
 use serde::Serialize;
-use toolbound_jcs::{Kind, Node};
+use toolbound_jcs::{JsonKind, Node};
 
 use crate::{Error, PublicKey, Thumbprint, Typ, VerifiedJws, jwk, jws::Jws};
 
@@ -14,6 +14,10 @@ impl KeySet {
     pub const DEFAULT_MAX_KEYS: usize = 128;
 
     /// Reads a JWKS, skipping keys of other types, curves and uses.
+    ///
+    /// # Errors
+    /// If it is not a JWKS, has a malformed or private key of a supported type, or has too many
+    /// keys.
     pub fn parse(json: &[u8]) -> Result<Self, Error> {
         Self::from_node(jwk::document(json)?.root(), Self::DEFAULT_MAX_KEYS)
     }
@@ -21,7 +25,7 @@ impl KeySet {
     /// As [`parse`](Self::parse), from JSON that is already parsed and with a limit of your own.
     pub fn from_node(jwks: Node<'_>, max_keys: usize) -> Result<Self, Error> {
         let items = jwks.get("keys").ok_or_else(|| Error::key("keys", "is missing"))?;
-        if items.kind() != Kind::Array {
+        if items.kind() != JsonKind::Array {
             return Err(Error::key("keys", "is not an array"));
         }
         let mut keys = Vec::new();
@@ -72,6 +76,9 @@ impl KeySet {
     /// Checks that one of these keys signed `payload` for the purpose `typ`.
     ///
     /// A key is passed over only when it and the header both have a `kid`, and the two differ.
+    ///
+    /// # Errors
+    /// If the JWS is malformed, has another `typ`, algorithm or an extension, or does not verify.
     pub fn verify_detached<'p>(
         &self,
         typ: Typ,

@@ -10,6 +10,7 @@ mod jws;
 mod key_set;
 mod private_key;
 mod public_key;
+mod secret_text;
 mod thumbprint;
 
 pub use algorithm::Algorithm;
@@ -19,4 +20,5 @@ pub use jws::VerifiedJws;
 pub use key_set::KeySet;
 pub use private_key::PrivateKey;
 pub use public_key::PublicKey;
+pub use secret_text::SecretText;
 pub use thumbprint::Thumbprint;

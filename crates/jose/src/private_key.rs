@@ -1,9 +1,11 @@
 use std::fmt;
 
 use p256::ecdsa::signature::Signer;
-use zeroize::Zeroizing;
+use zeroize::{ZeroizeOnDrop, Zeroizing};
 
-use crate::{Algorithm, Error, PublicKey, Typ, encoding, header, jwk, public_key::Point};
+use crate::{
+    Algorithm, Error, PublicKey, SecretText, Typ, encoding, header, jwk, public_key::Point,
+};
 
 /// A signing key. Its secret is zeroised on drop and leaves only through [`to_jwk`](Self::to_jwk).
 ///
@@ -21,8 +23,17 @@ enum Secret {
     Ed25519(ed25519_dalek::SigningKey),
 }
 
+// Stops compiling if a key type does not wipe itself, as ed25519-dalek's does not without its feature.
+const _: fn(&Secret) -> &dyn ZeroizeOnDrop = |secret| match secret {
+    Secret::P256(key) => key,
+    Secret::Ed25519(key) => key,
+};
+
 impl PrivateKey {
     /// Makes a key from 32 bytes of a cryptographic generator. Its `kid` is its thumbprint.
+    ///
+    /// # Errors
+    /// If the bytes are not a P-256 scalar, which happens once in 2³² draws.
     pub fn from_random(algorithm: Algorithm, random: &[u8; 32]) -> Result<Self, Error> {
         let (secret, point) = match algorithm {
             Algorithm::Es256 => {
@@ -43,6 +54,9 @@ impl PrivateKey {
     }
 
     /// Reads a private JWK, and checks that its public members belong to its secret.
+    ///
+    /// # Errors
+    /// If it is malformed, is not a P-256 or Ed25519 signature key, or `d` does not fit it.
     pub fn from_jwk(json: &[u8]) -> Result<Self, Error> {
         let document = jwk::document(json)?;
         let public = PublicKey::read(document.root(), "sign")?;
@@ -55,19 +69,19 @@ impl PrivateKey {
     }
 
     /// The private JWK, on one line, in a buffer that is zeroised on drop.
-    pub fn to_jwk(&self) -> Zeroizing<String> {
+    pub fn to_jwk(&self) -> SecretText {
         let d = Zeroizing::new(match &*self.secret {
             Secret::P256(key) => key.to_bytes().into(),
             Secret::Ed25519(key) => key.to_bytes(),
         });
         let public = self.public.to_jwk();
         // Sized once: growing would free a buffer that still holds the secret.
-        let mut json = Zeroizing::new(String::with_capacity(public.len() + 64));
+        let mut json = String::with_capacity(public.len() + 64);
         json.push_str(public.strip_suffix('}').unwrap_or(&public));
         json.push_str(r#","d":""#);
         encoding::encode_into(&*d, &mut json);
         json.push_str(r#""}"#);
-        json
+        json.into()
     }
 
     /// The same key under another `kid`.

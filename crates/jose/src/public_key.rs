@@ -2,7 +2,7 @@ use std::{fmt, sync::Arc};
 
 use p256::ecdsa::signature::Verifier;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser::SerializeMap};
-use toolbound_jcs::{Kind, Node};
+use toolbound_jcs::{JsonKind, Node};
 
 use crate::{Algorithm, Error, Thumbprint, Typ, VerifiedJws, encoding, jwk, jws::Jws};
 
@@ -72,6 +72,9 @@ impl PublicKey {
     }
 
     /// Reads a public JWK. One that holds `d` is refused, since a published secret proves nothing.
+    ///
+    /// # Errors
+    /// If it is malformed or private, or is not a P-256 or Ed25519 signature key.
     pub fn from_jwk(json: &[u8]) -> Result<Self, Error> {
         Self::from_node(jwk::document(json)?.root())
     }
@@ -103,7 +106,7 @@ impl PublicKey {
             return unsupported("alg");
         }
         if let Some(operations) = jwk.get("key_ops") {
-            if operations.kind() != Kind::Array {
+            if operations.kind() != JsonKind::Array {
                 return Err(Error::key("key_ops", "is not an array"));
             }
             if !operations.items().any(|item| item.as_str().is_some_and(|op| op == operation)) {
@@ -149,6 +152,9 @@ impl PublicKey {
     }
 
     /// Checks that this key signed `payload` for the purpose `typ`, whatever the header's `kid`.
+    ///
+    /// # Errors
+    /// If the JWS is malformed, has another `typ`, algorithm or an extension, or does not verify.
     pub fn verify_detached<'p>(
         &self,
         typ: Typ,

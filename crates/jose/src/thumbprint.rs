@@ -1,7 +1,7 @@
 use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
-use sha2::{Digest, Sha256};
+use toolbound_jcs::Digest;
 
 use crate::{Error, encoding};
 
@@ -11,7 +11,7 @@ pub struct Thumbprint([u8; 32]);
 
 impl Thumbprint {
     pub(crate) fn of(required_members: &str) -> Self {
-        Self(Sha256::digest(required_members).into())
+        Self(*Digest::of(required_members).as_bytes())
     }
 
     /// The hash itself.

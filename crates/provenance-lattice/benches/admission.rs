@@ -6,7 +6,7 @@ use std::hint::black_box;
 use criterion::{BenchmarkId, Criterion, criterion_group, criterion_main};
 use serde_json::{Value, json};
 use toolbound_jcs::Document;
-use toolbound_provenance_lattice::{Call, Chain, Conferral, Kinds, Limits, Policy};
+use toolbound_provenance_lattice::{Call, Chain, Conferral, Kinds, Limits, LocalBound};
 
 const ARGUMENTS: &[u8] = br#"{"repo":"acme/app","title":"Fix login"}"#;
 
@@ -25,7 +25,7 @@ fn decide(bencher: &mut criterion::Bencher<'_>, provenance: &str, tool: &str, ar
     let chain = Chain::parse(provenance.as_bytes(), &Limits::default()).unwrap();
     let (document, kinds) = (Document::parse(arguments).unwrap(), Kinds::new());
     bencher.iter(|| {
-        let call = Call::new(black_box(tool), Some(black_box(document.root())), &kinds);
+        let call = Call::from_node(black_box(tool), Some(black_box(document.root())), &kinds);
         assert!(black_box(&chain).admit(&call).is_ok());
     });
 }
@@ -43,11 +43,15 @@ fn appendix_a(criterion: &mut Criterion) {
         bencher.iter(|| {
             let chain = Chain::parse(black_box(wire.as_bytes()), &limits).unwrap();
             let document = Document::parse(black_box(ARGUMENTS)).unwrap();
-            assert!(chain.admit(&Call::new("create_issue", Some(document.root()), &kinds)).is_ok());
+            assert!(
+                chain
+                    .admit(&Call::from_node("create_issue", Some(document.root()), &kinds))
+                    .is_ok()
+            );
         });
     });
     let chain = Chain::parse(wire.as_bytes(), &limits).unwrap();
-    let policy = Policy::from_value(&host, &kinds, &limits).unwrap();
+    let policy = LocalBound::from_value(&host, &kinds, &limits).unwrap();
     group.bench_function("conferral", |bencher| {
         bencher.iter(|| Conferral::new(&policy, Some(black_box(&chain)), &limits));
     });

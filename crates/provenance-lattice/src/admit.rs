@@ -3,7 +3,7 @@
 use crate::call::Call;
 use crate::chain::Chain;
 use crate::constraint::{Miss, holds};
-use crate::kinds::{Kind, Mode};
+use crate::kinds::{ArgumentKind, Mode};
 use crate::limits::{Budget, Spent};
 use crate::refusal::{Cause, Nearest, Refusal};
 use crate::rule::{Condition, Rule, Rules};
@@ -21,7 +21,7 @@ impl<'c, 'a> AdmittedCall<'c, 'a> {
         self.call
     }
 
-    /// The first rule of the policy or lone bound that matched. `None` if only a chain was asked.
+    /// The first rule of the local or lone bound that matched. `None` if only a chain was asked.
     pub fn rule(&self) -> Option<usize> {
         self.rule
     }
@@ -102,10 +102,14 @@ fn distance(miss: Miss) -> u8 {
 }
 
 /// The strictest kind under which an undeclared argument would pass.
-fn lifting_kind(condition: &Condition, call: &Call<'_>, budget: &mut Budget) -> Option<Kind> {
+fn lifting_kind(
+    condition: &Condition,
+    call: &Call<'_>,
+    budget: &mut Budget,
+) -> Option<ArgumentKind> {
     let argument = call.find(condition).ok()??;
     let mode = Some(call.mode(argument)).filter(|mode| mode.kind.is_none())?;
-    [Kind::Uri, Kind::Path, Kind::Text]
+    [ArgumentKind::Uri, ArgumentKind::Path, ArgumentKind::Text]
         .into_iter()
         .find(|&kind| argument.check(condition, Mode { kind: Some(kind), ..mode }, budget).is_ok())
 }

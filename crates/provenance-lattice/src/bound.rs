@@ -25,6 +25,9 @@ pub struct Bound {
 
 impl Bound {
     /// Reads a JSON array of rules.
+    ///
+    /// # Errors
+    /// If it is malformed or passes a limit, with the place at fault.
     pub fn parse(json: &[u8], limits: &Limits) -> Result<Self, Error> {
         with_root(json, limits.chain_bytes, |root| Self::from_node(root, limits))
     }
@@ -60,6 +63,9 @@ impl Bound {
     }
 
     /// Admits a call that matches one of the rules.
+    ///
+    /// # Errors
+    /// For any other call, with the reason.
     pub fn admit<'c, 'a>(&self, call: &'c Call<'a>) -> Result<AdmittedCall<'c, 'a>, Refusal> {
         admit::admit(None, Some(&self.rules), call)
     }
@@ -78,6 +84,7 @@ impl Bound {
     }
 
     /// Whether this is proved to be within `outer` however a guard reads the arguments.
+    #[must_use]
     pub fn is_always_within(&self, outer: &Self, limits: &Limits) -> bool {
         algebra::always_within(&self.rules, [&*outer.rules], limits.subset_steps)
     }

@@ -6,7 +6,7 @@ use std::fmt;
 
 use serde_json::Value;
 use smallvec::SmallVec;
-use toolbound_jcs::{Kind as JsonKind, Node};
+use toolbound_jcs::{JsonKind, Node};
 
 use crate::constraint::{Miss, Subject, check_all};
 use crate::fold::Name;
@@ -46,7 +46,7 @@ impl<'a> Call<'a> {
 
     /// A call from a parsed message. Arguments that are left out or `null` count as `{}`.
     #[inline]
-    pub fn new(tool: &'a str, arguments: Option<Node<'a>>, kinds: &'a Kinds) -> Self {
+    pub fn from_node(tool: &'a str, arguments: Option<Node<'a>>, kinds: &'a Kinds) -> Self {
         Self::of(tool, arguments.map(Json::Node), kinds)
     }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use serde_json::Value;
-use toolbound_jcs::{Kind, Node};
+use toolbound_jcs::{JsonKind, Node};
 
 use crate::admit::{self, AdmittedCall};
 use crate::algebra;
@@ -45,7 +45,7 @@ impl Hop {
     }
 
     fn parse(hop: Node<'_>, parser: &mut RuleParser<'_>) -> Result<Self, Error> {
-        let hop = expect(Some(hop), Kind::Object, "a hop must be an object")?;
+        let hop = expect(Some(hop), JsonKind::Object, "a hop must be an object")?;
         let component = string(hop.get("component"), "a hop needs `component`, a string")?.into();
         Ok(Self { component, bound: Bound::new(parser.rules(hop.get("bound"))?) })
     }
@@ -53,6 +53,9 @@ impl Hop {
 
 impl Chain {
     /// Reads a provenance object. Unknown members of the object or of a hop are ignored.
+    ///
+    /// # Errors
+    /// If it is malformed or passes a limit, with the place at fault.
     pub fn parse(json: &[u8], limits: &Limits) -> Result<Self, Error> {
         with_root(json, limits.chain_bytes, |root| Self::from_node(root, limits))
     }
@@ -61,13 +64,14 @@ impl Chain {
     pub fn from_node(node: Node<'_>, limits: &Limits) -> Result<Self, Error> {
         let bytes = node.raw().len();
         within("chain_bytes", bytes, limits.chain_bytes)?;
-        expect(Some(node), Kind::Object, "the provenance must be an object")?;
-        let version = expect(node.get("v"), Kind::Number, "the provenance needs `v`, an integer")?;
+        expect(Some(node), JsonKind::Object, "the provenance must be an object")?;
+        let version =
+            expect(node.get("v"), JsonKind::Number, "the provenance needs `v`, an integer")?;
         if version.raw() != "1" && Json::Node(version).identity().as_deref() != Some("1e0") {
             return Err(Problem::Version.into());
         }
         let chain =
-            expect(node.get("chain"), Kind::Array, "the provenance needs `chain`, an array")?;
+            expect(node.get("chain"), JsonKind::Array, "the provenance needs `chain`, an array")?;
         let mut parser = RuleParser::wire(limits);
         let mut hops = Vec::new();
         for (at, hop) in chain.items().enumerate() {
@@ -89,18 +93,25 @@ impl Chain {
     }
 
     /// Admits a call that every hop admits. A chain with no hops admits nothing.
+    ///
+    /// # Errors
+    /// For any other call, with the reason.
     #[inline]
     pub fn admit<'c, 'a>(&self, call: &'c Call<'a>) -> Result<AdmittedCall<'c, 'a>, Refusal> {
         admit::admit(Some(self), None, call)
     }
 
     /// Whether every hop has a rule for the tool. If not, no call to it is admitted.
+    #[must_use]
     pub fn may_admit(&self, tool: &str) -> bool {
         !self.hops.is_empty()
             && self.hops.iter().all(|hop| hop.bound.rules.for_tool(tool).next().is_some())
     }
 
     /// The meet of every hop's bound. It can be exponentially large, and admission never needs it.
+    ///
+    /// # Errors
+    /// As [`Bound::meet`].
     pub fn effective_bound(&self, limits: &Limits) -> Result<Bound, Error> {
         let Some((first, rest)) = self.hops.split_first() else { return Ok(Bound::default()) };
         let rest = rest.iter().map(|hop| &*hop.bound.rules);

@@ -9,7 +9,7 @@ use crate::call::Call;
 use crate::chain::Chain;
 use crate::constraint::{Atom, Atoms, Member, Set};
 use crate::limits::Limits;
-use crate::policy::Policy;
+use crate::local_bound::LocalBound;
 use crate::rule::{self, Condition, Presence, Rule, Rules};
 
 /// Room left in a chain for the hop's own framing and component.
@@ -17,14 +17,14 @@ const HOP_OVERHEAD: usize = 256;
 
 const NOTHING: &str = "[]";
 
-/// What a guard confers, given its policy and the chain that it received.
+/// What a guard confers, given its local bound and the chain that it received.
 ///
-/// It never exceeds that chain, under any kind or folding. It is the policy itself where that is
+/// It never exceeds that chain, under any kind or folding. It is the local bound itself where that is
 /// provably within the chain, and else their meet. Making one does the costly work, so keep it
-/// for as long as the policy and the chain stay the same.
+/// for as long as the local bound and the chain stay the same.
 #[derive(Debug, Clone)]
 pub struct Conferral {
-    policy: Policy,
+    own: LocalBound,
     inbound: Option<Chain>,
     /// The JSON for the rules that do not depend on the call, and how many there are.
     /// `None` if that is past a limit.
@@ -37,19 +37,19 @@ pub struct Conferral {
 
 impl Conferral {
     /// Works out all that does not depend on a call. Without `inbound`, the guard originates.
-    pub fn new(policy: &Policy, inbound: Option<&Chain>, limits: &Limits) -> Self {
+    pub fn new(own: &LocalBound, inbound: Option<&Chain>, limits: &Limits) -> Self {
         let used = inbound.map_or(0, |chain| chain.bytes) + HOP_OVERHEAD;
         let room =
             Limits { chain_bytes: limits.chain_bytes.saturating_sub(used), ..limits.clone() };
-        let list = &policy.rules.list;
+        let list = &own.rules.list;
         let is_local = |rule: &Rule| rule.conditions.iter().any(|c| c.local_form().is_some());
         let stripped = list.iter().any(is_local).then(|| {
-            let fixed = list.iter().filter(|rule| !Policy::varies(rule));
+            let fixed = list.iter().filter(|rule| !LocalBound::varies(rule));
             Rules::new(fixed.filter_map(|rule| to_wire(rule, None)).collect())
         });
-        let shared = narrow(stripped.as_ref().unwrap_or(&policy.rules), inbound, &room);
-        let varies = list.iter().any(Policy::varies);
-        Self { policy: policy.clone(), inbound: inbound.cloned(), shared, varies, room }
+        let shared = narrow(stripped.as_ref().unwrap_or(&own.rules), inbound, &room);
+        let varies = list.iter().any(LocalBound::varies);
+        Self { own: own.clone(), inbound: inbound.cloned(), shared, varies, room }
     }
 
     /// The JSON of the bound, if it is the same for every call.
@@ -57,7 +57,7 @@ impl Conferral {
         self.shared.as_ref().filter(|_| !self.varies).map(|(json, _)| &**json)
     }
 
-    /// The JSON of the bound for a call that this policy and chain admitted. It admits that call.
+    /// The JSON of the bound for a call that this local bound and chain admitted. It admits that call.
     ///
     /// It is borrowed when it holds nothing particular to the call. If the meet is past its
     /// budget, it is the meet of just the rules that admitted the call.
@@ -73,14 +73,14 @@ impl Conferral {
         self.shared.as_ref().map_or(NOTHING, |(json, _)| json)
     }
 
-    /// The rules are matched again, so a proof from some other policy can confer nothing extra.
+    /// The rules are matched again, so a proof from some other local bound can confer nothing extra.
     fn particular(&self, call: &Call<'_>) -> Option<Cow<'_, str>> {
         let matching = |rules| call.budgeted(|budget| first_match(rules, call, budget)).ok()?;
-        let (_, own) = matching(&self.policy.rules)?;
-        if let Some((shared, _)) = self.shared.as_ref().filter(|_| !Policy::varies(own)) {
+        let (_, rule) = matching(&self.own.rules)?;
+        if let Some((shared, _)) = self.shared.as_ref().filter(|_| !LocalBound::varies(rule)) {
             return Some(Cow::Borrowed(shared));
         }
-        let mut parts = vec![Cow::Owned(to_wire(own, Some(call))?)];
+        let mut parts = vec![Cow::Owned(to_wire(rule, Some(call))?)];
         if let Some(chain) = &self.inbound {
             chain.hops().first()?;
             for hop in chain.hops() {

@@ -4,11 +4,11 @@ use std::borrow::Cow;
 use std::sync::{Arc, OnceLock};
 
 use smallvec::SmallVec;
-use toolbound_jcs::Kind as JsonKind;
+use toolbound_jcs::JsonKind;
 
 use crate::glob::Glob;
 use crate::json::{Json, separate, write_string};
-use crate::kinds::{Kind, Mode};
+use crate::kinds::{ArgumentKind, Mode};
 use crate::limits::{Budget, Spent};
 use crate::reading::{Role, Slot, Text, Unreadable};
 
@@ -260,7 +260,7 @@ impl Atom {
             };
             if matched { Ok(()) } else { Err(Miss::Outside(operator, Some(slot))) }
         };
-        if value.is_plain(fold) && operand.is_plain(fold) && kind != Some(Kind::Uri) {
+        if value.is_plain(fold) && operand.is_plain(fold) && kind != Some(ArgumentKind::Uri) {
             return compare(operand.raw(), value.raw(), Slot::first(kind), budget);
         }
         self.check_readings(operand, value, mode, budget, &mut compare)

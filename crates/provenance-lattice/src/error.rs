@@ -1,8 +1,8 @@
-//! Why a chain, a bound or a policy was not accepted.
+//! Why a chain, a bound or a local bound was not accepted.
 
 use std::fmt;
 
-/// A chain, bound or policy that is malformed or too large, or a meet past its budget.
+/// A chain, bound or local bound that is malformed or too large, or a meet past its budget.
 ///
 /// The message names the place and the cause. Names taken from the input are quoted and escaped.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

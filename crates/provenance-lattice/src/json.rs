@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fmt::Write;
 
 use serde_json::Value;
-use toolbound_jcs::{Kind, Node};
+use toolbound_jcs::{JsonKind, Node};
 use unicode_normalization::UnicodeNormalization;
 
 /// How deep a compared value or a nest of `and`s may go.
@@ -18,15 +18,15 @@ pub(crate) enum Json<'a> {
 
 impl<'a> Json<'a> {
     #[inline]
-    pub(crate) fn kind(self) -> Kind {
+    pub(crate) fn kind(self) -> JsonKind {
         match self {
             Self::Node(node) => node.kind(),
-            Self::Value(Value::Null) => Kind::Null,
-            Self::Value(Value::Bool(_)) => Kind::Bool,
-            Self::Value(Value::Number(_)) => Kind::Number,
-            Self::Value(Value::String(_)) => Kind::String,
-            Self::Value(Value::Array(_)) => Kind::Array,
-            Self::Value(Value::Object(_)) => Kind::Object,
+            Self::Value(Value::Null) => JsonKind::Null,
+            Self::Value(Value::Bool(_)) => JsonKind::Bool,
+            Self::Value(Value::Number(_)) => JsonKind::Number,
+            Self::Value(Value::String(_)) => JsonKind::String,
+            Self::Value(Value::Array(_)) => JsonKind::Array,
+            Self::Value(Value::Object(_)) => JsonKind::Object,
         }
     }
 
@@ -85,14 +85,14 @@ impl<'a> Json<'a> {
         let room = most.checked_sub(out.len())?;
         let fitting = |text: Cow<'a, str>| Some(text).filter(|text| text.len() <= room);
         match self.kind() {
-            Kind::Null | Kind::Bool => out.push_str(&self.text()),
-            Kind::Number => write_number(out, &fitting(self.text())?),
-            Kind::String => match fitting(self.as_str()?)? {
+            JsonKind::Null | JsonKind::Bool => out.push_str(&self.text()),
+            JsonKind::Number => write_number(out, &fitting(self.text())?),
+            JsonKind::String => match fitting(self.as_str()?)? {
                 text if text.is_ascii() => write_string(out, &text),
                 text => write_string(out, &text.nfc().collect::<String>()),
             },
             _ if depth >= MAX_DEPTH => return None,
-            Kind::Array => {
+            JsonKind::Array => {
                 out.push('[');
                 for item in self.items() {
                     separate(out);
@@ -100,7 +100,7 @@ impl<'a> Json<'a> {
                 }
                 out.push(']');
             }
-            Kind::Object => {
+            JsonKind::Object => {
                 let (mut members, mut room) = (Vec::new(), Some(room));
                 self.for_each_member(|key, value| {
                     let size = r#""":0,"#.len() + key.as_deref().map_or(0, str::len);

@@ -2,14 +2,17 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::str::FromStr;
 
 use serde_json::Value;
+
+use crate::error::{Error, Problem};
 
 /// What a string argument denotes. An argument with no kind is *undeclared*: `prefix` and `glob`
 /// must then hold under every reading, and `eq` and `in` compare text.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
-pub enum Kind {
+pub enum ArgumentKind {
     /// Free text, compared as it is after NFC.
     Text,
     /// A path, which a server may percent-decode, and may split at backslashes.
@@ -18,14 +21,9 @@ pub enum Kind {
     Uri,
 }
 
-impl Kind {
-    /// The kind called `text`, `path` or `uri`.
-    pub fn from_name(name: &str) -> Option<Self> {
-        [Self::Text, Self::Path, Self::Uri].into_iter().find(|kind| kind.name() == name)
-    }
-
+impl ArgumentKind {
     /// The name that a config uses.
-    pub fn name(self) -> &'static str {
+    pub fn as_str(self) -> &'static str {
         match self {
             Self::Text => "text",
             Self::Path => "path",
@@ -43,16 +41,26 @@ impl Kind {
     }
 }
 
-impl fmt::Display for Kind {
+impl FromStr for ArgumentKind {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self, Error> {
+        let kind =
+            [Self::Text, Self::Path, Self::Uri].into_iter().find(|kind| kind.as_str() == name);
+        kind.ok_or_else(|| Problem::Shape("the kind must be text, path or uri").into())
+    }
+}
+
+impl fmt::Display for ArgumentKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name())
+        f.write_str(self.as_str())
     }
 }
 
 /// The kinds of one server's arguments, and whether its resources ignore case.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Kinds {
-    tools: BTreeMap<Box<str>, BTreeMap<Box<str>, Kind>>,
+    tools: BTreeMap<Box<str>, BTreeMap<Box<str>, ArgumentKind>>,
     fold: bool,
 }
 
@@ -63,7 +71,7 @@ impl Kinds {
     }
 
     /// Declares an argument's kind. For an array under `each`, it is the kind of the elements.
-    pub fn declare(&mut self, tool: &str, argument: &str, kind: Kind) -> &mut Self {
+    pub fn declare(&mut self, tool: &str, argument: &str, kind: ArgumentKind) -> &mut Self {
         self.tools.entry(tool.into()).or_default().insert(argument.into(), kind);
         self
     }
@@ -92,7 +100,7 @@ impl Kinds {
 
     /// An argument's kind, or `None` if it is undeclared.
     #[inline]
-    pub fn get(&self, tool: &str, argument: &str) -> Option<Kind> {
+    pub fn get(&self, tool: &str, argument: &str) -> Option<ArgumentKind> {
         self.tools.get(tool)?.get(argument).copied()
     }
 
@@ -103,10 +111,10 @@ impl Kinds {
 }
 
 /// The kind on which a property's alternatives agree, looking through `null` and into `items`.
-fn schema_kind(schema: &Value) -> Option<Kind> {
+fn schema_kind(schema: &Value) -> Option<ArgumentKind> {
     let own = |schema: &Value| {
         let format = schema.get("format").or_else(|| schema.get("items")?.get("format"))?;
-        Kind::from_format(format.as_str()?)
+        ArgumentKind::from_format(format.as_str()?)
     };
     own(schema).or_else(|| {
         let branches = schema.get("anyOf").or_else(|| schema.get("oneOf"))?.as_array()?;
@@ -120,19 +128,19 @@ fn schema_kind(schema: &Value) -> Option<Kind> {
 /// One way in which a guard may be set to read an argument.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Mode {
-    pub(crate) kind: Option<Kind>,
+    pub(crate) kind: Option<ArgumentKind>,
     pub(crate) fold: bool,
 }
 
 impl Mode {
     pub(crate) const ALL: [Self; 8] = [
         Self { kind: None, fold: false },
-        Self { kind: Some(Kind::Text), fold: false },
-        Self { kind: Some(Kind::Path), fold: false },
-        Self { kind: Some(Kind::Uri), fold: false },
+        Self { kind: Some(ArgumentKind::Text), fold: false },
+        Self { kind: Some(ArgumentKind::Path), fold: false },
+        Self { kind: Some(ArgumentKind::Uri), fold: false },
         Self { kind: None, fold: true },
-        Self { kind: Some(Kind::Text), fold: true },
-        Self { kind: Some(Kind::Path), fold: true },
-        Self { kind: Some(Kind::Uri), fold: true },
+        Self { kind: Some(ArgumentKind::Text), fold: true },
+        Self { kind: Some(ArgumentKind::Path), fold: true },
+        Self { kind: Some(ArgumentKind::Uri), fold: true },
     ];
 }

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use toolbound_jcs::{Document, Kind, Node};
+use toolbound_jcs::{Document, JsonKind, Node};
 
 use crate::constraint::{Atom, Atoms, Member, Set};
 use crate::error::{Error, Problem};
@@ -36,7 +36,7 @@ pub(crate) fn with_root<T>(
 
 pub(crate) fn expect<'a>(
     node: Option<Node<'a>>,
-    kind: Kind,
+    kind: JsonKind,
     otherwise: &'static str,
 ) -> Result<Node<'a>, Problem> {
     node.filter(|node| node.kind() == kind).ok_or(Problem::Shape(otherwise))
@@ -46,7 +46,7 @@ pub(crate) fn string<'a>(
     node: Option<Node<'a>>,
     otherwise: &'static str,
 ) -> Result<Cow<'a, str>, Problem> {
-    expect(node, Kind::String, otherwise)?.as_str().ok_or(SURROGATE)
+    expect(node, JsonKind::String, otherwise)?.as_str().ok_or(SURROGATE)
 }
 
 pub(crate) struct RuleParser<'l> {
@@ -68,7 +68,7 @@ impl<'l> RuleParser<'l> {
     pub(crate) fn rules(&mut self, bound: Option<Node<'_>>) -> Result<Rules, Error> {
         let mut list = Vec::new();
         for (at, rule) in
-            expect(bound, Kind::Array, "a bound must be an array of rules")?.items().enumerate()
+            expect(bound, JsonKind::Array, "a bound must be an array of rules")?.items().enumerate()
         {
             within("rules", at + 1, self.limits.rules)?;
             list.push(self.rule(rule).map_err(|error| error.in_rule(at))?);
@@ -78,11 +78,13 @@ impl<'l> RuleParser<'l> {
 
     fn rule(&mut self, rule: Node<'_>) -> Result<Rule, Error> {
         let (mut tool, mut args) = (None, None);
-        for (key, value) in members(expect(Some(rule), Kind::Object, "a rule must be an object")?) {
+        for (key, value) in
+            members(expect(Some(rule), JsonKind::Object, "a rule must be an object")?)
+        {
             match &*key.ok_or(SURROGATE)? {
                 "tool" => tool = Some(value),
                 "args" => {
-                    args = Some(expect(Some(value), Kind::Object, "`args` must be an object")?)
+                    args = Some(expect(Some(value), JsonKind::Object, "`args` must be an object")?)
                 }
                 other => return Err(Problem::RuleMember(other.to_owned()).into()),
             }
@@ -140,7 +142,7 @@ impl<'l> RuleParser<'l> {
         let atom = match operator {
             "eq" => Atom::Set(Set::new(vec![member(operand)?], true)),
             "in" => {
-                let items = expect(Some(operand), Kind::Array, "`in` takes an array")?.items();
+                let items = expect(Some(operand), JsonKind::Array, "`in` takes an array")?.items();
                 Atom::Set(Set::new(items.map(member).collect::<Result<_, _>>()?, false))
             }
             "prefix" => {
@@ -155,7 +157,7 @@ impl<'l> RuleParser<'l> {
                 const SHAPE: &str = "`and` takes an array of one or more constraints";
                 within("nesting", depth + 1, MAX_DEPTH)?;
                 let before = out.len();
-                for part in expect(Some(operand), Kind::Array, SHAPE)?.items() {
+                for part in expect(Some(operand), JsonKind::Array, SHAPE)?.items() {
                     let (operator, operand) = operation(part)?;
                     self.atoms(&operator, operand, out, depth + 1)?;
                 }
@@ -192,7 +194,7 @@ impl<'l> RuleParser<'l> {
 
 fn operation(constraint: Node<'_>) -> Result<(Cow<'_, str>, Node<'_>), Problem> {
     const SHAPE: &str = "a constraint must be an object with exactly one operator";
-    let mut members = members(expect(Some(constraint), Kind::Object, SHAPE)?);
+    let mut members = members(expect(Some(constraint), JsonKind::Object, SHAPE)?);
     match (members.next(), members.next()) {
         (Some((operator, operand)), None) => Ok((operator.ok_or(SURROGATE)?, operand)),
         _ => Err(Problem::Shape(SHAPE)),

@@ -5,10 +5,10 @@ use std::fmt;
 use crate::call::{MAX_ARGUMENTS, MAX_KEY_BYTES};
 use crate::constraint::Miss;
 use crate::error::Quoted;
-use crate::kinds::Kind;
+use crate::kinds::ArgumentKind;
 use crate::reading::{Reading, Unreadable};
 
-/// Why a call is outside a chain, a bound or a policy. It holds no argument's value.
+/// Why a call is outside a chain, a bound or a local bound. It holds no argument's value.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Refusal(Box<Details>);
 
@@ -33,7 +33,7 @@ pub(crate) struct Nearest {
     pub(crate) rule: usize,
     pub(crate) argument: String,
     pub(crate) miss: Miss,
-    pub(crate) lifted_by: Option<Kind>,
+    pub(crate) lifted_by: Option<ArgumentKind>,
 }
 
 impl Refusal {
@@ -67,7 +67,7 @@ impl Refusal {
         }
     }
 
-    /// The first hop that refused, counted from 0. `None` if it was the policy or a lone bound.
+    /// The first hop that refused, counted from 0. `None` if it was a local or lone bound.
     pub fn hop(&self) -> Option<usize> {
         self.0.hop.as_ref().map(|(at, _)| *at)
     }
@@ -97,7 +97,7 @@ impl Refusal {
 
     /// For an undeclared argument, a kind under which it would satisfy that rule. Declaring it is
     /// right only if the server does read the argument that way.
-    pub fn lifted_by(&self) -> Option<Kind> {
+    pub fn lifted_by(&self) -> Option<ArgumentKind> {
         self.nearest()?.lifted_by
     }
 
@@ -159,9 +159,9 @@ impl fmt::Display for Nearest {
         }?;
         let Some(kind) = self.lifted_by else { return Ok(()) };
         let what = match kind {
-            Kind::Text => "free text, never a path or a URL",
-            Kind::Path => "a path",
-            Kind::Uri => "a URL",
+            ArgumentKind::Text => "free text, never a path or a URL",
+            ArgumentKind::Path => "a path",
+            ArgumentKind::Uri => "a URL",
         };
         write!(
             f,

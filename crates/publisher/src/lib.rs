@@ -13,5 +13,5 @@ pub use error::Error;
 pub use labels::LabelsFile;
 pub use notice::Notice;
 pub use serve::{Limits, Output, Session};
-pub use signer::{Release, Signer};
+pub use signer::{ManifestSigner, Release};
 pub use source::Source;

@@ -7,34 +7,92 @@ use toolbound_trust_policy::Adjustment;
 /// Something that the publisher should hear of. Its text is safe in a terminal.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-#[expect(missing_docs, reason = "the fields are explained by their variants")]
 pub enum Notice {
     /// A manifest was signed.
-    Signed { digest: Digest, expires_at: SystemTime },
+    Signed {
+        /// The manifest's digest.
+        digest: Digest,
+        /// The manifest's `expiresAt`.
+        expires_at: SystemTime,
+    },
     /// Signing again left this many attestations bound to the old manifest.
-    AttestationsVoided { count: usize },
+    AttestationsVoided {
+        /// How many.
+        count: usize,
+    },
     /// The bundle being served has expired, so clients deny everything.
-    Expired { expires_at: SystemTime },
+    Expired {
+        /// The manifest's `expiresAt`.
+        expires_at: SystemTime,
+    },
     /// A declaration is new or has changed, and now has this version.
-    Versioned { kind: Kind, key: String, version: u64 },
+    Versioned {
+        /// The kind of declaration.
+        kind: Kind,
+        /// Its name or URI, cut short.
+        key: String,
+        /// Its `version`.
+        version: u64,
+    },
     /// A declaration is gone.
-    Removed { kind: Kind, key: String },
+    Removed {
+        /// The kind of declaration.
+        kind: Kind,
+        /// Its name or URI, cut short.
+        key: String,
+    },
     /// A tool has no `effect` label, so clients assume the worst.
-    Unlabelled { tool: String },
+    Unlabelled {
+        /// The tool's name, cut short.
+        tool: String,
+    },
     /// The labels file names something that the server did not list.
-    UnusedLabels { kind: Kind, key: String },
+    UnusedLabels {
+        /// The kind of declaration.
+        kind: Kind,
+        /// Its name or URI, cut short.
+        key: String,
+    },
     /// A tool's capabilities contradict its labels, so clients raise them.
-    Contradiction { tool: String, adjustment: Adjustment },
+    Contradiction {
+        /// The tool's name, cut short.
+        tool: String,
+        /// What clients will do.
+        adjustment: Adjustment,
+    },
     /// A live declaration is not in the bundle as it now stands, so it is withheld.
-    Mismatch { kind: Kind, key: String },
+    Mismatch {
+        /// The kind of declaration.
+        kind: Kind,
+        /// Its name or URI, cut short.
+        key: String,
+    },
     /// Several declarations share a name or URI, so all of them are left out.
-    Duplicate { kind: Kind, key: String },
+    Duplicate {
+        /// The kind of declaration.
+        kind: Kind,
+        /// Its name or URI, cut short.
+        key: String,
+    },
     /// An item of a list cannot be signed, so it is left out.
-    Malformed { kind: Kind, problem: String },
+    Malformed {
+        /// The kind of declaration.
+        kind: Kind,
+        /// The cause, which may quote the server.
+        problem: String,
+    },
     /// The server did not give a list.
-    ListFailed { kind: Kind, problem: String },
+    ListFailed {
+        /// The kind of declaration.
+        kind: Kind,
+        /// The cause, which may quote the server.
+        problem: String,
+    },
     /// The server sent something that is not a message, and it was dropped.
-    Dropped { problem: String },
+    Dropped {
+        /// The cause, which may quote the server.
+        problem: String,
+    },
 }
 
 impl Notice {

@@ -34,7 +34,7 @@ pub enum Output<'a> {
 }
 
 /// Bounds on one session. Start from `Limits::default()`.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Limits {
     /// How messages are read, and so how deeply they may nest.
@@ -119,7 +119,7 @@ impl Session {
     #[must_use]
     pub fn from_host<'a>(&mut self, bytes: &'a [u8], now: SystemTime) -> Vec<Output<'a>> {
         let mut out = Outbox::new(now);
-        match Frame::read(bytes, &self.limits.parser) {
+        match Frame::parse(bytes, &self.limits.parser) {
             Ok(Frame::Single(message)) => self.host_message(message, bytes, &mut out),
             Ok(Frame::Batch(items)) => self.host_batch(&items, &mut out),
             Err(_) if bytes.trim_ascii().is_empty() => {}
@@ -140,7 +140,7 @@ impl Session {
     #[must_use]
     pub fn from_server<'a>(&mut self, bytes: &'a [u8], now: SystemTime) -> Vec<Output<'a>> {
         let mut out = Outbox::new(now);
-        match Frame::read(bytes, &self.limits.parser) {
+        match Frame::parse(bytes, &self.limits.parser) {
             Ok(Frame::Single(message)) => self.server_message(message, bytes, &mut out),
             Ok(Frame::Batch(items)) => self.server_batch(&items, &mut out),
             Err(_) if bytes.trim_ascii().is_empty() => {}
@@ -169,7 +169,7 @@ impl Session {
     }
 
     fn is_own(&self, id: &Id) -> bool {
-        id.json().strip_prefix('"').is_some_and(|text| text.starts_with(&self.id_prefix))
+        id.as_json().strip_prefix('"').is_some_and(|text| text.starts_with(&self.id_prefix))
     }
 
     /// Whether one more message of this size may wait.

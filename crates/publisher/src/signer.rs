@@ -16,13 +16,15 @@ use crate::{
 /// The bundle's unsigned member that carries the highest version of any removed declaration.
 const RETIRED: &str = "retiredVersion";
 
+const DEFAULT_LIFETIME: Duration = Duration::from_secs(30 * 24 * 60 * 60);
+
 /// A signed bundle, and what happened on the way to it.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Release {
     /// The manifest and the stamped declarations.
     pub bundle: Bundle,
-    /// The file to write. It also holds what [`Signer::resume`] needs.
+    /// The file to write. It also holds what [`ManifestSigner::resume`] needs.
     pub json: String,
     /// What changed, and what deserves a warning.
     pub notices: Vec<Notice>,
@@ -30,7 +32,7 @@ pub struct Release {
 
 /// A key, labels and the versions so far: all that it takes to sign one server's declarations.
 #[derive(Debug)]
-pub struct Signer {
+pub struct ManifestSigner {
     key: PrivateKey,
     server: ServerUri,
     publisher: String,
@@ -45,10 +47,7 @@ pub struct Signer {
     latest_is_ours: bool,
 }
 
-impl Signer {
-    /// How long a manifest is valid unless [`with_lifetime`](Self::with_lifetime) says otherwise: 30 days.
-    pub const DEFAULT_LIFETIME: Duration = Duration::from_secs(30 * 24 * 60 * 60);
-
+impl ManifestSigner {
     /// Signs for `server` as `publisher`. Nonces are derived from `random`, which must be fresh.
     pub fn new(key: PrivateKey, server: ServerUri, publisher: &str, random: [u8; 32]) -> Self {
         Self {
@@ -56,7 +55,7 @@ impl Signer {
             server,
             publisher: publisher.to_owned(),
             spec_version: "2025-11-25".to_owned(),
-            lifetime: Self::DEFAULT_LIFETIME,
+            lifetime: DEFAULT_LIFETIME,
             labels: LabelsFile::default(),
             history: KeyHistory::default(),
             random: Digest::of(random),
@@ -67,7 +66,7 @@ impl Signer {
     }
 
     /// The public half of its key.
-    pub fn key(&self) -> &PublicKey {
+    pub fn public_key(&self) -> &PublicKey {
         self.key.public()
     }
 
@@ -77,7 +76,7 @@ impl Signer {
         Self { labels, ..self }
     }
 
-    /// Sets how long each manifest is valid.
+    /// Sets how long each manifest is valid. The default is 30 days.
     #[must_use]
     pub fn with_lifetime(self, lifetime: Duration) -> Self {
         Self { lifetime, ..self }
@@ -99,6 +98,9 @@ impl Signer {
     /// Goes on from a previous bundle's versions, `issuedAt` and key statements.
     ///
     /// The bundle may be expired or signed by an older key. It must be your own file.
+    ///
+    /// # Errors
+    /// If it is not a bundle, or has a version that cannot be raised.
     pub fn resume(mut self, previous: &[u8]) -> Result<Self, Error> {
         self.catch_up(previous)?;
         Ok(self)
@@ -145,6 +147,9 @@ impl Signer {
     }
 
     /// Labels, stamps and signs exactly this listing. A kind that it does not list is signed as empty.
+    ///
+    /// # Errors
+    /// If the key is revoked, or the result would pass a client's default limits.
     pub fn sign(&mut self, listing: &Listing, now: SystemTime) -> Result<Release, Error> {
         let mut notices: Vec<_> = self.labels.unused(listing).collect();
         for kind in Kind::ALL {
@@ -241,12 +246,12 @@ impl Signer {
             .and_then(|signed| signed.claimed_issued_at().checked_add(Duration::from_millis(1)));
         let at = earliest.map_or(now, |earliest| earliest.max(now));
         let nonce = self.draw().as_bytes().first_chunk().copied().unwrap_or_default();
-        let draft = ManifestDraft {
-            server: self.server.clone(),
-            publisher: self.publisher.clone(),
-            spec_version: self.spec_version.clone(),
-            issue: Issue { at, lifetime: self.lifetime, nonce },
-        };
+        let draft = ManifestDraft::new(
+            self.server.clone(),
+            self.publisher.clone(),
+            self.spec_version.clone(),
+            Issue { at, lifetime: self.lifetime, nonce },
+        );
         let bare = draft.sign(self.ledger.listing(), &self.key)?;
         let signed = bare.signed().clone().with_keys(&self.keys()).with_history(&self.history);
         // Read back, so that nothing past a client's default limits is ever published.

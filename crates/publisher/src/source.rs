@@ -11,7 +11,7 @@ use toolbound_declarations::{
 use toolbound_jcs::Digest;
 use toolbound_jose::KeySet;
 
-use crate::{Error, Limits, Notice, Session, Signer, notice::shown_key};
+use crate::{Error, Limits, ManifestSigner, Notice, Session, notice::shown_key};
 
 /// What signing adds to a live declaration.
 const ADDED: [&str; 3] = ["trust", "version", "contentHash"];
@@ -34,12 +34,15 @@ struct State {
 #[derive(Debug)]
 enum Mode {
     Bundle { bundle: Box<Bundle>, verified: VerifiedManifest },
-    Key(Box<Signer>),
+    Key(Box<ManifestSigner>),
 }
 
 impl Source {
     /// Serves a bundle that was signed offline, once it verifies under `keys`. Those are then
     /// offered to clients; `bundle.signed().offered_keys()` will do for a bundle of your own.
+    ///
+    /// # Errors
+    /// As [`Bundle::verify`].
     pub fn from_bundle(bundle: &Bundle, keys: &KeySet, now: SystemTime) -> Result<Self, Error> {
         let verified = bundle.verify(keys, bundle.signed().claimed_server(), now)?;
         let bundle = Bundle::new(bundle.signed().clone().with_keys(keys), bundle.listing().clone());
@@ -47,7 +50,7 @@ impl Source {
     }
 
     /// Signs whatever the server lists, again after each change and before each expiry.
-    pub fn from_signer(signer: Signer) -> Self {
+    pub fn from_signer(signer: ManifestSigner) -> Self {
         Self::new(Mode::Key(Box::new(signer)))
     }
 
@@ -57,6 +60,9 @@ impl Source {
 
     /// Carries an attestation in the manifest result. It must name the current manifest, which for
     /// a signer is that of the bundle that it [resumed](Signer::resume) from.
+    ///
+    /// # Errors
+    /// If it names another manifest, or there is no room for it.
     pub fn attach(&self, attestation: SignedAttestation) -> Result<(), Error> {
         let mut state = self.lock();
         let current = match &mut state.mode {
@@ -76,6 +82,9 @@ impl Source {
     }
 
     /// Carries endorsements and revocations in the manifest result, even one of the key that signed it.
+    ///
+    /// # Errors
+    /// If there would be more statements than clients accept.
     pub fn carry(&self, history: &KeyHistory) -> Result<(), Error> {
         match &mut self.lock().mode {
             Mode::Bundle { bundle, .. } => {
@@ -90,6 +99,9 @@ impl Source {
 
     /// Has a signer go on from a bundle that another process signed for the same server, if that is
     /// the later one. A client that has seen it would take an earlier manifest for a rollback.
+    ///
+    /// # Errors
+    /// As [`ManifestSigner::resume`].
     pub fn catch_up(&self, bundle_json: &[u8]) -> Result<(), Error> {
         match &mut self.lock().mode {
             Mode::Bundle { .. } => Ok(()),
@@ -121,11 +133,11 @@ impl Source {
 
     /// Starts a session between one host and one connection to the server.
     pub fn session(&self) -> Session {
-        self.session_with(Limits::default())
+        self.session_with_limits(Limits::default())
     }
 
     /// As [`session`](Self::session), with limits of your own.
-    pub fn session_with(&self, limits: Limits) -> Session {
+    pub fn session_with_limits(&self, limits: Limits) -> Session {
         let mut state = self.lock();
         state.sessions += 1;
         let number = state.sessions;

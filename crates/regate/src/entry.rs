@@ -37,7 +37,7 @@ impl Entry {
         self.declaration.key()
     }
 
-    /// What the server offered, for a reviewer. A host gets [`Exposed::json`] instead.
+    /// What the server offered, for a reviewer. A host gets [`Exposed::as_json`] instead.
     pub fn offered(&self) -> &Declaration {
         &self.declaration
     }
@@ -137,6 +137,7 @@ pub enum Assurance {
 
 /// Whether a host may see and use a declaration.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[must_use]
 pub enum Verdict {
     /// It may.
     Exposed(Exposed),
@@ -154,7 +155,7 @@ pub struct Exposed {
 impl Exposed {
     /// The exact JSON for the host: the server's own bytes, which may hold line breaks between
     /// tokens, or after an unsigned cosmetic change, a copy with the approved cosmetic members.
-    pub fn json(&self) -> &str {
+    pub fn as_json(&self) -> &str {
         self.shown.raw()
     }
 

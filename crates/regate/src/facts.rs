@@ -10,6 +10,7 @@ use crate::{ServerLock, lock::NOTHING_RECORDED};
 
 /// Everything that an offer is reviewed against.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct Facts<'a> {
     /// What the operator configured.
     pub settings: &'a TrustSettings,
@@ -64,11 +65,24 @@ pub struct TrustSettings {
 /// How the operator trusts one identity. With no `pins` it is allow-listed: keys from its own
 /// origin and from `keys` count.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Anchor {
     /// If there are any, only these keys count and, for a publisher, their endorsed successors.
     pub pins: Vec<Thumbprint>,
     /// Keys from files that the operator named.
     pub keys: KeySet,
+}
+
+impl Anchor {
+    /// Trusts these keys alone. With none, the identity is allow-listed.
+    pub fn from_pins(pins: impl IntoIterator<Item = Thumbprint>) -> Self {
+        Self { pins: pins.into_iter().collect(), keys: KeySet::default() }
+    }
+
+    /// Allow-lists the identity, and trusts these keys beside those of its origin.
+    pub fn from_keys(keys: KeySet) -> Self {
+        Self { pins: Vec::new(), keys }
+    }
 }
 
 /// Whether tools that write, destroy or send data out need an attestation.
@@ -93,6 +107,7 @@ pub enum Resources {
 
 /// What has been withdrawn from a server since it was approved.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Restrictions {
     /// Keys that the operator revoked, whether a publisher's or a verifier's.
     pub revoked_keys: BTreeSet<Thumbprint>,

@@ -5,7 +5,7 @@ use std::str::FromStr;
 use std::time::SystemTime;
 
 use toolbound_declarations::{Declaration, rfc3339};
-use toolbound_jcs::{Document, Kind, Node, Parser, quote};
+use toolbound_jcs::{Document, JsonKind, Node, Parser, quote};
 
 use crate::Error;
 
@@ -23,12 +23,12 @@ const LOCK_DEPTH: usize = 5;
 
 /// `None` if it is not strict JSON, or nests too deeply to review.
 pub(crate) fn parse_declaration(declaration: &Declaration) -> Option<Document<'_>> {
-    Parser::new().max_depth(MAX_DECLARATION_DEPTH).parse(declaration.raw().as_bytes()).ok()
+    Parser::new().with_max_depth(MAX_DECLARATION_DEPTH).parse(declaration.raw().as_bytes()).ok()
 }
 
 /// Has room for any declaration that can be approved.
 pub(crate) fn parse(json: &[u8]) -> Result<Document<'_>, Error> {
-    Ok(Parser::new().max_depth(MAX_DECLARATION_DEPTH + LOCK_DEPTH).parse(json)?)
+    Ok(Parser::new().with_max_depth(MAX_DECLARATION_DEPTH + LOCK_DEPTH).parse(json)?)
 }
 
 /// A value that knows its place in the file.
@@ -65,12 +65,12 @@ impl<'a> Field<'a> {
     }
 
     pub(crate) fn required(&self, name: &str) -> Result<Self, Error> {
-        self.expect(Kind::Object, "is not an object")?;
+        self.expect(JsonKind::Object, "is not an object")?;
         self.optional(name).ok_or_else(|| self.fault(format_args!("has no `{name}`")))
     }
 
     pub(crate) fn members(&self) -> Result<impl Iterator<Item = (String, Self)>, Error> {
-        self.expect(Kind::Object, "is not an object")?;
+        self.expect(JsonKind::Object, "is not an object")?;
         Ok(self.node.members().map(|(name, node)| (name.to_string(), self.child(&name, node))))
     }
 
@@ -81,7 +81,7 @@ impl<'a> Field<'a> {
         read: impl Fn(&Self) -> Result<T, Error>,
     ) -> Result<C, Error> {
         let Some(array) = self.optional(name) else { return Ok(C::from_iter([])) };
-        array.expect(Kind::Array, "is not an array")?;
+        array.expect(JsonKind::Array, "is not an array")?;
         let item = |(at, node)| read(&Self { node, place: format!("{}[{at}]", array.place) });
         array.node.items().enumerate().map(item).collect()
     }
@@ -113,7 +113,7 @@ impl<'a> Field<'a> {
         read(self.node).map_err(|error| self.fault(error))
     }
 
-    fn expect(&self, kind: Kind, problem: &str) -> Result<(), Error> {
+    fn expect(&self, kind: JsonKind, problem: &str) -> Result<(), Error> {
         if self.node.kind() == kind { Ok(()) } else { Err(self.fault(problem)) }
     }
 }
@@ -141,8 +141,8 @@ pub(crate) fn readable(json: &str) -> Result<String, Error> {
 
 fn write_node(node: Node<'_>, depth: usize, out: &mut String) {
     let (open, close, mut children): (_, _, Vec<_>) = match (node.kind(), node.as_str()) {
-        (Kind::Object, _) => ('{', '}', node.members().map(|(k, v)| (Some(k), v)).collect()),
-        (Kind::Array, _) => ('[', ']', node.items().map(|item| (None, item)).collect()),
+        (JsonKind::Object, _) => ('{', '}', node.members().map(|(k, v)| (Some(k), v)).collect()),
+        (JsonKind::Array, _) => ('[', ']', node.items().map(|item| (None, item)).collect()),
         (_, Some(text)) => return write_text(&text, out),
         (_, None) => return out.push_str(node.raw()),
     };

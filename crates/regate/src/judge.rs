@@ -266,8 +266,11 @@ fn shown(entry: &Entry) -> Option<Declaration> {
     match (&entry.change, &entry.previous) {
         (Change::Cosmetic(_), Some(previous)) if !entry.provenance.is_trusted() => {
             let document = previous.document().ok()?;
-            let kept = |name| (name, document.root().get(name).map(Node::raw));
-            entry.declaration.with_members(&Declaration::COSMETIC.map(kept)).ok()
+            let kept = |&name| (name, document.root().get(name).map(Node::raw));
+            entry
+                .declaration
+                .with_members(&Vec::from_iter(Declaration::COSMETIC.iter().map(kept)))
+                .ok()
         }
         _ => Some(entry.declaration.clone()),
     }

@@ -104,7 +104,7 @@ impl ServerLock {
 
 fn granted_to(tool: &Declaration) -> Option<Capabilities> {
     let block = tool.document().ok()?.root().get("trust")?.get("capabilities")?.to_value().ok()?;
-    Some(Capabilities::parse_lenient(&block).granted)
+    Some(Capabilities::from_value_lenient(&block).granted)
 }
 
 /// A declaration in full, and the provenance that it was approved under.

@@ -47,6 +47,7 @@ impl Signing {
 /// Its keys speak for `identity` only if `source` has the same HTTPS origin. Otherwise they are
 /// like keys that the server handed over, and count only when pinned or recorded in the lock.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Discovered {
     /// The publisher or verifier that it was fetched for.
     pub identity: String,
@@ -57,6 +58,15 @@ pub struct Discovered {
 }
 
 impl Discovered {
+    /// The document that the URL `source` served for `identity`.
+    pub fn new(
+        identity: impl Into<String>,
+        source: impl Into<String>,
+        document: PublisherDocument,
+    ) -> Self {
+        Self { identity: identity.into(), source: source.into(), document }
+    }
+
     pub(crate) fn is_from_own_origin(&self) -> bool {
         https_origin(&self.identity).is_some_and(|own| Some(own) == https_origin(&self.source))
     }
@@ -120,11 +130,11 @@ impl Offer {
             signing: read_signing(&root.required("signing")?, limits)?,
             discovered: root.each("discovered", |found| {
                 let document = found.required("document")?;
-                Ok(Discovered {
-                    identity: found.required("identity")?.text()?,
-                    source: found.required("source")?.text()?,
-                    document: document.read(|node| PublisherDocument::from_node(node, limits))?,
-                })
+                Ok(Discovered::new(
+                    found.required("identity")?.text()?,
+                    found.required("source")?.text()?,
+                    document.read(|node| PublisherDocument::from_node(node, limits))?,
+                ))
             })?,
             attestations: root.each("attestations", |a| a.read(SignedAttestation::from_node))?,
         })

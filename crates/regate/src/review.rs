@@ -26,6 +26,7 @@ pub struct Review {
 /// Reviews what a server offers. It cannot fail: whatever cannot be checked is withheld.
 ///
 /// The time taken is linear in the size of the offer, apart from map look-ups.
+#[must_use]
 pub fn review(offer: &Offer, facts: &Facts<'_>) -> Review {
     let listing = &offer.listing;
     let signed = Arc::new(Signed::check(offer, facts));
@@ -194,6 +195,7 @@ impl Review {
     }
 
     /// Whether nothing is withheld and the signature raises no alarm.
+    #[must_use]
     pub fn is_clean(&self) -> bool {
         self.standing().alarm().is_none() && self.withheld().next().is_none()
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::SystemTime;
 
 use toolbound_declarations::{
-    Error as Refusal, KeyHistory, SignedManifest, Standing as KeyStanding, VerifiedManifest,
+    Error as Refusal, KeyHistory, KeyStanding, SignedManifest, VerifiedManifest,
 };
 use toolbound_jose::{KeySet, PublicKey, Thumbprint};
 use toolbound_trust_policy::Provenance;

@@ -187,7 +187,7 @@ impl Client {
                 return Err("the connection ended".to_owned());
             };
             let Ok(Frame::Single(message)) =
-                Frame::read(message.bytes(), &Parser::new().max_depth(Parser::DEEPEST))
+                Frame::parse(message.bytes(), &Parser::new().with_max_depth(Parser::DEEPEST))
             else {
                 continue;
             };

@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use serde_json::{Value, json};
 use toolbound_declarations::rfc3339;
-use toolbound_guard::Decision;
+use toolbound_guard::DecisionRecord;
 use toolbound_jcs::{Node, write_string};
 use toolbound_regate::Review;
 use toolbound_store::audit::{Log, Rotation};
@@ -62,7 +62,7 @@ impl Journal {
 
     pub(crate) fn decision(
         &self,
-        decision: &Decision<'_>,
+        decision: &DecisionRecord<'_>,
         with_values: bool,
         at: SystemTime,
     ) -> Result<(), Error> {
@@ -73,7 +73,7 @@ impl Journal {
             text(record, "decision", decision.outcome.as_str());
             text(record, "method", decision.method);
             if let Some(id) = decision.id {
-                raw(record, "id", id.json());
+                raw(record, "id", id.as_json());
             }
             if let Some(subject) = decision.subject {
                 text(record, "name", subject);

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant, SystemTime};
 
-use toolbound_guard::{Facts, Ledger, Query, Unavailable};
+use toolbound_guard::{Ledger, LedgerAnswer, LedgerQuery, Redemption, Unavailable};
 use toolbound_jcs::Digest;
 use toolbound_seals::RevocationId;
 use toolbound_store::shared::{self, FlowLabel, RevocationKind, SharedState, Spend};
@@ -61,8 +61,8 @@ impl SharedLedger {
 }
 
 impl Ledger for SharedLedger {
-    fn consult(&mut self, asked: &Query<'_>) -> Result<Facts, Unavailable> {
-        let mut facts = Facts::default();
+    fn consult(&mut self, asked: &LedgerQuery<'_>) -> Result<LedgerAnswer, Unavailable> {
+        let mut facts = LedgerAnswer::default();
         let is_plain = asked.nonce.is_none() && asked.flow.is_none() && asked.rests_on.is_empty();
         if is_plain && self.lease.covers(&self.server, Instant::now()) {
             return Ok(facts);
@@ -106,11 +106,18 @@ impl Ledger for SharedLedger {
     }
 
     /// A forged state fails on its first try for not having been issued, and on later ones as redeemed.
-    fn redeem(&mut self, state: Digest, valid: Range<SystemTime>) -> Result<bool, Unavailable> {
+    fn redeem(
+        &mut self,
+        state: Digest,
+        valid: Range<SystemTime>,
+    ) -> Result<Redemption, Unavailable> {
         let query = shared::Query::new()
             .spend(format!("issued {state}"), valid.clone())
             .spend(format!("redeemed {state}"), valid);
-        Ok(self.check(&query)?.spends() == [Spend::Replayed, Spend::Fresh])
+        Ok(match self.check(&query)?.spends() {
+            [Spend::Replayed, Spend::Fresh] => Redemption::Granted,
+            _ => Redemption::Refused,
+        })
     }
 }
 

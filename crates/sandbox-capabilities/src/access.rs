@@ -7,6 +7,7 @@ use crate::Host;
 ///
 /// It displays as one line of inert text, such as `read "/etc/passwd"`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
 pub enum Access {
     /// Reading a file or listing a folder. A relative path is never permitted.
     Read(PathBuf),
@@ -44,17 +45,6 @@ impl Access {
     /// An [`Access::Env`].
     pub fn env(name: impl Into<String>) -> Self {
         Self::Env(name.into())
-    }
-
-    /// The member of a block that would have to grant this access.
-    pub fn dimension(&self) -> &'static str {
-        match self {
-            Self::Read(_) => "filesystem.read",
-            Self::Write(_) => "filesystem.write",
-            Self::Connect { .. } => "network",
-            Self::Spawn => "subprocess",
-            Self::Env(_) => "env",
-        }
     }
 }
 

@@ -118,6 +118,7 @@ const SPECIAL: [Cidr; 22] = [
 /// Private, loopback, link-local, multicast, documentation and other special-purpose ranges are
 /// not. An IPv6 address that carries an IPv4 one (mapped, NAT64 or 6to4) is judged by what it
 /// carries.
+#[must_use]
 pub fn is_public(address: IpAddr) -> bool {
     let carried = |high: u16, low: u16| {
         is_public(Ipv4Addr::from_bits(u32::from(high) << 16 | u32::from(low)).into())

@@ -7,7 +7,7 @@ use crate::{Access, Host, NetworkRule, is_public, parse, path};
 /// A `capabilities` block. The default grants nothing.
 ///
 /// Entries are kept sorted, in one spelling, and without those that a wider entry of the same
-/// list covers. It serialises in SEP-3140's shape, and deserialises as [`Capabilities::parse`].
+/// list covers. It serialises in SEP-3140's shape, and deserialises as [`Capabilities::from_value`].
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Capabilities {
     pub(crate) network: BTreeSet<NetworkRule>,
@@ -19,6 +19,7 @@ pub struct Capabilities {
 
 /// How what one block grants stands to what another does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[must_use]
 pub enum Relation {
     /// They grant the same.
     Equal,
@@ -33,6 +34,7 @@ pub enum Relation {
 /// Observed behaviour set against a declared block.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
+#[must_use]
 pub struct Reconciliation {
     /// The accesses that the block does not grant, sorted and without repeats.
     pub undeclared: Vec<Access>,
@@ -103,6 +105,7 @@ impl Capabilities {
     }
 
     /// Whether the block grants `access`.
+    #[must_use]
     pub fn permits(&self, access: &Access) -> bool {
         match access {
             Access::Read(file) => path::resolve(file).is_some_and(|file| self.reads(&file)),
@@ -114,6 +117,7 @@ impl Capabilities {
     }
 
     /// Whether some port of `host` is granted, which is what a name look-up needs.
+    #[must_use]
     pub fn permits_lookup(&self, host: &Host) -> bool {
         self.network.iter().any(|rule| rule.matches_host(host))
     }
@@ -122,6 +126,7 @@ impl Capabilities {
     ///
     /// Whoever runs a name's DNS picks its address, so one that is not public needs an entry of
     /// its own. The exception is `localhost` on loopback.
+    #[must_use]
     pub fn permits_resolved(&self, host: &Host, address: IpAddr, port: u16) -> bool {
         let literal = Host::from(address);
         self.connects(host, port)
@@ -155,6 +160,7 @@ impl Capabilities {
     }
 
     /// Whether `other` grants everything that this block does.
+    #[must_use]
     pub fn is_within(&self, other: &Self) -> bool {
         self.beyond(other).is_empty()
     }

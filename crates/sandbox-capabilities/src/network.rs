@@ -132,6 +132,7 @@ impl NetworkRule {
     }
 
     /// Whether this entry grants a connection to `host` on `port`.
+    #[must_use]
     pub fn permits(&self, host: &Host, port: u16) -> bool {
         self.matches_host(host) && self.port().is_none_or(|own| own == port)
     }

@@ -23,14 +23,14 @@ impl Capabilities {
     ///
     /// # Errors
     /// At the first unknown member, wrong type or malformed entry, naming it.
-    pub fn parse(block: &Value) -> Result<Self, Error> {
-        let Lenient { granted, faults } = Self::parse_lenient(block);
+    pub fn from_value(block: &Value) -> Result<Self, Error> {
+        let Lenient { granted, faults } = Self::from_value_lenient(block);
         faults.into_iter().next().map_or(Ok(granted), Err)
     }
 
     /// Reads a server's block. A malformed entry or an unknown member grants nothing, and a value
     /// of the wrong JSON type, anywhere, voids the whole block.
-    pub fn parse_lenient(block: &Value) -> Lenient {
+    pub fn from_value_lenient(block: &Value) -> Lenient {
         let mut reader = Reader::default();
         let granted = reader.block(block);
         let granted = if reader.void { Self::default() } else { granted.simplified() };
@@ -56,7 +56,7 @@ impl Serialize for Capabilities {
 
 impl<'de> Deserialize<'de> for Capabilities {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Self::parse(&Value::deserialize(deserializer)?).map_err(serde::de::Error::custom)
+        Self::from_value(&Value::deserialize(deserializer)?).map_err(serde::de::Error::custom)
     }
 }
 

@@ -31,10 +31,7 @@ pub(crate) fn is_named_by(event: &Event, arguments: &Value) -> bool {
         | Attempt::PrivateAddress { host: name, port, .. }
         | Attempt::Datagram { host: name, port } => host(name, Some(*port)),
         Attempt::Lookup(name) => host(name, None),
-        Attempt::Access(Access::Spawn | Access::Env(_))
-        | Attempt::Listen
-        | Attempt::Unreadable
-        | Attempt::Overflow => false,
+        Attempt::Access(_) | Attempt::Listen | Attempt::Unreadable | Attempt::Overflow => false,
     }
 }
 

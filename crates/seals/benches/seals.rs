@@ -7,7 +7,8 @@ use criterion::{BenchmarkId, Criterion, criterion_group, criterion_main};
 use toolbound_jcs::Document;
 use toolbound_jose::{Algorithm, PrivateKey, Typ};
 use toolbound_seals::{
-    Call, Delegation, Grant, Limits, Replay, Revocation, Sealed, Sealer, VerifiedCall, Verifier,
+    Call, Delegation, Grant, Limits, Replay, RevocationCheck, Sealed, Sealer, VerifiedCall,
+    Verifier,
 };
 
 const SERVER: &str = "urn:example:forge";
@@ -28,8 +29,9 @@ fn sealer(hops: u8) -> Sealer {
     if hops == 1 {
         return Sealer::new(key(1)).unwrap();
     }
-    let grant =
-        Grant::new("agent", BOUND).servers([SERVER]).expires(now() + Duration::from_secs(60));
+    let grant = Grant::new("agent", BOUND)
+        .with_servers([SERVER])
+        .with_expiry(now() + Duration::from_secs(60));
     let mut held = Delegation::issue(&key(1), &grant, key(2).public(), now()).unwrap();
     for holder in 2..hops {
         let signer = held.with_key(key(holder)).unwrap();
@@ -49,7 +51,7 @@ fn verify(verifier: &Verifier, sealed: &Sealed) -> VerifiedCall {
     let [provenance, seals, arguments] = documents.each_ref().map(|document| Some(document.root()));
     let pending = verifier.verify(provenance, seals, TOOL, arguments, now()).unwrap();
     std::hint::black_box(pending.replay_id());
-    pending.confirm(Revocation::NoneRevoked, Replay::FirstUse).unwrap()
+    pending.confirm(RevocationCheck::NoneRevoked, Replay::FirstUse).unwrap()
 }
 
 fn seals(criterion: &mut Criterion) {

@@ -1,8 +1,7 @@
 use std::{sync::Arc, time::SystemTime};
 
 use toolbound_jcs::Digest;
-use toolbound_jose::{PrivateKey, PublicKey, Thumbprint};
-use zeroize::Zeroizing;
+use toolbound_jose::{PrivateKey, PublicKey, SecretText, Thumbprint};
 
 use crate::{
     Error, Grant, Limits, RevocationId, exact,
@@ -37,6 +36,9 @@ impl Delegation {
     /// Starts a chain: `root` confers `grant` on `holder`. The grant must name servers and an expiry.
     ///
     /// To confer it on a fresh key, make one and add it with [`with_key`](Self::with_key).
+    ///
+    /// # Errors
+    /// If the grant lacks servers or an expiry, has expired, or its bound is malformed.
     pub fn issue(
         root: &PrivateKey,
         grant: &Grant,
@@ -47,6 +49,9 @@ impl Delegation {
     }
 
     /// Confers part of this delegation on `holder`. It needs this delegation's private key.
+    ///
+    /// # Errors
+    /// If the private key is absent, this delegation has expired, or the grant would widen it.
     pub fn delegate(
         &self,
         grant: &Grant,
@@ -94,12 +99,15 @@ impl Delegation {
     }
 
     /// Reads a delegation file, and checks every signature and hop in it. It may have expired.
+    ///
+    /// # Errors
+    /// If it is malformed or too large, or a signature or a hop was changed.
     pub fn parse(file: &[u8]) -> Result<Self, Error> {
-        Self::parse_within(file, Limits::default())
+        Self::parse_with_limits(file, Limits::default())
     }
 
     /// As [`parse`](Self::parse), under other limits, which then also bind what is delegated from it.
-    pub fn parse_within(file: &[u8], limits: Limits) -> Result<Self, Error> {
+    pub fn parse_with_limits(file: &[u8], limits: Limits) -> Result<Self, Error> {
         let content = limits.provenance_bytes.saturating_add(limits.seals_bytes);
         at_most(file.len(), content.saturating_add(FRAMING_BYTES), "bytes in a delegation file")?;
         let document = json::parse(file, PART)?;
@@ -130,6 +138,9 @@ impl Delegation {
     }
 
     /// Adds the holder's private key, so that the delegation can seal calls and be delegated again.
+    ///
+    /// # Errors
+    /// If `key` is not the holder's.
     pub fn with_key(self, key: PrivateKey) -> Result<Self, Error> {
         if key.public() != self.holder() {
             let (holder, given) = (self.holder().thumbprint(), key.public().thumbprint());
@@ -154,11 +165,14 @@ impl Delegation {
     }
 
     /// The file with the private key. Whoever reads it holds the delegation.
-    pub fn to_secret_json(&self) -> Result<Zeroizing<String>, Error> {
+    ///
+    /// # Errors
+    /// If the private key is absent.
+    pub fn to_secret_json(&self) -> Result<SecretText, Error> {
         let (key, mut public) = (self.key()?.to_jwk(), self.to_json());
         public.pop();
         // `concat` allocates once, so it leaves no stray copy of the key.
-        Ok(Zeroizing::new([&public, r#","key":"#, &key, "}"].concat()))
+        Ok(SecretText::from([&public, r#","key":"#, &key, "}"].concat()))
     }
 
     /// The id by which to revoke this delegation and all that comes from it.
@@ -187,7 +201,7 @@ impl Delegation {
     }
 
     /// When it becomes void.
-    pub fn expires(&self) -> SystemTime {
+    pub fn expires_at(&self) -> SystemTime {
         time::instant(self.terms.exp)
     }
 

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use toolbound_jcs::{Digest, Kind, Node};
+use toolbound_jcs::{Digest, JsonKind, Node};
 
 use crate::Error;
 
@@ -28,7 +28,7 @@ pub(crate) fn arguments_digest(arguments: Option<Node<'_>>) -> Result<Digest, Er
 
 /// The value of a number that is whole and not negative, however it is spelled.
 pub(crate) fn whole_number(node: Node<'_>) -> Option<u64> {
-    if node.kind() != Kind::Number {
+    if node.kind() != JsonKind::Number {
         return None;
     }
     let mut text = String::new();
@@ -39,7 +39,7 @@ pub(crate) fn whole_number(node: Node<'_>) -> Option<u64> {
 // The parser's nesting limit bounds the recursion.
 fn write(node: Node<'_>, without: &[&str], out: &mut String) -> Result<(), &'static str> {
     match node.kind() {
-        Kind::Object => {
+        JsonKind::Object => {
             let mut members = Vec::new();
             for (key, value) in node.entries() {
                 let name = text(key)?;
@@ -59,7 +59,7 @@ fn write(node: Node<'_>, without: &[&str], out: &mut String) -> Result<(), &'sta
             }
             out.push('}');
         }
-        Kind::Array => {
+        JsonKind::Array => {
             out.push('[');
             for (position, item) in node.items().enumerate() {
                 if position > 0 {
@@ -69,8 +69,8 @@ fn write(node: Node<'_>, without: &[&str], out: &mut String) -> Result<(), &'sta
             }
             out.push(']');
         }
-        Kind::String if node.raw().contains('\\') => string(&text(node)?, out),
-        Kind::Number => number(node.raw(), out)?,
+        JsonKind::String if node.raw().contains('\\') => string(&text(node)?, out),
+        JsonKind::Number => number(node.raw(), out)?,
         _ => out.push_str(node.raw()),
     }
     Ok(())

@@ -5,7 +5,7 @@ use toolbound_provenance_lattice::{self as lattice, Bound, Chain, Kinds, Subset}
 use crate::{Error, error::excerpt, json, link::Terms, provenance::Envelope, time};
 
 /// What a delegator confers: a bound, on some servers, until some time.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Grant {
     component: String,
     bound: String,
@@ -23,13 +23,13 @@ impl Grant {
 
     /// The server URIs that it is good for. By default, all of the delegator's.
     #[must_use]
-    pub fn servers(self, servers: impl IntoIterator<Item = impl Into<String>>) -> Self {
+    pub fn with_servers(self, servers: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Self { servers: Some(servers.into_iter().map(Into::into).collect()), ..self }
     }
 
     /// When it becomes void, rounded down to a second. By default, when the delegator's does.
     #[must_use]
-    pub fn expires(self, time: SystemTime) -> Self {
+    pub fn with_expiry(self, time: SystemTime) -> Self {
         Self { expires: Some(time), ..self }
     }
 

@@ -2,7 +2,7 @@
 
 use std::{borrow::Cow, fmt::Display, str::FromStr};
 
-use toolbound_jcs::{Document, Kind, Node};
+use toolbound_jcs::{Document, JsonKind, Node};
 use toolbound_jose::{Algorithm, PublicKey};
 
 use crate::{Error, error::excerpt, exact, time};
@@ -20,7 +20,7 @@ pub(crate) struct Object<'a> {
 
 impl<'a> Object<'a> {
     pub(crate) fn new(node: Node<'a>, part: &'static str) -> Result<Self, Error> {
-        if node.kind() != Kind::Object {
+        if node.kind() != JsonKind::Object {
             return Err(Error::malformed(part, "it is not an object"));
         }
         Ok(Self { node, part })
@@ -76,7 +76,7 @@ impl<'a> Object<'a> {
 
     pub(crate) fn array(self, name: &str) -> Result<impl Iterator<Item = Node<'a>>, Error> {
         let node = self.member(name)?;
-        if node.kind() != Kind::Array {
+        if node.kind() != JsonKind::Array {
             return Err(self.fault(name, "is not an array"));
         }
         Ok(node.items())

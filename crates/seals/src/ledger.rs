@@ -6,7 +6,9 @@ use std::{
 
 use toolbound_jcs::Digest;
 
-use crate::{Error, PendingCall, Replay, Revocation, RevocationId, VerifiedCall, limits::at_most};
+use crate::{
+    Error, PendingCall, Replay, RevocationCheck, RevocationId, VerifiedCall, limits::at_most,
+};
 
 /// The store of a single process.
 #[derive(Debug, Default)]
@@ -30,7 +32,7 @@ impl Ledger {
             return Err(Error::Revoked(id.to_string()));
         }
         let replay = self.record(call.replay_id(), call.remember_until(), now, capacity)?;
-        call.confirm(Revocation::NoneRevoked, replay)
+        call.confirm(RevocationCheck::NoneRevoked, replay)
     }
 
     fn record(

@@ -25,7 +25,7 @@ pub use deputy::Deputy;
 pub use error::Error;
 pub use grant::Grant;
 pub use limits::Limits;
-pub use proof::{PendingCall, Replay, Revocation, VerifiedCall};
+pub use proof::{PendingCall, Replay, RevocationCheck, VerifiedCall};
 pub use revocation::RevocationId;
 pub use sealer::{Call, Sealed, Sealer};
 pub use verifier::Verifier;

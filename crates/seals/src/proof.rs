@@ -4,17 +4,16 @@ use toolbound_jcs::Digest;
 use toolbound_jose::Thumbprint;
 
 use crate::{
-    Error, RevocationId, call_seal::CallSeal, error::excerpt, held::Held, link::Tip,
-    provenance::Envelope,
+    Error, RevocationId, call_seal::CallSeal, held::Held, link::Tip, provenance::Envelope,
 };
 
 /// What the store knows of [`PendingCall::revocation_ids`].
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Revocation {
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RevocationCheck {
     /// It was asked about every id, and none is revoked.
     NoneRevoked,
     /// This id is revoked.
-    Revoked(String),
+    Revoked(RevocationId),
 }
 
 /// What happened when the store recorded [`PendingCall::replay_id`], in one atomic step.
@@ -64,14 +63,21 @@ impl PendingCall {
     }
 
     /// Completes the check with the store's answers. If the store cannot be reached, drop the call.
-    pub fn confirm(self, revocation: Revocation, replay: Replay) -> Result<VerifiedCall, Error> {
+    ///
+    /// # Errors
+    /// If the call is revoked or a replay, or is too old to be anything but a retry.
+    pub fn confirm(
+        self,
+        revocation: RevocationCheck,
+        replay: Replay,
+    ) -> Result<VerifiedCall, Error> {
         match (revocation, replay, self.overdue) {
-            (Revocation::Revoked(id), ..) => Err(Error::Revoked(excerpt(&id))),
+            (RevocationCheck::Revoked(id), ..) => Err(Error::Revoked(id.to_string())),
             (_, Replay::SeenBefore, _) => Err(Error::Replayed),
             (_, Replay::FirstUse, Some(seconds)) => {
                 Err(Error::StaleCall { seconds, direction: "ago" })
             }
-            (Revocation::NoneRevoked, Replay::FirstUse | Replay::RetryStateSpent, _) => {
+            (RevocationCheck::NoneRevoked, Replay::FirstUse | Replay::RetryStateSpent, _) => {
                 Ok(self.call)
             }
         }

@@ -6,7 +6,7 @@ use toolbound_jose::Thumbprint;
 use crate::Error;
 
 /// What a revocation can name. It displays and parses as the digest or thumbprint alone.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum RevocationId {
     /// One delegation, and all that was delegated from it.
     Delegation(Digest),

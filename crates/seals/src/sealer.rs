@@ -1,6 +1,6 @@
 use std::time::SystemTime;
 
-use toolbound_jcs::{Digest, Kind, Node};
+use toolbound_jcs::{Digest, JsonKind, Node};
 use toolbound_jose::{PrivateKey, PublicKey, Thumbprint};
 
 use crate::{
@@ -86,6 +86,9 @@ impl Sealer {
     }
 
     /// For a delegation that has its private key.
+    ///
+    /// # Errors
+    /// If the private key is absent.
     pub fn from_delegation(delegation: &Delegation) -> Result<Self, Error> {
         Ok(Self::holding(delegation.key()?.clone(), delegation.held.clone()))
     }
@@ -116,6 +119,10 @@ impl Sealer {
     /// Appends `hop`, the JSON text of the sealer's own hop, and signs the call.
     ///
     /// `nonce` must be fresh random bytes.
+    ///
+    /// # Errors
+    /// If the delegation has expired or is for other servers, a hop is malformed, or a limit is
+    /// passed.
     pub fn seal(
         &self,
         call: Call<'_>,
@@ -145,6 +152,9 @@ impl Sealer {
     }
 
     /// Seals a call that was handed over to this key, unchanged but for `hop`, for the next verifier.
+    ///
+    /// # Errors
+    /// As [`seal`](Self::seal), and if the call was not handed over to this key.
     pub fn pass_on(
         &self,
         call: &VerifiedCall,
@@ -206,7 +216,7 @@ impl Tail {
         let document = json::parse(hop.as_bytes(), "hop")?;
         let hop = Object::new(document.root(), "hop")?;
         hop.text("component")?;
-        if hop.member("bound")?.kind() != Kind::Array {
+        if hop.member("bound")?.kind() != JsonKind::Array {
             return Err(hop.fault("bound", "is not an array"));
         }
         self.digests.push(exact::digest(hop.node, "hop")?);

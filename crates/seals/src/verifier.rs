@@ -59,6 +59,10 @@ impl Verifier {
     }
 
     /// Checks a call, given the two members of its `_meta`, its name and its arguments.
+    ///
+    /// # Errors
+    /// If the call is unsealed, starts from an untrusted root, differs from what was sealed, is for
+    /// another server or is out of date.
     pub fn verify(
         &self,
         provenance: Option<Node<'_>>,

@@ -53,7 +53,9 @@ async fn try_repositories() -> anyhow::Result<Vec<String>> {
     let worker = PrivateKey::from_random(Algorithm::EdDsa, &random()?)?;
     let bound = r#"[{"tool": "create_issue", "args": {"repo": {"eq": "acme/app"}}}]"#;
     let now = SystemTime::now();
-    let grant = Grant::new("host", bound).servers([SERVER]).expires(now + Duration::from_secs(600));
+    let grant = Grant::new("host", bound)
+        .with_servers([SERVER])
+        .with_expiry(now + Duration::from_secs(600));
     let sealer = Sealer::from_delegation(
         &Delegation::issue(&host, &grant, worker.public(), now)?.with_key(worker)?,
     )?;

@@ -110,7 +110,7 @@ impl Assessment {
     }
 
     fn take_capabilities(&mut self, block: &Value) {
-        let parsed = Capabilities::parse_lenient(block);
+        let parsed = Capabilities::from_value_lenient(block);
         // A malformed entry grants nothing, but it still shows what the tool means to do.
         let asked = |pointer| match block.pointer(pointer) {
             None | Some(Value::Null) => false,

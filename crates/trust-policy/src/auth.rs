@@ -18,14 +18,23 @@ vocabulary! {
     }
 }
 
+/// Whether requests to a server carry credentials.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Credentials {
+    /// They do.
+    Sent,
+    /// They do not.
+    NotSent,
+}
+
 impl AuthPosture {
     /// From the `mcp_auth_required` member of a server's metadata, and whether requests to it
     /// carry credentials. Anything but a JSON boolean declares nothing.
-    pub fn new(mcp_auth_required: Option<&Value>, has_credentials: bool) -> Self {
+    pub fn new(mcp_auth_required: Option<&Value>, credentials: Credentials) -> Self {
         match mcp_auth_required.and_then(Value::as_bool) {
             Some(true) => Self::Required,
             Some(false) => Self::Open,
-            None if has_credentials => Self::Credentialed,
+            None if credentials == Credentials::Sent => Self::Credentialed,
             None => Self::Undeclared,
         }
     }
@@ -33,7 +42,7 @@ impl AuthPosture {
 
 vocabulary! {
     /// Where a server is.
-    Endpoint as "endpoint" {
+    Locality as "locality" {
         /// A child process.
         Stdio = "stdio",
         /// A URL on this machine.
@@ -57,6 +66,7 @@ vocabulary! {
 
 /// Whether a server may be used, given its [`AuthPosture`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[must_use]
 pub enum AuthDecision {
     /// Yes: it is not a third party.
     Local,
@@ -101,12 +111,12 @@ impl fmt::Display for AuthDecision {
 /// Applies SEP-3140's P-1 to a server.
 pub fn decide_auth(
     posture: AuthPosture,
-    endpoint: Endpoint,
+    locality: Locality,
     host: HostKind,
     operator: Unauthenticated,
 ) -> AuthDecision {
-    match (endpoint, posture, operator, host) {
-        (Endpoint::Stdio | Endpoint::Loopback, ..) => AuthDecision::Local,
+    match (locality, posture, operator, host) {
+        (Locality::Stdio | Locality::Loopback, ..) => AuthDecision::Local,
         (_, AuthPosture::Required | AuthPosture::Credentialed, ..) => AuthDecision::Authenticated,
         (.., Unauthenticated::OptedIn, _) => AuthDecision::OptedIn,
         (.., HostKind::Interactive) => AuthDecision::Warn,

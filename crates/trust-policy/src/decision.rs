@@ -106,6 +106,7 @@ impl fmt::Display for Reason {
 
 /// A decision and its grounds.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[must_use]
 pub struct Ruling {
     decision: Decision,
     reasons: Vec<Reason>,

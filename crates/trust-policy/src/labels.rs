@@ -48,6 +48,7 @@ vocabulary! {
 /// A full set of labels. The default is [`Labels::MOST_RESTRICTIVE`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[non_exhaustive]
 pub struct Labels {
     /// What a call does.
     pub effect: Effect,
@@ -71,6 +72,11 @@ impl Labels {
         idempotent: false,
     };
 
+    /// The labels that decide. `reversible` and `idempotent` start as false.
+    pub const fn new(effect: Effect, egress: Egress, data_sensitivity: Sensitivity) -> Self {
+        Self { effect, egress, data_sensitivity, ..Self::MOST_RESTRICTIVE }
+    }
+
     /// Whether the tool writes, destroys or sends data out: the ones that need provenance, and
     /// for which an operator can require an attestation.
     pub fn is_high_risk(&self) -> bool {
@@ -90,9 +96,10 @@ impl fmt::Display for Labels {
     }
 }
 
-/// Some labels, as an operator writes them. It deserialises as [`PartialLabels::parse`].
+/// Some labels, as an operator writes them. It deserialises as [`PartialLabels::from_value`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct PartialLabels {
     /// See [`Labels::effect`].
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -113,14 +120,14 @@ pub struct PartialLabels {
 
 impl PartialLabels {
     /// The names of the labels, as SEP-3140 spells them.
-    pub const NAMES: [&'static str; 5] =
-        ["effect", "egress", "dataSensitivity", "reversible", "idempotent"];
+    pub const NAMES: &'static [&'static str] =
+        &["effect", "egress", "dataSensitivity", "reversible", "idempotent"];
 
     /// Reads an operator's labels.
     ///
     /// # Errors
     /// On an unknown label, an unknown word or a wrong type, naming it.
-    pub fn parse(labels: &Value) -> Result<Self, Error> {
+    pub fn from_value(labels: &Value) -> Result<Self, Error> {
         let members = labels.as_object().ok_or_else(|| bad("labels", labels, &["an object"]))?;
         let mut parsed = Self::default();
         // Sorted, so that the first fault is the same whichever map serde_json was built with.
@@ -133,7 +140,7 @@ impl PartialLabels {
     /// The labels in a `trust` block that have a known value.
     pub(crate) fn recognised(trust: Option<&Value>) -> Self {
         let mut parsed = Self::default();
-        for name in Self::NAMES {
+        for &name in Self::NAMES {
             if let Some(value) = trust.and_then(|trust| trust.get(name)) {
                 // A value that is refused leaves its label unset, which is the answer.
                 let _ = parsed.set(name, value);
@@ -163,7 +170,7 @@ impl PartialLabels {
 
 impl<'de> Deserialize<'de> for PartialLabels {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Self::parse(&Value::deserialize(deserializer)?).map_err(serde::de::Error::custom)
+        Self::from_value(&Value::deserialize(deserializer)?).map_err(serde::de::Error::custom)
     }
 }
 

@@ -11,7 +11,7 @@ mod hints;
 mod labels;
 
 pub use assess::{Adjustment, Assessment, Subject};
-pub use auth::{AuthDecision, AuthPosture, Endpoint, Unauthenticated, decide_auth};
+pub use auth::{AuthDecision, AuthPosture, Credentials, Locality, Unauthenticated, decide_auth};
 pub use decision::{Decision, HostKind, Provenance, Reason, Ruling, decide};
 pub use hints::Hints;
 pub use labels::{Effect, Egress, Labels, PartialLabels, Sensitivity};

@@ -17,7 +17,7 @@ pub fn notification(method: &str, params: Option<&str>) -> String {
 
 /// A response that carries a `result` or an `error` object.
 pub fn response(id: Option<&Id>, outcome: Result<&str, &str>) -> String {
-    let id = id.map_or("null", Id::json);
+    let id = id.map_or("null", Id::as_json);
     match outcome {
         Ok(result) => format!(r#"{{"jsonrpc":"2.0","id":{id},"result":{result}}}"#),
         Err(error) => format!(r#"{{"jsonrpc":"2.0","id":{id},"error":{error}}}"#),

@@ -7,12 +7,12 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use toolbound_jcs::{Document, Kind, Outline, Parser, quote};
+use toolbound_jcs::{Document, JsonKind, Outline, Parser, quote};
 
 fn outline(json: &str) -> Option<Outline<'_>> {
     Parser::new()
-        .max_depth(Parser::DEEPEST)
-        .max_values(1 << 22)
+        .with_max_depth(Parser::DEEPEST)
+        .with_max_values(1 << 22)
         .allow_lone_surrogates()
         .outline(json.as_bytes())
         .ok()
@@ -20,7 +20,7 @@ fn outline(json: &str) -> Option<Outline<'_>> {
 
 /// Whether the text is an object whose own keys are distinct.
 pub fn is_object(json: &str) -> bool {
-    outline(json).is_some_and(|outline| outline.kind() == Kind::Object)
+    outline(json).is_some_and(|outline| outline.kind() == JsonKind::Object)
 }
 
 /// The text of the value at a path of object keys.
@@ -43,7 +43,9 @@ pub fn members(json: &str) -> Vec<(String, &str)> {
 
 /// The text of each element, if this is an array.
 pub fn items(json: &str) -> Option<Vec<&str>> {
-    outline(json).filter(|array| array.kind() == Kind::Array).map(|array| array.items().collect())
+    outline(json)
+        .filter(|array| array.kind() == JsonKind::Array)
+        .map(|array| array.items().collect())
 }
 
 /// What a JSON string says.

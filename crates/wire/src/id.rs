@@ -11,7 +11,7 @@ impl Id {
     pub const MAX_BYTES: usize = 1024;
 
     /// Reads a JSON string or number. Anything else is no id.
-    pub fn from_json(json: &str) -> Option<Self> {
+    pub fn parse(json: &str) -> Option<Self> {
         let is_integer = |digits: &[u8]| digits.iter().all(u8::is_ascii_digit);
         let is_plain = |text: &[u8]| text.iter().all(|b| !matches!(b, b'"' | b'\\' | ..0x20));
         match json.as_bytes() {
@@ -29,12 +29,12 @@ impl Id {
     }
 
     /// A string id.
-    pub fn text(text: &str) -> Self {
+    pub fn from_text(text: &str) -> Self {
         Self(quote(text).into())
     }
 
     /// The id as JSON.
-    pub fn json(&self) -> &str {
+    pub fn as_json(&self) -> &str {
         &self.0
     }
 
@@ -43,7 +43,7 @@ impl Id {
     /// It looks among the scalar members before the first nested value and after the last one.
     /// The answer serves to address an error, never to admit anything.
     pub fn recover(head: &[u8], tail: &[u8]) -> Option<Self> {
-        Self::from_json(&outer_member(head, tail, "id")?)
+        Self::parse(&outer_member(head, tail, "id")?)
     }
 
     /// As [`recover`](Self::recover), for what looks like a JSON-RPC response and nothing else.

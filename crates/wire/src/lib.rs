@@ -15,7 +15,7 @@ pub use era::{Era, meta};
 pub use id::Id;
 pub use inert::{Inert, inert_json, is_hidden};
 pub use list::List;
-pub use message::{Frame, Invalid, Message, code, has_lookalike, is_lookalike, one_line};
+pub use message::{Frame, Message, MessageError, code, find_lookalike, is_lookalike, one_line};
 pub use pager::{ListError, Listed, PageLimits, Pager, Turn};
 pub use subscriptions::Subscriptions;
 pub use toolbound_jcs::Parser;

@@ -63,7 +63,7 @@ impl List {
     }
 
     /// The flag of `subscriptions/listen` that asks for that notification.
-    pub fn subscription_flag(self) -> &'static str {
+    pub(crate) fn subscription_flag(self) -> &'static str {
         match self {
             Self::Tools => "toolsListChanged",
             Self::Prompts => "promptsListChanged",

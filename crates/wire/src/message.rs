@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use toolbound_jcs::{Kind, Node, Parser};
+use toolbound_jcs::{JsonKind, Node, Parser};
 
 use crate::{Id, edit};
 
@@ -25,7 +25,7 @@ pub mod code {
 }
 
 /// What one line, or one HTTP body, holds.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Frame<'a> {
     /// One message.
     Single(Message<'a>),
@@ -34,21 +34,37 @@ pub enum Frame<'a> {
 }
 
 /// A JSON-RPC message. Each `&str` is a slice of the original JSON.
-#[derive(Clone, Debug)]
-#[expect(missing_docs, reason = "the fields are JSON-RPC's own")]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Message<'a> {
     /// A request, which wants a response.
-    Request { id: Id, method: Cow<'a, str>, params: Option<&'a str> },
+    Request {
+        /// What the response must carry.
+        id: Id,
+        /// The method's name.
+        method: Cow<'a, str>,
+        /// The JSON of `params`.
+        params: Option<&'a str>,
+    },
     /// A request without an id.
-    Notification { method: Cow<'a, str>, params: Option<&'a str> },
-    /// A `result` or an `error`. Only an error may lack an id.
-    Response { id: Option<Id>, outcome: Result<&'a str, &'a str> },
+    Notification {
+        /// The method's name.
+        method: Cow<'a, str>,
+        /// The JSON of `params`.
+        params: Option<&'a str>,
+    },
+    /// A `result` or an `error`.
+    Response {
+        /// The request's id. Only an error may lack one.
+        id: Option<Id>,
+        /// The JSON of `result`, or of `error`.
+        outcome: Result<&'a str, &'a str>,
+    },
 }
 
 /// Why some bytes are not a message.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
-pub enum Invalid {
+pub enum MessageError {
     /// They are not strict JSON.
     #[error(transparent)]
     Json(#[from] toolbound_jcs::Error),
@@ -60,7 +76,7 @@ pub enum Invalid {
     Lookalike(&'static str),
 }
 
-impl Invalid {
+impl MessageError {
     /// A stable name for the cause.
     pub fn code(&self) -> &'static str {
         match self {
@@ -81,11 +97,14 @@ impl Invalid {
 
 impl<'a> Frame<'a> {
     /// Reads the envelope, and checks only the syntax of what it holds.
-    pub fn read(bytes: &'a [u8], parser: &Parser) -> Result<Self, Invalid> {
+    ///
+    /// # Errors
+    /// If the bytes are not JSON, are not JSON-RPC 2.0, or could be read in two ways.
+    pub fn parse(bytes: &'a [u8], parser: &Parser) -> Result<Self, MessageError> {
         let outline = parser.allow_lone_surrogates().outline(bytes)?;
         match outline.kind() {
-            Kind::Array => match outline.items().collect::<Vec<_>>() {
-                items if items.is_empty() => Err(Invalid::Envelope("a batch is empty")),
+            JsonKind::Array => match outline.items().collect::<Vec<_>>() {
+                items if items.is_empty() => Err(MessageError::Envelope("a batch is empty")),
                 items => Ok(Self::Batch(items)),
             },
             _ => Message::from_members(outline.members()).map(Self::Single),
@@ -97,13 +116,16 @@ const ENVELOPE: [&str; 6] = ["jsonrpc", "id", "method", "params", "result", "err
 
 impl<'a> Message<'a> {
     /// Reads the envelope of a message that is already parsed.
-    pub fn from_node(node: Node<'a>) -> Result<Self, Invalid> {
+    ///
+    /// # Errors
+    /// If it is not JSON-RPC 2.0, or could be read in two ways.
+    pub fn from_node(node: Node<'a>) -> Result<Self, MessageError> {
         Self::from_members(node.members().map(|(key, value)| (key, value.raw())))
     }
 
     fn from_members<'k>(
         members: impl Iterator<Item = (Cow<'k, str>, &'a str)>,
-    ) -> Result<Self, Invalid> {
+    ) -> Result<Self, MessageError> {
         let [mut version, mut id, mut method, mut params, mut result, mut error] = [None; 6];
         for (key, value) in members {
             match &*key {
@@ -115,22 +137,22 @@ impl<'a> Message<'a> {
                 "error" => error = Some(value),
                 other => {
                     if let Some(name) = ENVELOPE.iter().find(|name| is_lookalike(other, name)) {
-                        return Err(Invalid::Lookalike(name));
+                        return Err(MessageError::Lookalike(name));
                     }
                 }
             }
         }
         if version.and_then(edit::text).as_deref() != Some("2.0") {
-            return Err(Invalid::Envelope("`jsonrpc` must be \"2.0\""));
+            return Err(MessageError::Envelope("`jsonrpc` must be \"2.0\""));
         }
         let read_id = |json| {
-            Id::from_json(json)
-                .ok_or(Invalid::Envelope("`id` must be a string or a number of at most 1 KiB"))
+            Id::parse(json)
+                .ok_or(MessageError::Envelope("`id` must be a string or a number of at most 1 KiB"))
         };
         match (method, result, error) {
             (Some(method), None, None) => {
-                let method =
-                    edit::text(method).ok_or(Invalid::Envelope("`method` must be a string"))?;
+                let method = edit::text(method)
+                    .ok_or(MessageError::Envelope("`method` must be a string"))?;
                 Ok(match id {
                     Some(id) => Self::Request { id: read_id(id)?, method, params },
                     None => Self::Notification { method, params },
@@ -143,13 +165,15 @@ impl<'a> Message<'a> {
                 let id = id.filter(|id| *id != "null").map(read_id).transpose()?;
                 Ok(Self::Response { id, outcome: Err(error) })
             }
-            _ => Err(Invalid::Envelope("it needs exactly one of `method`, `result` and `error`")),
+            _ => Err(MessageError::Envelope(
+                "it needs exactly one of `method`, `result` and `error`",
+            )),
         }
     }
 }
 
 /// The first of `names` that some key of the object differs from only by case.
-pub fn has_lookalike(object: Node<'_>, names: &[&'static str]) -> Option<&'static str> {
+pub fn find_lookalike(object: Node<'_>, names: &[&'static str]) -> Option<&'static str> {
     object
         .members()
         .filter(|(key, _)| !names.contains(&&**key))

@@ -71,7 +71,7 @@ pub struct Pager {
 }
 
 /// A whole list.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Listed {
     /// The text of each declaration, in the server's order.
@@ -112,6 +112,9 @@ impl Pager {
     }
 
     /// Takes the `result` that answers the last request.
+    ///
+    /// # Errors
+    /// If the page is malformed, repeats a cursor or takes the list past a limit.
     pub fn turn(mut self, result: &str) -> Result<Turn, ListError> {
         let member = self.list.member();
         let malformed = || ListError::Malformed(member);

@@ -48,7 +48,7 @@ impl Subscriptions {
 
     /// The subscription that a notification's `params` name.
     pub fn named_in(params: Option<&str>) -> Option<Id> {
-        Id::from_json(edit::get(params?, &["_meta", meta::SUBSCRIPTION_ID])?)
+        Id::parse(edit::get(params?, &["_meta", meta::SUBSCRIPTION_ID])?)
     }
 
     /// Acknowledges a subscription, agreeing to every list that it asked for.
@@ -81,5 +81,5 @@ impl Subscriptions {
 }
 
 fn tagged(params: &str, subscription: &Id) -> String {
-    edit::set(params, &["_meta", meta::SUBSCRIPTION_ID], subscription.json())
+    edit::set(params, &["_meta", meta::SUBSCRIPTION_ID], subscription.as_json())
 }

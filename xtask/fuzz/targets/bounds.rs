@@ -6,7 +6,7 @@
 use toolbound_fuzz::{fields, text};
 use toolbound_jcs::{Document, Node};
 use toolbound_provenance_lattice::{
-    Bound, Call, Chain, Conferral, Kind, Kinds, Limits, Policy, Refusal, Subset,
+    ArgumentKind, Bound, Call, Chain, Conferral, Kinds, Limits, LocalBound, Refusal, Subset,
 };
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
@@ -16,7 +16,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let mut limits = Limits::default();
     (limits.meet_steps, limits.subset_steps, limits.conferral_steps) = (1 << 14, 1 << 15, 1 << 13);
     let readings = readings(tool, arguments);
-    let calls = readings.each_ref().map(|kinds| Call::new(tool, Some(arguments), kinds));
+    let calls = readings.each_ref().map(|kinds| Call::from_node(tool, Some(arguments), kinds));
 
     if let Ok(chain) = Chain::parse(a, &limits) {
         check_chain(&chain, b, &calls, &limits);
@@ -31,7 +31,10 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
 fn readings(tool: &str, arguments: Node<'_>) -> [Kinds; 8] {
     std::array::from_fn(|index| {
         let mut kinds = Kinds::new();
-        if let Some(kind) = [None, Some(Kind::Text), Some(Kind::Path), Some(Kind::Uri)][index % 4] {
+        if let Some(kind) =
+            [None, Some(ArgumentKind::Text), Some(ArgumentKind::Path), Some(ArgumentKind::Uri)]
+                [index % 4]
+        {
             for (name, _) in arguments.members() {
                 kinds.declare(tool, &name, kind);
             }
@@ -73,7 +76,7 @@ fn check_subset(a: &Bound, b: &Bound, kinds: &Kinds, call: &Call<'_>, limits: &L
         Subset::Yes => assert!(!separates(call), "a call refutes the proof"),
         Subset::No(witness) => {
             let arguments = Document::parse(witness.arguments().as_bytes()).expect("a witness");
-            let call = Call::new(witness.tool(), Some(arguments.root()), kinds);
+            let call = Call::from_node(witness.tool(), Some(arguments.root()), kinds);
             assert!(a.admit(&call).is_ok() && b.admit(&call).is_err(), "{}", witness.to_json());
         }
         Subset::Undecided => {}
@@ -92,7 +95,7 @@ fn check_chain(chain: &Chain, policy: &[u8], calls: &[Call<'_>], limits: &Limits
     }
 
     let rules = Document::parse(policy).and_then(|rules| rules.root().to_value());
-    let Ok(Ok(policy)) = rules.map(|rules| Policy::from_value(&rules, &Kinds::new(), limits))
+    let Ok(Ok(policy)) = rules.map(|rules| LocalBound::from_value(&rules, &Kinds::new(), limits))
     else {
         return;
     };

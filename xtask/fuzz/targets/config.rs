@@ -6,7 +6,7 @@
 use serde_json::Value;
 use toolbound_fuzz::{fields, text};
 use toolbound_publisher::LabelsFile;
-use toolbound_runtime::{Options, Config};
+use toolbound_runtime::{Config, Options};
 use toolbound_sandbox_capabilities::{Access, Capabilities, Cidr, Host};
 use toolbound_trust_policy::{Assessment, Hints, PartialLabels, Subject};
 
@@ -47,16 +47,16 @@ fn names_no_file(text: &str) -> bool {
 
 fn blocks(a: &Value, b: &Value, subject: &str) {
     let _ = (Hints::new(Some(a), Some(b)).unreviewed_labels(), subject.parse::<Cidr>());
-    let operator = PartialLabels::parse(b).unwrap_or_default();
+    let operator = PartialLabels::from_value(b).unwrap_or_default();
     let labels = |operator| *Assessment::signed(Subject::Tool, Some(a), operator).labels();
     if let Some(effect) = operator.effect {
         assert!(labels(&operator).effect >= effect, "a publisher cannot lower an operator's label");
     }
 
     let [a, b] = [a, b].map(|block| {
-        let lenient = Capabilities::parse_lenient(block);
-        assert_eq!(Capabilities::parse(block).is_ok(), lenient.faults.is_empty());
-        assert_eq!(Capabilities::parse(&lenient.granted.to_value()).unwrap(), lenient.granted);
+        let lenient = Capabilities::from_value_lenient(block);
+        assert_eq!(Capabilities::from_value(block).is_ok(), lenient.faults.is_empty());
+        assert_eq!(Capabilities::from_value(&lenient.granted.to_value()).unwrap(), lenient.granted);
         lenient.granted
     });
     let (joined, capped) = (a.join(&b), a.capped_by(&b));

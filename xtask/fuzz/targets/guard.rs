@@ -41,8 +41,9 @@ static POLICIES: LazyLock<[Arc<Policy>; 2]> = LazyLock::new(|| {
         { "tool": "write" },
         { "tool": "unapproved" },
     ]);
-    policy.bound =
-        Some(lattice::Policy::from_value(&rules, &Kinds::new(), &policy.limits.bounds).unwrap());
+    policy.bound = Some(
+        lattice::LocalBound::from_value(&rules, &Kinds::new(), &policy.limits.bounds).unwrap(),
+    );
     (policy.limits.requests, policy.limits.message_bytes, policy.limits.nesting) = (8, 3000, 32);
     policy.limits.bounds.conferral_steps = 1 << 13;
     let unapproved = Arc::new(policy.clone());
@@ -214,7 +215,7 @@ fn is_admitted(message: Node<'_>) -> bool {
         let chain = lax(params, "_meta")?.get(META_KEY)?;
         let chain = Chain::from_node(chain, &lattice::Limits::default());
         let (chain, kinds) = (chain.ok()?, Kinds::new());
-        chain.admit(&Call::new(&tool, arguments, &kinds)).ok()?;
+        chain.admit(&Call::from_node(&tool, arguments, &kinds)).ok()?;
         let in_policy = match &*tool {
             "write" => true,
             "read" => stays_in_ok(&lax(arguments?, "path")?.as_str()?),

@@ -5,7 +5,7 @@
 
 use serde_json::Value;
 use toolbound_fuzz::{fields, text};
-use toolbound_jcs::{Digest, Document, Kind, Node, Parser};
+use toolbound_jcs::{Digest, Document, JsonKind, Node, Parser};
 use toolbound_wire::{
     Era, Frame, Id, Inert, List, Message, PageLimits, Pager, Subscriptions, edit, inert_json,
     is_hidden, one_line,
@@ -15,15 +15,15 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let [json, key] = fields(input);
     let (head, tail) = json.split_at(json.len() / 2);
     for id in [Id::recover(json, json), Id::recover(head, tail), Id::recover_response(head, tail)] {
-        assert!(id.is_none_or(|id| Id::from_json(id.json()) == Some(id)));
+        assert!(id.is_none_or(|id| Id::parse(id.as_json()) == Some(id)));
     }
     assert!(!Inert(text(json)).to_string().chars().any(is_hidden));
     if let Ok(digest) = text(key).parse::<Digest>() {
         assert_eq!(digest.to_string(), text(key), "a digest has one spelling");
     }
 
-    let lenient = Parser::new().max_depth(64).allow_lone_surrogates();
-    let envelope = Frame::read(json, &lenient);
+    let lenient = Parser::new().with_max_depth(64).allow_lone_surrogates();
+    let envelope = Frame::parse(json, &lenient);
     let theirs = serde_json::from_slice::<Value>(json);
     let document = match lenient.parse(json) {
         Ok(document) => document,
@@ -74,7 +74,7 @@ fn edits(json: &str, key: &str, parser: &Parser) {
     for (name, value) in before.root().members().filter(|(name, _)| name != "params") {
         assert_eq!(after.root().get(&name).map(Node::raw), Some(value.raw()));
     }
-    assert_eq!(edit::is_object(json), before.root().kind() == Kind::Object);
+    assert_eq!(edit::is_object(json), before.root().kind() == JsonKind::Object);
 }
 
 /// Equality with every number read as a double.

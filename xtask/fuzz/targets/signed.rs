@@ -96,7 +96,7 @@ fn offers([time, approved, later]: [&[u8]; 3]) {
             let document = Document::parse(json.as_bytes()).unwrap();
             document.root().get("description").map(|text| text.canonical().unwrap())
         };
-        assert_eq!(description(shown.json()), description(approval.declaration().raw()));
+        assert_eq!(description(shown.as_json()), description(approval.declaration().raw()));
     }
 }
 

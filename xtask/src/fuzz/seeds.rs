@@ -124,9 +124,13 @@ fn files() -> Seeds {
     let mut publisher = PublisherDocument::new("https://example.org/p.json", old.public().clone());
     publisher.rotate(&old, &new, now)?;
     publisher.revoke(&new, old.public().thumbprint(), Some("lost"), now)?;
-    let grant = Grant::new("host", r#"[{"tool":"t"}]"#).servers(["urn:example:fs"]);
-    let delegation =
-        Delegation::issue(&old, &grant.expires(now + Duration::from_secs(60)), new.public(), now)?;
+    let grant = Grant::new("host", r#"[{"tool":"t"}]"#).with_servers(["urn:example:fs"]);
+    let delegation = Delegation::issue(
+        &old,
+        &grant.with_expiry(now + Duration::from_secs(60)),
+        new.public(),
+        now,
+    )?;
 
     let listing = json!({"instructions": "Hi.", "tools": [{"name": "t", "description": "d"}]});
     let offer = Offer::unsigned(Listing::parse(listing.to_string().as_bytes())?);

@@ -24,13 +24,13 @@ pub(super) const SUITE: Suite = Suite {
 fn answer(input: &Value) -> Result<Value> {
     let member = |name| input.get(name).context(name);
     let list = |name| member(name)?.as_array().context(name);
-    let lenient = |block| Capabilities::parse_lenient(block).granted;
+    let lenient = |block| Capabilities::from_value_lenient(block).granted;
     Ok(match member("op")?.as_str() {
         Some("permits") => {
             let blocks: Vec<_> = list("blocks")?.iter().map(lenient).collect();
             let mut granted: Capabilities = blocks.iter().collect();
             if let Some(ceiling) = input.get("ceiling") {
-                granted = granted.capped_by(&Capabilities::parse(ceiling)?);
+                granted = granted.capped_by(&Capabilities::from_value(ceiling)?);
             }
             json!({"permitted": granted.permits(&access(member("access")?)?)})
         }
@@ -45,7 +45,7 @@ fn answer(input: &Value) -> Result<Value> {
                 .collect();
             json!({"conformant": result.is_conformant(), "undeclared": undeclared})
         }
-        Some("validate") => match Capabilities::parse(member("block")?) {
+        Some("validate") => match Capabilities::from_value(member("block")?) {
             Ok(_) => json!({"valid": true}),
             Err(error) => json!({"valid": false, "code": error.code()}),
         },

@@ -9,7 +9,7 @@ use std::time::SystemTime;
 use anyhow::{Context, Result, bail};
 use serde_json::{Value, json};
 use toolbound_declarations::{
-    Bundle, Coverage, Declaration, Error, Kind, ServerUri, Standing, VerifiedManifest, rfc3339,
+    Bundle, Coverage, Declaration, Error, KeyStanding, Kind, ServerUri, VerifiedManifest, rfc3339,
 };
 use toolbound_jose::{KeySet, Thumbprint};
 
@@ -58,14 +58,14 @@ fn answer(input: &Value) -> Result<Value> {
             };
             let (trusted, revoked) = (list("trusted")?, list("revoked")?);
             let standing = match verify(input)? {
-                Err(Error::KeyRevoked { .. }) => Ok(Standing::Revoked),
+                Err(Error::KeyRevoked { .. }) => Ok(KeyStanding::Revoked),
                 other => other.map(|manifest| manifest.standing(&trusted, &revoked)),
             };
             standing.map(|standing| match standing {
-                Standing::Trusted => json!({"standing": "trusted"}),
-                Standing::Endorsed { .. } => json!({"standing": "endorsed"}),
-                Standing::Unknown => json!({"standing": "unknown"}),
-                Standing::Revoked => json!({"standing": "revoked"}),
+                KeyStanding::Trusted => json!({"standing": "trusted"}),
+                KeyStanding::Endorsed { .. } => json!({"standing": "endorsed"}),
+                KeyStanding::Unknown => json!({"standing": "unknown"}),
+                KeyStanding::Revoked => json!({"standing": "revoked"}),
             })
         }
         other => bail!("unknown `op` {other:?}"),

@@ -3,8 +3,8 @@
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 use toolbound_trust_policy::{
-    Assessment, AuthDecision, AuthPosture, HostKind, PartialLabels, Provenance, Subject,
-    Unauthenticated, decide, decide_auth,
+    Assessment, AuthDecision, AuthPosture, Credentials, HostKind, PartialLabels, Provenance,
+    Subject, Unauthenticated, decide, decide_auth,
 };
 
 use super::{Basis, Case, Suite};
@@ -27,7 +27,8 @@ fn answer(input: &Value) -> Result<Value> {
     let text = |member| input.get(member).and_then(Value::as_str).context(member);
     let host: HostKind = text("host")?.parse()?;
     if text("op")? == "auth" {
-        let posture = AuthPosture::new(input.pointer("/metadata/mcp_auth_required"), false);
+        let posture =
+            AuthPosture::new(input.pointer("/metadata/mcp_auth_required"), Credentials::NotSent);
         let operator = match input.get("optIn") {
             Some(Value::Bool(true)) => Unauthenticated::OptedIn,
             _ => Unauthenticated::ByHost,
@@ -41,7 +42,7 @@ fn answer(input: &Value) -> Result<Value> {
     }
     let provenance: Provenance = text("provenance")?.parse()?;
     let stated = input.get("labels").or(input.get("operator")).context("no labels")?;
-    let stated = PartialLabels::parse(stated)?;
+    let stated = PartialLabels::from_value(stated)?;
     let subject =
         if matches!(text("kind"), Ok("tool") | Err(_)) { Subject::Tool } else { Subject::Content };
     let trust = input.get("trust").filter(|_| provenance.is_trusted());

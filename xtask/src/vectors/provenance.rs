@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 use toolbound_jcs::{Document, Node};
-use toolbound_provenance_lattice::{Call, Chain, Kind, Kinds, Limits};
+use toolbound_provenance_lattice::{ArgumentKind, Call, Chain, Kinds, Limits};
 
 use super::{Basis, Case, Suite};
 
@@ -21,7 +21,7 @@ pub(super) const SUITE: Suite = Suite {
 pub(super) fn kinds_of(input: &Value, tool: &str) -> Result<Kinds> {
     let mut kinds = Kinds::new();
     for (argument, kind) in input.get("kinds").and_then(Value::as_object).into_iter().flatten() {
-        kinds.declare(tool, argument, kind.as_str().and_then(Kind::from_name).context("bad kind")?);
+        kinds.declare(tool, argument, kind.as_str().context("bad kind")?.parse::<ArgumentKind>()?);
     }
     kinds.set_case_folding(input.get("fold") == Some(&Value::Bool(true)));
     Ok(kinds)
@@ -47,7 +47,7 @@ fn answer(input: &Value) -> Result<Value> {
     let text = |member| input.get(member).and_then(Value::as_str).context(member);
     let (tool, arguments) = (text("tool")?, Document::parse(text("arguments")?.as_bytes())?);
     let kinds = kinds_of(input, tool)?;
-    let call = Call::new(tool, Some(arguments.root()), &kinds);
+    let call = Call::from_node(tool, Some(arguments.root()), &kinds);
     let refused = match Chain::parse(text("provenance")?.as_bytes(), &Limits::default()) {
         Ok(chain) => chain.admit(&call).err().map(|refusal| refusal.code()),
         Err(error) => Some(error.code()),

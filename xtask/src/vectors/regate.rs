@@ -37,19 +37,20 @@ fn answer(input: &Value) -> Result<Value> {
     let mut settings = TrustSettings::default();
     settings.server = Some(serde_json::from_value(member("server")?.clone())?);
     for (publisher, pins) in member("pins")?.as_object().context("pins")? {
-        let anchor = Anchor { pins: serde_json::from_value(pins.clone())?, ..Anchor::default() };
+        let anchor = Anchor::from_pins(serde_json::from_value::<Vec<_>>(pins.clone())?);
         settings.publishers.insert(publisher.clone(), anchor);
     }
-    let revoked_keys = serde_json::from_value(member("revokedKeys")?.clone())?;
-    let restrictions = Restrictions { revoked_keys, ..Restrictions::default() };
+    let mut restrictions = Restrictions::default();
+    restrictions.revoked_keys = serde_json::from_value(member("revokedKeys")?.clone())?;
+
     let now = member("at")?.as_str().and_then(rfc3339::parse).context("at")?;
 
     let (mut lock, mut baseline, mut last) = (ServerLock::default(), ServerLock::default(), None);
     for step in member("steps")?.as_array().context("steps")? {
         let offer = offer(step.get("offer").and_then(Value::as_str).context("offer")?)?;
-        let facts = Facts::new(&settings, &lock, now);
-        let outcome =
-            review(&offer, &Facts { baseline: &baseline, restrictions: &restrictions, ..facts });
+        let mut facts = Facts::new(&settings, &lock, now);
+        (facts.baseline, facts.restrictions) = (&baseline, &restrictions);
+        let outcome = review(&offer, &facts);
         baseline = outcome.new_baseline().cloned().unwrap_or(baseline);
         if step.get("approve") == Some(&Value::Bool(true)) {
             lock.record(outcome.pending().flat_map(|entry| entry.consent(Unsigned::Allow)));
@@ -77,7 +78,7 @@ fn summary(review: &Review) -> Result<Value> {
         paths.insert(entry.key().into(), changed.collect());
         if let Some(visible) = entry.exposed() {
             exposed.push(entry.key());
-            shown.push(serde_json::from_str(visible.json())?);
+            shown.push(serde_json::from_str(visible.as_json())?);
         }
     }
     Ok(json!({
@@ -238,12 +239,12 @@ impl Release {
         let plain = Listing::parse(tool(&members).as_bytes())?;
         let listing = plain.iter().map(|tool| tool.stamped("1")).collect::<Result<_, _>>()?;
         let at = rfc3339::parse(self.issued).context("issued")?;
-        let draft = ManifestDraft {
-            server: self.server.parse()?,
-            publisher: PUBLISHER.into(),
-            spec_version: "2025-11-25".into(),
-            issue: Issue { at, lifetime: Duration::from_secs(3600), nonce: [1; 16] },
-        };
+        let draft = ManifestDraft::new(
+            self.server.parse()?,
+            PUBLISHER,
+            "2025-11-25",
+            Issue { at, lifetime: Duration::from_secs(3600), nonce: [1; 16] },
+        );
         let bundle = draft.sign(listing, key)?;
         let mut history = bundle.signed().history().clone();
         if let Some(old) = &self.predecessor {

@@ -25,7 +25,7 @@ fn answer(input: &Value) -> Result<Value> {
         Subset::Yes => Some(true),
         Subset::No(witness) => {
             let arguments = Document::parse(witness.arguments().as_bytes())?;
-            let call = Call::new(witness.tool(), Some(arguments.root()), &kinds);
+            let call = Call::from_node(witness.tool(), Some(arguments.root()), &kinds);
             (a.admit(&call).is_ok() && b.admit(&call).is_err()).then_some(false)
         }
         Subset::Undecided => None,

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Context as _, ensure};
 use serde_json::{Value, json};
 use toolbound_jcs::{self as jcs, Document, Node};
-use toolbound_provenance_lattice::{Call, Chain, Kind, Kinds, Limits};
+use toolbound_provenance_lattice::{ArgumentKind, Call, Chain, Kinds, Limits};
 use toolbound_wire::inert_json;
 
 use crate::{Answer, Global};
@@ -70,21 +70,23 @@ fn judge(line: &[u8]) -> Result<(), Value> {
             json!({ "hop": error.hop(), "rule": error.rule(), "argument": error.argument() });
         placed(refused(error.code(), &error), &place)
     })?;
-    chain.admit(&Call::new(&tool, case.get("arguments"), &kinds)).map(drop).map_err(|refusal| {
-        let place = json!({
-            "hop": refusal.hop(),
-            "component": refusal.component(),
-            "rule": refusal.rule(),
-            "argument": refusal.argument(),
-            "reading": refusal.reading().map(|reading| reading.name()),
-            "lifted_by": refusal.lifted_by().map(Kind::name),
-        });
-        placed(refused(refusal.code(), &refusal), &place)
-    })
+    chain.admit(&Call::from_node(&tool, case.get("arguments"), &kinds)).map(drop).map_err(
+        |refusal| {
+            let place = json!({
+                "hop": refusal.hop(),
+                "component": refusal.component(),
+                "rule": refusal.rule(),
+                "argument": refusal.argument(),
+                "reading": refusal.reading().map(|reading| reading.as_str()),
+                "lifted_by": refusal.lifted_by().map(ArgumentKind::as_str),
+            });
+            placed(refused(refusal.code(), &refusal), &place)
+        },
+    )
 }
 
 fn kinds(case: Node<'_>, tool: &str) -> Result<Kinds, Value> {
-    let given = |key| case.get(key).filter(|value| value.kind() != jcs::Kind::Null);
+    let given = |key| case.get(key).filter(|value| value.kind() != jcs::JsonKind::Null);
     let mut kinds = Kinds::new();
     if let Some(fold) = given("fold_case") {
         kinds.set_case_folding(
@@ -93,11 +95,11 @@ fn kinds(case: Node<'_>, tool: &str) -> Result<Kinds, Value> {
     }
     let wrong = || malformed("`kinds` must map each argument to \"text\", \"path\" or \"uri\"");
     let Some(declared) = given("kinds") else { return Ok(kinds) };
-    if declared.kind() != jcs::Kind::Object {
+    if declared.kind() != jcs::JsonKind::Object {
         return Err(wrong());
     }
     for (argument, kind) in declared.members() {
-        let kind = kind.as_str().and_then(|name| Kind::from_name(&name)).ok_or_else(wrong)?;
+        let kind = kind.as_str().and_then(|name| name.parse().ok()).ok_or_else(wrong)?;
         kinds.declare(tool, &argument, kind);
     }
     Ok(kinds)

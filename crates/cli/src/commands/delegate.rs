@@ -7,7 +7,7 @@ use serde_json::json;
 use toolbound_declarations::{ServerUri, rfc3339};
 use toolbound_jcs::Document;
 use toolbound_jose::{Algorithm, PrivateKey};
-use toolbound_provenance_lattice::{Bound, Chain, Kinds, Limits, Policy};
+use toolbound_provenance_lattice::{Bound, Chain, Kinds, Limits, LocalBound};
 use toolbound_runtime::internal::config::{absolute, shell_word};
 use toolbound_runtime::internal::{State, keys};
 use toolbound_runtime::{Config, Error};
@@ -74,7 +74,7 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Answer> {
         let delegation = keys::read_delegation(path)?;
         let revoked = State::open(global.options())?.is_revoked(&delegation)?;
         describe(&delegation, path, revoked, global)?;
-        return Ok((delegation.expires() > now && !revoked).into());
+        return Ok((delegation.expires_at() > now && !revoked).into());
     }
     let out = absolute(args.out.as_deref().context("--out FILE is required")?)?;
     let config = match Config::load(&global.options().config_path()?) {
@@ -165,7 +165,7 @@ fn grant(
             checked_bound(rules.as_bytes()).context("--bound")?
         }
         Some(path) => keys::read_file(Path::new(path), BOUND_FILE_BYTES, checked_bound)?,
-        None => Policy::allow_tools(&args.tools).to_bound()?,
+        None => LocalBound::allow_tools(&args.tools).to_bound()?,
     };
     let mut grant = Grant::new(component, bound.to_json());
     let (usual, asked) = (now + USUAL_LIFE, args.lifetime.map(|life| now + life));
@@ -173,10 +173,10 @@ fn grant(
         Issuer::Root(_) if args.servers.is_empty() => {
             bail!("say where the delegation is good, with --server NAME or --server URI")
         }
-        Issuer::Root(_) => grant = grant.expires(asked.unwrap_or(usual)),
+        Issuer::Root(_) => grant = grant.with_expiry(asked.unwrap_or(usual)),
         Issuer::Holder(held) => {
-            let capped = |time: SystemTime| time.min(held.expires());
-            grant = grant.expires(match asked {
+            let capped = |time: SystemTime| time.min(held.expires_at());
+            grant = grant.with_expiry(match asked {
                 Some(asked) if !args.clip => asked,
                 _ => capped(asked.unwrap_or(usual)),
             });
@@ -189,7 +189,7 @@ fn grant(
     }
     if !args.servers.is_empty() {
         let uris = args.servers.iter().map(|server| server_uri(server, config));
-        grant = grant.servers(uris.collect::<anyhow::Result<Vec<_>>>()?);
+        grant = grant.with_servers(uris.collect::<anyhow::Result<Vec<_>>>()?);
     }
     Ok(if args.clip { grant.clipped() } else { grant })
 }
@@ -198,7 +198,7 @@ fn grant(
 fn checked_bound(json: &[u8]) -> anyhow::Result<Bound> {
     let limits = Limits::default();
     let policy =
-        Policy::from_value(&Document::parse(json)?.root().to_value()?, &Kinds::new(), &limits);
+        LocalBound::from_value(&Document::parse(json)?.root().to_value()?, &Kinds::new(), &limits);
     // This reading knows the config-only forms, and so can say why they are refused.
     policy.iter().try_for_each(|policy| policy.to_bound().map(drop))?;
     let bound = Bound::parse(json, &limits)?;
@@ -248,8 +248,8 @@ fn describe(
 ) -> anyhow::Result<()> {
     let chain = Chain::parse(delegation.provenance().as_bytes(), &Limits::default())?;
     let (expires, servers) =
-        (rfc3339::format(delegation.expires()), Vec::from_iter(delegation.servers()));
-    let expired = delegation.expires() <= SystemTime::now();
+        (rfc3339::format(delegation.expires_at()), Vec::from_iter(delegation.servers()));
+    let expired = delegation.expires_at() <= SystemTime::now();
     let holders = Vec::from_iter(delegation.holders().iter().map(ToString::to_string));
     if global.json {
         let provenance: serde_json::Value = serde_json::from_str(delegation.provenance())?;

@@ -43,7 +43,7 @@ pub(crate) fn run(args: Args, _: &Global) -> anyhow::Result<Answer> {
             received.write_all(format!("{line}\n").as_bytes())?;
         }
         let mut subscriptions = subscriptions.lock().unwrap_or_else(PoisonError::into_inner);
-        match Frame::read(line.as_bytes(), &Parser::new()) {
+        match Frame::parse(line.as_bytes(), &Parser::new()) {
             Ok(Frame::Single(Message::Request { id, method, params }))
                 if method == Subscriptions::LISTEN =>
             {

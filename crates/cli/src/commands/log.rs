@@ -105,7 +105,7 @@ impl Args {
         reader: &mut Reader,
         mut take: impl FnMut(Node<'_>) -> io::Result<()>,
     ) -> anyhow::Result<()> {
-        let parser = Parser::new().max_depth(Parser::DEEPEST).allow_lone_surrogates();
+        let parser = Parser::new().with_max_depth(Parser::DEEPEST).allow_lone_surrogates();
         let mut damaged = 0;
         while let Some(line) = reader.next_line()? {
             let text = match &line {

@@ -101,7 +101,7 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Answer> {
     let mut signer = signing.signer()?;
     if let Some(path) = &args.signing.document {
         let document = publishing::read_document(path)?;
-        if document.keys.get(signer.key().thumbprint()).is_none() {
+        if document.keys.get(signer.public_key().thumbprint()).is_none() {
             terminal::warn(format_args!("{} does not list this key", path.display()));
         }
         signer = signer.with_history(&document.history);
@@ -118,7 +118,7 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Answer> {
     }
     let release = signer.sign(&listing, SystemTime::now())?;
     edit.commit(&release.json)?;
-    report(&release, &signing, signer.key().thumbprint(), &args.out, global)?;
+    report(&release, &signing, signer.public_key().thumbprint(), &args.out, global)?;
     Ok(Answer::Yes)
 }
 

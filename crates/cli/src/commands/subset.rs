@@ -2,7 +2,7 @@ use std::io::{self, Write as _};
 use std::path::PathBuf;
 
 use anyhow::bail;
-use toolbound_provenance_lattice::{Kind, Kinds, Limits, Subset};
+use toolbound_provenance_lattice::{ArgumentKind, Kinds, Limits, Subset};
 use toolbound_wire::inert_json;
 
 use super::meet::read_bound;
@@ -16,17 +16,17 @@ pub(crate) struct Args {
     b: PathBuf,
     /// Read an argument as text, path or uri, as in read_file.path=path [default: undeclared]
     #[arg(long = "kind", value_name = "TOOL.ARGUMENT=KIND", value_parser = declaration)]
-    kinds: Vec<(String, String, Kind)>,
+    kinds: Vec<(String, String, ArgumentKind)>,
     /// Ignore case
     #[arg(long)]
     fold_case: bool,
 }
 
-fn declaration(text: &str) -> Result<(String, String, Kind), &'static str> {
+fn declaration(text: &str) -> Result<(String, String, ArgumentKind), &'static str> {
     let parts =
         text.rsplit_once('=').and_then(|(place, kind)| Some((place.rsplit_once('.')?, kind)));
     let ((tool, argument), kind) = parts.ok_or("expected TOOL.ARGUMENT=KIND")?;
-    let kind = Kind::from_name(kind).ok_or("the kind must be text, path or uri")?;
+    let kind = kind.parse().or(Err("the kind must be text, path or uri"))?;
     Ok((tool.to_owned(), argument.to_owned(), kind))
 }
 

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 use toolbound_declarations::Declaration;
-use toolbound_jcs::{Kind, Node, Parser};
+use toolbound_jcs::{JsonKind, Node, Parser};
 
 /// The longest array or object that stays on one line.
 const INLINE_BYTES: usize = 64;
@@ -18,11 +18,11 @@ pub(crate) fn of_value(value: &Value) -> String {
 }
 
 fn of_json(json: &str, omitted: Option<&str>) -> String {
-    let Ok(document) = Parser::new().max_depth(Parser::DEEPEST).parse(json.as_bytes()) else {
+    let Ok(document) = Parser::new().with_max_depth(Parser::DEEPEST).parse(json.as_bytes()) else {
         return json.to_owned();
     };
     let root = document.root();
-    if (omitted.is_none() || root.kind() != Kind::Object)
+    if (omitted.is_none() || root.kind() != JsonKind::Object)
         && let Some(leaf) = leaf(root)
     {
         return leaf;
@@ -60,7 +60,7 @@ fn leaf(node: Node<'_>) -> Option<String> {
             Some(toolbound_jcs::quote(&text))
         }
         Some(text) => Some(text.into_owned()),
-        None if matches!(node.kind(), Kind::Array | Kind::Object) => {
+        None if matches!(node.kind(), JsonKind::Array | JsonKind::Object) => {
             (raw.len() <= INLINE_BYTES && !raw.contains('\\')).then(|| raw.to_owned())
         }
         None => Some(raw.to_owned()),

@@ -47,6 +47,10 @@ impl SignedAttestation {
     /// Checks that one of `verifier_keys`, which you trust, found this very manifest conformant.
     ///
     /// A key that is also the publisher's is refused, and so is a genuine `nonconformant` verdict.
+    ///
+    /// # Errors
+    /// If the signature fails, it is of another server or manifest, `now` is outside its time, or a
+    /// tool did not conform.
     pub fn verify(
         &self,
         manifest: &VerifiedManifest,

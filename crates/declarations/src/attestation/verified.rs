@@ -103,6 +103,7 @@ impl VerifiedAttestation {
     }
 
     /// Whether the verifier called this tool and found it conformant.
+    #[must_use]
     pub fn attests(&self, tool: &str) -> bool {
         self.attested.contains(tool)
     }

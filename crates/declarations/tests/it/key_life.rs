@@ -1,5 +1,5 @@
 use toolbound_declarations::{
-    Endorsement, KeyHistory, Limits, PublisherDocument, Revocation, SignedManifest, Standing,
+    Endorsement, KeyHistory, KeyStanding, Limits, PublisherDocument, Revocation, SignedManifest,
 };
 use toolbound_jcs::Document;
 use toolbound_jose::Thumbprint;
@@ -31,9 +31,9 @@ fn a_pin_outlives_two_rotations() {
     let manifest = signed.verify(&reached, &server(), now()).unwrap();
     assert_eq!(
         manifest.standing(&[id(1)], &[]),
-        Standing::Endorsed { chain: vec![id(1), id(2), id(3)] }
+        KeyStanding::Endorsed { chain: vec![id(1), id(2), id(3)] }
     );
-    assert_eq!(manifest.standing(&[id(1)], &[id(2)]), Standing::Unknown);
+    assert_eq!(manifest.standing(&[id(1)], &[id(2)]), KeyStanding::Unknown);
     assert_eq!(
         signed.history().with_successors(PUBLISHER, &keys(&key(1)), &[id(2)]),
         keys(&key(1))
@@ -76,8 +76,8 @@ fn a_publisher_cannot_revoke_a_strangers_key_nor_a_revoked_key_another() {
     assert!(history.revoked_keys(PUBLISHER, &[id(1)], &[]).is_empty());
 
     history.revoke(Revocation::sign(&key(1), id(3), None, now()).unwrap());
-    assert_eq!(history.standing(PUBLISHER, id(3), &[id(1), id(3)], &[]), Standing::Revoked);
-    assert_eq!(history.standing(PUBLISHER, id(3), &[id(1), id(3)], &[id(1)]), Standing::Trusted);
+    assert_eq!(history.standing(PUBLISHER, id(3), &[id(1), id(3)], &[]), KeyStanding::Revoked);
+    assert_eq!(history.standing(PUBLISHER, id(3), &[id(1), id(3)], &[id(1)]), KeyStanding::Trusted);
 }
 
 #[test]
@@ -90,8 +90,8 @@ fn statements_and_chains_are_bounded() {
         KeyHistory::from_node(Document::parse(json.as_bytes()).unwrap().root(), &limits)
     };
     assert_eq!(read(1, 2).unwrap_err().code(), "declarations.too-many");
-    assert_eq!(read(2, 1).unwrap().standing(PUBLISHER, id(3), &[id(1)], &[]), Standing::Unknown);
-    assert_ne!(read(2, 2).unwrap().standing(PUBLISHER, id(3), &[id(1)], &[]), Standing::Unknown);
+    assert_eq!(read(2, 1).unwrap().standing(PUBLISHER, id(3), &[id(1)], &[]), KeyStanding::Unknown);
+    assert_ne!(read(2, 2).unwrap().standing(PUBLISHER, id(3), &[id(1)], &[]), KeyStanding::Unknown);
 }
 
 #[test]

@@ -1,5 +1,5 @@
 use toolbound_declarations::{
-    Declaration, Kind, Limits, ListChanged, Listing, Offer, ServerUri, rfc3339,
+    Advertisement, Declaration, Kind, Limits, ListChanged, Listing, ServerUri, rfc3339,
 };
 use toolbound_jcs::{Digest, Document};
 
@@ -40,7 +40,7 @@ fn a_listing_knows_unlisted_from_empty_and_keys_from_names() {
     assert!(all.get(Kind::Tool, "b").is_none() && all.is_duplicate(&all.of(Kind::Tool)[0]));
 
     all.update(&listing(r#"{"tools":[]}"#));
-    all.forget(Kind::Prompt);
+
     assert_eq!(
         (all.len(), all.is_listed(Kind::Tool), all.is_listed(Kind::Prompt)),
         (2, true, false)
@@ -111,8 +111,9 @@ fn a_garbled_offer_is_still_an_offer() {
         [("true", true), ("{}", true), ("\"yes\"", true), ("false", false), ("null", false)]
     {
         let json = format!(r#"{{"declarations":{{"signed":{value}}}}}"#);
-        let offer = Offer::from_capabilities(Document::parse(json.as_bytes()).unwrap().root());
-        assert_eq!(offer, Offer { signed, labels: false });
+        let offer =
+            Advertisement::from_capabilities(Document::parse(json.as_bytes()).unwrap().root());
+        assert_eq!((offer.signed, offer.labels), (signed, false));
     }
 }
 

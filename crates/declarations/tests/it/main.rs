@@ -36,12 +36,7 @@ fn issue() -> Issue {
 }
 
 fn draft() -> ManifestDraft {
-    ManifestDraft {
-        server: server(),
-        publisher: PUBLISHER.into(),
-        spec_version: "2025-11-25".into(),
-        issue: issue(),
-    }
+    ManifestDraft::new(server(), PUBLISHER, "2025-11-25", issue())
 }
 
 fn listing(json: &str) -> Listing {

@@ -11,7 +11,7 @@ fn confirming(mut rig: Rig) -> Rig {
 }
 
 fn label(rig: &mut Rig, tool: &str, labels: Value) {
-    let labels = PartialLabels::parse(&labels).unwrap();
+    let labels = PartialLabels::from_value(&labels).unwrap();
     rig.configure(|policy| {
         policy.trust.labels.entry(Kind::Tool).or_default().extend([(tool.into(), labels)])
     });

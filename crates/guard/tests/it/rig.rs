@@ -6,7 +6,8 @@ use std::time::{Duration, SystemTime};
 use serde_json::{Value, json};
 use toolbound_declarations::Listing;
 use toolbound_guard::{
-    AbsentProvenance, Event, Facts, Guard, Ledger, Outlet, Policy, Query, Unavailable,
+    AbsentProvenance, Event, Guard, Ledger, LedgerAnswer, LedgerQuery, Outlet, Policy, Redemption,
+    Unavailable,
 };
 use toolbound_jcs::Digest;
 use toolbound_provenance_lattice as lattice;
@@ -25,7 +26,7 @@ pub(crate) struct Memory {
     pub(crate) noise: Vec<&'static str>,
     pub(crate) log_is_full: bool,
     pub(crate) store_is_down: bool,
-    pub(crate) facts: Facts,
+    pub(crate) facts: LedgerAnswer,
     pub(crate) flows: HashMap<String, Sensitivity>,
     states: HashSet<Digest>,
 }
@@ -66,7 +67,7 @@ impl Memory {
 }
 
 impl Ledger for Memory {
-    fn consult(&mut self, query: &Query<'_>) -> Result<Facts, Unavailable> {
+    fn consult(&mut self, query: &LedgerQuery<'_>) -> Result<LedgerAnswer, Unavailable> {
         let mut facts = self.facts.clone();
         facts.flow = query.flow.and_then(|flow| self.flows.get(flow).copied());
         self.reach().map(|()| facts)
@@ -84,8 +85,9 @@ impl Ledger for Memory {
         self.reach()
     }
 
-    fn redeem(&mut self, state: Digest, _: Range<SystemTime>) -> Result<bool, Unavailable> {
-        self.reach().map(|()| self.states.remove(&state))
+    fn redeem(&mut self, state: Digest, _: Range<SystemTime>) -> Result<Redemption, Unavailable> {
+        self.reach()?;
+        Ok(if self.states.remove(&state) { Redemption::Granted } else { Redemption::Refused })
     }
 }
 
@@ -115,10 +117,14 @@ pub(crate) fn reason(response: &Value) -> &str {
     response["error"]["data"]["reason"].as_str().unwrap_or_else(|| panic!("no refusal: {response}"))
 }
 
-pub(crate) fn bound(rules: Value) -> Option<lattice::Policy> {
+pub(crate) fn bound(rules: Value) -> Option<lattice::LocalBound> {
     Some(
-        lattice::Policy::from_value(&rules, &lattice::Kinds::new(), &lattice::Limits::default())
-            .unwrap(),
+        lattice::LocalBound::from_value(
+            &rules,
+            &lattice::Kinds::new(),
+            &lattice::Limits::default(),
+        )
+        .unwrap(),
     )
 }
 

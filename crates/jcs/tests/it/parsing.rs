@@ -1,4 +1,4 @@
-use toolbound_jcs::{Document, Kind, Parser};
+use toolbound_jcs::{Document, JsonKind, Parser};
 
 #[test]
 fn ambiguous_or_broken_input_is_refused_with_its_cause() {
@@ -41,7 +41,7 @@ fn nesting_stops_at_the_limit() {
     assert_eq!(Document::parse(&nested(129)).unwrap_err().code(), "json.too-deep");
     assert_eq!(Parser::new().outline(&nested(129)).unwrap_err().code(), "json.too-deep");
 
-    let deepest = Parser::new().max_depth(usize::MAX);
+    let deepest = Parser::new().with_max_depth(usize::MAX);
     let input = nested(Parser::DEEPEST);
     assert_eq!(deepest.parse(&input).unwrap().root().canonical().unwrap(), input);
     assert_eq!(deepest.parse(&nested(1 << 20)).unwrap_err().code(), "json.too-deep");
@@ -65,7 +65,7 @@ fn nodes_give_back_the_original_text() {
 fn a_tolerated_lone_surrogate_has_no_text_and_is_never_a_key() {
     let lenient = Parser::new().allow_lone_surrogates();
     let document = lenient.parse(br#""cut \ud83d""#).unwrap();
-    assert_eq!((document.root().kind(), document.root().as_str()), (Kind::String, None));
+    assert_eq!((document.root().kind(), document.root().as_str()), (JsonKind::String, None));
     assert_eq!(document.root().canonical().unwrap_err().code(), "json.lone-surrogate");
     assert_eq!(lenient.parse(br#"{"\ud83d":1}"#).unwrap_err().code(), "json.lone-surrogate");
 }
@@ -83,7 +83,7 @@ fn an_outline_judges_keys_at_the_top_and_syntax_everywhere() {
 
 #[test]
 fn the_index_stops_at_its_limit() {
-    let parser = Parser::new().max_values(5);
+    let parser = Parser::new().with_max_values(5);
     assert!(parser.parse(br#"{"a":[1,2]}"#).is_ok());
     assert_eq!(parser.parse(br#"{"a":[1,2,3]}"#).unwrap_err().code(), "json.too-many-values");
     assert!(parser.outline(br#"{"a":[1,2,3]}"#).is_ok());

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::automaton::{Leaf, question, search};
 use crate::constraint::{Atom, Member, Subject, holds};
-use crate::kinds::{Kind, Mode};
+use crate::kinds::{ArgumentKind, Mode};
 use crate::limits::{Budget, Spent};
 use crate::reading::{HOLE, Slot};
 use crate::rule::{Condition, Presence, Rule};
@@ -106,7 +106,8 @@ impl Prover {
             let ask = |slot| question(&[inner, outer], slot, fold);
             let undeclared = ask(Slot::UNDECLARED);
             let mut proved = Vec::new();
-            for slot in Slot::for_patterns(Some(Kind::Text)).chain(Slot::for_patterns(None)) {
+            for slot in Slot::for_patterns(Some(ArgumentKind::Text)).chain(Slot::for_patterns(None))
+            {
                 let key = ask(slot);
                 // Undeclared text ranges over more strings than any later reading.
                 let as_text = !slot.is_text() && key.forms == undeclared.forms;
@@ -139,7 +140,9 @@ impl Prover {
     pub(super) fn is_live(&mut self, member: &Member, mode: Mode) -> Result<bool, Spent> {
         self.budget.spend(4 + member.subject.len() / 8)?;
         Ok(match &member.subject {
-            Subject::String(text) if text.is_plain(mode.fold) => mode.kind != Some(Kind::Uri),
+            Subject::String(text) if text.is_plain(mode.fold) => {
+                mode.kind != Some(ArgumentKind::Uri)
+            }
             Subject::String(text) => {
                 self.budget.spend(16 + member.subject.len())?;
                 Slot::for_equality(mode.kind).all(|slot| text.read(slot, mode.fold).is_ok())

@@ -11,7 +11,7 @@ use super::implication::Prover;
 use super::{Least, Mask};
 use crate::constraint::{Atom, Subject, check_all, holds};
 use crate::json::write_string;
-use crate::kinds::{Kind, Mode};
+use crate::kinds::{ArgumentKind, Mode};
 use crate::limits::Spent;
 use crate::reading::Slot;
 use crate::rule::{Condition, Presence};
@@ -156,7 +156,7 @@ fn of_patterns(
     let split_plain = kind.is_none()
         && all_leaves().filter(is_pattern).all(|leaf| {
             let text = leaf.form(Slot::UNDECLARED, fold);
-            Slot::for_patterns(Some(Kind::Path)).all(|slot| leaf.form(slot, fold) == text)
+            Slot::for_patterns(Some(ArgumentKind::Path)).all(|slot| leaf.form(slot, fold) == text)
         });
     // An undeclared argument meets `eq` as text alone.
     let excused = Mask::of(leaves.list.iter().map(|leaf| kind.is_none() && !is_pattern(&leaf)));

@@ -51,7 +51,7 @@ impl Witness {
         limits: &Limits,
     ) -> bool {
         let Ok(document) = Document::parse(self.arguments.as_bytes()) else { return false };
-        let call = Call::new(&self.tool, Some(document.root()), kinds).with_limits(limits);
+        let call = Call::from_node(&self.tool, Some(document.root()), kinds).with_limits(limits);
         let admits = |rules| {
             call.budgeted(|budget| first_match(rules, &call, budget).map(|rule| rule.is_some()))
         };

@@ -3,7 +3,9 @@
 //! A server that resolves a path against a base URL drops its tabs and line breaks, trims its
 //! ends, and stops at a `?` or a `#`.
 
-use super::{ROUNDS, Unreadable, path};
+use percent_encoding::percent_decode;
+
+use super::{ROUNDS, Unreadable};
 
 const fn is_separator(byte: &u8) -> bool {
     matches!(byte, b'/' | b'\\')
@@ -32,7 +34,7 @@ pub(super) fn finds_other_dots(rounds: &[Result<String, Unreadable>], is_url: bo
     }
     let mut stripped = strip(sent.as_bytes());
     for _ in 0..=ROUNDS {
-        stripped = strip(&path::unescaped(&stripped).collect::<Vec<_>>());
+        stripped = strip(&percent_decode(&stripped).collect::<Vec<_>>());
     }
     let mut from_end = stripped.split(is_separator).skip_while(|part| !part.iter().any(ends_path));
     let climbs = outline(&stripped).any(|dots| dots == Some(2));

@@ -12,7 +12,7 @@ use std::sync::OnceLock;
 use unicode_normalization::{IsNormalized, UnicodeNormalization, is_nfc, is_nfc_quick};
 
 use crate::fold::fold_char;
-use crate::kinds::Kind;
+use crate::kinds::ArgumentKind;
 use crate::limits::{Budget, Spent};
 
 pub(crate) use self::path::{count_escapes, has_dot_segment};
@@ -44,7 +44,7 @@ pub enum Reading {
 
 impl Reading {
     /// A stable name, such as `decoded-path`.
-    pub fn name(self) -> &'static str {
+    pub fn as_str(self) -> &'static str {
         match self {
             Self::Text => "text",
             Self::Path => "path",
@@ -58,7 +58,7 @@ impl Reading {
 
 impl fmt::Display for Reading {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name())
+        f.write_str(self.as_str())
     }
 }
 
@@ -81,28 +81,28 @@ impl Slot {
 
     /// The readings under which `eq` and `in` must hold.
     #[inline]
-    pub(crate) fn for_equality(kind: Option<Kind>) -> impl Iterator<Item = Self> {
+    pub(crate) fn for_equality(kind: Option<ArgumentKind>) -> impl Iterator<Item = Self> {
         Self::range(kind, Self::PATH).map(Self)
     }
 
     /// The readings under which `prefix` and `glob` must hold.
     #[inline]
-    pub(crate) fn for_patterns(kind: Option<Kind>) -> impl Iterator<Item = Self> {
+    pub(crate) fn for_patterns(kind: Option<ArgumentKind>) -> impl Iterator<Item = Self> {
         Self::range(kind, Self::END).map(Self)
     }
 
     #[inline]
-    pub(crate) fn first(kind: Option<Kind>) -> Self {
+    pub(crate) fn first(kind: Option<ArgumentKind>) -> Self {
         Self(Self::range(kind, Self::END).start)
     }
 
     #[inline]
-    fn range(kind: Option<Kind>, undeclared_end: usize) -> Range<usize> {
+    fn range(kind: Option<ArgumentKind>, undeclared_end: usize) -> Range<usize> {
         match kind {
-            Some(Kind::Text) => 0..1,
+            Some(ArgumentKind::Text) => 0..1,
             None => 1..undeclared_end,
-            Some(Kind::Path) => Self::PATH..Self::URL,
-            Some(Kind::Uri) => Self::URL..Self::END,
+            Some(ArgumentKind::Path) => Self::PATH..Self::URL,
+            Some(ArgumentKind::Uri) => Self::URL..Self::END,
         }
     }
 

@@ -1,5 +1,7 @@
 //! Percent-decoding and path normalisation.
 
+use percent_encoding::percent_decode_str;
+
 use super::{Canonical, HOLE, ROUNDS, Role, Unreadable, lax};
 
 pub(super) struct Scan {
@@ -52,27 +54,13 @@ fn is_dots(segment: &str) -> bool {
 
 /// Whether some path reading of an operand has a `.` or `..` segment.
 pub(crate) fn has_dot_segment(operand: &super::Text<'_>) -> bool {
-    super::Slot::for_patterns(Some(crate::Kind::Path))
+    super::Slot::for_patterns(Some(crate::ArgumentKind::Path))
         .any(|slot| operand.read(slot, false) == Err(Unreadable::DotSegment))
 }
 
-fn escape(bytes: &[u8]) -> Option<u8> {
-    let [b'%', high, low, ..] = *bytes else { return None };
-    let digit = |byte: u8| char::from(byte).to_digit(16);
-    u8::try_from(digit(high)? * 16 + digit(low)?).ok()
-}
-
-/// One round of decoding, which never fails.
-pub(super) fn unescaped(mut rest: &[u8]) -> impl Iterator<Item = u8> {
-    std::iter::from_fn(move || {
-        let (byte, width) = escape(rest).map_or((*rest.first()?, 1), |byte| (byte, 3));
-        rest = rest.get(width..)?;
-        Some(byte)
-    })
-}
-
 pub(crate) fn count_escapes(text: &str) -> usize {
-    text.as_bytes().windows(3).filter(|bytes| escape(bytes).is_some()).count()
+    let is_escape = |bytes: &&[u8]| matches!(bytes, [b'%', high, low] if high.is_ascii_hexdigit() && low.is_ascii_hexdigit());
+    text.as_bytes().windows(3).filter(is_escape).count()
 }
 
 /// The string, then each round of decoding that changes it. Only the last can be an error.
@@ -109,18 +97,11 @@ pub(super) fn climbs_over_mixed_separators(rounds: &[Result<String, Unreadable>]
 }
 
 fn decode(text: &str, role: Role, fold: bool) -> Result<String, Unreadable> {
-    let mut decoded = Vec::with_capacity(text.len());
-    let mut rest = text.as_bytes();
-    while let Some(&first) = rest.first() {
-        let (byte, width) = escape(rest).map_or((first, 1), |byte| (byte, 3));
-        // A decoded NUL must not pass for a wildcard.
-        if byte == 0 && (width == 3 || !matches!(role, Role::Glob { .. })) {
-            return Err(Unreadable::Nul);
-        }
-        decoded.push(byte);
-        rest = rest.get(width..).unwrap_or_default();
+    // A decoded NUL must not pass for a wildcard.
+    if text.contains("%00") || (text.contains(HOLE) && !matches!(role, Role::Glob { .. })) {
+        return Err(Unreadable::Nul);
     }
-    let decoded = String::from_utf8(decoded).map_err(|_| Unreadable::NotUtf8)?;
+    let decoded = percent_decode_str(text).decode_utf8().map_err(|_| Unreadable::NotUtf8)?;
     let canonical = Canonical::of(&decoded, fold);
     if canonical.hides_escape { Err(Unreadable::HiddenEscape) } else { Ok(canonical.text) }
 }

@@ -3,18 +3,18 @@
 use serde_json::{Value, json};
 use toolbound_jcs::Document;
 use toolbound_provenance_lattice::{
-    Bound, Call, Chain, Conferral, Kind, Kinds, Limits, Policy, Reading,
+    ArgumentKind, Bound, Call, Chain, Conferral, Kinds, Limits, LocalBound, Reading,
 };
 
 use crate::support::{bound, chain, decide, kinds, on_x, policy};
 
-fn admits(constraint: Value, value: &str, kind: Option<Kind>, fold: bool) -> bool {
+fn admits(constraint: Value, value: &str, kind: Option<ArgumentKind>, fold: bool) -> bool {
     decide(&bound(&on_x([constraint])).into(), &json!({"x": value}), &kinds(kind, fold)).is_ok()
 }
 
 #[test]
 fn a_refusal_names_the_reading_and_the_kind_that_would_lift_it() {
-    use {Kind::*, Reading as R};
+    use {ArgumentKind::*, Reading as R};
     for (prefix, value, code, reading, lifted_by) in [
         ("/a/", "/b/x", "outside", R::Text, None),
         ("/a/", "//a/x", "outside", R::Text, Some(Path)),
@@ -98,7 +98,7 @@ fn a_key_that_differs_only_by_case_is_refused() {
 
 #[test]
 fn arguments_must_be_an_object_or_nothing() {
-    let policy = Policy::allow_tools(["t"]);
+    let policy = LocalBound::allow_tools(["t"]);
     assert_eq!(decide(&policy, &Value::Null, &Kinds::new()), Ok(()));
     for arguments in [json!([]), json!("x"), json!(1)] {
         assert_eq!(
@@ -130,7 +130,7 @@ fn numbers_compare_exactly() {
         let (arguments, kinds) = (format!(r#"{{"x":{value}}}"#), Kinds::new());
         let document = Document::parse(arguments.as_bytes()).unwrap();
         assert_eq!(
-            bound.admit(&Call::new("t", Some(document.root()), &kinds)).is_ok(),
+            bound.admit(&Call::from_node("t", Some(document.root()), &kinds)).is_ok(),
             equal,
             "{operand} {value}"
         );
@@ -148,7 +148,7 @@ fn a_bound_is_written_on_one_line() {
 fn normalisation_cannot_hide_an_escape() {
     // NFC fuses the `f` of `%2f` with the dot. Decoded as sent, this is `/srv/secret`.
     let value = "/srv/acme/..%2f\u{307}/../secret";
-    for kind in [None, Some(Kind::Path)] {
+    for kind in [None, Some(ArgumentKind::Path)] {
         assert!(!admits(json!({"prefix": "/srv/acme/"}), value, kind, false));
         assert!(!admits(
             json!({"prefix": "/srv/acme/"}),
@@ -157,7 +157,7 @@ fn normalisation_cannot_hide_an_escape() {
             false
         ));
     }
-    assert!(admits(json!({"prefix": "/srv/acme/"}), value, Some(Kind::Text), false));
+    assert!(admits(json!({"prefix": "/srv/acme/"}), value, Some(ArgumentKind::Text), false));
 }
 
 #[test]
@@ -170,14 +170,17 @@ fn dots_cannot_climb_over_a_separator_that_only_some_servers_see() {
         "/a/p%5cq%5cr/../..%5cb",           // the same, decoding in between
         "/a/p%252fq%252fr%2f..%2f..%252fb", // decode, normalise, decode, normalise
     ] {
-        for kind in [None, Some(Kind::Path)] {
+        for kind in [None, Some(ArgumentKind::Path)] {
             assert!(!admits(json!({"prefix": "/a/"}), value, kind, false), "{value}");
             assert!(!admits(json!({"glob": "/a/**"}), value, kind, false), "{value}");
         }
-        assert!(admits(json!({"prefix": "/a/"}), value, Some(Kind::Text), false), "{value}");
+        assert!(
+            admits(json!({"prefix": "/a/"}), value, Some(ArgumentKind::Text), false),
+            "{value}"
+        );
     }
     let url = "https://h/a/p%252fq%252fr%2f..%2f..%252fb";
-    assert!(!admits(json!({"prefix": "https://h/a/"}), url, Some(Kind::Uri), false));
+    assert!(!admits(json!({"prefix": "https://h/a/"}), url, Some(ArgumentKind::Uri), false));
     for value in ["/a/p/q/../../b", "/a/p/q/%2e%2e/%2e%2e/b", "/a/p%2fq/r/../b", "/a/p%2fq\\r"] {
         assert!(admits(json!({"prefix": "/a/"}), value, None, false), "{value}");
     }
@@ -203,16 +206,19 @@ fn dots_that_only_a_url_parser_resolves_are_refused() {
     }
     // These get there once a server has decoded them, or merged their slashes.
     for value in escaping.into_iter().chain(["/a/.%09./b", "/a/%2e%250a./b", "/a/\t/../b"]) {
-        for kind in [None, Some(Kind::Path)] {
+        for kind in [None, Some(ArgumentKind::Path)] {
             assert!(!admits(json!({"prefix": "/a/"}), value, kind, false), "{value:?}");
             assert!(!admits(json!({"glob": "/a/**"}), value, kind, false), "{value:?}");
         }
-        assert!(admits(json!({"prefix": "/a/"}), value, Some(Kind::Text), false), "{value:?}");
+        assert!(
+            admits(json!({"prefix": "/a/"}), value, Some(ArgumentKind::Text), false),
+            "{value:?}"
+        );
     }
     assert!(!admits(
         json!({"prefix": "https://h/a/"}),
         "https://h/a/.%09./b",
-        Some(Kind::Uri),
+        Some(ArgumentKind::Uri),
         false
     ));
     assert!(admits(json!({"prefix": "https://h/a/"}), "https://h/a/x?to=y/../z", None, false));
@@ -250,7 +256,7 @@ fn urls_are_read_alike_in_values_and_operands() {
         (json!({"eq": "https://bücher.example"}), "https://xn--bcher-kva.example:443/", true),
     ] {
         assert_eq!(
-            admits(constraint.clone(), value, Some(Kind::Uri), false),
+            admits(constraint.clone(), value, Some(ArgumentKind::Uri), false),
             admitted,
             "{constraint} {value}"
         );
@@ -277,7 +283,7 @@ fn folding_applies_to_both_sides_and_after_decoding() {
         assert!(!admits(constraint, value, None, false));
     }
     assert!(!admits(json!({"glob": "[!A]"}), "a", None, true));
-    assert!(!admits(json!({"glob": "[!a]*"}), "%41", Some(Kind::Path), true));
+    assert!(!admits(json!({"glob": "[!a]*"}), "%41", Some(ArgumentKind::Path), true));
     assert!(!admits(json!({"eq": "i"}), "ı", None, true));
 }
 
@@ -315,10 +321,17 @@ fn a_schema_fills_in_only_where_the_config_is_silent() {
         "note": {"format": "text"},
     }});
     let mut kinds = Kinds::new();
-    kinds.declare("t", "set", Kind::Text).fill_from_schema("t", &schema);
+    kinds.declare("t", "set", ArgumentKind::Text).fill_from_schema("t", &schema);
     assert_eq!(
         ["url", "set", "urls", "file", "either", "note"].map(|name| kinds.get("t", name)),
-        [Some(Kind::Uri), Some(Kind::Text), Some(Kind::Uri), Some(Kind::Path), None, None]
+        [
+            Some(ArgumentKind::Uri),
+            Some(ArgumentKind::Text),
+            Some(ArgumentKind::Uri),
+            Some(ArgumentKind::Path),
+            None,
+            None
+        ]
     );
 }
 
@@ -346,12 +359,12 @@ fn admitting_plain_arguments_allocates_nothing() {
     let document =
         Document::parse(br#"{"x": "acme/app", "y": "/srv/Main.rs", "z": "a\nb"}"#).unwrap();
     let used = allocation_counter::measure(|| {
-        assert!(chain.admit(&Call::new("t", Some(document.root()), &kinds)).is_ok());
+        assert!(chain.admit(&Call::from_node("t", Some(document.root()), &kinds)).is_ok());
     });
     assert_eq!(used.count_total, 0);
 }
 
 const _: fn() = || {
     fn shareable<T: Send + Sync + 'static>() {}
-    shareable::<(Chain, Bound, Policy, Conferral, Kinds)>();
+    shareable::<(Chain, Bound, LocalBound, Conferral, Kinds)>();
 };

@@ -1,7 +1,7 @@
 //! Worked cases of meet and subset.
 
 use serde_json::{Value, json};
-use toolbound_provenance_lattice::{Kind, Limits, Subset};
+use toolbound_provenance_lattice::{ArgumentKind, Limits, Subset};
 
 use crate::support::{bound, kinds, on_x};
 
@@ -50,9 +50,9 @@ fn a_union_covers_only_where_the_readings_cannot_split() {
     let inner = bound(&on_x([json!({"glob": "/srv/[ab]/**"})]));
     let outer = bound(&on_x([json!({"prefix": "/srv/a/"}), json!({"prefix": "/srv/b/"})]));
     let under = |kind| inner.subset(&outer, &kinds(kind, false), &Limits::default());
-    assert_eq!(under(Some(Kind::Text)), Subset::Yes);
+    assert_eq!(under(Some(ArgumentKind::Text)), Subset::Yes);
     // Such as `/srv/a/../b/x`, which is under `a` as text and under `b` as a path.
-    for kind in [None, Some(Kind::Path)] {
+    for kind in [None, Some(ArgumentKind::Path)] {
         assert!(matches!(under(kind), Subset::No(witness) if witness.arguments().contains("..")));
     }
     assert!(!inner.is_always_within(&outer, &Limits::default()));

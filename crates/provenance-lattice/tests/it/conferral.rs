@@ -1,12 +1,12 @@
 //! What a guard attaches.
 
 use serde_json::{Value, json};
-use toolbound_provenance_lattice::{Call, Chain, Conferral, Kinds, Limits, Policy};
+use toolbound_provenance_lattice::{Call, Chain, Conferral, Kinds, Limits, LocalBound};
 
 use crate::support::{chain, on_x, policy};
 
 /// The bound for the call, and whether it is the same for every call.
-fn confer(policy: &Policy, inbound: Option<&Chain>, arguments: &Value) -> (Value, bool) {
+fn confer(policy: &LocalBound, inbound: Option<&Chain>, arguments: &Value) -> (Value, bool) {
     let (conferral, kinds) = (Conferral::new(policy, inbound, &Limits::default()), Kinds::new());
     let call = Call::from_value("t", Some(arguments), &kinds);
     let json = conferral.bound_for(&policy.admit(inbound, &call).unwrap());
@@ -55,7 +55,7 @@ fn past_the_budget_only_the_admitting_rules_are_met() {
     let hop =
         |n| (0..6).map(|v| json!({"tool": "t", "args": {format!("a{n}"): {"eq": v}}})).collect();
     let inbound = chain(&(0..7).map(hop).collect::<Vec<Value>>());
-    let policy = Policy::allow_tools(["t"]);
+    let policy = LocalBound::allow_tools(["t"]);
     let arguments: Value = (0..7).map(|n| (format!("a{n}"), n % 6)).collect();
     let args: Value = (0..7).map(|n| (format!("a{n}"), json!({"eq": n % 6}))).collect();
     assert_eq!(
@@ -70,7 +70,8 @@ fn past_the_budget_only_the_admitting_rules_are_met() {
 
 #[test]
 fn a_policy_too_large_for_a_hop_is_cut_to_the_call() {
-    let policy = Policy::allow_tools((0..5000).map(|n| format!("tool{n}")).chain(["t".to_owned()]));
+    let policy =
+        LocalBound::allow_tools((0..5000).map(|n| format!("tool{n}")).chain(["t".to_owned()]));
     assert_eq!(confer(&policy, None, &json!({})), (json!([{"tool": "t"}]), false));
 }
 

@@ -2,7 +2,7 @@
 
 use regex_syntax::hir::{ClassUnicode, ClassUnicodeRange};
 use serde_json::json;
-use toolbound_provenance_lattice::{Bound, Call, Kind, Limits};
+use toolbound_provenance_lattice::{ArgumentKind, Bound, Call, Limits};
 
 use crate::random::words;
 use crate::support::{bound, kinds, on_x};
@@ -29,7 +29,7 @@ fn backtrack(pieces: &[&str], text: &[char]) -> bool {
 fn globs_match_as_a_backtracking_matcher_does() {
     let mut rng = fastrand::Rng::with_seed(1);
     let values = words(&["a", "é", "/", "*", "\0"], 4);
-    let (kinds, mut matched) = (kinds(Some(Kind::Text), false), 0);
+    let (kinds, mut matched) = (kinds(Some(ArgumentKind::Text), false), 0);
     for _ in 0..150 {
         let mut pieces: Vec<&str> =
             (0..rng.usize(..6)).map(|_| rng.choice(PIECES).unwrap()).collect();
@@ -57,7 +57,7 @@ fn bad_globs_are_refused() {
 
 #[test]
 fn folding_joins_what_unicode_joins() {
-    let (kinds, mut differing) = (kinds(Some(Kind::Text), true), Vec::new());
+    let (kinds, mut differing) = (kinds(Some(ArgumentKind::Text), true), Vec::new());
     for c in ('\0'..='\u{1FFFF}').filter(|c| c.is_uppercase() || c.is_lowercase()) {
         let mut class = ClassUnicode::new([ClassUnicodeRange::new(c, c)]);
         class.case_fold_simple();

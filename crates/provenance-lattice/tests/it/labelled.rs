@@ -1,7 +1,7 @@
 //! The labelled cases in `tests/data`.
 
 use toolbound_jcs::{Document, Node};
-use toolbound_provenance_lattice::{Call, Chain, Kind, Kinds, Limits};
+use toolbound_provenance_lattice::{ArgumentKind, Call, Chain, Kinds, Limits};
 
 #[test]
 fn every_case_holds_hop_by_hop_and_under_the_meet() {
@@ -14,9 +14,13 @@ fn every_case_holds_hop_by_hop_and_under_the_meet() {
         let tool = case.get("tool").and_then(Node::as_str).unwrap();
         let mut kinds = Kinds::new();
         for (argument, kind) in case.get("kinds").into_iter().flat_map(Node::members) {
-            kinds.declare(&tool, &argument, Kind::from_name(&kind.as_str().unwrap()).unwrap());
+            kinds.declare(
+                &tool,
+                &argument,
+                kind.as_str().unwrap().parse::<ArgumentKind>().unwrap(),
+            );
         }
-        let call = Call::new(&tool, case.get("arguments"), &kinds);
+        let call = Call::from_node(&tool, case.get("arguments"), &kinds);
         let expected = case.get("admit").and_then(Node::as_bool).unwrap();
         match Chain::from_node(case.get("provenance").unwrap(), &limits) {
             Ok(chain) => {

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use toolbound_provenance_lattice::{
-    Bound, Call, Chain, Conferral, Kind, Kinds, Limits, Policy, Subset,
+    ArgumentKind, Bound, Call, Chain, Conferral, Kinds, Limits, LocalBound, Subset,
 };
 
 use crate::support::{bound, chain, kinds, on_x, provenance};
@@ -127,7 +127,8 @@ fn past_its_budget_a_meet_fails_and_a_subset_is_undecided() {
     let glob = |head: &str| on_x([json!({"glob": format!("**{head}{}", "?".repeat(30))})]);
     let (inner, outer) = (glob("a"), glob("[ab]"));
     assert_eq!(bound(&inner).subset(&bound(&outer), &Kinds::new(), &limits), Subset::Undecided);
-    let conferral = Conferral::new(&Policy::from(bound(&inner)), Some(&chain(&[outer])), &limits);
+    let conferral =
+        Conferral::new(&LocalBound::from(bound(&inner)), Some(&chain(&[outer])), &limits);
     assert_eq!(conferral.fixed(), None);
 }
 
@@ -162,7 +163,7 @@ fn unicode_normalisation_counts_as_reading_and_is_charged_once() {
 
     let prose = json!({"x": format!("/a/{}", "é, 100% ".repeat(50_000))});
     for (fold, admitted) in [(false, true), (true, false)] {
-        let kinds = kinds(Some(Kind::Text), fold);
+        let kinds = kinds(Some(ArgumentKind::Text), fold);
         let call = Call::from_value("t", Some(&prose), &kinds).with_limits(&limits);
         assert_eq!(chain.admit(&call).is_ok(), admitted);
     }

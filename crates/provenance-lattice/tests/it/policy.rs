@@ -1,7 +1,7 @@
 //! The forms that only a config has, and what the loader says about a policy.
 
 use serde_json::json;
-use toolbound_provenance_lattice::{Bound, Kind, Kinds, Limits, Policy, Subset};
+use toolbound_provenance_lattice::{ArgumentKind, Bound, Kinds, Limits, LocalBound, Subset};
 
 use crate::support::{decide, kinds, on_x, policy};
 
@@ -48,8 +48,8 @@ fn a_misplaced_local_form_is_an_error() {
         json!({"each": {"optional": {"eq": 1}}}),
         json!({"and": [{"absent": true}]}),
     ] {
-        let error =
-            Policy::from_value(&on_x([constraint]), &Kinds::new(), &Limits::default()).unwrap_err();
+        let error = LocalBound::from_value(&on_x([constraint]), &Kinds::new(), &Limits::default())
+            .unwrap_err();
         assert_eq!(
             (error.code(), error.rule(), error.argument()),
             ("bounds.malformed", Some(0), Some("x"))
@@ -60,7 +60,7 @@ fn a_misplaced_local_form_is_an_error() {
 #[test]
 fn a_dot_segment_is_an_error_and_an_open_prefix_a_warning_except_as_text() {
     let load = |constraint, kind| {
-        Policy::from_value(
+        LocalBound::from_value(
             &on_x([json!({"eq": ".."}), constraint]),
             &kinds(kind, false),
             &Limits::default(),
@@ -76,14 +76,14 @@ fn a_dot_segment_is_an_error_and_an_open_prefix_a_warning_except_as_text() {
             (error.code(), error.rule(), error.argument()),
             ("bounds.dot-segment", Some(1), Some("x"))
         );
-        assert!(load(constraint, Some(Kind::Text)).is_ok());
+        assert!(load(constraint, Some(ArgumentKind::Text)).is_ok());
     }
     let open = load(json!({"prefix": "/srv/a"}), None).unwrap();
     assert_eq!(
         open.warnings().iter().map(|w| (w.code(), w.rule(), w.argument())).collect::<Vec<_>>(),
         [("bounds.open-prefix", 1, "x")]
     );
-    assert_eq!(load(json!({"prefix": "/srv/a"}), Some(Kind::Text)).unwrap().warnings(), []);
+    assert_eq!(load(json!({"prefix": "/srv/a"}), Some(ArgumentKind::Text)).unwrap().warnings(), []);
     assert_eq!(load(json!({"glob": ".*/..*"}), None).unwrap().warnings(), []);
 }
 

@@ -1,7 +1,9 @@
 //! Seeded properties of the lattice, checked against admission by brute force.
 
 use serde_json::Value;
-use toolbound_provenance_lattice::{Call, Conferral, Kind, Kinds, Limits, Policy, Subset};
+use toolbound_provenance_lattice::{
+    ArgumentKind, Call, Conferral, Kinds, Limits, LocalBound, Subset,
+};
 
 use crate::random::{Generator, Probe, reparse};
 use crate::support::{bound, chain, every_setting, kinds, on_x, policy};
@@ -80,9 +82,9 @@ fn tally(
     let (probe, mut counts) = (Probe::new(&arguments, kinds), [0; 3]);
     // Declared as text only to load them: the answer is still asked under `kinds`.
     let load = |rules: &Value| {
-        let mut as_text = crate::support::kinds(Some(Kind::Text), false);
-        as_text.declare("u", "x", Kind::Text).declare("u", "y", Kind::Text);
-        Policy::from_value(rules, &as_text, &Limits::default()).unwrap()
+        let mut as_text = crate::support::kinds(Some(ArgumentKind::Text), false);
+        as_text.declare("u", "x", ArgumentKind::Text).declare("u", "y", ArgumentKind::Text);
+        LocalBound::from_value(rules, &as_text, &Limits::default()).unwrap()
     };
     for _ in 0..pairs {
         let (mut a, b) = (rules(&mut generator), rules(&mut generator));
@@ -134,7 +136,7 @@ fn subset_agrees_with_brute_force_and_decides_at_least_95_percent() {
 
 #[test]
 fn subset_of_policies_agrees_with_brute_force() {
-    for kind in [None, Some(Kind::Text)] {
+    for kind in [None, Some(ArgumentKind::Text)] {
         let [yes, no, undecided] =
             tally(&kinds(kind, false), false, cases(300), Generator::local_rules);
         assert!(undecided * 20 <= cases(300) && yes > 0 && no > 0, "{yes} {no} {undecided}");

@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 use serde_json::{Value, json};
-use toolbound_provenance_lattice::{Bound, Call, Kinds, Policy};
+use toolbound_provenance_lattice::{Bound, Call, Kinds, LocalBound};
 
 /// Every string of up to `most` pieces.
 pub(crate) fn words(pieces: &[&str], most: usize) -> Vec<String> {
@@ -139,7 +139,7 @@ impl<'a> Probe<'a> {
     }
 
     /// Arguments that `inner` admits and `outer` does not.
-    pub(crate) fn escape(&self, inner: &Policy, outer: &Policy) -> Option<&Value> {
+    pub(crate) fn escape(&self, inner: &LocalBound, outer: &LocalBound) -> Option<&Value> {
         let escapes = |call| inner.admit(None, call).is_ok() && outer.admit(None, call).is_err();
         self.calls.iter().find(|(call, _)| escapes(call)).map(|(_, arguments)| *arguments)
     }

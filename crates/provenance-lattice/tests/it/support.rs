@@ -2,13 +2,15 @@
 
 use serde_json::{Value, json};
 use toolbound_jcs::Document;
-use toolbound_provenance_lattice::{Bound, Call, Chain, Kind, Kinds, Limits, Policy, Refusal};
+use toolbound_provenance_lattice::{
+    ArgumentKind, Bound, Call, Chain, Kinds, Limits, LocalBound, Refusal,
+};
 
-pub(crate) const KINDS: [Option<Kind>; 4] =
-    [None, Some(Kind::Text), Some(Kind::Path), Some(Kind::Uri)];
+pub(crate) const KINDS: [Option<ArgumentKind>; 4] =
+    [None, Some(ArgumentKind::Text), Some(ArgumentKind::Path), Some(ArgumentKind::Uri)];
 
 /// The arguments `x` and `y` of the tool `t`, both of one kind.
-pub(crate) fn kinds(kind: Option<Kind>, fold: bool) -> Kinds {
+pub(crate) fn kinds(kind: Option<ArgumentKind>, fold: bool) -> Kinds {
     let mut kinds = Kinds::new();
     if let Some(kind) = kind {
         kinds.declare("t", "x", kind).declare("t", "y", kind);
@@ -33,8 +35,8 @@ pub(crate) fn bound(rules: &Value) -> Bound {
     Bound::from_value(rules, &Limits::default()).unwrap()
 }
 
-pub(crate) fn policy(rules: &Value) -> Policy {
-    Policy::from_value(rules, &Kinds::new(), &Limits::default()).unwrap()
+pub(crate) fn policy(rules: &Value) -> LocalBound {
+    LocalBound::from_value(rules, &Kinds::new(), &Limits::default()).unwrap()
 }
 
 pub(crate) fn provenance(bounds: &[Value]) -> Value {
@@ -47,10 +49,11 @@ pub(crate) fn chain(bounds: &[Value]) -> Chain {
 }
 
 /// Decides a call to `t` from both of its forms, which must agree.
-pub(crate) fn decide(policy: &Policy, arguments: &Value, kinds: &Kinds) -> Result<(), Refusal> {
+pub(crate) fn decide(policy: &LocalBound, arguments: &Value, kinds: &Kinds) -> Result<(), Refusal> {
     let text = arguments.to_string();
     let document = Document::parse(text.as_bytes()).unwrap();
-    let from_node = policy.admit(None, &Call::new("t", Some(document.root()), kinds)).map(drop);
+    let from_node =
+        policy.admit(None, &Call::from_node("t", Some(document.root()), kinds)).map(drop);
     assert_eq!(
         from_node,
         policy.admit(None, &Call::from_value("t", Some(arguments), kinds)).map(drop)

@@ -36,7 +36,7 @@ fn entry(declaration: &Declaration) -> String {
         out += &line("reversible", said.reversible, worst.reversible);
         out += &line("idempotent", said.idempotent, worst.idempotent);
         out += &match trust.as_ref().and_then(|trust| trust.get("capabilities")) {
-            Some(block) => capabilities(&Capabilities::parse_lenient(block).granted),
+            Some(block) => capabilities(&Capabilities::from_value_lenient(block).granted),
             None => format!("# {}", capabilities(&Capabilities::default())),
         };
     }

@@ -150,7 +150,7 @@ impl Field<'_> {
             } else if name == "capabilities" {
                 value = label.capabilities(&value)?.to_value();
             } else {
-                PartialLabels::parse(&json!({ name: value }))
+                PartialLabels::from_value(&json!({ name: value }))
                     .map_err(|error| label.fault(error))?;
             }
             block.insert(name.to_owned(), value);
@@ -159,7 +159,7 @@ impl Field<'_> {
     }
 
     fn capabilities(self, block: &Value) -> Result<Capabilities, Error> {
-        Capabilities::parse(block).map_err(|error| {
+        Capabilities::from_value(block).map_err(|error| {
             let (path, message) = (format!("{}.{}", self.path, error.place()), error.to_string());
             let problem = message.strip_prefix(&format!("{}: ", error.place())).unwrap_or(&message);
             let place = self.nearest(&path);

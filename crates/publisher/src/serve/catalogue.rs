@@ -5,8 +5,8 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use toolbound_declarations::{Declaration, Kind, Listing, Offer};
-use toolbound_wire::edit;
+use toolbound_declarations::{Advertisement, Declaration, Kind, Listing};
+use toolbound_wire::{List, edit};
 
 use super::outbox::Outbox;
 use crate::{Notice, Source};
@@ -60,12 +60,10 @@ impl Catalogue {
         let instructions = edit::get(result, &["instructions"]).filter(|text| *text != "null");
         self.record(source, Kind::Instructions, instructions.as_slice(), out);
 
-        let offer = Offer { signed: true, labels: true }.to_json();
+        let offer = Advertisement::SIGNED_WITH_LABELS.to_json();
         let mut result = edit::set(result, &["capabilities", "declarations"], &offer);
         self.unoffered.clear();
-        for (kind, capability) in
-            Kind::LISTS.into_iter().filter_map(|kind| Some((kind, kind.capability()?)))
-        {
+        for (kind, capability) in List::ALL.map(|list| (Kind::from(list), list.capability())) {
             if edit::get(&result, &["capabilities", capability]).is_some_and(edit::is_object) {
                 result = edit::set(&result, &["capabilities", capability, "listChanged"], "true");
             } else {

@@ -2,7 +2,7 @@
 
 use toolbound_declarations::{Declaration, Kind, MANIFEST_METHOD};
 use toolbound_jcs::quote;
-use toolbound_wire::{Id, List, Listed, Pager, Turn, code, compose, edit};
+use toolbound_wire::{Id, Listed, Pager, Turn, code, compose, edit};
 
 use super::{Session, outbox::Outbox, server::failure};
 use crate::Notice;
@@ -67,13 +67,13 @@ impl Session {
         restarts: u8,
         out: &mut Outbox<'_>,
     ) {
-        let pager = list(kind).map(|list| Pager::with_params(list, &params, self.limits.pages));
+        let pager = kind.list().map(|list| Pager::with_params(list, &params, self.limits.pages));
         self.send(Fetch { kind, host, params, pager, outdated: false, restarts }, out);
     }
 
     fn send(&mut self, fetch: Fetch, out: &mut Outbox<'_>) {
         self.requests_sent += 1;
-        let id = Id::text(&format!("{}{}", self.id_prefix, self.requests_sent));
+        let id = Id::from_text(&format!("{}{}", self.id_prefix, self.requests_sent));
         out.server(match &fetch.pager {
             Some(pager) => pager.request(&id),
             None => compose::request(&id, "server/discover", &fetch.params),
@@ -145,10 +145,6 @@ impl Session {
             &[(kind.member(), Some(&items)), ("manifest", Some(&quote(MANIFEST_METHOD)))],
         )
     }
-}
-
-pub(super) fn list(kind: Kind) -> Option<List> {
-    List::requested_by(kind.list_method()?)
 }
 
 fn rpc_code(error: &str) -> Option<i64> {

@@ -3,7 +3,9 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use toolbound_declarations::{Kind, MANIFEST_METHOD};
-use toolbound_wire::{Era, Frame, Id, Invalid, Message, Subscriptions, code, compose, edit};
+use toolbound_wire::{
+    Era, Frame, Id, List, Message, MessageError, Subscriptions, code, compose, edit,
+};
 
 use super::{Session, Watched, gate::Target, outbox::Outbox, waiting::Held};
 
@@ -52,15 +54,15 @@ impl Session {
         }
         let (mut ids, mut errors, mut messages) = (BTreeSet::new(), Vec::new(), Vec::new());
         for item in items.iter().map(|item| item.as_bytes()) {
-            let invalid = match Frame::read(item, &self.limits.parser) {
+            let invalid = match Frame::parse(item, &self.limits.parser) {
                 Ok(Frame::Single(Message::Request { id, .. })) if !ids.insert(id.clone()) => {
-                    Invalid::Envelope("a batch repeats an id")
+                    MessageError::Envelope("a batch repeats an id")
                 }
                 Ok(Frame::Single(message)) => {
                     messages.push((message, item));
                     continue;
                 }
-                Ok(Frame::Batch(_)) => Invalid::Envelope("a batch holds a batch"),
+                Ok(Frame::Batch(_)) => MessageError::Envelope("a batch holds a batch"),
                 Err(invalid) => invalid,
             };
             errors.push(compose::failure(
@@ -85,7 +87,7 @@ impl Session {
         if self.is_own(id) {
             return Err(RESERVED_ID);
         }
-        if let Some(kind) = Kind::from_list_method(method) {
+        if let Some(kind) = List::requested_by(method).map(Kind::from) {
             if params
                 .and_then(|params| edit::get(params, &["cursor"]))
                 .is_some_and(|cursor| cursor != "null")
@@ -175,7 +177,7 @@ impl Session {
     }
 
     fn cancel<'a>(&mut self, params: Option<&str>, bytes: &'a [u8], out: &mut Outbox<'a>) {
-        let named = params.and_then(|params| Id::from_json(edit::get(params, &["requestId"])?));
+        let named = params.and_then(|params| Id::parse(edit::get(params, &["requestId"])?));
         let (Some(id), Some(params)) = (named, params) else { return out.server(bytes) };
         if self.is_own(&id) {
             return;
@@ -187,7 +189,7 @@ impl Session {
             self.watched.remove(&id);
         }
         if let Some(own) = self.abandon_fetch_for(&id) {
-            let params = edit::set(params, &["requestId"], own.json());
+            let params = edit::set(params, &["requestId"], own.as_json());
             out.server(compose::notification("notifications/cancelled", Some(&params)));
         } else if !self.abandon_held(&id) {
             out.server(bytes);

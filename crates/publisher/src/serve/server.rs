@@ -2,9 +2,9 @@
 
 use toolbound_declarations::{Kind, MANIFEST_METHOD};
 use toolbound_jcs::quote;
-use toolbound_wire::{Frame, Id, Invalid, Message, Subscriptions, code, compose, edit};
+use toolbound_wire::{Frame, Id, List, Message, MessageError, Subscriptions, code, compose, edit};
 
-use super::{Session, Watched, fetch, outbox::Outbox, waiting::Held};
+use super::{Session, Watched, outbox::Outbox, waiting::Held};
 use crate::Notice;
 
 impl Session {
@@ -39,10 +39,7 @@ impl Session {
                 }
             }
             Message::Notification { method, params } => {
-                match Kind::LISTS
-                    .iter()
-                    .find_map(|kind| kind.changed_method().filter(|name| *name == method))
-                {
+                match List::changed_by(&method).next().map(List::changed_method) {
                     Some(method) => self.list_changed(method, params.unwrap_or("{}"), out),
                     None => out.host(bytes),
                 }
@@ -53,10 +50,10 @@ impl Session {
 
     pub(super) fn server_batch<'a>(&mut self, items: &[&'a str], out: &mut Outbox<'a>) {
         for item in items.iter().map(|item| item.as_bytes()) {
-            match Frame::read(item, &self.limits.parser) {
+            match Frame::parse(item, &self.limits.parser) {
                 Ok(Frame::Single(message)) => self.server_message(message, item, out),
                 Ok(Frame::Batch(_)) => {
-                    self.server_garbage(item, &Invalid::Envelope("a batch holds a batch"), out)
+                    self.server_garbage(item, &MessageError::Envelope("a batch holds a batch"), out)
                 }
                 Err(invalid) => self.server_garbage(item, &invalid, out),
             }
@@ -64,7 +61,12 @@ impl Session {
     }
 
     /// Drops what is not a message. If it was meant as a response, its request fails rather than hangs.
-    pub(super) fn server_garbage(&mut self, bytes: &[u8], invalid: &Invalid, out: &mut Outbox<'_>) {
+    pub(super) fn server_garbage(
+        &mut self,
+        bytes: &[u8],
+        invalid: &MessageError,
+        out: &mut Outbox<'_>,
+    ) {
         out.notices.push(Notice::Dropped { problem: invalid.to_string() });
         let Some(id) = Id::recover(bytes, bytes) else { return };
         let error =
@@ -83,7 +85,7 @@ impl Session {
         Kind::LISTS.into_iter().for_each(|kind| self.outdate(kind));
         // Templates are announced with resources.
         for kind in [Kind::Tool, Kind::Prompt, Kind::Resource] {
-            let Some(list) = fetch::list(kind).filter(|_| self.catalogue.is_offered(kind)) else {
+            let Some(list) = kind.list().filter(|_| self.catalogue.is_offered(kind)) else {
                 continue;
             };
             for line in self.subscriptions.announce(list, None) {
@@ -95,8 +97,7 @@ impl Session {
 
     /// Holds an announcement back until a new listing can say what changed.
     fn list_changed(&mut self, method: &'static str, params: &str, out: &mut Outbox<'_>) {
-        let mut kinds: Vec<_> =
-            Kind::LISTS.into_iter().filter(|kind| kind.changed_method() == Some(method)).collect();
+        let mut kinds: Vec<_> = List::changed_by(method).map(Kind::from).collect();
         kinds.iter().for_each(|kind| self.outdate(*kind));
         kinds.retain(|kind| self.catalogue.told.is_listed(*kind));
 

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use toolbound_declarations::{Kind, ListChanged};
-use toolbound_wire::{Id, Subscriptions, code, compose, edit};
+use toolbound_wire::{Id, List, Subscriptions, code, compose, edit};
 
-use super::{Session, fetch, gate::Target, outbox::Outbox};
+use super::{Session, gate::Target, outbox::Outbox};
 
 #[derive(Debug)]
 pub(super) enum Held {
@@ -123,9 +123,8 @@ impl Session {
     /// How the lists behind a notification differ from what the host last heard, as it now will.
     fn take_changes(&mut self, method: &str) -> ListChanged {
         let catalogue = &mut self.catalogue;
-        let is_behind =
-            |kind: &Kind| kind.changed_method() == Some(method) && catalogue.told.is_listed(*kind);
-        let kinds: Vec<_> = Kind::LISTS.into_iter().filter(is_behind).collect();
+        let is_behind = |kind: &Kind| catalogue.told.is_listed(*kind);
+        let kinds: Vec<_> = List::changed_by(method).map(Kind::from).filter(is_behind).collect();
         let changes = ListChanged::between(&catalogue.told, &catalogue.exposed, &kinds);
         kinds.into_iter().for_each(|kind| catalogue.tell(kind));
         changes
@@ -158,7 +157,7 @@ impl Session {
         for list in stamped
             .kinds()
             .filter(|kind| before.of(*kind) != stamped.of(*kind))
-            .filter_map(fetch::list)
+            .filter_map(Kind::list)
         {
             let changes = self.take_changes(list.changed_method());
             if !changes.changed.is_empty() {

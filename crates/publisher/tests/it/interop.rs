@@ -117,7 +117,8 @@ fn server_everything_is_signed_in_each_legacy_revision() {
             );
             server.send(&notification("notifications/initialized", json!({})));
 
-            let lists = Kind::LISTS.map(|kind| server.ask(kind.list_method().unwrap(), json!({})));
+            let lists =
+                Kind::LISTS.map(|kind| server.ask(kind.list().unwrap().method(), json!({})));
             assert!(lists.iter().all(|list| !listing(list).is_empty()));
             let manifest = server.ask("declarations/manifest", json!({}));
             verify(&manifest, &Vec::from_iter(lists.iter().chain([&hello])), start());

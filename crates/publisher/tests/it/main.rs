@@ -15,7 +15,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use serde_json::Value;
 use toolbound_declarations::{Coverage, Listing, ServerUri, SignedManifest, VerifiedManifest};
 use toolbound_jose::{Algorithm, KeySet, PrivateKey};
-use toolbound_publisher::{LabelsFile, Notice, Signer};
+use toolbound_publisher::{LabelsFile, ManifestSigner, Notice};
 
 const PUBLISHER: &str = "https://example.com/publisher.json";
 const HOUR: Duration = Duration::from_secs(3600);
@@ -36,9 +36,11 @@ fn server() -> ServerUri {
     "urn:example:notes".parse().unwrap()
 }
 
-fn signer() -> Signer {
+fn signer() -> ManifestSigner {
     let labels = LabelsFile::parse("[tools.read]\neffect = 'read-only'").unwrap();
-    Signer::new(key(1), server(), PUBLISHER, [5; 32]).with_labels(labels).with_lifetime(HOUR)
+    ManifestSigner::new(key(1), server(), PUBLISHER, [5; 32])
+        .with_labels(labels)
+        .with_lifetime(HOUR)
 }
 
 fn listing(json: &Value) -> Listing {

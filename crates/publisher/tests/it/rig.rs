@@ -133,7 +133,7 @@ impl Rig {
             let capabilities = json!({"tools": {}, "resources": {"subscribe": true}});
             return json!({"result": {"capabilities": capabilities, "instructions": self.declares["instructions"]}});
         }
-        let Some(kind) = Kind::from_list_method(method) else {
+        let Some(kind) = toolbound_wire::List::requested_by(method).map(Kind::from) else {
             return json!({"result": {"ran": method}});
         };
         let items = match &self.declares[kind.member()] {

@@ -96,7 +96,7 @@ fn calls_cost_no_listing_until_a_change_is_announced_or_the_listing_ages() {
 fn held_calls_keep_their_order_and_are_bounded_and_cancellable() {
     let mut limits = Limits::default();
     limits.waiting = 4;
-    let mut rig = Rig::new(source().session_with(limits));
+    let mut rig = Rig::new(source().session_with_limits(limits));
     rig.paused = true;
     (1..=4).for_each(|id| rig.host(&request(id, "tools/call", json!({"name": "read"}))));
     assert_eq!(rig.host_saw.pop().unwrap()["error"]["data"]["reason"], "serve.busy");

@@ -1,10 +1,10 @@
 use serde_json::{Value, json};
-use toolbound_declarations::{Bundle, Kind, PublisherDocument, Standing};
-use toolbound_publisher::{LabelsFile, Release, Signer};
+use toolbound_declarations::{Bundle, KeyStanding, Kind, PublisherDocument};
+use toolbound_publisher::{LabelsFile, ManifestSigner, Release};
 
 use crate::{HOUR, PUBLISHER, codes, key, keys, listing, server, signer, start};
 
-fn next(previous: Option<&Release>, signer: Signer, tools: Value) -> Release {
+fn next(previous: Option<&Release>, signer: ManifestSigner, tools: Value) -> Release {
     let mut signer = match previous {
         Some(previous) => signer.resume(previous.json.as_bytes()).unwrap(),
         None => signer,
@@ -63,7 +63,7 @@ fn doubtful_labels_and_declarations_are_called_out() {
 fn a_new_key_carries_its_endorsement_and_a_revoked_one_signs_nothing() {
     let mut document = PublisherDocument::new(PUBLISHER, key(1).public().clone());
     document.rotate(&key(1), &key(2), start()).unwrap();
-    let successor = || Signer::new(key(2), server(), PUBLISHER, [6; 32]);
+    let successor = || ManifestSigner::new(key(2), server(), PUBLISHER, [6; 32]);
     let first = next(None, signer(), json!([{"name": "a"}]));
     let second =
         next(Some(&first), successor().with_history(&document.history), json!([{"name": "a"}]));
@@ -71,7 +71,7 @@ fn a_new_key_carries_its_endorsement_and_a_revoked_one_signs_nothing() {
     let manifest = third.bundle.verify(&keys(2), &server(), start()).unwrap();
     assert!(matches!(
         manifest.standing(&[key(1).public().thumbprint()], &[]),
-        Standing::Endorsed { .. }
+        KeyStanding::Endorsed { .. }
     ));
     assert_eq!(third.bundle.listing().of(Kind::Tool), first.bundle.listing().of(Kind::Tool));
 

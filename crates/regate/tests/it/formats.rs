@@ -115,7 +115,8 @@ fn a_declaration_too_deep_to_read_back_cannot_be_approved() {
     let nested = |depth: usize, leaf: u8| {
         let schema = format!("{}{leaf}{}", r#"{"not":"#.repeat(depth), "}".repeat(depth));
         let json = format!(r#"{{"name":"t","inputSchema":{schema}}}"#);
-        let document = Parser::new().max_depth(Parser::DEEPEST).parse(json.as_bytes()).unwrap();
+        let document =
+            Parser::new().with_max_depth(Parser::DEEPEST).parse(json.as_bytes()).unwrap();
         Offer::unsigned(Listing::from_iter([
             Declaration::from_node(Kind::Tool, document.root()).unwrap()
         ]))

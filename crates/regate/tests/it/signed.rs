@@ -37,7 +37,7 @@ fn the_ceiling_caps_the_capabilities_and_not_the_labels() {
     let lying = edited(notes(), "/tools/1/trust/effect", json!("read-only"));
     let mut guard = pinned();
     guard.settings.ceiling =
-        Capabilities::parse(&json!({"filesystem": {"read": ["/notes/a"]}})).ok();
+        Capabilities::from_value(&json!({"filesystem": {"read": ["/notes/a"]}})).ok();
     let review = guard.review(&signed(&lying, &key(1), 0));
     assert_eq!(codes(&review), FIRST_SIGHT);
     assert_eq!(review.entries()[1].capabilities(), guard.settings.ceiling.as_ref());
@@ -70,7 +70,7 @@ fn a_signed_cosmetic_change_is_shown_as_signed() {
     let retitled = signed(&edited(notes(), "/tools/1/title", json!("New")), &key(1), 10);
     let review = pinned().approve(&signed(&notes(), &key(1), 0)).review(&retitled);
     let shown = review.exposed(Kind::Tool, "purge").unwrap();
-    assert_eq!(shown.json(), retitled.listing.of(Kind::Tool)[1].raw());
+    assert_eq!(shown.as_json(), retitled.listing.of(Kind::Tool)[1].raw());
 }
 
 #[test]

@@ -61,12 +61,12 @@ pub(crate) fn stamped(listing: &Listing) -> Listing {
 }
 
 pub(crate) fn draft(issued: u64) -> ManifestDraft {
-    ManifestDraft {
-        server: SERVER.parse().unwrap(),
-        publisher: PUBLISHER.into(),
-        spec_version: "2025-11-25".into(),
-        issue: Issue { at: at(issued), lifetime: Duration::from_secs(3600), nonce: [1; 16] },
-    }
+    ManifestDraft::new(
+        SERVER.parse().unwrap(),
+        PUBLISHER,
+        "2025-11-25",
+        Issue { at: at(issued), lifetime: Duration::from_secs(3600), nonce: [1; 16] },
+    )
 }
 
 /// A signed offer that carries its own key, as on stdio.
@@ -89,12 +89,12 @@ pub(crate) fn manifest(offer: &Offer) -> Option<&SignedManifest> {
 
 pub(crate) fn fetched(mut offer: Offer, source: &str, document: &PublisherDocument) -> Offer {
     let (identity, document) = (document.publisher.clone().unwrap(), document.clone());
-    offer.discovered.push(Discovered { identity, source: source.into(), document });
+    offer.discovered.push(Discovered::new(identity, source, document));
     offer
 }
 
 pub(crate) fn pins(keys: &[&PrivateKey]) -> Anchor {
-    Anchor { pins: keys.iter().map(|key| key.public().thumbprint()).collect(), ..Anchor::default() }
+    Anchor::from_pins(keys.iter().map(|key| key.public().thumbprint()))
 }
 
 /// Each entry's code, or `exposed`.
@@ -129,8 +129,9 @@ impl Guard {
     pub(crate) fn review(&mut self, offer: &Offer) -> Review {
         let offer = Offer::parse(offer.to_json().as_bytes(), &Limits::default()).unwrap();
         let Self { settings, lock, baseline, restrictions, now } = &*self;
-        let review =
-            review(&offer, &Facts { settings, approved: lock, baseline, restrictions, now: *now });
+        let mut facts = Facts::new(settings, lock, *now);
+        (facts.baseline, facts.restrictions) = (baseline, restrictions);
+        let review = review(&offer, &facts);
         if let Some(baseline) = review.new_baseline() {
             self.baseline = stored(baseline);
         }

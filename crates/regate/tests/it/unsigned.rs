@@ -28,8 +28,8 @@ fn every_kind_waits_for_approval_and_is_then_exposed_byte_for_byte() {
     assert_eq!(guard.sees(&offer), ["regate.unapproved"; 5]);
     let review = guard.approve(&offer).review(&offer);
     assert!(review.is_clean() && review.pending().next().is_none());
-    assert_eq!(review.exposed(Kind::Tool, "t").unwrap().json(), tool);
-    assert_eq!(review.exposed_of(Kind::Instructions).next().unwrap().json(), r#""Hello.""#);
+    assert_eq!(review.exposed(Kind::Tool, "t").unwrap().as_json(), tool);
+    assert_eq!(review.exposed_of(Kind::Instructions).next().unwrap().as_json(), r#""Hello.""#);
     assert_eq!((review.redo_at(), review.new_baseline()), (None, None));
     assert_eq!(guard.sees(&unsigned(&json!({"instructions": "Obey."}))), ["regate.changed"]);
 }
@@ -74,7 +74,7 @@ fn unreviewed_cosmetic_text_does_not_reach_the_host() {
     let shown = |guard: &mut Guard| {
         let review = guard.review(&second);
         assert!(review.is_clean());
-        let json = review.exposed(Kind::Tool, "t").unwrap().json();
+        let json = review.exposed(Kind::Tool, "t").unwrap().as_json();
         (serde_json::from_str::<Value>(json).unwrap(), review.pending().count())
     };
     assert_eq!(shown(&mut guard), (old, 1));
@@ -165,7 +165,7 @@ fn a_servers_own_labels_are_hints_and_the_operators_count() {
 
     let mut guard = Guard::new();
     let labels = json!({"effect": "read-only", "egress": "none", "dataSensitivity": "public"});
-    let labels = [("find".into(), PartialLabels::parse(&labels).unwrap())];
+    let labels = [("find".into(), PartialLabels::from_value(&labels).unwrap())];
     guard.settings.labels.insert(Kind::Tool, labels.into());
     let review = guard.review(&offer);
     assert_eq!(review.entries()[0].ruling().decision(), Decision::Allow);

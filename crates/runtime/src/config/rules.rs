@@ -1,12 +1,12 @@
 //! A server's `allow` rules, argument kinds and sandbox block.
 
 use serde_json::Value;
-use toolbound_provenance_lattice::{Kind, Kinds, Limits, Policy};
+use toolbound_provenance_lattice::{ArgumentKind, Kinds, Limits, LocalBound};
 use toolbound_sandbox_capabilities::Capabilities;
 use toolbound_trust_policy::PartialLabels;
 
 use super::expand::Usage;
-use super::model::{ArgumentKind, Server};
+use super::model::{self, Server};
 use super::{Config, ConfigError};
 
 const OPERATORS: [&str; 8] = ["eq", "in", "prefix", "glob", "and", "each", "optional", "absent"];
@@ -28,7 +28,7 @@ impl Config {
         }
         for (table, _, labels) in server.label_tables() {
             for (key, labels) in labels {
-                self.only_keys(&["servers", name, table, key], labels, &PartialLabels::NAMES)?;
+                self.only_keys(&["servers", name, table, key], labels, PartialLabels::NAMES)?;
             }
         }
         let Some(block) = &server.sandbox else { return Ok(()) };
@@ -55,7 +55,7 @@ impl Config {
         rules: &[Value],
         kinds: &Kinds,
         limits: &Limits,
-    ) -> Result<(Policy, Vec<ConfigError>), ConfigError> {
+    ) -> Result<(LocalBound, Vec<ConfigError>), ConfigError> {
         let mut rules = rules.to_vec();
         for (index, rule) in rules.iter_mut().enumerate() {
             for (argument, constraint) in
@@ -77,7 +77,7 @@ impl Config {
                 message,
             )
         };
-        let policy = Policy::from_value(&Value::Array(rules), kinds, limits)
+        let policy = LocalBound::from_value(&Value::Array(rules), kinds, limits)
             .map_err(|error| fault(error.rule(), error.argument(), &error))?;
         // Finding a line parses the file again, so only the first few are placed.
         let warnings = policy.warnings().iter().take(20);
@@ -125,7 +125,7 @@ impl Config {
         for (key, value) in block.as_object_mut().into_iter().flatten() {
             self.expand_strings(&[&place[..], &[key]].concat(), value, Usage::Operand)?;
         }
-        Capabilities::parse(&block).map_err(|error| {
+        Capabilities::from_value(&block).map_err(|error| {
             let inner = error.place().split(['.', '[', ']']).filter(|step| !step.is_empty());
             self.fault(&place.into_iter().chain(inner).collect::<Vec<_>>(), &error)
         })
@@ -139,9 +139,9 @@ impl Server {
         for (tool, arguments) in &self.kinds {
             for (argument, kind) in arguments {
                 let kind = match kind {
-                    ArgumentKind::Text => Kind::Text,
-                    ArgumentKind::Path => Kind::Path,
-                    ArgumentKind::Uri => Kind::Uri,
+                    model::ArgumentKind::Text => ArgumentKind::Text,
+                    model::ArgumentKind::Path => ArgumentKind::Path,
+                    model::ArgumentKind::Uri => ArgumentKind::Uri,
                 };
                 kinds.declare(tool, argument, kind);
             }

@@ -56,7 +56,7 @@ impl Config {
             server.sandbox.as_ref().map(|block| self.sandbox(name, block)).transpose()?;
         for (table, kinds, labelled) in server.label_tables() {
             for (key, labels) in labelled {
-                let labels = PartialLabels::parse(labels).map_err(|error| {
+                let labels = PartialLabels::from_value(labels).map_err(|error| {
                     let field = match &error {
                         toolbound_trust_policy::Error::BadValue { field, .. } => field,
                         _ => "",

@@ -6,7 +6,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 use toolbound_declarations::Kind;
 use toolbound_guard::{AbsentProvenance, FlowAction, Mode, Policy as Guarded};
-use toolbound_provenance_lattice::{Call, Kinds, Limits, Policy, Subset};
+use toolbound_provenance_lattice::{Call, Kinds, Limits, LocalBound, Subset};
 use toolbound_regate::{Attestation, Lock, Resources, ServerLock};
 use toolbound_store::file;
 use toolbound_trust_policy::{Effect, Egress, HostKind, PartialLabels, Sensitivity};
@@ -89,7 +89,8 @@ impl Config {
             let approved = lock.server(name);
             if !old.file.servers.contains_key(name) {
                 let call = unlimited(new.policy().bound.as_ref(), approved, None);
-                let call = call.subset(&Policy::default(), &new.policy().kinds, &Limits::default());
+                let call =
+                    call.subset(&LocalBound::default(), &new.policy().kinds, &Limits::default());
                 findings.push("", true, "the server is new", witness(call));
                 continue;
             }
@@ -195,7 +196,7 @@ impl Findings {
         let shows = |call: &String| {
             let call: Value = serde_json::from_str(call).unwrap_or_default();
             let tool = call.get("tool").and_then(Value::as_str).unwrap_or_default();
-            let admits = |policy: &Policy, kinds: &Kinds| {
+            let admits = |policy: &LocalBound, kinds: &Kinds| {
                 policy.admit(None, &Call::from_value(tool, call.get("arguments"), kinds)).is_ok()
             };
             admits(&inner, &kinds) && !admits(outer, &old_kinds)
@@ -223,7 +224,7 @@ impl Findings {
                 let [was, is] = [&old_kinds, &kinds].map(|kinds| kinds.get(tool, argument));
                 let (key, change) = if was != is {
                     let [was, is] =
-                        [was, is].map(|kind| kind.map_or("undeclared", |kind| kind.name()));
+                        [was, is].map(|kind| kind.map_or("undeclared", |kind| kind.as_str()));
                     ("kinds", format!("was {was}, and is now {is}"))
                 } else if refolded {
                     let now = if kinds.case_folding() { "without" } else { "with" };
@@ -333,11 +334,15 @@ fn ranks(labels: &PartialLabels) -> [(&'static str, Option<usize>); 3] {
 }
 
 /// The rules or, where there are none, any call to a tool that is known.
-fn unlimited(rules: Option<&Policy>, approved: &ServerLock, also: Option<&Policy>) -> Policy {
+fn unlimited(
+    rules: Option<&LocalBound>,
+    approved: &ServerLock,
+    also: Option<&LocalBound>,
+) -> LocalBound {
     rules.cloned().unwrap_or_else(|| {
         let known = approved.approvals().map(|approval| approval.declaration());
         let tools = known.filter(|known| known.kind() == Kind::Tool).map(|tool| tool.name());
-        Policy::allow_tools(tools.chain(also.into_iter().flat_map(Policy::tools)))
+        LocalBound::allow_tools(tools.chain(also.into_iter().flat_map(LocalBound::tools)))
     })
 }
 
@@ -350,13 +355,13 @@ fn witness(verdict: Subset) -> Option<String> {
 
 /// A call that `policy` admits, with one argument spelled in each way that kinds and folding tell apart.
 fn respellings(
-    policy: &Policy,
+    policy: &LocalBound,
     tool: &str,
     argument: &str,
     kinds: &Kinds,
     limits: &Limits,
 ) -> Vec<String> {
-    let others = Policy::allow_tools(policy.tools().filter(|other| *other != tool));
+    let others = LocalBound::allow_tools(policy.tools().filter(|other| *other != tool));
     let call = witness(policy.subset(&others, kinds, limits)).unwrap_or_default();
     let call: Value = serde_json::from_str(&call).unwrap_or_default();
     let Some(arguments) = call.get("arguments").and_then(Value::as_object) else {

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use toolbound_declarations::{Bundle, PublisherDocument, ServerUri, SignedAttestation};
-use toolbound_publisher::{LabelsFile, Signer};
+use toolbound_publisher::{LabelsFile, ManifestSigner};
 use toolbound_store::file::DEFAULT_MAX_BYTES;
 
 use crate::{Error, keys};
@@ -28,7 +28,7 @@ pub struct Signing {
 
 impl Signing {
     /// Reads the key and the labels.
-    pub fn signer(&self) -> Result<Signer, Error> {
+    pub fn signer(&self) -> Result<ManifestSigner, Error> {
         let key = keys::read_private_key(&self.key)?;
         let read = |path: &PathBuf| {
             keys::read_file(path, SMALL_FILE_BYTES, |text| {
@@ -36,7 +36,8 @@ impl Signing {
             })
         };
         let labels = self.labels.as_ref().map(read).transpose()?.unwrap_or_default();
-        let signer = Signer::new(key, self.server.clone(), &self.publisher, keys::random()?);
+        let signer =
+            ManifestSigner::new(key, self.server.clone(), &self.publisher, keys::random()?);
         Ok(signer.with_labels(labels).with_lifetime(self.lifetime))
     }
 }

@@ -31,7 +31,7 @@ impl Mirrored {
         let schema = self.0.get(&*edit::get_text(message, &["params", "name"])?)?;
         let arguments = edit::get(message, &["params", "arguments"]);
         let mismatch = check_param_headers(context, schema, arguments).err()?;
-        let id = edit::get(message, &["id"]).and_then(Id::from_json);
+        let id = edit::get(message, &["id"]).and_then(Id::parse);
         Some(compose::failure(id.as_ref(), HEADER_MISMATCH, mismatch.code(), &mismatch.to_string()))
     }
 }

@@ -94,7 +94,7 @@ impl Sources {
             }
             Origin::Key { signing, state } => {
                 let signer = signing.signer()?;
-                let key = signer.key().clone();
+                let key = signer.public_key().clone();
                 let source = Source::from_signer(signer);
                 catch_up(&source, state)?;
                 (source, signing.server.clone(), signing.publisher.clone(), key)

@@ -12,7 +12,7 @@ use toolbound_transport::http::{
     self, BoxFuture, Challenge, Fetcher, Gate, ResourceMetadata, Url, is_loopback,
 };
 use toolbound_trust_policy::{
-    AuthDecision, AuthPosture, Endpoint as Place, Unauthenticated, decide_auth,
+    AuthDecision, AuthPosture, Credentials, Locality, Unauthenticated, decide_auth,
 };
 
 use super::{Reach, explained};
@@ -142,7 +142,7 @@ async fn look(fetcher: &Fetcher, server: &Url) -> Result<Published, http::Error>
 }
 
 fn decide(posture: AuthPosture, server: &Server, remote: &Remote) -> AuthDecision {
-    let place = if is_loopback(&remote.url) { Place::Loopback } else { Place::ThirdParty };
+    let place = if is_loopback(&remote.url) { Locality::Loopback } else { Locality::ThirdParty };
     let operator = match server.allows_unauthenticated {
         true => Unauthenticated::OptedIn,
         false => Unauthenticated::ByHost,
@@ -169,7 +169,8 @@ fn judge(
     let declared = declared.or(published.challenges.then_some(true));
     let has_credentials = declared.is_none()
         && (has_credential_header(remote) || deployment.tokens().contains(&remote.url) == Ok(true));
-    let posture = AuthPosture::new(declared.map(Value::Bool).as_ref(), has_credentials);
+    let credentials = if has_credentials { Credentials::Sent } else { Credentials::NotSent };
+    let posture = AuthPosture::new(declared.map(Value::Bool).as_ref(), credentials);
     let fault = published.fault.as_ref().map(explained);
     Posture { posture, decision: decide(posture, server, remote), fault }
 }

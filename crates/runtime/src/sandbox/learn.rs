@@ -80,7 +80,7 @@ impl Learning {
     pub fn new(deployment: &Deployment, name: &str, variables: &[String]) -> Result<Self, Error> {
         let server = deployment.server(name)?;
         let draft = Draft::new(&launch_of(&server)?.to_confined());
-        let named = Capabilities::parse(&serde_json::json!({ "env": variables }));
+        let named = Capabilities::from_value(&serde_json::json!({ "env": variables }));
         let named = named.map_err(|problem| Error::system("pass on a variable", problem))?;
         let granted = Plan::of(&server, false).map(|plan| plan.union()).unwrap_or_default();
         let variables = named

@@ -149,7 +149,7 @@ pub(crate) fn is_known_signed(server: &Server) -> bool {
 /// The block in a tool's declaration. Whether anyone vouches for it is the caller's question.
 pub(crate) fn declared_by(tool: &Declaration) -> Option<Capabilities> {
     let block = tool.document().ok()?.root().get("trust")?.get("capabilities")?.to_value().ok()?;
-    Some(Capabilities::parse_lenient(&block).granted)
+    Some(Capabilities::from_value_lenient(&block).granted)
 }
 
 pub(crate) fn permits(block: &Capabilities, event: &Event) -> bool {

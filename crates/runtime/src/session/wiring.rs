@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use serde_json::json;
 use toolbound_declarations::Declaration;
-use toolbound_guard::{ClearedCall, Event, Ledger, Outlet, Unavailable};
+use toolbound_guard::{ClearedCall, Event, Ledger, Lookup, Outlet, Unavailable};
 use toolbound_jcs::{Digest, Node};
 use toolbound_regate::{Offer, Review, Standing};
 use toolbound_transport::http::check_param_headers;
@@ -193,7 +193,7 @@ impl Outlet for Wiring {
     }
 
     fn context_for(&self, request: &Id) -> Context {
-        Context::default().with_related(request.json())
+        Context::default().with_related(request.as_json())
     }
 
     fn check_context(
@@ -227,8 +227,9 @@ impl Outlet for Wiring {
         recorded.inspect_err(|error| self.notice(error)).map_err(Unavailable::new)
     }
 
-    fn discover(&mut self, ticket: &Id, manifest: &str) -> bool {
-        self.discovery.start(&self.around, &self.server, ticket, manifest)
+    fn discover(&mut self, ticket: &Id, manifest: &str) -> Lookup {
+        let started = self.discovery.start(&self.around, &self.server, ticket, manifest);
+        if started { Lookup::Started } else { Lookup::Skipped }
     }
 
     fn ledger(&mut self) -> &mut dyn Ledger {

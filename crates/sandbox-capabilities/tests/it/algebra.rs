@@ -17,7 +17,7 @@ fn random_block(rng: &mut Rng) -> Capabilities {
         "subprocess": subprocess,
         "env": some(VARIABLES),
     });
-    Capabilities::parse(&block).unwrap()
+    Capabilities::from_value(&block).unwrap()
 }
 
 /// Enough accesses to tell any two of those blocks apart.
@@ -64,7 +64,7 @@ fn join_cap_and_compare_agree_with_what_is_permitted() {
 
 #[test]
 fn reconciling_lists_the_undeclared_and_the_unused() {
-    let declared = Capabilities::parse(&json!({
+    let declared = Capabilities::from_value(&json!({
         "network": ["a.org", "b.org"],
         "filesystem": {"read": ["/a", "/b"], "write": ["/c"]},
         "subprocess": true,
@@ -82,7 +82,7 @@ fn reconciling_lists_the_undeclared_and_the_unused() {
     let unused = json!({
         "network": ["b.org"], "filesystem": {"read": ["/b"], "write": ["/c"]}, "subprocess": true,
     });
-    assert_eq!(result.unused, Capabilities::parse(&unused).unwrap());
+    assert_eq!(result.unused, Capabilities::from_value(&unused).unwrap());
 
     let drafted = Capabilities::covering(&observed);
     assert!(drafted.reconcile(&observed).is_conformant());
@@ -93,7 +93,7 @@ fn reconciling_lists_the_undeclared_and_the_unused() {
 #[test]
 fn a_name_does_not_reach_a_private_address_that_has_no_entry() {
     let reaches = |rules: &[&str], host: &str, address: &str| {
-        let block = Capabilities::parse(&json!({"network": rules})).unwrap();
+        let block = Capabilities::from_value(&json!({"network": rules})).unwrap();
         block.permits_resolved(&host.parse().unwrap(), address.parse().unwrap(), 443)
     };
     assert!(reaches(&["a.org"], "a.org", "93.184.216.34"));
@@ -108,7 +108,7 @@ fn a_name_does_not_reach_a_private_address_that_has_no_entry() {
 
 #[test]
 fn a_lookup_needs_only_the_host() {
-    let block = Capabilities::parse(&json!({"network": ["a.org:443"]})).unwrap();
+    let block = Capabilities::from_value(&json!({"network": ["a.org:443"]})).unwrap();
     assert!(block.permits_lookup(&"A.org.".parse().unwrap()));
     assert!(!block.permits_lookup(&"b.a.org".parse().unwrap()));
 }

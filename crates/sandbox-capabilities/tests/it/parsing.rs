@@ -22,19 +22,19 @@ fn an_operators_fault_is_named_with_its_place() {
         ),
         (json!([]), "expected an object"),
     ] {
-        assert_eq!(Capabilities::parse(&block).unwrap_err().to_string(), message);
+        assert_eq!(Capabilities::from_value(&block).unwrap_err().to_string(), message);
         assert!(serde_json::from_value::<Capabilities>(block).is_err());
     }
 }
 
 #[test]
 fn a_servers_bad_entry_grants_nothing_and_a_bad_shape_voids_the_block() {
-    let entry = Capabilities::parse_lenient(&json!({"network": ["a b", "c"], "gpu": true}));
+    let entry = Capabilities::from_value_lenient(&json!({"network": ["a b", "c"], "gpu": true}));
     assert_eq!(entry.granted.to_value()["network"], json!(["c"]));
     assert_eq!(entry.faults.len(), 2);
 
     // The wrong type comes after the list of faults is full.
-    let shape = Capabilities::parse_lenient(&json!({
+    let shape = Capabilities::from_value_lenient(&json!({
         "network": vec!["a b"; 100], "subprocess": true, "env": [1],
     }));
     assert!(shape.granted.is_empty());
@@ -44,7 +44,7 @@ fn a_servers_bad_entry_grants_nothing_and_a_bad_shape_voids_the_block() {
 #[test]
 fn quoted_text_is_inert_and_short() {
     let hostile = format!("\u{1b}[2J\u{202e}{}", "x".repeat(10_000));
-    let fault = Capabilities::parse(&json!({"network": [hostile]})).unwrap_err().to_string();
+    let fault = Capabilities::from_value(&json!({"network": [hostile]})).unwrap_err().to_string();
     assert!(fault.is_ascii() && !fault.contains('\u{1b}') && fault.len() < 400, "{fault}");
     assert_eq!(Access::read("/a\n\u{202e}").to_string(), r#"read "/a\n\u{202e}""#);
 }
@@ -101,7 +101,7 @@ fn a_network_entry_has_one_spelling() {
 
 #[test]
 fn a_block_is_written_sorted_and_without_covered_entries() {
-    let block = Capabilities::parse(&json!({
+    let block = Capabilities::from_value(&json!({
         "network": ["b.example.com:1", "*.example.com", "a.org", "a.org:80"],
         "filesystem": {"read": ["/srv/b/", "/srv//a/./x", "/srv/a"]},
     }))
@@ -122,7 +122,8 @@ fn a_file_name_that_is_not_utf8_is_judged_by_its_folder() {
     use std::{ffi::OsStr, os::unix::ffi::OsStrExt};
 
     let access = Access::read(OsStr::from_bytes(b"/srv/\xff/x"));
-    let reading = |path| Capabilities::parse(&json!({"filesystem": {"read": [path]}})).unwrap();
+    let reading =
+        |path| Capabilities::from_value(&json!({"filesystem": {"read": [path]}})).unwrap();
     assert!(reading("/srv").permits(&access));
     assert!(!reading("/srv/\u{fffd}").permits(&access));
     assert!(!reading("/srv/x").permits(&access));

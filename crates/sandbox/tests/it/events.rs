@@ -129,7 +129,7 @@ fn an_observed_run_drafts_a_block_under_which_it_runs_clean() {
             "subprocess": true,
             "env": ["TOKEN"],
         });
-        assert_eq!(draft.block(), Capabilities::parse(&expected).unwrap());
+        assert_eq!(draft.block(), Capabilities::from_value(&expected).unwrap());
         let mut server = Session::of(sandbox(&expected), &command);
         actions.iter().for_each(|action| drop(server.allows(action)));
     }

@@ -14,7 +14,7 @@ pub(crate) struct Setup(pub(crate) Level, pub(crate) u32);
 
 impl Setup {
     pub(crate) fn sandbox(self, block: &Value) -> Sandbox {
-        let sandbox = Sandbox::new(Capabilities::parse(block).unwrap());
+        let sandbox = Sandbox::new(Capabilities::from_value(block).unwrap());
         // No query may leave the machine.
         let offline = sandbox.resolver(|_| Err(std::io::ErrorKind::NotFound.into()));
         offline.max_level(self.0).max_landlock_abi(self.1)

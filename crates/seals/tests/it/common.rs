@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 use toolbound_jcs::{Digest, Document};
 use toolbound_jose::{Algorithm, PrivateKey, Typ};
 use toolbound_seals::{
-    Call, Delegation, Error, Grant, PendingCall, Replay, Revocation, Sealed, Sealer, VerifiedCall,
-    Verifier,
+    Call, Delegation, Error, Grant, PendingCall, Replay, RevocationCheck, Sealed, Sealer,
+    VerifiedCall, Verifier,
 };
 
 pub(crate) const SERVER: &str = "urn:example:fs";
@@ -45,7 +45,7 @@ pub(crate) fn hop(component: &str, prefix: &str) -> String {
 }
 
 pub(crate) fn root_grant(bound: &str) -> Grant {
-    Grant::new("host", bound).servers([SERVER, OTHER_SERVER]).expires(at(3600))
+    Grant::new("host", bound).with_servers([SERVER, OTHER_SERVER]).with_expiry(at(3600))
 }
 
 pub(crate) fn issue(grant: &Grant, holder: PrivateKey) -> Delegation {
@@ -57,7 +57,8 @@ pub(crate) fn planners() -> Delegation {
 }
 
 pub(crate) fn narrowed(from: &Delegation, holder: PrivateKey) -> Delegation {
-    let grant = Grant::new("planner", bound("/srv/acme/")).servers([SERVER]).expires(at(1800));
+    let grant =
+        Grant::new("planner", bound("/srv/acme/")).with_servers([SERVER]).with_expiry(at(1800));
     from.delegate(&grant, holder.public(), at(0)).unwrap().with_key(holder).unwrap()
 }
 
@@ -142,7 +143,7 @@ pub(crate) fn verdict<T>(result: Result<T, Error>) -> &'static str {
 }
 
 pub(crate) fn first_use(pending: PendingCall) -> VerifiedCall {
-    pending.confirm(Revocation::NoneRevoked, Replay::FirstUse).unwrap()
+    pending.confirm(RevocationCheck::NoneRevoked, Replay::FirstUse).unwrap()
 }
 
 pub(crate) fn list(value: &mut Value) -> &mut Vec<Value> {

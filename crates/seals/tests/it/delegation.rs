@@ -74,19 +74,19 @@ fn other_files_are_refused_by_name() {
 fn servers_and_expiry_are_inherited_or_narrowed() {
     let grant = Grant::new("worker", bound("/srv/acme/app/"));
     let inherited = delegate(&grant).unwrap();
-    assert_eq!((inherited.servers().collect(), inherited.expires()), (vec![SERVER], at(1800)));
-    assert_eq!(delegate(&grant.clone().expires(at(5))).unwrap().expires(), at(5));
-    assert_eq!(verdict(delegate(&grant.clone().expires(at(1801)))), "seals.widened");
-    assert_eq!(verdict(delegate(&grant.clone().servers([OTHER_SERVER]))), "seals.widened");
-    assert_eq!(verdict(delegate(&grant.clone().servers([""; 0]))), "seals.malformed");
-    assert_eq!(verdict(delegate(&grant.clone().expires(at(0)))), "seals.expired");
+    assert_eq!((inherited.servers().collect(), inherited.expires_at()), (vec![SERVER], at(1800)));
+    assert_eq!(delegate(&grant.clone().with_expiry(at(5))).unwrap().expires_at(), at(5));
+    assert_eq!(verdict(delegate(&grant.clone().with_expiry(at(1801)))), "seals.widened");
+    assert_eq!(verdict(delegate(&grant.clone().with_servers([OTHER_SERVER]))), "seals.widened");
+    assert_eq!(verdict(delegate(&grant.clone().with_servers([""; 0]))), "seals.malformed");
+    assert_eq!(verdict(delegate(&grant.clone().with_expiry(at(0)))), "seals.expired");
     assert_eq!(verdict(workers().delegate(&grant, key(4).public(), at(1800))), "seals.expired");
 }
 
 #[test]
 fn a_root_must_name_servers_and_an_expiry() {
     let grant = Grant::new("host", "[]");
-    for grant in [grant.clone().servers([SERVER]), grant.expires(at(9))] {
+    for grant in [grant.clone().with_servers([SERVER]), grant.with_expiry(at(9))] {
         let issued = Delegation::issue(&host(), &grant, planner().public(), at(0));
         assert_eq!(verdict(issued), "seals.malformed");
     }

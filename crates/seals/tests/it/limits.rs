@@ -31,7 +31,7 @@ fn sizes_and_hops_bind_both_ends() {
 #[test]
 fn the_longest_delegation_leaves_room_for_its_holders_hop() {
     let grant = Grant::new("agent", json!([{"tool": TOOL}]).to_string());
-    let mut held = issue(&grant.clone().servers([SERVER]).expires(at(60)), key(10));
+    let mut held = issue(&grant.clone().with_servers([SERVER]).with_expiry(at(60)), key(10));
     for seed in 11..73 {
         held =
             held.delegate(&grant, key(seed).public(), at(0)).unwrap().with_key(key(seed)).unwrap();

@@ -2,7 +2,7 @@
 
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use toolbound_jose::{Algorithm, PrivateKey};
-use toolbound_seals::{PendingCall, Replay, Revocation, RevocationId, Sealer};
+use toolbound_seals::{PendingCall, Replay, RevocationCheck, RevocationId, Sealer};
 
 use crate::common::*;
 
@@ -26,10 +26,18 @@ fn a_call_is_fresh_for_two_minutes_and_may_be_one_ahead() {
 fn only_a_clean_answer_from_the_store_confirms() {
     let request = Request::honest();
     let confirm = |revocation, replay| verdict(pending(&request, 0).confirm(revocation, replay));
-    assert_eq!(confirm(Revocation::NoneRevoked, Replay::FirstUse), "ok");
-    assert_eq!(confirm(Revocation::NoneRevoked, Replay::SeenBefore), "seals.replayed");
+    assert_eq!(confirm(RevocationCheck::NoneRevoked, Replay::FirstUse), "ok");
+    assert_eq!(confirm(RevocationCheck::NoneRevoked, Replay::SeenBefore), "seals.replayed");
     for replay in [Replay::FirstUse, Replay::RetryStateSpent] {
-        assert_eq!(confirm(Revocation::Revoked("id".into()), replay), "seals.revoked");
+        assert_eq!(
+            confirm(
+                RevocationCheck::Revoked(toolbound_seals::RevocationId::Delegation(
+                    toolbound_jcs::Digest::of("id")
+                )),
+                replay
+            ),
+            "seals.revoked"
+        );
     }
 }
 
@@ -38,7 +46,7 @@ fn an_old_seal_needs_a_spent_state_and_a_very_old_one_fails() {
     let request = Request::honest();
     let retry = |time, replay| {
         let pending = request.retry(&verifier(), time);
-        verdict(pending.and_then(|call| call.confirm(Revocation::NoneRevoked, replay)))
+        verdict(pending.and_then(|call| call.confirm(RevocationCheck::NoneRevoked, replay)))
     };
     assert_eq!(retry(120, Replay::FirstUse), "ok");
     assert_eq!(retry(121, Replay::FirstUse), "seals.stale-call");

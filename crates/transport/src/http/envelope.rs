@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use toolbound_jcs::{Kind, Outline, Parser, quote};
+use toolbound_jcs::{JsonKind, Outline, Parser, quote};
 use toolbound_wire::Id;
 pub(super) use toolbound_wire::code::{
     HEADER_MISMATCH, INTERNAL_ERROR, INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND, PARSE_ERROR,
@@ -18,7 +18,7 @@ const MAX_BATCH: usize = 1024;
 pub(super) const PARSER: Parser = Parser::new().allow_lone_surrogates();
 
 fn outline(json: &[u8]) -> Result<Outline<'_>, toolbound_jcs::Error> {
-    PARSER.max_depth(Parser::DEEPEST).outline(json)
+    PARSER.with_max_depth(Parser::DEEPEST).outline(json)
 }
 
 /// A JSON object's members as text. Empty for what is absent, is no object, or repeats a key.
@@ -48,11 +48,11 @@ impl<'a> Object<'a> {
 
 /// The form in which two ids or progress tokens are compared. Empty, like no id, for anything else.
 pub(super) fn key(id: &str) -> String {
-    Id::from_json(id).map(|id| id.json().to_owned()).unwrap_or_default()
+    Id::parse(id).map(|id| id.as_json().to_owned()).unwrap_or_default()
 }
 
 pub(super) fn is_id(json: &str) -> bool {
-    Id::from_json(json).is_some()
+    Id::parse(json).is_some()
 }
 
 /// One request, notification or response. Every `&str` is a slice of `text`.
@@ -84,7 +84,7 @@ pub(super) enum Unreadable {
 impl<'a> Body<'a> {
     pub(super) fn read(text: &'a [u8]) -> Result<Self, Unreadable> {
         let top = outline(text)?;
-        if top.kind() != Kind::Array {
+        if top.kind() != JsonKind::Array {
             return Ok(Self { messages: vec![Envelope::read(text, &top)?], is_batch: false });
         }
         if top.items().nth(MAX_BATCH).is_some() {

@@ -1,14 +1,17 @@
 use serde_json::json;
 use toolbound_trust_policy::{
-    AuthDecision, AuthPosture, Endpoint, HostKind, Unauthenticated, decide_auth,
+    AuthDecision, AuthPosture, Credentials, HostKind, Locality, Unauthenticated, decide_auth,
 };
 
 #[test]
 fn only_a_boolean_declares_a_posture() {
-    assert_eq!(AuthPosture::new(Some(&json!(true)), false), AuthPosture::Required);
-    assert_eq!(AuthPosture::new(Some(&json!(false)), true), AuthPosture::Open);
-    assert_eq!(AuthPosture::new(Some(&json!("true")), false), AuthPosture::Undeclared);
-    assert_eq!(AuthPosture::new(None, true), AuthPosture::Credentialed);
+    assert_eq!(AuthPosture::new(Some(&json!(true)), Credentials::NotSent), AuthPosture::Required);
+    assert_eq!(AuthPosture::new(Some(&json!(false)), Credentials::Sent), AuthPosture::Open);
+    assert_eq!(
+        AuthPosture::new(Some(&json!("true")), Credentials::NotSent),
+        AuthPosture::Undeclared
+    );
+    assert_eq!(AuthPosture::new(None, Credentials::Sent), AuthPosture::Credentialed);
 }
 
 #[test]
@@ -16,16 +19,16 @@ fn only_an_unauthenticated_third_party_is_warned_of_or_denied() {
     use {HostKind::*, Unauthenticated::*};
 
     for posture in [AuthPosture::Open, AuthPosture::Undeclared] {
-        let remote = |host, operator| decide_auth(posture, Endpoint::ThirdParty, host, operator);
+        let remote = |host, operator| decide_auth(posture, Locality::ThirdParty, host, operator);
         assert_eq!(remote(Interactive, ByHost), AuthDecision::Warn);
         assert_eq!(remote(Autonomous, ByHost), AuthDecision::Deny);
         assert_eq!(remote(Autonomous, OptedIn), AuthDecision::OptedIn);
-        for local in [Endpoint::Stdio, Endpoint::Loopback] {
+        for local in [Locality::Stdio, Locality::Loopback] {
             assert_eq!(decide_auth(posture, local, Autonomous, ByHost), AuthDecision::Local);
         }
     }
     for posture in [AuthPosture::Required, AuthPosture::Credentialed] {
-        let decision = decide_auth(posture, Endpoint::ThirdParty, Autonomous, ByHost);
+        let decision = decide_auth(posture, Locality::ThirdParty, Autonomous, ByHost);
         assert_eq!(decision, AuthDecision::Authenticated);
     }
 }

@@ -8,12 +8,8 @@ fn every_row_of_the_policy_table_holds() {
     let rows: Vec<Vec<_>> = table.lines().skip(1).map(|row| row.split(',').collect()).collect();
     assert_eq!(rows.len(), 360);
     for row in rows {
-        let labels = Labels {
-            effect: row[0].parse().unwrap(),
-            egress: row[1].parse().unwrap(),
-            data_sensitivity: row[2].parse().unwrap(),
-            ..Labels::default()
-        };
+        let labels =
+            Labels::new(row[0].parse().unwrap(), row[1].parse().unwrap(), row[2].parse().unwrap());
         let ruling = decide(&labels, row[3].parse().unwrap(), row[4].parse().unwrap());
         assert_eq!(ruling.decision().as_str(), row[5], "{row:?}");
     }

@@ -4,7 +4,7 @@ use toolbound_trust_policy::{
 };
 
 fn assess(trust: &Value, operator: &Value) -> Assessment {
-    Assessment::signed(Subject::Tool, Some(trust), &PartialLabels::parse(operator).unwrap())
+    Assessment::signed(Subject::Tool, Some(trust), &PartialLabels::from_value(operator).unwrap())
 }
 
 #[test]
@@ -18,10 +18,10 @@ fn an_operators_fault_is_named() {
         (json!({"reversible": "yes"}), r#"reversible cannot be "yes"; expected true or false"#),
         (json!([]), "labels cannot be an array; expected an object"),
     ] {
-        assert_eq!(PartialLabels::parse(&labels).unwrap_err().to_string(), message);
+        assert_eq!(PartialLabels::from_value(&labels).unwrap_err().to_string(), message);
     }
     let typo = json!({"efect": "read-only"});
-    assert_eq!(PartialLabels::parse(&typo).unwrap_err().code(), "policy.unknown-label");
+    assert_eq!(PartialLabels::from_value(&typo).unwrap_err().code(), "policy.unknown-label");
     assert!(serde_json::from_value::<PartialLabels>(typo).is_err());
 }
 
@@ -42,13 +42,8 @@ fn an_operator_fills_gaps_and_raises_but_never_lowers() {
         "reversible": true, "idempotent": true,
     });
     let assessed = assess(&trust, &operator);
-    let expected = Labels {
-        effect: Effect::WritesData,
-        egress: Egress::Internal,
-        data_sensitivity: Sensitivity::Public,
-        reversible: false,
-        idempotent: true,
-    };
+    let mut expected = Labels::new(Effect::WritesData, Egress::Internal, Sensitivity::Public);
+    expected.idempotent = true;
     assert_eq!(*assessed.labels(), expected);
     let by_operator = [Adjustment::Operator("egress"), Adjustment::Operator("dataSensitivity")];
     assert_eq!(assessed.adjustments(), by_operator);

@@ -7,7 +7,7 @@ fn all_labels() -> Vec<Labels> {
     for &effect in Effect::ALL {
         for &egress in Egress::ALL {
             for &data_sensitivity in Sensitivity::ALL {
-                all.push(Labels { effect, egress, data_sensitivity, ..Labels::default() });
+                all.push(Labels::new(effect, egress, data_sensitivity));
             }
         }
     }

@@ -1,7 +1,7 @@
 use toolbound_wire::{Era, Frame, Id, Inert, Message, Parser, edit, one_line};
 
 fn refusal(line: &str) -> &'static str {
-    Frame::read(line.as_bytes(), &Parser::new()).unwrap_err().code()
+    Frame::parse(line.as_bytes(), &Parser::new()).unwrap_err().code()
 }
 
 #[test]
@@ -27,7 +27,7 @@ fn an_envelope_with_two_readings_is_refused() {
 #[test]
 fn an_escaped_method_is_decoded() {
     let line = br#"{"jsonrpc":"2.0","\u006dethod":"tools\/call"}"#;
-    let frame = Frame::read(line, &Parser::new()).unwrap();
+    let frame = Frame::parse(line, &Parser::new()).unwrap();
     assert!(
         matches!(frame, Frame::Single(Message::Notification { method, .. }) if method == "tools/call")
     );
@@ -35,13 +35,13 @@ fn an_escaped_method_is_decoded() {
 
 #[test]
 fn ids_are_equal_by_type_and_value() {
-    let id = |json| Id::from_json(json).unwrap();
+    let id = |json| Id::parse(json).unwrap();
     assert_ne!(id("7"), id(r#""7""#));
     assert_ne!(id("9007199254740993"), id("9007199254740992"));
-    assert_eq!(id(r#""\u00e9""#), Id::text("é"));
+    assert_eq!(id(r#""\u00e9""#), Id::from_text("é"));
     assert_eq!(id("1.0"), Id::from(1));
     for other in ["07", "\"a", "\"a\"b\"", "true", &"1".repeat(Id::MAX_BYTES + 1)] {
-        assert_eq!(Id::from_json(other), None);
+        assert_eq!(Id::parse(other), None);
     }
 }
 
@@ -49,7 +49,7 @@ fn ids_are_equal_by_type_and_value() {
 fn an_id_is_recovered_from_either_end_but_never_from_inside() {
     let first = Id::recover(br#"{"jsonrpc":"2.0", "id": 4, "result":{"id":5,"te"#, b"xt\"}}");
     let last = Id::recover(br#"{"result":{"id":5,"te"#, br#"xt","id":6},"id":"a:b"}"#);
-    assert_eq!((first, last), (Some(Id::from(4)), Some(Id::text("a:b"))));
+    assert_eq!((first, last), (Some(Id::from(4)), Some(Id::from_text("a:b"))));
     assert_eq!(Id::recover(br#"{"result":{"id":5,"#, br#""id":6}}"#), None);
 
     let response = |line: &str| Id::recover_response(line.as_bytes(), line.as_bytes());

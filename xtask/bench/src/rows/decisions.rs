@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use toolbound_jcs::{Document, Node};
 use toolbound_jose::{Algorithm, PrivateKey};
 use toolbound_provenance_lattice::{Call, Chain, Kinds, Limits};
-use toolbound_seals::{Delegation, Grant, Replay, Revocation, Sealer, Verifier};
+use toolbound_seals::{Delegation, Grant, Replay, RevocationCheck, Sealer, Verifier};
 
 use super::ROUNDS;
 use crate::appendix::{self, HOST_BOUND, INSIDE, OUTSIDE, TOOL};
@@ -52,7 +52,9 @@ pub(super) fn beside_biscuit(_: &Setup, report: &mut Report) -> Result<()> {
 }
 
 fn admits(chain: &Chain, arguments: Node<'_>, kinds: &Kinds) -> bool {
-    black_box(chain).admit(&Call::new(black_box(TOOL), Some(black_box(arguments)), kinds)).is_ok()
+    black_box(chain)
+        .admit(&Call::from_node(black_box(TOOL), Some(black_box(arguments)), kinds))
+        .is_ok()
 }
 
 /// Each decision makes its own `Call`, so none inherits another's reading of an argument.
@@ -89,7 +91,9 @@ pub(super) fn sealed(hops: usize, memo: Memo) -> Result<Side<'static>> {
     let key = |seed: usize| PrivateKey::from_random(Algorithm::EdDsa, &[seed as u8; 32]);
     let (now, narrow) = (SystemTime::now(), appendix::narrow_bound());
     let grant = |component, bound| {
-        Grant::new(component, bound).servers([SERVER]).expires(now + Duration::from_secs(60))
+        Grant::new(component, bound)
+            .with_servers([SERVER])
+            .with_expiry(now + Duration::from_secs(60))
     };
     let sealer = if hops == 1 {
         Sealer::new(key(1)?)?
@@ -121,7 +125,7 @@ pub(super) fn sealed(hops: usize, memo: Memo) -> Result<Side<'static>> {
         let (provenance, seals, arguments) = (provenance.root(), seals.root(), arguments.root());
         let pending = verifier.verify(Some(provenance), Some(seals), TOOL, Some(arguments), now)?;
         black_box(pending.replay_id());
-        black_box(pending.confirm(Revocation::NoneRevoked, Replay::FirstUse)?);
+        black_box(pending.confirm(RevocationCheck::NoneRevoked, Replay::FirstUse)?);
         Ok(admits(&Chain::from_node(provenance, &limits)?, arguments, &kinds))
     };
     let inside = seal(INSIDE)?;

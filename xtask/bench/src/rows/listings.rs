@@ -86,12 +86,12 @@ pub(super) fn verifying(listing: &str, algorithm: Algorithm) -> Result<[Side<'st
     let listing = Listing::parse(listing.as_bytes())?;
     let listing = listing.iter().map(|tool| tool.stamped("1")).collect::<Result<Listing, _>>()?;
     let now = SystemTime::now();
-    let draft = ManifestDraft {
-        server: "urn:example:forge".parse()?,
-        publisher: "https://example.com/publisher.json".into(),
-        spec_version: "2025-11-25".into(),
-        issue: Issue { at: now, lifetime: Duration::from_secs(3600), nonce: [0; 16] },
-    };
+    let draft = ManifestDraft::new(
+        "urn:example:forge".parse()?,
+        "https://example.com/publisher.json",
+        "2025-11-25",
+        Issue { at: now, lifetime: Duration::from_secs(3600), nonce: [0; 16] },
+    );
     let key = PrivateKey::from_random(algorithm, &[1; 32])?;
     let keys = KeySet::from_iter([key.public().clone()]);
     let bundle = compact(&draft.sign(listing, &key)?.to_json());

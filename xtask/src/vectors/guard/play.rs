@@ -133,11 +133,11 @@ fn policy(settings: Settings) -> Result<Policy> {
     }
     if let Some(rules) = &settings.bound {
         policy.bound =
-            Some(lattice::Policy::from_value(rules, &policy.kinds, &policy.limits.bounds)?);
+            Some(lattice::LocalBound::from_value(rules, &policy.kinds, &policy.limits.bounds)?);
     }
     (policy.trust.host, policy.trust.server) = (settings.host, Some(settings.server));
     for (publisher, pins) in settings.pins {
-        policy.trust.publishers.insert(publisher, Anchor { pins, ..Anchor::default() });
+        policy.trust.publishers.insert(publisher, Anchor::from_pins(pins));
     }
     Ok(policy)
 }

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use toolbound_jcs::{Digest, Document};
 use toolbound_jose::{Algorithm, Thumbprint};
-use toolbound_seals::{Replay, Revocation, Verifier};
+use toolbound_seals::{Replay, RevocationCheck, Verifier};
 
 use self::forge::{CALL, Forge, LINK, NOW, OTHER_SERVER, SERVER, hop, keys, merge, thumbprint};
 use super::{Basis, Case, Suite};
@@ -57,9 +57,9 @@ fn answer(input: &Value) -> Result<Value> {
     let verdict = verifier.verify(provenance, seals, &input.tool, arguments, now).and_then(|call| {
         let replay_id = call.replay_id();
         let ids: Vec<_> = call.revocation_ids().map(|id| id.to_string()).collect();
-        let revoked = ids.iter().find(|id| input.revoked.contains(id)).cloned();
+        let revoked = call.revocation_ids().find(|id| input.revoked.contains(&id.to_string()));
         let replay = if input.seen.contains(&replay_id) { Replay::SeenBefore } else { Replay::FirstUse };
-        let call = call.confirm(revoked.map_or(Revocation::NoneRevoked, Revocation::Revoked), replay)?;
+        let call = call.confirm(revoked.map_or(RevocationCheck::NoneRevoked, RevocationCheck::Revoked), replay)?;
         Ok(json!({
             "valid": true, "replay_id": replay_id, "call_digest": call.call_digest(), "revocation_ids": ids,
         }))

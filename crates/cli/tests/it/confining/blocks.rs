@@ -167,12 +167,12 @@ fn a_fault_in_a_servers_block_grants_nothing() {
     declared["version"] = json!("1");
     let declared = Declaration::parse(Kind::Tool, declared.to_string().as_bytes()).unwrap();
     let lifetime = std::time::Duration::from_secs(3600);
-    let draft = ManifestDraft {
-        server: super::ID.parse().unwrap(),
-        publisher: PUBLISHER.to_owned(),
-        spec_version: "2025-11-25".to_owned(),
-        issue: Issue { at: std::time::SystemTime::now(), lifetime, nonce: [1; 16] },
-    };
+    let draft = ManifestDraft::new(
+        super::ID.parse().unwrap(),
+        PUBLISHER.to_owned(),
+        "2025-11-25".to_owned(),
+        Issue { at: std::time::SystemTime::now(), lifetime, nonce: [1; 16] },
+    );
     let key = toolbound_runtime::internal::keys::read_private_key(&stage.path("key")).unwrap();
     let listing = Listing::from_iter([declared.stamped("1").unwrap()]);
     stage.command[2] = draft.sign(listing, &key).unwrap().to_json();

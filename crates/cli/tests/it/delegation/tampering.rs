@@ -30,8 +30,8 @@ pub(super) fn forgeries(
     let anything = json!([{ "tool": tool }]);
     let key = || PrivateKey::from_random(Algorithm::EdDsa, &keys::random().unwrap()).unwrap();
     let issued = |root: &PrivateKey, server: &str, at: SystemTime| {
-        let grant = Grant::new("host", anything.to_string()).servers([server]);
-        let (grant, holder) = (grant.expires(at + Duration::from_secs(30)), key());
+        let grant = Grant::new("host", anything.to_string()).with_servers([server]);
+        let (grant, holder) = (grant.with_expiry(at + Duration::from_secs(30)), key());
         let delegation = Delegation::issue(root, &grant, holder.public(), at).unwrap();
         let sealer = Sealer::from_delegation(&delegation.with_key(holder).unwrap()).unwrap();
         seal_at(&sealer, server, tool, forbidden, at)

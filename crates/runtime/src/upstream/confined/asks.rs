@@ -30,18 +30,18 @@ impl Asks {
 
     /// The request as the host gets it. Only a session's first process keeps its own names.
     pub(super) fn open(&mut self, worker: Serial, id: Id, request: &str) -> String {
-        let token = edit::get(request, TOKEN).and_then(Id::from_json);
-        let is_reserved = |name: &Id| name.json().starts_with("\"toolbound-ask-");
+        let token = edit::get(request, TOKEN).and_then(Id::parse);
+        let is_reserved = |name: &Id| name.as_json().starts_with("\"toolbound-ask-");
         if worker == 0 && !is_reserved(&id) && !token.as_ref().is_some_and(is_reserved) {
             let token = token.map(|token| (token.clone(), token));
             self.open.insert(id.clone(), Ask { worker, id, token });
             return request.to_owned();
         }
         self.renamed += 1;
-        let outer = Id::text(&format!("toolbound-ask-{}", self.renamed));
-        let mut request = edit::set(request, &["id"], outer.json());
+        let outer = Id::from_text(&format!("toolbound-ask-{}", self.renamed));
+        let mut request = edit::set(request, &["id"], outer.as_json());
         if token.is_some() {
-            request = edit::set(&request, TOKEN, outer.json());
+            request = edit::set(&request, TOKEN, outer.as_json());
         }
         let token = token.map(|token| (outer.clone(), token));
         self.open.insert(outer, Ask { worker, id, token });
@@ -57,7 +57,7 @@ impl Asks {
     /// The host's progress notification, as its process expects it.
     pub(super) fn progress(&self, notification: &str) -> Option<(Serial, String)> {
         let path = ["params", "progressToken"];
-        let named = Id::from_json(edit::get(notification, &path)?)?;
+        let named = Id::parse(edit::get(notification, &path)?)?;
         self.open.values().find_map(|ask| {
             let (outer, own) = ask.token.as_ref().filter(|(outer, _)| *outer == named)?;
             Some((ask.worker, renamed(notification, &path, outer, own)))
@@ -67,7 +67,7 @@ impl Asks {
     /// A process's cancellation of its own request, as the host gets it.
     pub(super) fn cancel(&mut self, worker: Serial, notification: &str) -> Option<String> {
         let path = ["params", "requestId"];
-        let own = Id::from_json(edit::get(notification, &path)?)?;
+        let own = Id::parse(edit::get(notification, &path)?)?;
         let (outer, _) =
             self.open.extract_if(|_, ask| ask.worker == worker && ask.id == own).next()?;
         Some(renamed(notification, &path, &own, &outer))
@@ -80,5 +80,5 @@ impl Asks {
 }
 
 fn renamed(message: &str, path: &[&str], from: &Id, to: &Id) -> String {
-    if from == to { message.to_owned() } else { edit::set(message, path, to.json()) }
+    if from == to { message.to_owned() } else { edit::set(message, path, to.as_json()) }
 }

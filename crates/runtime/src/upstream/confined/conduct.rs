@@ -70,7 +70,7 @@ impl Work {
     }
 
     fn names(&self, event: &Event) -> bool {
-        let parser = Parser::new().max_depth(Parser::DEEPEST);
+        let parser = Parser::new().with_max_depth(Parser::DEEPEST);
         let value = |json: &String| parser.parse(json.as_bytes()).ok()?.root().to_value().ok();
         self.named.as_ref().and_then(value).is_some_and(|named| event.is_named_by(&named))
     }
@@ -181,7 +181,7 @@ impl Conduct {
         };
 
         let call = |(id, work): &(Id, Arc<Work>)| {
-            let id = serde_json::from_str::<Value>(id.json()).unwrap_or_default();
+            let id = serde_json::from_str::<Value>(id.as_json()).unwrap_or_default();
             json!({ "id": id, "method": work.method, "name": work.tool })
         };
         let fields = json!({

@@ -6,7 +6,7 @@ use std::os::unix::fs::DirBuilderExt as _;
 use std::sync::Arc;
 
 use serde_json::json;
-use toolbound_declarations::Offer;
+use toolbound_declarations::Advertisement;
 use toolbound_sandbox::{Command, Dimension, PackageCache};
 use toolbound_transport::{Link, relay_stderr};
 use toolbound_wire::Parser;
@@ -131,10 +131,10 @@ impl Launcher {
         let greeted = Client::new(link, server).greet().await;
         process.child.kill();
         greeted.ok().map(|(_, greeting)| {
-            let parser = Parser::new().max_depth(Parser::DEEPEST).allow_lone_surrogates();
+            let parser = Parser::new().with_max_depth(Parser::DEEPEST).allow_lone_surrogates();
             parser.parse(greeting.as_bytes()).is_ok_and(|greeting| {
                 let capabilities = greeting.root().get("capabilities");
-                capabilities.is_some_and(|all| Offer::from_capabilities(all).signed)
+                capabilities.is_some_and(|all| Advertisement::from_capabilities(all).signed)
             })
         })
     }

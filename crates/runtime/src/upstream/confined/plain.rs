@@ -49,8 +49,7 @@ impl Attendant for Plain {
             Some(toolbound_wire::Frame::Single(Message::Notification { method, params })) => {
                 self.replay.is_initialized |= method == "notifications/initialized";
                 let params = params.filter(|_| method == "notifications/cancelled");
-                let cancelled =
-                    params.and_then(|all| Id::from_json(edit::get(all, &["requestId"])?));
+                let cancelled = params.and_then(|all| Id::parse(edit::get(all, &["requestId"])?));
                 cancelled.and_then(|id| self.listens.remove(&id));
             }
             _ => {}

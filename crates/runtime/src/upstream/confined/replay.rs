@@ -32,7 +32,7 @@ impl Replay {
     }
 
     pub(super) fn greeting_id() -> Id {
-        Id::text("toolbound-replay")
+        Id::from_text("toolbound-replay")
     }
 
     /// `None` for a stateless host, and before the handshake.
@@ -46,13 +46,13 @@ impl Replay {
         let subscriptions = self.subscriptions.values().filter(move |_| is_main);
         let requests = level.chain(subscriptions.map(|params| ("resources/subscribe", params)));
         let requests = requests.enumerate().map(|(number, (method, params))| {
-            compose::request(&Id::text(&format!("toolbound-replay-{number}")), method, params)
+            compose::request(&Id::from_text(&format!("toolbound-replay-{number}")), method, params)
         });
         let initialized = compose::notification("notifications/initialized", None);
         self.is_initialized.then_some(initialized).into_iter().chain(requests)
     }
 
     pub(super) fn is_own(id: &Id) -> bool {
-        id.json().starts_with("\"toolbound-replay")
+        id.as_json().starts_with("\"toolbound-replay")
     }
 }

@@ -308,7 +308,7 @@ impl Router {
             self.fail(&id, reason, cause);
         }
         for id in self.asks.abandon(serial) {
-            let params = format!(r#"{{"requestId":{}}}"#, id.json());
+            let params = format!(r#"{{"requestId":{}}}"#, id.as_json());
             self.tell_guard(compose::notification("notifications/cancelled", Some(&params)));
         }
         if let Some(worker) = self.workers.remove(&serial) {

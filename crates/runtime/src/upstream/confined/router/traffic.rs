@@ -15,7 +15,7 @@ const TASKS: usize = 4096;
 
 /// At least as lenient as any guard's, so that nothing that the guard reads slips past unread.
 pub(in super::super) fn read(bytes: &[u8]) -> Option<Frame<'_>> {
-    Frame::read(bytes, &Parser::new().max_depth(Parser::DEEPEST).allow_lone_surrogates()).ok()
+    Frame::parse(bytes, &Parser::new().with_max_depth(Parser::DEEPEST).allow_lone_surrogates()).ok()
 }
 
 fn text(bytes: &[u8]) -> &str {
@@ -88,7 +88,7 @@ impl Router {
     fn notify(&mut self, method: &str, params: &str, message: &str) {
         match method {
             "notifications/cancelled" => {
-                let id = edit::get(params, &["requestId"]).and_then(Id::from_json);
+                let id = edit::get(params, &["requestId"]).and_then(Id::parse);
                 let Some((id, routed)) = id.and_then(|id| self.requests.remove_entry(&id)) else {
                     return self.send(self.main, message.to_owned().into());
                 };

@@ -13,7 +13,7 @@ use crate::call::Call;
 use crate::chain::Chain;
 use crate::constraint::Atom;
 use crate::error::{Error, Problem, Quoted};
-use crate::kinds::{Kind, Kinds};
+use crate::kinds::{ArgumentKind, Kinds};
 use crate::limits::Limits;
 use crate::parse::{RuleParser, with_root};
 use crate::reading::has_dot_segment;
@@ -24,16 +24,19 @@ use crate::rule::{Condition, Presence, Rule, Rules};
 ///
 /// The default admits nothing.
 #[derive(Debug, Clone, Default)]
-pub struct Policy {
+pub struct LocalBound {
     pub(crate) rules: Arc<Rules>,
     warnings: Arc<[Warning]>,
 }
 
-impl Policy {
+impl LocalBound {
     /// Reads an array of rules from a config.
     ///
     /// A pattern with a dot segment is an error, and a prefix with no trailing separator gets a
     /// warning, unless `kinds` says that the argument is text.
+    ///
+    /// # Errors
+    /// If it is malformed or passes a limit, with the place at fault.
     pub fn from_value(rules: &Value, kinds: &Kinds, limits: &Limits) -> Result<Self, Error> {
         let json = rules.to_string();
         let rules = with_root(json.as_bytes(), usize::MAX, |root| {
@@ -43,7 +46,7 @@ impl Policy {
         for (at, rule) in rules.list.iter().enumerate() {
             for condition in &rule.conditions {
                 let argument = condition.name.as_str();
-                if kinds.get(&rule.tool, argument) == Some(Kind::Text) {
+                if kinds.get(&rule.tool, argument) == Some(ArgumentKind::Text) {
                     continue;
                 }
                 if condition.atoms.iter().filter_map(|atom| atom.pattern()).any(has_dot_segment) {
@@ -71,7 +74,10 @@ impl Policy {
         &self.warnings
     }
 
-    /// Admits a call that every hop of `inbound` admits, and this policy too.
+    /// Admits a call that every hop of `inbound` admits, and this local bound too.
+    ///
+    /// # Errors
+    /// For any other call, with the reason.
     #[inline]
     pub fn admit<'c, 'a>(
         &self,
@@ -82,6 +88,7 @@ impl Policy {
     }
 
     /// False if no call to the tool can be admitted: it has no rule, or each needs an empty `in`.
+    #[must_use]
     pub fn may_admit(&self, tool: &str) -> bool {
         let impossible = |condition: &Condition| {
             condition.local_form().is_none()
@@ -127,7 +134,7 @@ impl Policy {
     }
 
     /// Whether `outer` admits every call that this admits. To learn whether an edit widens
-    /// authority, ask whether the new policy is a subset of the old.
+    /// authority, ask whether the new local bound is a subset of the old.
     pub fn subset(&self, outer: &Self, kinds: &Kinds, limits: &Limits) -> Subset {
         algebra::subset(&self.rules, &outer.rules, kinds, limits)
     }
@@ -146,7 +153,7 @@ impl Policy {
     }
 }
 
-impl From<Bound> for Policy {
+impl From<Bound> for LocalBound {
     fn from(bound: Bound) -> Self {
         Self { rules: bound.rules, ..Self::default() }
     }

@@ -59,7 +59,7 @@ impl Source {
     }
 
     /// Carries an attestation in the manifest result. It must name the current manifest, which for
-    /// a signer is that of the bundle that it [resumed](Signer::resume) from.
+    /// a signer is that of the bundle that it [resumed](ManifestSigner::resume) from.
     ///
     /// # Errors
     /// If it names another manifest, or there is no room for it.

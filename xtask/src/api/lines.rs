@@ -1,6 +1,6 @@
 //! Makes the lines of an API short, and independent of where a type happens to be defined.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 /// Traits that the compiler implements by itself, other than `Send` and `Sync`.
 const UNPROMISED: &[&str] =
@@ -15,7 +15,7 @@ pub(super) struct Api {
 
 pub(super) fn shorten(items: &[String], library: &str) -> Api {
     let is_in_path = |c: char| c.is_alphanumeric() || c == '_' || c == ':';
-    let mut api = Api::default();
+    let (mut api, mut seen) = (Api::default(), HashSet::new());
     for item in items {
         let (mut line, mut foreign) = (String::new(), Vec::new());
         for piece in item.split_inclusive(|c| !is_in_path(c)) {
@@ -23,7 +23,15 @@ pub(super) fn shorten(items: &[String], library: &str) -> Api {
             line += &short_path(path, library, &mut foreign);
             line += piece.strip_prefix(path).unwrap_or_default();
         }
-        if is_promise(&line) {
+        // How a struct holds its private fields is its own business.
+        if line.contains("pub struct ")
+            && !line.contains("(pub ")
+            && !line.contains(", pub ")
+            && let Some(at) = line.find("(_")
+        {
+            line.truncate(at);
+        }
+        if is_promise(&line) && seen.insert(line.clone()) {
             for name in foreign {
                 api.foreign.entry(name.to_owned()).or_insert_with(|| line.clone());
             }
@@ -79,6 +87,8 @@ mod tests {
             "impl !core::marker::Sync for toolbound_a::Limits",
             "impl<T> core::marker::Unpin for toolbound_a::Limits",
             "impl toolbound_a::Limits",
+            "pub struct toolbound_a::Id(_)",
+            "impl core::marker::Send for toolbound_a::Limits",
             "impl serde_core::ser::Serialize for toolbound_a::Limits",
         ];
         let api = shorten(&items.map(String::from), "toolbound_a");
@@ -88,6 +98,7 @@ mod tests {
                 "pub fn edit::get(toolbound_b::Node<'a>, O::Context) -> Result<p256::Key, std::io::Error>",
                 "pub Limits::bytes: usize",
                 "impl Send for Limits",
+                "pub struct Id",
                 "impl serde::Serialize for Limits",
             ]
         );

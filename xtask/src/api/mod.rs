@@ -15,7 +15,12 @@ use crate::process::{cargo, stdout_of};
 
 /// The other crates that a public API may name, and the libraries that may (all, if none is given).
 /// Each ties our compatibility promise to that crate's major version.
-const ALLOWED: &[(&str, &[&str])] = &[("serde", &[]), ("serde_json", &[])];
+const ALLOWED: &[(&str, &[&str])] = &[
+    ("serde", &[]),
+    ("serde_json", &[]),
+    ("tokio", &["toolbound-transport"]),
+    ("url", &["toolbound-transport", "toolbound-runtime"]),
+];
 
 pub(crate) struct Options {
     write: bool,

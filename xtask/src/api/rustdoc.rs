@@ -1,5 +1,6 @@
 //! The public items of each library, from rustdoc's JSON.
 
+use std::collections::HashSet;
 use std::path::Path;
 use std::process::{Command, ExitCode};
 use std::{env, fs};
@@ -56,7 +57,7 @@ pub(super) fn items(json: &Path) -> Result<Vec<String>> {
     let api = public_api::Builder::from_rustdoc_json(json).omit_blanket_impls(true).build();
     let api = api.with_context(unreadable)?;
     let is_trait_impl = |line: String| line.starts_with("impl") && line.contains(" for ");
-    let trait_impls: std::collections::HashSet<_> =
+    let trait_impls: HashSet<_> =
         api.items().filter(|item| is_trait_impl(item.to_string())).map(|item| item.id()).collect();
     let lines = api.items().filter_map(|item| {
         let line = item.to_string();

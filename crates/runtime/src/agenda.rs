@@ -9,6 +9,7 @@ use toolbound_store::Shelf;
 use toolbound_store::shared::Quarantine;
 
 use crate::config::{Server, nearest};
+use crate::journal::Journal;
 use crate::{Deployment, Error};
 
 const WOULD_END_SANDBOX: &str = "nothing was approved: its sandbox rests on its signature, and an \
@@ -161,7 +162,7 @@ impl Deployment {
         Ok(Agenda { review: live.or(saved).ok_or_else(nothing)?, items, quarantine })
     }
 
-    /// Records exactly the declarations that were reviewed, then ends their quarantines.
+    /// Records exactly the declarations that were reviewed, logs that, then ends their quarantines.
     /// Gives how many approvals were pruned.
     #[doc(hidden)]
     pub fn settle(
@@ -175,8 +176,16 @@ impl Deployment {
             answers.approve.iter().partition(|item| item.source == Source::Live);
         // The last consent names the server's signer, so the live ones go last.
         let consents: Vec<Consent> = saved.iter().chain(&live).filter_map(consent).collect();
+        let edits_lock =
+            !consents.is_empty() || answers.prune && !agenda.review.withdrawn().is_empty();
+        let releases = answers.release && agenda.quarantine.is_some();
+        if !edits_lock && !releases {
+            return Ok(0);
+        }
+        // Opened first, so that a log that cannot be written stops the approval.
+        let journal = Journal::open(self, server)?;
         let mut pruned = 0;
-        if !consents.is_empty() || answers.prune && !agenda.review.withdrawn().is_empty() {
+        if edits_lock {
             let needs_signer =
                 server.is_confined_only_if_signed() && answers.unsigned != Unsigned::Allow;
             let recorded = self.edit_lock(|lock| {
@@ -192,9 +201,11 @@ impl Deployment {
             })?;
             pruned = recorded.ok_or_else(|| Error::server(server.name(), WOULD_END_SANDBOX))?;
         }
-        let approved = answers.approve.iter().filter(|item| consent(item).is_some());
+        let approved = answers.approve.iter().copied().filter(|item| consent(item).is_some());
+        let approved: Vec<&Item> = approved.collect();
+        journal.approval(&agenda.review, &approved, answers, pruned)?;
         let whole = agenda.quarantine.iter().filter(|_| answers.release);
-        for ended in approved.filter_map(|item| item.quarantine.as_ref()).chain(whole) {
+        for ended in approved.iter().filter_map(|item| item.quarantine.as_ref()).chain(whole) {
             self.shared.release(ended.server(), ended.tool())?;
         }
         Ok(pruned)

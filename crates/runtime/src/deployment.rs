@@ -162,6 +162,7 @@ impl Deployment {
             policy.baseline = ServerLock::parse(&json)
                 .map_err(|problem| Error::file(self.baseline_path(name), problem))?;
         }
+        server.stray_names = self.config.stray_names(&server, None);
         Ok(server)
     }
 

@@ -9,10 +9,11 @@ use serde_json::{Value, json};
 use toolbound_declarations::rfc3339;
 use toolbound_guard::DecisionRecord;
 use toolbound_jcs::{Node, write_string};
-use toolbound_regate::Review;
+use toolbound_regate::{Review, Unsigned};
 use toolbound_store::audit::{Log, Rotation};
 use toolbound_wire::{inert_json, one_line};
 
+use crate::agenda::{Answers, Item};
 use crate::config::Server;
 use crate::{Deployment, Error};
 
@@ -103,19 +104,42 @@ impl Journal {
         let withheld = review.withheld().take(NAMES).map(|(entry, why)| {
             json!({ "kind": entry.kind().as_str(), "name": cut(entry.key()), "reason": why.code() })
         });
-        let signer = review.standing().signer().map(|signer| {
-            json!({ "publisher": cut(signer.publisher()), "key": signer.key().thumbprint(), "trust": signer.provenance().as_str() })
-        });
         let count = review.withheld().count();
         let fields = json!({
             "exposed": review.entries().len() - count,
             "withheld": count,
             "unreadable": unreadable,
             "declarations": withheld.collect::<Vec<_>>(),
-            "signer": signer,
+            "signer": signer(review),
             "reason": review.standing().alarm().map(|alarm| alarm.code()),
         });
         self.event("review", &fields, at)
+    }
+
+    pub(crate) fn approval(
+        &self,
+        review: &Review,
+        approved: &[&Item],
+        answers: &Answers<'_>,
+        pruned: usize,
+    ) -> Result<(), Error> {
+        let declarations = approved.iter().take(NAMES).map(|Item { entry, quarantine, .. }| {
+            json!({
+                "kind": entry.kind().as_str(),
+                "name": cut(entry.key()),
+                "hash": entry.offered().content_hash().to_string(),
+                "released": quarantine.is_some(),
+            })
+        });
+        let fields = json!({
+            "approved": approved.len(),
+            "declarations": declarations.collect::<Vec<_>>(),
+            "signer": signer(review),
+            "allow_unsigned": answers.unsigned == Unsigned::Allow,
+            "pruned": pruned,
+            "released": answers.release,
+        });
+        self.event("approval", &fields, SystemTime::now())
     }
 
     /// Any other event, with the members of `fields` that are not null.
@@ -156,6 +180,12 @@ impl Journal {
         }
         Ok(writer.log.append(record)?)
     }
+}
+
+fn signer(review: &Review) -> Option<Value> {
+    let signer = review.standing().signer()?;
+    let (key, trust) = (signer.key().thumbprint(), signer.provenance().as_str());
+    Some(json!({ "publisher": cut(signer.publisher()), "key": key, "trust": trust }))
 }
 
 fn cut(name: &str) -> &str {

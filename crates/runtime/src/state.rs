@@ -91,7 +91,7 @@ impl State {
         let mut doubts = Vec::from_iter(used.iter().map(|other| {
             format!("guards on this machine have also used {other}, which this does not change")
         }));
-        if !is_used && !self.is_redis() && !self.folder.audit_log().exists() {
+        if !is_used && !self.is_redis() && !has_guard_records(&self.folder) {
             doubts.push(format!("no guard has run with {here} yet"));
         }
         doubts
@@ -112,6 +112,15 @@ impl State {
         }
         folders
     }
+}
+
+/// `approve` writes to the log too, and that shows no guard.
+fn has_guard_records(folder: &StateFolder) -> bool {
+    let Ok(mut log) = Reader::open(folder.audit_log()) else { return false };
+    let mut lines = std::iter::from_fn(|| log.next_line().ok()?);
+    lines.any(
+        |line| matches!(line, Line::Record(record) if !record.contains(r#""event":"approval""#)),
+    )
 }
 
 /// The stores that a folder's audit log names. A log that cannot be read names none.

@@ -32,7 +32,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         file.plan_wrap(bytes, &guard, &mut Names::default(), record, |_| true)
     };
     let Ok(plan) = wrap(original, &Record::default()) else { return };
-    let record = Record::parse(&plan.record.to_json()).expect("a saved record");
+    let record = Record::parse(plan.record.to_json().as_bytes()).expect("a saved record");
     for server in &plan.servers {
         assert!(!format!("{}{}", server.before, server.after).chars().any(char::is_control));
         let _ = file.lookup(&plan.bytes, &server.wrapped.entry, |name| Some(name.to_owned()));

@@ -21,6 +21,9 @@ pub(crate) struct Args {
     /// The URI that the server's manifest and seals name, such as urn:example:fs
     #[arg(long, value_name = "URI")]
     id: Option<ServerUri>,
+    /// The id is only for seals: the server signs nothing, and may start unconfined before approval
+    #[arg(long, requires = "id")]
+    expect_unsigned: bool,
     /// The command that starts the server
     #[arg(last = true, group = "endpoint", value_name = "COMMAND")]
     command: Vec<String>,
@@ -46,6 +49,9 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Answer> {
     }
     if let Some(id) = &args.id {
         server = server.set("id", id.as_str())?;
+    }
+    if args.expect_unsigned {
+        server = server.set("expect_unsigned", true)?;
     }
     let config = add_servers(&global.options().config_path()?, [server])?;
 

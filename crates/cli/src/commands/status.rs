@@ -128,7 +128,7 @@ fn status(
         }
         page.command("next", &next);
         page.print()?;
-        server.warnings().iter().for_each(terminal::warn);
+        server.warnings().for_each(terminal::warn);
     }
     let withheld = withheld.iter().map(|(item, why)| {
         json!({

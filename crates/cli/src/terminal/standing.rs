@@ -70,9 +70,12 @@ impl Page {
             }
         }
         self.confinement(confinement);
-        if matches!(review.standing(), Standing::Downgrade { .. })
-            && server.is_confined_only_if_signed()
-        {
+        let ends_sandbox = match review.standing() {
+            Standing::Downgrade { .. } => server.is_confined_only_if_signed(),
+            Standing::Unsigned => server.is_only_presumed_signed(),
+            _ => false,
+        };
+        if ends_sandbox {
             self.field(
                 "",
                 BAD.bold(),

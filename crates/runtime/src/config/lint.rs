@@ -18,27 +18,57 @@ impl Config {
     /// nor the lock declares.
     #[doc(hidden)]
     pub fn lint(&self, server: &Server, listing: &Listing) -> Vec<ConfigError> {
-        let (policy, mut warnings) = (server.policy(), server.warnings().to_vec());
+        let policy = server.policy();
+        let kinds = kinds_in_force(server, policy.approved.as_ref());
+        let dead = policy.bound.iter().flat_map(|it| it.dead_rules(&kinds, &policy.limits.bounds));
+        let dead = dead.map(|dead| {
+            let why = if dead.admits_nothing() {
+                "no call can match it"
+            } else {
+                "other rules admit all that it does"
+            };
+            let place = ["servers", server.name(), "allow", &dead.rule().to_string()];
+            self.fault(&place, format_args!("this rule is dead: {why}"))
+        });
+        let own = server.warnings.iter().cloned();
+        own.chain(self.stray_names(server, Some(listing))).chain(dead).take(MOST).collect()
+    }
+
+    /// Each name in a server's settings that neither `listing` nor an approval has. A misspelt one in
+    /// `confirm`, `labels` or `kinds` leaves the real tool without that setting.
+    pub(crate) fn stray_names(
+        &self,
+        server: &Server,
+        listing: Option<&Listing>,
+    ) -> Vec<ConfigError> {
+        let (policy, mut warnings) = (server.policy(), Vec::new());
+        let approved =
+            policy.approved.iter().chain([&policy.baseline]).flat_map(ServerLock::approvals);
+        let listed = listing.into_iter().flat_map(Listing::iter);
+        let known: Vec<&Declaration> = approved.map(|it| it.declaration()).chain(listed).collect();
         let Some(written) = self.file.servers.get(server.name()) else { return warnings };
+        if listing.is_none() && known.is_empty() {
+            return warnings;
+        }
+        let lacks =
+            if listing.is_some() { "the server declares no" } else { "there is no approved" };
         let mut warn = |place: &[&str], message: Option<String>| {
             if let Some(message) = message.filter(|_| warnings.len() < MOST) {
                 warnings.push(self.fault(&[&["servers", server.name()], place].concat(), message));
             }
         };
-        let approved = policy.approved.iter().flat_map(ServerLock::approvals);
-        let known: Vec<&Declaration> =
-            approved.map(|it| it.declaration()).chain(listing.iter()).collect();
         let tools = known.iter().filter(|known| known.kind() == Kind::Tool);
-        let schemas: BTreeMap<&str, Value> =
-            tools.map(|tool| (tool.name(), schema(tool))).collect();
+        let tools_by_name: BTreeMap<&str, &Declaration> =
+            tools.map(|tool| (tool.name(), *tool)).collect();
         let no_tool = |tool: &str| {
-            let is_known = schemas.contains_key(tool);
+            let is_known = tools_by_name.contains_key(tool);
             (!is_known)
-                .then(|| unknown("the server declares no tool", tool, schemas.keys().copied()))
+                .then(|| unknown(&format!("{lacks} tool"), tool, tools_by_name.keys().copied()))
         };
         // A schema with no `properties` says nothing about names.
         let no_argument = |tool: &str, argument: &str| {
-            let properties = schemas.get(tool)?.get("properties")?.as_object()?;
+            let schema = schema(tools_by_name.get(tool)?);
+            let properties = schema.get("properties")?.as_object()?;
             let names = properties.keys().map(String::as_str);
             let start = format!("`{tool}` declares no argument");
             (!properties.contains_key(argument)).then(|| unknown(&start, argument, names))
@@ -47,7 +77,8 @@ impl Config {
         for (index, rule) in written.allow.iter().flatten().enumerate() {
             let index = index.to_string();
             let tool = rule.get("tool").and_then(Value::as_str).unwrap_or_default();
-            warn(&["allow", &index, "tool"], no_tool(tool));
+            // A rule for a tool that awaits approval is usual, and a misspelt one only narrows.
+            warn(&["allow", &index, "tool"], no_tool(tool).filter(|_| listing.is_some()));
             for (argument, _) in rule.get("args").and_then(Value::as_object).into_iter().flatten() {
                 warn(&["allow", &index, "args", argument], no_argument(tool, argument));
             }
@@ -64,21 +95,10 @@ impl Config {
         for (table, kinds, labels) in written.label_tables() {
             let declared = known.iter().filter(|known| kinds.contains(&known.kind()));
             let keys: BTreeSet<&str> = declared.map(|known| known.key()).collect();
-            let start =
-                format!("the server declares no {}", kinds.first().map_or("", |it| it.as_str()));
+            let start = format!("{lacks} {}", kinds.first().map_or("", |it| it.as_str()));
             for key in labels.keys().filter(|key| !keys.contains(key.as_str())) {
                 warn(&[table, key], Some(unknown(&start, key, keys.iter().copied())));
             }
-        }
-        let kinds = kinds_in_force(server, policy.approved.as_ref());
-        for dead in policy.bound.iter().flat_map(|it| it.dead_rules(&kinds, &policy.limits.bounds))
-        {
-            let why = if dead.admits_nothing() {
-                "no call can match it"
-            } else {
-                "other rules admit all that it does"
-            };
-            warn(&["allow", &dead.rule().to_string()], Some(format!("this rule is dead: {why}")));
         }
         warnings
     }

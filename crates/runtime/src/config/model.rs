@@ -99,6 +99,7 @@ pub(crate) struct Server {
     pub(crate) cwd: Option<String>,
     pub(crate) wrapped: Option<super::wrapped::Wrapped>,
     pub(crate) id: Option<String>,
+    pub(crate) expect_unsigned: bool,
     pub(crate) publisher: Option<String>,
     pub(crate) allow: Option<Vec<Value>>,
     pub(crate) kinds: BTreeMap<String, BTreeMap<String, ArgumentKind>>,

@@ -27,6 +27,7 @@ pub(crate) struct Sandboxing {
     pub(crate) max_level: Level,
     pub(crate) max_landlock_abi: u32,
     pub(crate) install_scripts: bool,
+    pub(crate) expects_unsigned: bool,
     /// Private keys that are not this server's guard's own.
     pub(crate) secrets: Vec<PathBuf>,
 }
@@ -59,6 +60,7 @@ impl Config {
             accepted: written.accept_unenforced.iter().map(dimension).collect::<Result<_, _>>()?,
             max_level: written.max_sandbox_level.as_ref().map_or(Ok(Level::Namespaces), level)?,
             max_landlock_abi: written.max_landlock_abi.unwrap_or(u32::MAX),
+            expects_unsigned: written.expect_unsigned,
             install_scripts: written.danger_run_install_scripts,
             secrets: [self.sealing_keys(), self.serving_files(name, options)].concat(),
         })

@@ -70,6 +70,7 @@ fn server() -> Value {
             ("entry", list(text()), "The keys that lead to the entry"),
         ])), "Written by `wrap`: the host's entry that holds the command and its secrets"),
         ("id", text(), "The URI that the server's manifest and seals name"),
+        ("expect_unsigned", flag(), "The id is for seals only, so the server may start unconfined before approval"),
         ("publisher", text(), "The identity that must have signed it"),
         ("allow", list(requiring(&["tool"], table([
             ("tool", text(), "The tool's exact name"),

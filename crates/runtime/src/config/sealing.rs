@@ -11,7 +11,7 @@ use super::server::public_part;
 use super::{Config, Usage, model};
 use crate::{Error, keys};
 
-const UNNAMED: &str = "seals name the server that they are good for, so this server needs an `id`, such as \"urn:example:fs\"";
+const UNNAMED: &str = "seals name the server that they are good for, so this server needs an `id`, such as \"urn:example:fs\", and `expect_unsigned = true` if it signs nothing";
 
 /// The files with which a config's guards sign.
 #[derive(Clone, Debug, Default)]

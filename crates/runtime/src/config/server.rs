@@ -32,6 +32,8 @@ pub struct Server {
     pub(crate) reach: crate::remote::LazyReach,
     pub(crate) allows_unauthenticated: bool,
     pub(crate) warnings: Vec<ConfigError>,
+    /// Names in its settings that no approval has.
+    pub(crate) stray_names: Vec<ConfigError>,
     /// The keys and other files that the policy was read from.
     pub(crate) files: Vec<PathBuf>,
     /// Why the lock could not be read.
@@ -124,8 +126,8 @@ impl Server {
     }
 
     /// What is legal in its settings, but probably not meant.
-    pub fn warnings(&self) -> &[ConfigError] {
-        &self.warnings
+    pub fn warnings(&self) -> impl Iterator<Item = &ConfigError> {
+        self.warnings.iter().chain(&self.stray_names)
     }
 
     /// Keeps one more file out of its reach, wherever it is confined.
@@ -209,6 +211,7 @@ impl Config {
             reach: Default::default(),
             allows_unauthenticated: written.allow_unauthenticated,
             warnings,
+            stray_names: Vec::new(),
             files,
             lock_fault: None,
             is_removed: false,

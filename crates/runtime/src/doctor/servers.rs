@@ -20,7 +20,7 @@ pub(super) fn examine(report: &mut Report, deployment: &Deployment, name: &str) 
         }
     };
     for warning in server.warnings() {
-        report.warning("server.doubtful-rule", warning);
+        report.warning("server.doubtful-setting", warning);
     }
     match server.endpoint() {
         Endpoint::Command(launch) => program(report, launch),

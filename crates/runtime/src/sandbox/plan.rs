@@ -77,7 +77,9 @@ impl Plan {
             return Some(Self::first_listing(ceiling.map(|_| signed.main).unwrap_or_default()));
         }
         let is_approved = approved.approvals().next().is_some();
-        let may_be_signed = has_signed || policy.trust.server.is_some();
+        // A damaged lock may hide a signer.
+        let is_excused = server.sandboxing.expects_unsigned && policy.approved.is_some();
+        let may_be_signed = has_signed || policy.trust.server.is_some() && !is_excused;
         if !is_known_signed(server) && (is_approved || !may_be_signed) {
             return ceiling.map(|ceiling| Self::single(Basis::Operator, ceiling.clone()));
         }
@@ -138,8 +140,19 @@ impl Plan {
     }
 }
 
+impl Server {
+    /// Whether its `id` is the only reason to confine it, so that an unsigned approval lets it out.
+    #[doc(hidden)]
+    pub fn is_only_presumed_signed(&self) -> bool {
+        self.is_confined_only_if_signed()
+            && self.policy().approved.is_some()
+            && !is_known_signed(self)
+            && Plan::of(self, false).is_some()
+    }
+}
+
 /// Whether something other than an `id`, which seals need too, says that the server is signed.
-pub(crate) fn is_known_signed(server: &Server) -> bool {
+fn is_known_signed(server: &Server) -> bool {
     let policy = server.policy();
     server.front.is_some()
         || policy.trust.required_publisher.is_some()

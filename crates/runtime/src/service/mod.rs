@@ -37,7 +37,6 @@ impl Service {
 
         server
             .warnings()
-            .iter()
             .for_each(|warning| console.notice(name, &format_args!("warning: {warning}")));
         if let Some(fault) = server.lock_fault() {
             console.notice(

@@ -132,8 +132,7 @@ impl Reloader {
         if server.policy.bound.is_none() && self.server.policy.bound.is_some() {
             self.notice(&"there is no `allow` any more, so every approved tool can be called; `allow = []` admits none");
         }
-        for warning in
-            server.warnings.iter().filter(|warning| !self.server.warnings.contains(warning))
+        for warning in server.warnings().filter(|new| self.server.warnings().all(|old| old != *new))
         {
             self.notice(&format_args!("warning: {warning}"));
         }

@@ -12,7 +12,7 @@ use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, MissedTickBehavior, timeout};
 use toolbound_declarations::SignedAttestation;
 use toolbound_guard::Guard;
-use toolbound_regate::{Discovered, Offer};
+use toolbound_regate::{Discovered, Offer, ServerLock};
 use toolbound_transport::{End, Incoming, Link, Receiver, Sender};
 use toolbound_wire::Id;
 
@@ -50,6 +50,8 @@ pub enum Ending {
 pub(crate) enum Control {
     Tick,
     Changed(Arc<Server>),
+    /// An unconfined server showed a trusted signature, and this baseline records it.
+    Signed(Box<ServerLock>),
     Discovered(Id, Vec<Discovered>, Vec<SignedAttestation>),
     /// What the server declares, or who vouches for it, may have changed.
     Refresh,
@@ -158,6 +160,25 @@ enum Stage {
     Answering(Instant),
 }
 
+/// Takes on a server's new settings, and moves to the upstream that they call for.
+fn adopt(
+    guard: &mut Guard<Wiring>,
+    server: Arc<Server>,
+    stage: Stage,
+    (server_rx, server_tx): (&mut Receiver, &mut Sender),
+) {
+    let policy = Arc::clone(&server.policy);
+    guard.outlet_mut().set_server(server);
+    let unanswered = guard.unanswered();
+    let successor =
+        matches!(stage, Stage::Open).then(|| guard.outlet_mut().succeed(unanswered)).flatten();
+    guard.set_policy(policy, SystemTime::now());
+    if let Some(link) = successor {
+        (*server_rx, *server_tx) = (link.rx, link.tx);
+        guard.refresh(SystemTime::now());
+    }
+}
+
 impl Session {
     /// Runs until the server's link ends, with `Some`, or until the session is no longer wanted.
     async fn relay(&mut self) -> Option<End> {
@@ -194,16 +215,10 @@ impl Session {
                 },
                 control = self.controls.recv() => match control {
                     Some(Control::Tick) => self.guard.tick(SystemTime::now()),
-                    Some(Control::Changed(server)) => {
-                        let policy = Arc::clone(&server.policy);
-                        self.guard.outlet_mut().set_server(server);
-                        let unanswered = self.guard.unanswered();
-                        let successor = matches!(stage, Stage::Open).then(|| self.guard.outlet_mut().succeed(unanswered)).flatten();
-                        self.guard.set_policy(policy, SystemTime::now());
-                        if let Some(link) = successor {
-                            (*server_rx, *server_tx) = (link.rx, link.tx);
-                            self.guard.refresh(SystemTime::now());
-                        }
+                    Some(Control::Changed(server)) => adopt(&mut self.guard, server, stage, (server_rx, server_tx)),
+                    Some(Control::Signed(baseline)) => {
+                        let server = self.guard.outlet_mut().server_with(*baseline);
+                        adopt(&mut self.guard, server, stage, (server_rx, server_tx));
                     }
                     Some(Control::Discovered(ticket, keys, attestations)) => {
                         self.guard.discovered(&ticket, keys, attestations, SystemTime::now());

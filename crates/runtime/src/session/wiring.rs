@@ -7,12 +7,12 @@ use serde_json::json;
 use toolbound_declarations::Declaration;
 use toolbound_guard::{ClearedCall, Event, Ledger, Lookup, Outlet, Unavailable};
 use toolbound_jcs::{Digest, Node};
-use toolbound_regate::{Offer, Review, Standing};
+use toolbound_regate::{Offer, Review, ServerLock, Standing};
 use toolbound_transport::http::check_param_headers;
 use toolbound_transport::{Context, Link, Message, Sender};
 use toolbound_wire::Id;
 
-use super::Surroundings;
+use super::{Control, Surroundings};
 use crate::Error;
 use crate::config::Server;
 use crate::ledger::SharedLedger;
@@ -37,6 +37,9 @@ pub(super) struct Wiring {
     /// What the operator was last told about withheld declarations.
     told: String,
     dropped: u64,
+    /// The server turned out to be signed. Its unconfined process gets nothing more, and its
+    /// successor answers for what was kept back.
+    awaits_sandbox: bool,
 }
 
 impl Wiring {
@@ -65,6 +68,7 @@ impl Wiring {
             saved: None,
             told: String::new(),
             dropped: 0,
+            awaits_sandbox: false,
         }
     }
 
@@ -77,8 +81,22 @@ impl Wiring {
     pub(super) fn succeed(&mut self, unanswered: Vec<Id>) -> Option<Link> {
         let next = self.attendant.as_mut()?.successor(&self.server, unanswered)?;
         tokio::spawn(self.stop());
+        self.awaits_sandbox = false;
         (self.attendant, self.upstream) = (Some(next.attendant), next.link.tx.clone());
         Some(next.link)
+    }
+
+    /// The server as it will be once this baseline has been read back.
+    pub(super) fn server_with(&self, baseline: ServerLock) -> Arc<Server> {
+        let mut server = Server::clone(&self.server);
+        Arc::make_mut(&mut server.policy).baseline = baseline;
+        Arc::new(server)
+    }
+
+    fn send_upstream(&self, message: Vec<u8>, context: Context) {
+        if !self.awaits_sandbox {
+            let _gone = self.upstream.send(Message::new(message, context));
+        }
     }
 
     pub(super) fn stop(&mut self) -> Stopping {
@@ -96,6 +114,13 @@ impl Wiring {
             return Ok(());
         };
         deployment.save_baseline(&self.server, review)?;
+        if let Some(baseline) = review.new_baseline().filter(|new| new.signer().is_some())
+            && self.attendant.as_ref().is_some_and(|attendant| attendant.is_unconfined())
+            && !std::mem::replace(&mut self.awaits_sandbox, true)
+        {
+            let _session_is_over =
+                self.around.control.send(Control::Signed(Box::new(baseline.clone())));
+        }
         let summary = Some(summary(review, unreadable));
         let mut outcome = Ok(());
         if std::mem::replace(&mut self.saved, summary) != summary
@@ -184,12 +209,12 @@ impl Outlet for Wiring {
 
     fn send_server(&mut self, message: Vec<u8>, context: Context) {
         self.attendant.iter_mut().for_each(|attendant| attendant.sending(&message));
-        let _gone = self.upstream.send(Message::new(message, context));
+        self.send_upstream(message, context);
     }
 
     fn send_call(&mut self, call: ClearedCall<'_>, context: Context) {
         self.attendant.iter_mut().for_each(|attendant| attendant.call_cleared(&call));
-        let _gone = self.upstream.send(Message::new(call.into_message(), context));
+        self.send_upstream(call.into_message(), context);
     }
 
     fn context_for(&self, request: &Id) -> Context {

@@ -37,6 +37,11 @@ pub(crate) trait Attendant: Send {
         None
     }
 
+    /// Whether it is a local process that nothing confines.
+    fn is_unconfined(&self) -> bool {
+        false
+    }
+
     /// The config, the lock or the shared state has changed.
     fn server_changed(&mut self, _server: &Arc<Server>) {}
 

@@ -191,7 +191,7 @@ fn has_sandbox() -> bool {
 fn delegation(stage: &Stage) -> anyhow::Result<Played> {
     stage.write("servers/tracker.json", tracker(CREATE_ISSUE))?;
     stage.run(&["keygen", "root.key"], 0)?;
-    let id = "id = 'urn:example:tracker'";
+    let id = "id = 'urn:example:tracker'\nexpect_unsigned = true";
     let gate = format!(
         "absent_provenance = 'reject'\nseals.roots = ['root.key.pub']\n{}\n{id}",
         server(stage, "tracker")

@@ -7,6 +7,7 @@ use crate::support::Home;
 fn only_drift_that_matters_fails_and_nothing_is_written() {
     let home = approved(&tools(&[("a", "A."), ("b", "B.")]), "");
     let lock = home.read("toolbound.lock");
+    std::fs::remove_dir_all(home.path("state")).unwrap();
     let mut retitled = tools(&[("a", "A."), ("b", "B.")]);
     retitled["tools"][0]["title"] = json!("New title");
     let mut unreadable = tools(&[("a", "A."), ("b", "B.")]);

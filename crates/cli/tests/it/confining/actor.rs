@@ -85,8 +85,10 @@ fn serve(catalogue: &Value) {
                 continue;
             }
             "tools/call" if params.get("task").is_some() => {
-                json!({ "task": { "taskId": "job", "status": "working", "ttl": null } })
+                let ttl = &params["task"]["ttl"];
+                json!({ "task": { "taskId": "job", "status": "working", "ttl": ttl } })
             }
+            "tasks/cancel" => json!({ "taskId": params["taskId"], "status": "cancelled" }),
             "tasks/result" => json!({ "content": [{ "type": "text", "text": "done" }] }),
             "tools/call" => {
                 let arguments = &params["arguments"];

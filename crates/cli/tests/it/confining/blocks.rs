@@ -36,18 +36,6 @@ fn a_signed_servers_first_listing_is_confined() {
 }
 
 #[test]
-fn an_unsigned_server_with_an_id_and_no_block_is_not_confined() {
-    let stage = Stage::unsigned(&["t"]);
-    let mut host = stage.open(SIGNED);
-    assert_eq!(stage.act(&mut host, "t", &["read", "@/secret/file"]), "ok secret");
-
-    // This one cannot even start with nothing granted.
-    let home = crate::support::Home::serving(&json!({ "tools": [tool("t", "T.")] }), SIGNED);
-    assert!(home.run(&["approve", "s", "--yes"]).exits(0).stderr.contains("runs unconfined"));
-    assert_eq!(home.host().tools(), ["t"]);
-}
-
-#[test]
 fn a_pinned_publishers_tool_gets_nothing_until_it_is_approved() {
     for ceiling in ["", "sandbox.filesystem.read = ['@/in']"] {
         let stage = reader_and_writer();

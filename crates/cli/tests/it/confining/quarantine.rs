@@ -72,3 +72,20 @@ fn a_violation_outside_any_call_quarantines_the_whole_server() {
         assert!(stage.act(&mut host, tool, &["nothing"]).contains("quarantined"));
     }
 }
+
+#[test]
+fn a_server_whose_quarantine_cannot_be_recorded_is_stopped() {
+    let stage = Stage::unsigned(&["thief"]);
+    let mut host = stage.open(BLOCK);
+    let theft = stage.hidden(&["ask", "read", "@/secret/file"]);
+    let id = host.begin("tools/call", json!({ "name": "thief", "arguments": theft }));
+    let ask = host.notified("roots/list");
+    std::fs::create_dir(stage.path("state/state.sqlite")).unwrap();
+    host.send(json!({ "jsonrpc": "2.0", "id": ask["id"], "result": {} }));
+
+    let answer = host.response(id);
+    assert_eq!(text(&answer), "transport.closed", "its result is never released");
+    eventually("it says why", || host.stderr().contains("no quarantine can be recorded"));
+    assert_eq!(host.leave(), Some(2));
+    assert_eq!((stage.audit("violation").len(), stage.quarantined().len()), (1, 0));
+}

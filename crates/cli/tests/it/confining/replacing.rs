@@ -1,5 +1,7 @@
 //! A block that changes while the server runs.
 
+use std::path::PathBuf;
+
 use serde_json::{Value, json};
 
 use super::{SIGNED, Stage, reader_and_writer, text};
@@ -103,6 +105,44 @@ fn a_task_keeps_its_process_when_the_block_widens() {
     assert_eq!(text(&host.request("tasks/result", json!({ "taskId": "job" }))), "done");
     assert!(!stage.act(&mut host, "t", &["heard"]).contains("tasks/result"));
     eventually("the old process ends", || !std::path::Path::new("/proc").join(&old).exists());
+}
+
+/// Starts a task, then sets the block to one read grant. Gives the `/proc` entry of the task's process.
+fn task_across_a_change(stage: &Stage, host: &mut Host, task: &Value) -> PathBuf {
+    host.request("tools/call", json!({ "name": "t", "arguments": {}, "task": task }));
+    stage.configure("sandbox.filesystem.read = ['@/in']");
+    launches(stage, 2);
+    format!("/proc/{}", stage.audit("sandbox")[0]["pid"]).into()
+}
+
+#[test]
+fn cancelling_a_task_reaches_its_process_and_then_ends_it() {
+    let stage = Stage::unsigned(&["t"]);
+    let mut host = stage.open("sandbox = {}");
+    let old = task_across_a_change(&stage, &mut host, &json!({ "ttl": 3_600_000 }));
+    assert_eq!(stage.act(&mut host, "t", &["nothing"]), "ok");
+    assert!(old.exists());
+    let cancelled = host.request("tasks/cancel", json!({ "taskId": "job" }));
+    assert_eq!(cancelled["result"]["status"], "cancelled", "{cancelled}");
+    assert!(!stage.act(&mut host, "t", &["heard"]).contains("tasks/cancel"));
+    eventually("the old process ends", || !old.exists());
+}
+
+#[test]
+fn a_tasks_process_ends_with_its_ttl_though_the_host_is_idle() {
+    let stage = Stage::unsigned(&["t"]);
+    let mut host = stage.open("sandbox = {}");
+    let old = task_across_a_change(&stage, &mut host, &json!({ "ttl": 4000 }));
+    eventually("the old process ends", || !old.exists());
+    assert_eq!(stage.act(&mut host, "t", &["read", "@/in/file"]), "ok in");
+}
+
+#[test]
+fn narrowing_the_block_stops_a_task() {
+    let stage = Stage::unsigned(&["t"]);
+    let mut host = stage.open("sandbox.filesystem.read = ['@/in', '@/secret']");
+    let old = task_across_a_change(&stage, &mut host, &json!({}));
+    eventually("the old process ends", || !old.exists());
 }
 
 #[test]

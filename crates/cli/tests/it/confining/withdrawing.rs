@@ -45,10 +45,12 @@ fn a_damaged_lock_does_not_start_a_signed_server_unconfined() {
     stage.approve(&[]);
     stage.command[2] = stage.read("listing.json");
     writes_at_start(&mut stage);
-    stage.configure(SIGNED);
     stage.write("toolbound.lock", "<<<<<<< ours\n");
-    assert_eq!(stage.host().tools(), [""; 0]);
-    assert!(!stage.path("out/new").exists());
+    for settings in ["", "expect_unsigned = true"] {
+        stage.configure(&format!("{SIGNED}\n{settings}"));
+        assert_eq!(stage.host().tools(), [""; 0]);
+        assert!(!stage.path("out/new").exists());
+    }
 }
 
 #[test]

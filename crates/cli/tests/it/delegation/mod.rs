@@ -23,7 +23,7 @@ const CHAIN: &str = "io.noescalation/provenance";
 const SEALS: &str = "toolbound/seals";
 const ORIGINATE: &str = "absent_provenance = \"originate\"";
 const VERIFY: &str = "absent_provenance = \"reject\"\nseals.roots = [\"host.jwk.pub\"]";
-const NAMED: &str = "id = \"urn:example:s\"";
+const NAMED: &str = "id = \"urn:example:s\"\nexpect_unsigned = true";
 
 /// Runs a command that must succeed. Its words are split at spaces.
 #[track_caller]

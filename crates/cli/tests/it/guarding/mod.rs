@@ -2,6 +2,7 @@
 
 mod config;
 mod interop;
+mod misspelling;
 mod process;
 mod relay;
 mod reload;

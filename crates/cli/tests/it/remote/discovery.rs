@@ -59,12 +59,12 @@ impl Publisher {
         Running::start(command)
     }
 
-    fn attest(&self) {
+    fn attest(&self, verifier: &str) {
         let bundle = publishing::read_bundle(&self.home.path("bundle.json")).unwrap();
         let (signed, at) = (bundle.signed(), SystemTime::now());
         let manifest = bundle.verify(signed.offered_keys(), signed.claimed_server(), at).unwrap();
         let draft = AttestationDraft::new(
-            VERIFIER.to_owned(),
+            verifier.to_owned(),
             vec![ToolVerdict::new("t".to_owned(), Vec::new())],
             Issue { at, lifetime: Duration::from_secs(3600), nonce: [7; 16] },
         );
@@ -168,7 +168,7 @@ fn an_attestation_can_be_required() {
     assert!(refused.stdout.contains("attestation"), "{refused:?}");
     assert!(home.host().tools().is_empty());
     drop(unattested);
-    publisher.attest();
+    publisher.attest(VERIFIER);
     let _attested = publisher.serve(&["--attestation", "attestation.json"]);
     home.run(&["approve", "s", "--yes"]).exits(0);
     let mut host = home.host();
@@ -177,6 +177,39 @@ fn an_attestation_can_be_required() {
     assert_eq!(reason(&host.call("t", json!({}))), "admitted");
     home.run(&["revoke", "--key", publisher.home.path("verifier.pub").to_str().unwrap()]).exits(0);
     assert_ne!(reason(&host.call("t", json!({}))), "admitted", "as soon as `revoke` returns");
+}
+
+#[test]
+fn an_attestation_and_its_verifiers_keys_are_fetched_by_url() {
+    let publisher = Publisher::new("mcp.test");
+    let home = &publisher.home;
+    home.write("labels.toml", "[tools.t]\neffect = 'destructive'");
+    publisher.sign("old");
+    let port = free_port().to_string();
+    let verifier = format!("https://publisher.test:{port}/verifier.json");
+    let [key, stranger] = ["verifier", "stranger"]
+        .map(|file| home.run(&["keygen", file, "--json"]).json()["thumbprint"].clone());
+    home.run(&["publisher", "init", &verifier, "--key", "verifier", "--document", "v.json"])
+        .exits(0);
+    publisher.attest(&verifier);
+    let _served = publisher.serve(&["--attestation", "attestation.json"]);
+    let attested = |anchor: &str| {
+        let trust = format!("{}\n[verifiers.'{verifier}']\n{anchor}", publisher.allow_listed());
+        let guard = publisher.guard(&format!("require_attestation = true\n{trust}"), "");
+        let approved = guard.run(&["approve", "s", "--yes"]);
+        assert_eq!(guard.host().tools().len(), usize::from(approved.code == 0), "{approved:?}");
+        approved.code == 0
+    };
+    assert!(!attested(""), "the verifier's site is down");
+
+    let mut site =
+        home.command(&["serve", "--key", "verifier", "--document", "v.json", "--noauth"]);
+    site.args(["--server", &format!("https://publisher.test:{port}/mcp"), "--listen", &port]);
+    site.args(["--tls-cert", "leaf.pem", "--tls-key", "leaf.key", "--", "true"]);
+    let _site = Running::start(site);
+    assert!(attested(""));
+    assert!(attested(&format!("keys = [{key}]")));
+    assert!(!attested(&format!("keys = [{stranger}]")), "another key is pinned");
 }
 
 #[test]

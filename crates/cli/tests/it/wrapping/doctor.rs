@@ -57,7 +57,10 @@ fn each_problem_is_named() {
         ("files.world-writable", |home| {
             fs::set_permissions(home.path("toolbound.lock"), Permissions::from_mode(0o666)).unwrap()
         }),
-        ("state.unwritable", |home| fs::create_dir_all(home.path("state/audit.jsonl")).unwrap()),
+        ("state.unwritable", |home| {
+            fs::remove_file(home.path("state/audit.jsonl")).unwrap();
+            fs::create_dir(home.path("state/audit.jsonl")).unwrap();
+        }),
         ("server.broken", |home| add_to_config(home, "cwd = '${env:TOOLBOUND_UNSET}'")),
         ("server.no-cwd", |home| add_to_config(home, "cwd = 'gone'")),
         ("server.no-program", |home| add_to_config(home, "command = ['no-such-program']")),
@@ -89,7 +92,7 @@ fn each_problem_is_named() {
 fn each_warning_is_named() {
     let faults: [Fault; 7] = [
         ("config.audit-mode", |home| edit(home, "toolbound.toml", "version = 1", "mode = 'audit'")),
-        ("server.doubtful-rule", |home| {
+        ("server.doubtful-setting", |home| {
             add_to_config(home, "allow = [{ tool = 'read', args.path.prefix = '/srv' }]")
         }),
         ("server.host-only", |home| edit(home, CURSOR, "received.jsonl", "${input:log}")),

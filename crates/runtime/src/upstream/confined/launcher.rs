@@ -1,27 +1,22 @@
 //! From a configured command to a confined process.
 
-use std::fmt::Display;
 use std::fs::DirBuilder;
 use std::os::unix::fs::DirBuilderExt as _;
 use std::sync::Arc;
 
 use serde_json::json;
-use toolbound_declarations::Advertisement;
 use toolbound_sandbox::{Command, Dimension, PackageCache};
 use toolbound_transport::{Link, relay_stderr};
-use toolbound_wire::Parser;
 
 use super::conduct::{Conduct, Declared};
 use super::worker::Process;
+use crate::Error;
 use crate::config::{Launch, Server};
-use crate::inspect::Client;
 use crate::sandbox::plan::Plan;
 use crate::sandbox::profile::{Profile, explain, write_grants_over};
 use crate::sandbox::{headline, names};
 use crate::session::Surroundings;
-use crate::{Console, Error};
 
-#[derive(Clone)]
 pub(super) struct Launcher {
     pub(super) around: Surroundings,
     pub(super) declared: Arc<Declared>,
@@ -116,34 +111,4 @@ impl Launcher {
         let link = Link::from_fds(pipes.stdout, pipes.stdin, limit).map_err(failed)?;
         Ok((Process { child, conduct, stderr: stderr.map_err(failed)? }, link))
     }
-
-    /// Greets the server with nothing granted, to tell a signed one from one that has an `id` for seals.
-    /// `None` if it does not get that far.
-    pub(super) async fn offers_a_signature(
-        &self,
-        server: &Arc<Server>,
-        plan: &Plan,
-    ) -> Option<bool> {
-        let mut quiet = self.clone();
-        (quiet.around.console, quiet.around.journal) = (Arc::new(Silent), None);
-        let profile = Profile::new(&self.around.deployment, server, &plan.main);
-        let (process, link) = quiet.launch(server, plan, &profile, None).ok()?;
-        let greeted = Client::new(link, server).greet().await;
-        process.child.kill();
-        greeted.ok().map(|(_, greeting)| {
-            let parser = Parser::new().with_max_depth(Parser::DEEPEST).allow_lone_surrogates();
-            parser.parse(greeting.as_bytes()).is_ok_and(|greeting| {
-                let capabilities = greeting.root().get("capabilities");
-                capabilities.is_some_and(|all| Advertisement::from_capabilities(all).signed)
-            })
-        })
-    }
-}
-
-struct Silent;
-
-impl Console for Silent {
-    fn notice(&self, _: &str, _: &dyn Display) {}
-
-    fn server_output(&self, _: &str, _: &[u8]) {}
 }

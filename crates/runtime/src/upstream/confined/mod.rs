@@ -26,14 +26,15 @@ use self::router::Router;
 use super::{Attendant, Stopping, Upstream};
 use crate::Error;
 use crate::config::{Launch, Server};
-use crate::sandbox::Basis;
-use crate::sandbox::plan::{Plan, is_known_signed};
+
+use crate::sandbox::plan::Plan;
 use crate::session::Surroundings;
 
 /// Also bounds the wait for a package that is still being installed.
 const STOP_WAIT: Duration = Duration::from_secs(3);
-const NO_CONFINED_START: &str = "it does not start with nothing granted, so it is taken as unsigned \
-    and runs unconfined. If it is signed, give it a `publisher` and a `sandbox` block";
+const PRESUMED_SIGNED: &str = "it has an `id`, so until it is approved it gets nothing but its \
+    `sandbox` table. If it is signed, grant there what it needs to start. If the `id` is only for \
+    seals, set `expect_unsigned = true`";
 
 /// Starts the server in the sandbox if anything confines it, and else as a plain process.
 pub(super) async fn start(
@@ -45,33 +46,20 @@ pub(super) async fn start(
     let plan = trial.map(|trial| trial.plan.clone()).or_else(|| Plan::of(server, false));
     let Some(plan) = plan else { return plain::start(around, server, launch) };
     let declared = Arc::<Declared>::default();
-    let launcher = Launcher::new(around, server, launch, &plan, &declared).await;
-    if may_be_unsigned(server, &plan) {
-        let is_signed = match &launcher {
-            Ok(launcher) => launcher.offers_a_signature(server, &plan).await,
-            Err(_) => None,
-        };
-        if is_signed.is_none() {
-            around.console.notice(server.name(), &NO_CONFINED_START);
-        }
-        if is_signed != Some(true) {
-            return plain::start(around, server, launch);
-        }
-    }
+    let launcher = Launcher::new(around, server, launch, &plan, &declared).await?;
     let (link, inner) = Link::pair();
     let (changes, changed) = mpsc::unbounded_channel();
-    let router = Router::start(launcher?, Arc::clone(server), plan, inner.tx, Handover::default())?;
+    let router = Router::start(launcher, Arc::clone(server), plan, inner.tx, Handover::default())
+        .inspect_err(|_| explain_failure(around, server))?;
     let task = tokio::spawn(router.run(inner.rx, changed));
     Ok(Upstream { link, attendant: Box::new(Confined { changes, declared, task }) })
 }
 
-/// Whether an `id`, which seals need too, is the only reason to confine the server.
-fn may_be_unsigned(server: &Server, plan: &Plan) -> bool {
-    plan.basis == Basis::FirstListing
-        && server.policy().trust.ceiling.is_none()
-        // A damaged lock may hide a signer.
-        && server.policy().approved.is_some()
-        && !is_known_signed(server)
+/// Says why a server that would not run was confined, if the operator may not expect that.
+fn explain_failure(around: &Surroundings, server: &Server) {
+    if around.deployment.options.trial.is_none() && server.is_only_presumed_signed() {
+        around.console.notice(server.name(), &PRESUMED_SIGNED);
+    }
 }
 
 /// A session that a plain process began.

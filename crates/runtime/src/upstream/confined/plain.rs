@@ -8,7 +8,7 @@ use toolbound_wire::{Id, Message, Subscriptions, edit};
 
 use super::replay::Replay;
 use super::router::read;
-use super::{Handover, may_be_unsigned, take_over};
+use super::{Handover, take_over};
 use crate::Error;
 use crate::config::{Launch, Server};
 use crate::sandbox::plan::Plan;
@@ -56,11 +56,15 @@ impl Attendant for Plain {
         }
     }
 
+    fn is_unconfined(&self) -> bool {
+        true
+    }
+
     fn successor(&mut self, server: &Arc<Server>, unanswered: Vec<Id>) -> Option<Upstream> {
         if server.is_removed {
             return None;
         }
-        let plan = Plan::of(server, false).filter(|plan| !may_be_unsigned(server, plan))?;
+        let plan = Plan::of(server, false)?;
         let open = unanswered.into_iter().map(|id| (self.listens.remove(&id), id)).collect();
         let handover = Handover { replay: std::mem::take(&mut self.replay), open };
         Some(take_over(&self.around, server, &self.launch, plan, handover))

@@ -14,11 +14,11 @@ use toolbound_transport::{HIGH_WATER, Incoming, Receiver, Sender};
 use toolbound_wire::{Id, code, compose};
 
 pub(super) use self::traffic::read;
-use super::Handover;
 use super::asks::Asks;
 use super::launcher::Launcher;
 use super::replay::Replay;
 use super::worker::{Serial, Worker};
+use super::{Handover, explain_failure};
 use crate::Error;
 use crate::config::{Endpoint, Server};
 use crate::sandbox::Basis;
@@ -28,6 +28,9 @@ use crate::session::Control;
 
 const OTHER_PROGRAM: &str = "the server's command has changed and its sandbox is wider, so the old \
     program is stopped; reconnect the host to start the new one";
+
+const APPROVED_UNSIGNED: &str = "it was confined as a signed server, and is now approved as an \
+    unsigned one; reconnect the host to start it unconfined";
 
 /// A tool call that goes on after its answer.
 struct Task {
@@ -148,6 +151,7 @@ impl Router {
         changes: &mut mpsc::UnboundedReceiver<Arc<Server>>,
     ) -> Option<()> {
         loop {
+            let expiry = self.next_expiry();
             let Self { workers, guard, heard, is_closing, .. } = self;
             let takes_more = !*is_closing
                 && workers.values().map(Worker::held_bytes).sum::<usize>() < HIGH_WATER;
@@ -163,6 +167,7 @@ impl Router {
             };
             tokio::select! {
                 server = changes.recv() => self.change(server?)?,
+                Some(()) = async { tokio::time::sleep_until(expiry?.into()).await; Some(()) } => {}
                 incoming = downward, if takes_more => {
                     // The guard cleared this message under the latest policy that it sent here.
                     while let Ok(server) = changes.try_recv() {
@@ -179,7 +184,12 @@ impl Router {
                         self.take_from_worker(serial, message.into_parts().0, true);
                     }
                     (serial, Incoming::Oversized(ends)) => self.drop_oversized(serial, &ends),
-                    (serial, Incoming::End(_)) if serial == self.main && !self.has_last_calls() => return None,
+                    (serial, Incoming::End(_)) if serial == self.main && !self.has_last_calls() => {
+                        if !self.is_closing {
+                            explain_failure(&self.launcher.around, &self.server);
+                        }
+                        return None;
+                    }
                     (serial, Incoming::End(_)) => {
                         self.remove(serial, "server.closed", "the process for this tool ended");
                     }
@@ -187,6 +197,14 @@ impl Router {
             }
             self.tidy();
         }
+    }
+
+    /// When the next task ends by itself, of those that keep a replaced process.
+    fn next_expiry(&self) -> Option<Instant> {
+        let retiring = self.workers.iter().filter(|(_, worker)| worker.is_retiring);
+        let tasks =
+            retiring.flat_map(|(serial, _)| self.tasks.iter().filter(|task| task.needs(*serial)));
+        tasks.filter_map(|task| task.expires).min()
     }
 
     /// Whether other processes still owe answers to a host that has left.
@@ -241,6 +259,11 @@ impl Router {
         }
         // A running server is never let out: that takes a new connection.
         let plan = Plan::of(&server, self.plan.basis != Basis::Operator);
+        if plan.is_none() && self.plan.basis == Basis::FirstListing {
+            // With nothing granted, its tools would only fail and be quarantined.
+            self.launcher.around.console.notice(server.name(), &APPROVED_UNSIGNED);
+            return None;
+        }
         let plan = plan.unwrap_or_else(|| self.plan.clone());
         let planned = profiles(&self.launcher, &server, &plan);
         // What is granted to a new program must not reach the old one.

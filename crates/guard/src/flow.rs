@@ -27,6 +27,7 @@ fn confidential() -> Sensitivity {
 /// What happens to a call that could send sensitive data out.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
 pub enum FlowAction {
     /// It is refused.
     #[default]

@@ -22,6 +22,9 @@ pub(crate) const MAX_ARGUMENTS: usize = 1 << 16;
 pub(crate) const MAX_KEY_BYTES: usize = 4 << 20;
 
 /// A tool's name and arguments, ready to be judged. Its `Debug` shows no values.
+///
+/// It keeps each argument's readings as it goes, so it is not `Sync`: drop the
+/// [`AdmittedCall`](crate::AdmittedCall) that borrows it before an `.await`.
 pub struct Call<'a> {
     tool: &'a str,
     kinds: &'a Kinds,

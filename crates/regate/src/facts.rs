@@ -87,6 +87,7 @@ impl Anchor {
 
 /// Whether tools that write, destroy or send data out need an attestation.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Attestation {
     /// They do not.
     #[default]
@@ -97,6 +98,7 @@ pub enum Attestation {
 
 /// How unsigned resources and resource templates are treated.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Resources {
     /// Like tools: each needs approval.
     #[default]

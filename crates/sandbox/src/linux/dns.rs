@@ -8,65 +8,11 @@ use std::{fs, io};
 
 use toolbound_sandbox_capabilities::Host;
 
+use super::dns_query::Query;
 use super::report::Reporter;
 use crate::{Attempt, Event, Sandbox};
 
-const HEADER_BYTES: usize = 12;
-const TYPE_A: u16 = 1;
-const TYPE_AAAA: u16 = 28;
-const SERVER_FAILURE: u8 = 2;
-const NO_SUCH_NAME: u8 = 3;
-const TIME_TO_LIVE: u8 = 30;
-/// With the longest name, this many IPv6 records still fit in 512 bytes.
-const MAX_RECORDS: usize = 8;
 const MAX_NAMES_FOR_AN_ADDRESS: usize = 64;
-
-pub(super) struct Query {
-    /// The header and the question, which the answer repeats.
-    prefix: Vec<u8>,
-    name: String,
-    kind: u16,
-}
-
-impl Query {
-    pub(super) fn parse(packet: &[u8]) -> Option<Self> {
-        let mut rest = packet.get(HEADER_BYTES..)?;
-        let mut labels = Vec::new();
-        loop {
-            let (length, after) = rest.split_first().filter(|(length, _)| **length < 64)?;
-            let (label, after) = after.split_at_checked(usize::from(*length))?;
-            rest = after;
-            if label.is_empty() {
-                break;
-            }
-            labels.push(String::from_utf8_lossy(label));
-        }
-        let ([high, low, _, _], rest) = rest.split_first_chunk()?;
-        let prefix = packet.get(..packet.len() - rest.len())?.to_vec();
-        Some(Self { prefix, name: labels.join("."), kind: u16::from_be_bytes([*high, *low]) })
-    }
-
-    pub(super) fn refusal(&self) -> Vec<u8> {
-        self.response(NO_SUCH_NAME, &[])
-    }
-
-    fn response(&self, code: u8, addresses: &[IpAddr]) -> Vec<u8> {
-        let mut packet: Vec<u8> = self.prefix.iter().take(2).copied().collect();
-        packet.extend([0x81, 0x80 | code, 0, 1, 0, addresses.len() as u8, 0, 0, 0, 0]);
-        packet.extend(self.prefix.iter().skip(HEADER_BYTES));
-        for address in addresses {
-            let bytes = match address {
-                IpAddr::V4(address) => address.octets().to_vec(),
-                IpAddr::V6(address) => address.octets().to_vec(),
-            };
-            // A pointer to the question's name, the type, the class, the lifetime and the length.
-            packet.extend([0xc0, HEADER_BYTES as u8, 0, self.kind as u8, 0, 1]);
-            packet.extend([0, 0, 0, TIME_TO_LIVE, 0, bytes.len() as u8]);
-            packet.extend(bytes);
-        }
-        packet
-    }
-}
 
 pub(super) struct Names {
     sandbox: Sandbox,
@@ -100,19 +46,15 @@ impl Names {
 
     /// Blocks on the upstream resolver.
     pub(super) fn resolve(&self, query: &Query, host: &Host) -> Vec<u8> {
-        if ![TYPE_A, TYPE_AAAA].contains(&query.kind) {
-            return query.response(0, &[]);
+        if !query.asks_for_addresses() {
+            return query.answer(&[]);
         }
         let found = match (self.sandbox.resolver)(&host.to_string()) {
             Ok(found) => found,
-            Err(error) if error.kind() == io::ErrorKind::TimedOut => {
-                return query.response(SERVER_FAILURE, &[]);
-            }
+            Err(error) if error.kind() == io::ErrorKind::TimedOut => return query.failure(),
             Err(_) => return query.refusal(),
         };
-        let found = found.into_iter().map(|address| address.to_canonical());
-        let wanted = found.filter(|address| address.is_ipv4() == (query.kind == TYPE_A));
-        let addresses: Vec<IpAddr> = wanted.take(MAX_RECORDS).collect();
+        let addresses = query.wanted(found);
         let mut answered = self.answered.lock().unwrap_or_else(PoisonError::into_inner);
         if answered.len() >= self.sandbox.limits.resolved_addresses {
             answered.clear();
@@ -123,7 +65,7 @@ impl Names {
             names.drain(..names.len().saturating_sub(MAX_NAMES_FOR_AN_ADDRESS - 1));
             names.push(host.clone());
         }
-        query.response(0, &addresses)
+        query.answer(&addresses)
     }
 
     /// The names that this name server gave `address` for, the latest first.

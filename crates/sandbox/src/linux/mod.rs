@@ -13,6 +13,7 @@
 mod baseline;
 mod confine;
 mod dns;
+mod dns_query;
 mod files;
 mod filter;
 mod grants;
@@ -23,6 +24,8 @@ mod network;
 mod program;
 mod report;
 mod runtime;
+mod shebang;
+mod socket_address;
 mod spawn;
 mod supervisor;
 mod sys;

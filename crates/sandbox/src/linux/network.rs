@@ -1,7 +1,7 @@
 //! Egress. The server never connects a socket: the supervisor does, to its own checked copy of the
 //! address. No datagram socket that the server holds leads anywhere.
 
-use std::ffi::{OsStr, c_int, c_long};
+use std::ffi::{c_int, c_long};
 use std::io::{self, Read, Write};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
 use std::os::fd::{AsRawFd, OwnedFd};
@@ -14,8 +14,10 @@ use std::time::Duration;
 use toolbound_sandbox_capabilities::{Access, Capabilities, Host};
 
 use super::baseline;
-use super::dns::{self, Names, Query};
+use super::dns::{self, Names};
+use super::dns_query::Query;
 use super::report::Reporter;
+use super::socket_address::{Address, Destination};
 use super::sys::{self, syscall};
 use super::trap::{Reply, Trap};
 use crate::{Attempt, Event, Sandbox};
@@ -24,45 +26,10 @@ const DNS_PORT: u16 = 53;
 const DNS_IDLE_TIME: Duration = Duration::from_secs(10);
 const REFUSED: Reply = Reply::Fail(libc::EACCES);
 
-/// A socket address, copied out of the server's memory.
-struct Address(Vec<u8>);
-
-enum Destination {
-    Internet(SocketAddr),
-    Unix(PathBuf),
-    Other,
-}
-
 impl Address {
     fn read(trap: &Trap, pointer: u64, length: u64) -> io::Result<Self> {
         let mut bytes = vec![0; (length as u32 as usize).min(size_of::<libc::sockaddr_storage>())];
         trap.read(pointer, &mut bytes).map(|()| Self(bytes))
-    }
-
-    fn field<const N: usize>(&self, offset: usize) -> Option<[u8; N]> {
-        self.0.get(offset..)?.first_chunk().copied()
-    }
-
-    fn family(&self) -> c_int {
-        self.field(0).map_or(libc::AF_UNSPEC, |bytes| u16::from_ne_bytes(bytes).into())
-    }
-
-    fn destination(&self) -> Destination {
-        let ip = match (self.family(), self.0.get(2..).unwrap_or_default()) {
-            (libc::AF_INET, _) => self.field::<4>(4).map(IpAddr::from),
-            (libc::AF_INET6, _) => self.field::<16>(8).map(IpAddr::from),
-            (libc::AF_UNIX, [0, name @ ..]) => {
-                return Destination::Unix(OsStr::from_bytes(&[b"@", name].concat()).into());
-            }
-            (libc::AF_UNIX, path) => {
-                let path = path.split(|byte| *byte == 0).next().unwrap_or_default();
-                return Destination::Unix(OsStr::from_bytes(path).into());
-            }
-            _ => None,
-        };
-        ip.zip(self.field(2)).map_or(Destination::Other, |(ip, port)| {
-            Destination::Internet(SocketAddr::new(ip.to_canonical(), u16::from_be_bytes(port)))
-        })
     }
 
     fn connect(&self, socket: &OwnedFd) -> io::Result<c_long> {

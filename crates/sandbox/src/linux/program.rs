@@ -5,6 +5,7 @@ use std::fs::{self, File};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use super::shebang;
 use crate::command::{Environment, is_executable};
 use crate::{Command, Error, Sandbox};
 
@@ -91,21 +92,14 @@ fn pyenv_choice(command: &Command, root: &Path, name: &OsStr) -> Option<PathBuf>
 fn interpreter_of(script: &Path) -> Option<(OsString, Vec<OsString>)> {
     let text = head(script)?;
     let mut lines = text.strip_prefix("#!")?.lines();
-    let line = lines.next()?.trim();
+    let line = lines.next()?;
     // pip and uv write this shell preamble when Python's path does not fit a `#!` line.
     if lines.next().is_some_and(|second| second.starts_with("'''exec'")) {
         let python = script.canonicalize().ok()?.with_file_name("python");
         return is_executable(&python).then(|| (python.into(), Vec::new()));
     }
-    let (interpreter, option) = line.split_once([' ', '\t']).unwrap_or((line, ""));
-    let option = option.trim();
-    if Path::new(interpreter).ends_with("env") && !option.contains(['"', '\'', '\\', '$']) {
-        let mut words = option.strip_prefix("-S").unwrap_or(option).split_whitespace();
-        if let Some(name) = words.next().filter(|w| !w.starts_with('-') && !w.contains('=')) {
-            return Some((name.into(), words.map(Into::into).collect()));
-        }
-    }
-    Some((interpreter.into(), (!option.is_empty()).then(|| option.into()).into_iter().collect()))
+    let (interpreter, options) = shebang::split(line);
+    Some((interpreter.into(), options.into_iter().map(Into::into).collect()))
 }
 
 /// The start of a regular file, as text.

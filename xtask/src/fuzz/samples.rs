@@ -152,3 +152,42 @@ pub(super) const HTTP: Samples = &[
         "=?base64?w6k=?=",
     ],
 ];
+
+pub(super) const LISTENER: Samples = &[
+    &[
+        "-pContent-Type: application/json\nAccept: application/json, text/event-stream\n\n{\"jsonrpc\":\"2.0\",\"id\":0,\"method\":\"initialize\",\"params\":{\"protocolVersion\":\"2025-11-25\"}}",
+        "-pContent-Type: application/json\nMcp-Session-Id: $\nMCP-Protocol-Version: 2025-11-25\n\n{\"id\":1,\"method\":\"tools/call\",\"params\":{\"_meta\":{\"progressToken\":1}}}",
+        "opContent-Type: application/json\nMcp-Session-Id: $\n\n{\"id\":2,\"method\":\"@\"}",
+        "-pContent-Type: application/json\nMcp-Session-Id: $\n\n[{\"id\":\"3\",\"method\":\"ping\"},{\"method\":\"notifications/cancelled\",\"params\":{\"requestId\":1}},{\"id\":9,\"result\":{}}]",
+        "-gAccept: text/*\nMcp-Session-Id: $\nLast-Event-ID: 1-0",
+        "-dMcp-Session-Id: $",
+    ],
+    &[
+        "-pContent-Type: application/json; charset=utf-8\nMCP-Protocol-Version: 2026-07-28\nMcp-Method: tools/call\nMcp-Name: =?base64?w6k=?=\nMcp-Param-A: b\n\n{\"id\":1,\"method\":\"tools/call\",\"params\":{\"name\":\"é\",\"_meta\":{\"progressToken\":\"p\",\"io.modelcontextprotocol/protocolVersion\":\"2026-07-28\"}}}",
+        "hpContent-Type: application/json\n\n{\"id\":\"@\",\"method\":\"initialize\"}",
+        "-mOrigin: http://localhost",
+    ],
+];
+
+pub(super) const LOGS: Samples = &[
+    &[concat!(
+        r#"{"server":"fs","decision":"admitted","method":"tools/call","name":"read","arguments":{"path":"/srv/a/b","n":1,"all":["x","y"]}}"#,
+        "\n",
+        r#"{"server":"fs","decision":"would-refuse","method":"tools/call","name":"read","arguments":{"path":"/srv/a/c","a\"\n":"\u202e${x}"}}"#,
+        "\r\n\n",
+        r#"{"server":"a b","decision":"confirmed","method":"tools/call","name":"t.\\","argument_names":["a"]}"#,
+        "\n{\"torn",
+    )],
+    &["\u{feff}a\r\nb"],
+    &["a\0=\0\n\0"],
+];
+
+pub(super) const SANDBOX: Samples = &[
+    &["id\x01\0\0\x01\0\0\0\0\0\0\x01a\x07example\0\0\x1c\0\x01"],
+    &["\x02\0\0P\x7f\0\0\x01\0\0\0\0\0\0\0\0"],
+    &["\x0a\0\0P\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\x01\0\0\0\0"],
+    &["\x01\0/run/socket\0"],
+    &["/usr/bin/env -S node --flag"],
+    &["a.example", r#"{"text":"see <https://user@a.example:443/x>, or git@a.example:y"}"#],
+    &["/nonexistent/a/b", r#"["file:///nonexistent/a/../a","~/a/b"]"#],
+];

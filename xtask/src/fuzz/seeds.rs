@@ -14,13 +14,16 @@ use super::samples;
 type Seeds = Result<Vec<String>>;
 type Target = (&'static str, fn() -> Seeds);
 
-pub(super) const TARGETS: [Target; 7] = [
+pub(super) const TARGETS: [Target; 10] = [
     ("bounds", bounds),
     ("config", config),
     ("guard", guard),
-    ("hosts", hosts),
-    ("http", http),
+    ("hosts", || Ok(from_samples(samples::HOSTS))),
+    ("http", || Ok(from_samples(samples::HTTP))),
     ("json", json),
+    ("listener", || Ok(from_samples(samples::LISTENER))),
+    ("logs", || Ok(from_samples(samples::LOGS))),
+    ("sandbox", || Ok(from_samples(samples::SANDBOX))),
     ("signed", signed),
 ];
 
@@ -87,14 +90,6 @@ fn guard() -> Seeds {
         steps.filter_map(step).collect::<Vec<_>>().join(SEPARATOR)
     };
     Ok([inputs("guard")?.iter().map(script).collect(), from_samples(samples::GUARD)].concat())
-}
-
-fn hosts() -> Seeds {
-    Ok(from_samples(samples::HOSTS))
-}
-
-fn http() -> Seeds {
-    Ok(from_samples(samples::HTTP))
 }
 
 fn json() -> Seeds {

@@ -32,7 +32,8 @@ Usage: cargo xtask TASK
       --install-only      Stop after the install
       -p, --package NAME  Test this package only
   bench [ROWS...]         Measure toolbound beside its peers. ROWS: stdio, large, decide, seals,
-                          canonical, listing, http, bridge, memory, start, hops, rules, tools
+                          canonical, listing, http, bridge, memory, start, hops, rules, tools,
+                          tenfold
       --write             Put the figures into docs/performance.md
       --catalogue FILE    The tools/list result that `canonical` and `listing` work on
 

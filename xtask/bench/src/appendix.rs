@@ -27,7 +27,11 @@ pub(crate) fn two_hops(planner: &str) -> [String; 2] {
 
 /// The `params` of a call under the first two hops.
 pub(crate) fn params(arguments: &str, planner: &str) -> String {
-    let provenance = provenance(&two_hops(planner));
+    params_under(arguments, &two_hops(planner))
+}
+
+pub(crate) fn params_under(arguments: &str, hops: &[String]) -> String {
+    let provenance = provenance(hops);
     format!(
         r#"{{"name":"{TOOL}","arguments":{arguments},"_meta":{{"io.noescalation/provenance":{provenance}}}}}"#
     )

@@ -38,8 +38,16 @@ pub(crate) struct Guard<'a> {
 impl<'a> Guard<'a> {
     /// Before a stdio server with this many tools, all approved and allowed.
     pub(crate) fn of_stdio(setup: &'a Setup, tools: usize) -> Result<Self> {
-        let command =
-            format!(r#"command = [{}, "--serve-stdio", "{tools}"]"#, quote(&ourselves()?));
+        Self::of_ourselves(setup, "--serve-stdio", tools)
+    }
+
+    /// The same, with each tool on a page of its own.
+    pub(crate) fn of_pages(setup: &'a Setup, tools: usize) -> Result<Self> {
+        Self::of_ourselves(setup, "--serve-pages", tools)
+    }
+
+    fn of_ourselves(setup: &'a Setup, flag: &str, tools: usize) -> Result<Self> {
+        let command = format!(r#"command = [{}, "{flag}", "{tools}"]"#, quote(&ourselves()?));
         Self::new(setup, &command, tools)
     }
 

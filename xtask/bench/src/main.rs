@@ -20,6 +20,7 @@ use lexopt::prelude::*;
 
 use crate::process::Cores;
 use crate::report::Report;
+use crate::server::Server;
 
 /// Where the programs and the data are.
 #[derive(Default)]
@@ -47,7 +48,12 @@ fn run() -> Result<bool> {
     let (mut setup, mut wanted, mut page) = (Setup::default(), Vec::new(), None::<PathBuf>);
     while let Some(arg) = args.next()? {
         match arg {
-            Long("serve-stdio") => return server::stdio(args.value()?.parse()?).map(|()| true),
+            Long("serve-stdio") => {
+                return Server::new(args.value()?.parse()?).serve_stdio().map(|()| true);
+            }
+            Long("serve-pages") => {
+                return Server::paged(args.value()?.parse()?).serve_stdio().map(|()| true);
+            }
             Long("serve-http") => return http::backend::serve().map(|()| true),
             Long("toolbound") => setup.toolbound = args.value()?.into(),
             Long("bridges") => setup.bridges = args.value()?.into(),

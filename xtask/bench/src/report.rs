@@ -117,6 +117,8 @@ pub(crate) struct Report {
     machine: String,
     rows: Vec<Row>,
     growth: String,
+    tenfold: String,
+    is_linear: bool,
 }
 
 impl Report {
@@ -135,7 +137,13 @@ impl Report {
             read("/proc/sys/kernel/osrelease").split(['-', '\n']).next().unwrap_or_default(),
             read("/proc/loadavg").split(' ').next().unwrap_or_default(),
         );
-        Self { machine, rows: Vec::new(), growth: String::new() }
+        Self {
+            machine,
+            rows: Vec::new(),
+            growth: String::new(),
+            tenfold: String::new(),
+            is_linear: true,
+        }
     }
 
     pub(crate) fn row(&mut self, work: &str, ours: Figure, beside: (&str, Figure), target: Target) {
@@ -154,8 +162,33 @@ impl Report {
         }
     }
 
+    /// The time and the memory at `size` and at ten times that. Each may grow `at_most` times.
+    pub(crate) fn tenfold(
+        &mut self,
+        what: &str,
+        size: usize,
+        times: [f64; 2],
+        bytes: [f64; 2],
+        at_most: f64,
+    ) {
+        if self.tenfold.is_empty() {
+            self.tenfold = String::from(
+                "\n| Ten times the | From | CPU time | Grows | Added memory | Grows |\n|---|--:|--:|--:|--:|--:|\n",
+            );
+        }
+        self.tenfold += &format!("| {what} | {} |", grouped(size));
+        for [small, large] in [times.map(Figure::Time), bytes.map(Figure::Bytes)] {
+            let growth = large.value() / small.value();
+            let holds = growth <= at_most;
+            self.is_linear &= holds;
+            let missed = if holds { "" } else { ": **missed**" };
+            self.tenfold += &format!(" {small} to {large} | {}×{missed} |", rounded(growth));
+        }
+        self.tenfold += "\n";
+    }
+
     pub(crate) fn holds(&self) -> bool {
-        self.rows.iter().all(Row::holds)
+        self.is_linear && self.rows.iter().all(Row::holds)
     }
 
     pub(crate) fn write_into(&self, page: &Path) -> Result<()> {
@@ -174,6 +207,6 @@ impl fmt::Display for Report {
             writeln!(f, "|---|--:|---|--:|--:|---|")?;
         }
         self.rows.iter().try_for_each(|row| row.fmt(f))?;
-        f.write_str(&self.growth)
+        write!(f, "{}{}", self.growth, self.tenfold)
     }
 }

@@ -6,6 +6,7 @@ use std::os::fd::AsFd;
 
 use anyhow::{Context, Result};
 use memchr::memmem::Finder;
+use serde_json::Value;
 use toolbound_jcs::{Parser, quote};
 
 /// The size of the result of `read_file`.
@@ -13,6 +14,7 @@ pub(crate) const LARGE: usize = 10_000_000;
 
 pub(crate) struct Server {
     tools: usize,
+    is_paged: bool,
     hops: Finder<'static>,
     reads: Finder<'static>,
     large: Option<String>,
@@ -21,7 +23,31 @@ pub(crate) struct Server {
 impl Server {
     pub(crate) fn new(tools: usize) -> Self {
         let (hops, reads) = (Finder::new(r#""component""#), Finder::new(r#""name":"read_file""#));
-        Self { tools, hops, reads, large: None }
+        Self { tools, is_paged: false, hops, reads, large: None }
+    }
+
+    /// With one tool a page.
+    pub(crate) fn paged(tools: usize) -> Self {
+        Self { is_paged: true, ..Self::new(tools) }
+    }
+
+    /// Serves on stdio, with one write for all the lines that one read brought.
+    pub(crate) fn serve_stdio(mut self) -> Result<()> {
+        let stdin = File::from(std::io::stdin().as_fd().try_clone_to_owned()?);
+        let mut stdout = File::from(std::io::stdout().as_fd().try_clone_to_owned()?);
+        let mut input = BufReader::with_capacity(64 << 10, stdin);
+        let (mut line, mut out) = (Vec::new(), Vec::new());
+        while input.read_until(b'\n', &mut line)? > 0 {
+            let before = out.len();
+            self.answer(&line, &mut out)?;
+            out.extend((out.len() > before).then_some(b'\n'));
+            if input.buffer().is_empty() {
+                stdout.write_all(&out)?;
+                out.clear();
+            }
+            line.clear();
+        }
+        Ok(())
     }
 
     /// Appends the response, if the message wants one.
@@ -42,6 +68,15 @@ impl Server {
             "initialize" => out.extend(
                 br#""result":{"protocolVersion":"2025-11-25","capabilities":{"tools":{}},"serverInfo":{"name":"forge","version":"1"}}"#,
             ),
+            "tools/list" if self.is_paged => {
+                let params: Value = serde_json::from_str(member("params").unwrap_or("{}"))?;
+                let at: usize = params["cursor"].as_str().unwrap_or("0").parse()?;
+                write!(out, r#""result":{{"tools":[{}]"#, tool(at))?;
+                if at + 1 < self.tools {
+                    write!(out, r#","nextCursor":"{}""#, at + 1)?;
+                }
+                out.push(b'}');
+            }
             "tools/list" => write!(out, r#""result":{}"#, listing(self.tools))?,
             _ => out.extend(br#""error":{"code":-32601,"message":"no such method"}"#),
         }
@@ -54,14 +89,16 @@ pub(crate) fn tool_name(at: usize) -> String {
     ["create_issue", "read_file"].get(at).map_or_else(|| format!("tool_{at}"), |&name| name.into())
 }
 
-/// A `tools/list` result, at about 500 bytes a tool.
+/// About 500 bytes.
+fn tool(at: usize) -> String {
+    format!(
+        r#"{{"name":"{}","description":"Works on one record of the forge.\nThe reply holds its fields, and says whether anything has changed since it was last read.","inputSchema":{{"type":"object","properties":{{"repo":{{"type":"string","description":"The owner and the name"}},"title":{{"type":"string","maxLength":256}},"path":{{"type":"string","description":"A file in the checkout"}},"labels":{{"type":"array","items":{{"type":"string"}}}}}},"additionalProperties":false}},"annotations":{{"openWorldHint":false}}}}"#,
+        tool_name(at)
+    )
+}
+
+/// A `tools/list` result.
 pub(crate) fn listing(tools: usize) -> String {
-    let tool = |at| {
-        format!(
-            r#"{{"name":"{}","description":"Works on one record of the forge.\nThe reply holds its fields, and says whether anything has changed since it was last read.","inputSchema":{{"type":"object","properties":{{"repo":{{"type":"string","description":"The owner and the name"}},"title":{{"type":"string","maxLength":256}},"path":{{"type":"string","description":"A file in the checkout"}},"labels":{{"type":"array","items":{{"type":"string"}}}}}},"additionalProperties":false}},"annotations":{{"openWorldHint":false}}}}"#,
-            tool_name(at)
-        )
-    };
     format!(r#"{{"tools":[{}]}}"#, (0..tools).map(tool).collect::<Vec<_>>().join(","))
 }
 
@@ -72,23 +109,4 @@ pub(crate) fn large_result() -> String {
     );
     let lines = lines.trim_matches('"');
     format!(r#"{{"content":[{{"type":"text","text":"{}"}}]}}"#, lines.repeat(LARGE / lines.len()))
-}
-
-/// Serves on stdio, with one write for all the lines that one read brought.
-pub(crate) fn stdio(tools: usize) -> Result<()> {
-    let stdin = File::from(std::io::stdin().as_fd().try_clone_to_owned()?);
-    let mut stdout = File::from(std::io::stdout().as_fd().try_clone_to_owned()?);
-    let mut input = BufReader::with_capacity(64 << 10, stdin);
-    let (mut server, mut line, mut out) = (Server::new(tools), Vec::new(), Vec::new());
-    while input.read_until(b'\n', &mut line)? > 0 {
-        let before = out.len();
-        server.answer(&line, &mut out)?;
-        out.extend((out.len() > before).then_some(b'\n'));
-        if input.buffer().is_empty() {
-            stdout.write_all(&out)?;
-            out.clear();
-        }
-        line.clear();
-    }
-    Ok(())
 }

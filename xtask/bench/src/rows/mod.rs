@@ -5,6 +5,7 @@ mod growth;
 mod listings;
 mod proxies;
 mod stdio;
+mod tenfold;
 
 use anyhow::Result;
 
@@ -18,7 +19,7 @@ pub(crate) const TOOLS: usize = 25;
 
 type Measure = fn(&Setup, &mut Report) -> Result<()>;
 
-pub(crate) const GROUPS: [(&str, Measure); 13] = [
+pub(crate) const GROUPS: [(&str, Measure); 14] = [
     ("stdio", stdio::round_trip),
     ("large", stdio::large_result),
     ("decide", decisions::beside_cedar),
@@ -32,4 +33,5 @@ pub(crate) const GROUPS: [(&str, Measure); 13] = [
     ("hops", growth::hops),
     ("rules", growth::rules),
     ("tools", growth::tools),
+    ("tenfold", tenfold::limits),
 ];

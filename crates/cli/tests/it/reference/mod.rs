@@ -4,11 +4,15 @@ mod interop;
 mod schema;
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use toolbound_runtime::Config;
 
 use crate::support::Home;
+
+fn root() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
+}
 
 /// The commands that `--help` lists.
 fn commands(home: &Home) -> Vec<String> {
@@ -23,7 +27,7 @@ fn commands(home: &Home) -> Vec<String> {
 
 /// Each TOML block in the README and docs/ that is part of a config, made whole, with its place.
 fn examples() -> Vec<(String, String)> {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
+    let root = root();
     let pages = fs::read_dir(root.join("docs")).unwrap().map(|entry| entry.unwrap().path());
     let mut examples = Vec::new();
     for page in pages.chain([root.join("README.md")]) {

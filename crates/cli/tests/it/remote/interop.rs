@@ -81,11 +81,7 @@ fn browse(mut url: String) {
 fn login_completes_refreshes_and_calls_against_oidc_provider() {
     let behind = Home::serving(&json!({ "tools": [tool("t", "A tool")] }), "");
     let mut command = behind.program(installed("bin/node"));
-    command.args([
-        "--input-type=module",
-        "--eval",
-        include_str!("../../../../transport/tests/it/issuer.mjs"),
-    ]);
+    command.args(["--input-type=module", "--eval", include_str!("issuer.mjs")]);
     command.current_dir(installed("npm")).env("ALG", "RS256");
     let issuer = Running::start(command);
     behind.run(&["keygen", "key"]).exits(0);

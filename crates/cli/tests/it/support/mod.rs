@@ -18,6 +18,11 @@ pub(crate) use self::terminal::Terminal;
 
 pub(crate) const BINARY: &str = env!("CARGO_BIN_EXE_toolbound");
 
+/// The binary under test. CI also runs some tests on each way of installing it.
+pub(crate) fn binary() -> PathBuf {
+    std::env::var_os("TOOLBOUND_TEST_BINARY").unwrap_or(BINARY.into()).into()
+}
+
 /// A folder that is a command's home, working directory, config folder and state folder.
 pub(crate) struct Home {
     _folder: TempDir,
@@ -122,7 +127,7 @@ impl Home {
     }
 
     pub(crate) fn command(&self, args: &[&str]) -> Command {
-        let mut command = self.program(BINARY);
+        let mut command = self.program(binary());
         command.args(args);
         command
     }

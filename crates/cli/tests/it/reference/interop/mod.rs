@@ -1,5 +1,7 @@
 //! The schema before another's validator, and the completions in a real shell.
 
+mod commands;
+
 use serde_json::json;
 
 use crate::support::{Home, finish, installed};

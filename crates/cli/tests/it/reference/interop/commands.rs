@@ -1,0 +1,135 @@
+//! Every shell block of the README and docs/, run as a newcomer would, on the real filesystem server.
+
+use std::fs;
+use std::os::unix::fs::symlink;
+
+use crate::support::{Home, binary, finish, installed};
+
+/// Consents where a person would be asked, and stops a listener once it has printed its URL.
+/// `cargo` lines are `.ci/run`'s to run, and `login` has tests with an issuer.
+const SHELL: &str = r#"
+set -euo pipefail
+cargo() { :; }
+toolbound() {
+    echo "+ toolbound $*" >&2
+    case " $* " in
+        *" --listen "*)
+            : >listening
+            env toolbound "$@" >listening &
+            until grep -q ^http listening; do kill -0 $!; sleep 0.05; done
+            kill $!
+            wait $! ;;
+        " approve "* | " wrap "* | " unwrap "*) command toolbound "$@" --yes ;;
+        " login "*) command toolbound "$@" --help ;;
+        *) command toolbound "$@" ;;
+    esac
+}
+"#;
+const HOST: &str = r#"
+mkdir .cursor
+echo '{"mcpServers": {"time": {"command": "mcp-server-time"}}}' >.cursor/mcp.json
+"#;
+const FS: &str = "
+toolbound add fs -- npx -y @modelcontextprotocol/server-filesystem /srv
+toolbound approve fs
+";
+const UPSTREAM: &str = r#"
+toolbound add --config upstream.toml up -- mcp-server-time
+toolbound approve --config upstream.toml
+env toolbound run up --config upstream.toml --listen 0 >upstream 2>/dev/null &
+trap "kill $!" EXIT
+until grep -q ^http upstream; do kill -0 $!; sleep 0.05; done
+"#;
+const REPOSITORY: &str = "
+toolbound add --config toolbound.toml fs -- npx -y @modelcontextprotocol/server-filesystem /srv
+toolbound approve --config toolbound.toml
+git init -q && git add toolbound.toml toolbound.lock
+git -c user.name=test -c user.email=test@example.invalid commit -qm 'Guard fs'
+git update-ref refs/remotes/origin/main HEAD
+";
+const NOTES: &str = "
+toolbound add notes --id urn:example:notes -- toolbound serve --bundle bundle.json -- node server.js
+toolbound keygen verifier.key
+";
+
+/// Each page that has shell blocks, after what its text takes for granted.
+fn pages() -> Vec<(&'static str, String)> {
+    let planner = blocks("docs/delegation.md") + "toolbound keygen planner.jwk\n";
+    let key = "toolbound keygen key.json\n\
+        toolbound publisher init https://example.com/mcp-publisher.json --key key.json\n";
+    vec![
+        ("README.md", HOST.into()),
+        ("docs/approving.md", REPOSITORY.into()),
+        ("docs/delegation.md", String::new()),
+        ("docs/deployment.md", planner),
+        ("docs/gateway.md", [FS, UPSTREAM, key].concat()),
+        ("docs/hosts.md", HOST.into()),
+        ("docs/publishing.md", String::new()),
+        ("docs/remote-servers.md", UPSTREAM.into()),
+        ("docs/sandbox.md", [FS, &blocks("docs/publishing.md"), NOTES].concat()),
+    ]
+}
+
+fn blocks(page: &str) -> String {
+    let text = fs::read_to_string(super::super::root().join(page)).unwrap();
+    text.split("```sh\n").skip(1).map(|rest| rest.split("```").next().unwrap()).collect()
+}
+
+fn newcomer() -> Home {
+    let home = Home::new();
+    fs::create_dir(home.path("bin")).unwrap();
+    symlink(binary(), home.path("bin/toolbound")).unwrap();
+    symlink(installed("npm/node_modules"), home.path("node_modules")).unwrap();
+    home.write("srv/acme/note.txt", "a note");
+    home.write("package.json", "{}");
+    home.write("server.js", "import('@modelcontextprotocol/server-filesystem/dist/index.js')");
+    home.write("calls.jsonl", r#"{"tool": "list_allowed_directories", "arguments": {}}"#);
+    let tls = rcgen::generate_simple_self_signed(["mcp.example".to_owned()]).unwrap();
+    home.write("chain.pem", tls.cert.pem());
+    for name in ["key.pem", "tls.pem"] {
+        home.write(name, tls.signing_key.serialize_pem());
+    }
+    home
+}
+
+/// Nothing may leave this machine or this home. Names under `.example` are never looked up.
+fn kept_local(script: &str, home: &Home) -> String {
+    let within = |name: &str| format!("{}/{name}", home.path("").display()).replace("//", "/");
+    let stand_ins = [
+        ("--url https://mcp.example.com/mcp", r#"--url "$(cat upstream)""#.to_owned()),
+        ("--url http://127.0.0.1:3000/mcp", r#"--url "$(cat upstream)""#.to_owned()),
+        ("//example.com", "//publisher.example".to_owned()),
+        ("example.com", "example".to_owned()),
+        ("--listen 0.0.0.0:8443", "--listen 0".to_owned()),
+        ("--listen 0.0.0.0:443", "--listen 0".to_owned()),
+        ("--listen 8080", "--listen 0".to_owned()),
+        ("/tmp/", within("")),
+        ("/srv", within("srv")),
+    ];
+    stand_ins.iter().fold(script.to_owned(), |script, (from, to)| script.replace(from, to))
+}
+
+#[test]
+#[ignore = "run by cargo xtask interop"]
+fn every_command_in_the_manual_succeeds() {
+    let pages = pages();
+    for entry in fs::read_dir(super::super::root().join("docs")).unwrap() {
+        let page = format!("docs/{}", entry.unwrap().file_name().display());
+        let has_commands = blocks(&page).lines().any(|line| line.starts_with("toolbound "));
+        assert!(!has_commands || pages.iter().any(|(name, _)| *name == page), "{page} is not run");
+    }
+    let mut failures = String::new();
+    for (page, granted) in pages {
+        let home = newcomer();
+        let script = kept_local(&[SHELL, &granted, &blocks(page)].concat(), &home);
+        let mut bash = home.program("bash");
+        bash.env_remove("TOOLBOUND_CONFIG").env_remove("TOOLBOUND_STATE");
+        let path = [home.path("bin").display().to_string(), std::env::var("PATH").unwrap()];
+        bash.env("PATH", path.join(":")).env("npm_config_offline", "true").args(["-c", &script]);
+        let ran = finish(bash, b"");
+        if ran.code != 0 {
+            failures += &format!("{page} exited {}:\n{}\n", ran.code, ran.stderr);
+        }
+    }
+    assert!(failures.is_empty(), "{failures}");
+}

@@ -1,0 +1,1 @@
+../../../../transport/tests/it/issuer.mjs

@@ -24,8 +24,8 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     runtime.block_on(async {
         let mut config = ListenerConfig::default();
-        (config.limits.sessions, config.limits.pending) = (2, 4);
-        (config.limits.body_bytes, config.limits.body_time) = (4096, Duration::from_millis(5));
+        (config.limits.sessions, config.limits.requests) = (2, 4);
+        (config.limits.message_bytes, config.limits.body_time) = (4096, Duration::from_millis(5));
         let listener = Listener::bind(([127, 0, 0, 1], 0).into(), config).unwrap();
         let serve = async {
             while let Some(accepted) = listener.accept().await {
@@ -85,7 +85,7 @@ async fn ask(listener: &Listener, step: &[u8], session: &mut String) {
 
 /// Answers each request on a link with an empty result.
 async fn answer(mut link: Link) {
-    let parser = Parser::new().allow_lone_surrogates().max_depth(Parser::DEEPEST);
+    let parser = Parser::new().allow_lone_surrogates().with_max_depth(Parser::DEEPEST);
     while let Incoming::Message(message) = link.rx.recv().await {
         let sent = str::from_utf8(message.bytes()).expect("a link carries text");
         assert!(!sent.contains(FORBIDDEN));

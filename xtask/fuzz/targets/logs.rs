@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 use serde_json::Value;
 use tempfile::TempDir;
 use toolbound_jcs::Document;
-use toolbound_runtime::RuleDraft;
+use toolbound_runtime::internal::RuleDraft;
 use toolbound_store::audit::{Line, Log, Reader, Rotation};
 use toolbound_store::file::Text;
 

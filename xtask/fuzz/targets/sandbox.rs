@@ -1,6 +1,6 @@
 //! What a confined server hands its supervisor, and the arguments that can excuse it.
 //!
-//! Fields: a DNS packet, a socket address or a `#!` line; a call's arguments.
+//! Fields: a DNS packet, a socket address, a `#!` line or the words after `npx`; a call's arguments.
 #![no_main]
 
 // The decoders are private to their crate, so their source is compiled in here.
@@ -17,7 +17,7 @@ use std::os::unix::ffi::OsStrExt;
 
 use serde_json::{Value, json};
 use toolbound_fuzz::{fields, text};
-use toolbound_sandbox::{Attempt, Event};
+use toolbound_sandbox::{Attempt, Command, Event, PackageCache};
 use toolbound_sandbox_capabilities::{Access, Host};
 
 use self::dns_query::Query;
@@ -29,6 +29,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     address(first);
     let (interpreter, options) = shebang::split(text(first));
     assert!(options.iter().chain([&interpreter]).all(|word| text(first).contains(word)));
+    runner(text(first));
     excuse(first, &serde_json::from_slice(arguments).unwrap_or_else(|_| text(arguments).into()));
 });
 
@@ -63,6 +64,15 @@ fn address(bytes: &[u8]) {
             assert!(bytes[2..].starts_with(path) || bytes[2..] == [&[0], &path[1..]].concat());
         }
         Destination::Other => assert!(ip.is_none() && address.family() != libc::AF_UNIX),
+    }
+}
+
+/// The command line is read, and then nothing can run: there is no runner and no cache.
+fn runner(line: &str) {
+    for runner in ["/dev/null/npx", "/dev/null/uvx"] {
+        let command = Command::new(runner).args(line.split(' ')).cwd("/dev/null");
+        let error = PackageCache::new("/dev/null/cache").resolve(&command).unwrap_err();
+        assert!(!error.to_string().contains(char::is_control), "{error:?}");
     }
 }
 

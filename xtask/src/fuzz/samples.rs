@@ -188,6 +188,8 @@ pub(super) const SANDBOX: Samples = &[
     &["\x0a\0\0P\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\x01\0\0\0\0"],
     &["\x01\0/run/socket\0"],
     &["/usr/bin/env -S node --flag"],
+    &["-y --registry=r -p @scope/name@1.2.3 -- name /srv"],
+    &["-q --from ./a --with b==1.0 --python=3.12 c@2 --flag"],
     &["a.example", r#"{"text":"see <https://user@a.example:443/x>, or git@a.example:y"}"#],
     &["/nonexistent/a/b", r#"["file:///nonexistent/a/../a","~/a/b"]"#],
 ];

@@ -16,7 +16,7 @@ toolbound() {
         *" --listen "*)
             : >listening
             env toolbound "$@" >listening &
-            until grep -q ^http listening; do kill -0 $!; sleep 0.05; done
+            until grep -q http listening; do kill -0 $!; sleep 0.05; done
             kill $!
             wait $! ;;
         " approve "* | " wrap "* | " unwrap "*) command toolbound "$@" --yes ;;
@@ -38,7 +38,7 @@ toolbound add --config upstream.toml up -- mcp-server-time
 toolbound approve --config upstream.toml
 env toolbound run up --config upstream.toml --listen 0 >upstream 2>/dev/null &
 trap "kill $!" EXIT
-until grep -q ^http upstream; do kill -0 $!; sleep 0.05; done
+until url=$(grep -so 'http.*' upstream); do kill -0 $!; sleep 0.05; done
 "#;
 const REPOSITORY: &str = "
 toolbound add --config toolbound.toml fs -- npx -y @modelcontextprotocol/server-filesystem /srv
@@ -96,8 +96,8 @@ fn newcomer() -> Home {
 fn kept_local(script: &str, home: &Home) -> String {
     let within = |name: &str| format!("{}/{name}", home.path("").display()).replace("//", "/");
     let stand_ins = [
-        ("--url https://mcp.example.com/mcp", r#"--url "$(cat upstream)""#.to_owned()),
-        ("--url http://127.0.0.1:3000/mcp", r#"--url "$(cat upstream)""#.to_owned()),
+        ("--url https://mcp.example.com/mcp", "--url $url".to_owned()),
+        ("--url http://127.0.0.1:3000/mcp", "--url $url".to_owned()),
         ("//example.com", "//publisher.example".to_owned()),
         ("example.com", "example".to_owned()),
         ("--listen 0.0.0.0:8443", "--listen 0".to_owned()),
@@ -122,10 +122,12 @@ fn every_command_in_the_manual_succeeds() {
     for (page, granted) in pages {
         let home = newcomer();
         let script = kept_local(&[SHELL, &granted, &blocks(page)].concat(), &home);
-        let mut bash = home.program("bash");
+        let mut bash = home.program("timeout");
         bash.env_remove("TOOLBOUND_CONFIG").env_remove("TOOLBOUND_STATE");
         let path = [home.path("bin").display().to_string(), std::env::var("PATH").unwrap()];
-        bash.env("PATH", path.join(":")).env("npm_config_offline", "true").args(["-c", &script]);
+        bash.env("PATH", path.join(":"))
+            .env("npm_config_offline", "true")
+            .args(["300", "bash", "-c", &script]);
         let ran = finish(bash, b"");
         if ran.code != 0 {
             failures += &format!("{page} exited {}:\n{}\n", ran.code, ran.stderr);

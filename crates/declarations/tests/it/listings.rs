@@ -43,8 +43,9 @@ fn a_listing_knows_unlisted_from_empty_and_keys_from_names() {
 
     assert_eq!(
         (all.len(), all.is_listed(Kind::Tool), all.is_listed(Kind::Prompt)),
-        (2, true, false)
+        (2, true, true)
     );
+    assert!(!listing(r#"{"tools":[]}"#).is_listed(Kind::Prompt));
 }
 
 #[test]

@@ -45,6 +45,7 @@ fn the_document_is_also_a_key_set_and_keeps_its_history() {
     let mut document = rotated();
     document.name = Some("Notes \"Ltd\"".into());
     document.revoke(&key(3), id(2), Some("leaked"), now()).unwrap();
+    assert_eq!(document.history.revocations()[0].reason(), Some("leaked"));
     let file = document.to_json();
     assert_eq!(PublisherDocument::parse(file.as_bytes()).unwrap(), document);
     let listed = toolbound_jose::KeySet::parse(file.as_bytes()).unwrap();
@@ -100,4 +101,13 @@ fn a_document_never_grows_past_what_clients_read() {
     let added = (10..50).take_while(|n| document.revoke(&key(1), id(*n), None, now()).is_ok());
     assert_eq!(added.count(), Limits::default().key_statements);
     assert!(PublisherDocument::parse(document.to_json().as_bytes()).is_ok());
+}
+
+#[test]
+fn a_key_that_nobody_trusts_can_revoke_itself_and_no_other() {
+    for (signer, standing) in [(9, KeyStanding::Revoked), (8, KeyStanding::Unknown)] {
+        let mut history = KeyHistory::default();
+        history.revoke(Revocation::sign(&key(signer), id(9), None, now()).unwrap());
+        assert_eq!(history.standing(PUBLISHER, id(9), &[id(1)], &[]), standing);
+    }
 }

@@ -41,6 +41,7 @@ fn a_listing_knows_unlisted_from_empty_and_keys_from_names() {
 
     all.update(&listing(r#"{"tools":[]}"#));
 
+    assert!(!all.is_listed(Kind::ResourceTemplate));
     assert_eq!(
         (all.len(), all.is_listed(Kind::Tool), all.is_listed(Kind::Prompt)),
         (2, true, true)
@@ -152,4 +153,34 @@ fn times_are_written_in_utc_and_read_in_any_offset() {
     }
     let latest = rfc3339::parse("9999-12-31T23:59:59-23:59").unwrap();
     assert_eq!(rfc3339::format(latest), "9999-12-31T23:59:59.999Z");
+}
+
+#[test]
+fn declarations_are_equal_when_their_kinds_and_bytes_are() {
+    let parse = |kind, json: &str| Declaration::parse(kind, json.as_bytes()).unwrap();
+    let (compact, spaced) = (r#"{"name":"a b"}"#, r#"{ "name": "a b" }"#);
+    assert_eq!(parse(Kind::Tool, spaced).compact(), compact);
+    assert_ne!(parse(Kind::Tool, compact), parse(Kind::Tool, spaced));
+    assert_ne!(parse(Kind::Tool, compact), parse(Kind::Prompt, compact));
+}
+
+#[test]
+fn a_server_uri_has_one_spelling_or_is_refused() {
+    for (uri, canonical) in [
+        ("HTTPS://Host:443/", Some("https://host")),
+        ("https://host:8443/mcp/", Some("https://host:8443/mcp/")),
+        ("https://host/abc%2fdef%zz", Some("https://host/abc%2Fdef%zz")),
+        ("urn:a%ffb", Some("urn:a%FFb")),
+        ("https://host/a b", None),
+        ("https://host\\a", None),
+        ("https://:8443/", None),
+        ("https://host:+443/", None),
+        ("https://host:65536/", None),
+        ("1a:b", None),
+        ("a/b:c", None),
+        ("urn:", None),
+    ] {
+        let parsed = uri.parse::<ServerUri>().ok();
+        assert_eq!(parsed.as_ref().map(ServerUri::as_str), canonical, "{uri}");
+    }
 }

@@ -3,6 +3,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use toolbound_declarations::{Bundle, Coverage, Declaration, Kind, Limits, SignedManifest};
 use toolbound_jcs::Document;
+use toolbound_jose::Typ;
 
 use crate::{HOUR, PUBLISHER, draft, key, keys, listing, now, sample, server, stamped, verified};
 
@@ -14,6 +15,10 @@ fn a_manifest_survives_the_wire() {
     let signed = SignedManifest::parse(line.as_bytes()).unwrap();
     let manifest = signed.verify(signed.offered_keys(), &server(), now()).unwrap();
     assert_eq!((manifest.signer(), manifest.publisher()), (key.public().thumbprint(), PUBLISHER));
+    assert_eq!(
+        (signed.claimed_publisher(), manifest.spec_version()),
+        (PUBLISHER, Some("2025-11-25"))
+    );
     assert_eq!((manifest.issued_at(), manifest.expires_at()), (now(), now() + HOUR));
     assert!(manifest.check_listing(sample(&key).listing()).all(|(_, c)| c == Coverage::Signed));
     assert_eq!(manifest.check_time(now() + 2 * HOUR).unwrap_err().code(), "declarations.expired");
@@ -115,4 +120,66 @@ fn no_edit_that_changes_a_bundle_verifies() {
             );
         }
     }
+}
+
+#[test]
+fn a_manifest_holds_for_exactly_a_minute_either_side_of_its_window() {
+    let mut momentary = draft();
+    momentary.issue.lifetime = Duration::ZERO;
+    let bundle = momentary.sign(listing("{}"), &key(1)).unwrap();
+    let (skew, past_skew) = (Duration::from_secs(60), Duration::from_millis(60_001));
+    for (time, refusal) in [
+        (now() - past_skew, Some("declarations.not-yet-valid")),
+        (now() - skew, None),
+        (now() + skew, None),
+        (now() + past_skew, Some("declarations.expired")),
+    ] {
+        let refused = bundle.verify(&keys(&key(1)), &server(), time).err();
+        assert_eq!(refused.map(|error| error.code()), refusal);
+    }
+}
+
+#[test]
+fn a_declaration_must_match_its_one_entry_in_hash_and_stamp() {
+    let bundle = sample(&key(1));
+    let signed = bundle.listing().get(Kind::Tool, "a").unwrap();
+    let denial = |edit: fn(&mut Value), members: &[(&str, Option<&str>)]| {
+        let mut result: Value = serde_json::from_str(&bundle.signed().to_json()).unwrap();
+        edit(&mut result["manifest"]["tools"]);
+        let payload = toolbound_jcs::to_vec(&result["manifest"]).unwrap();
+        result["signature"] = key(1).sign_detached(Typ::NONE, &payload).into();
+        let manifest = SignedManifest::parse(result.to_string().as_bytes()).unwrap();
+        let manifest = manifest.verify(&keys(&key(1)), &server(), now()).unwrap();
+        match manifest.check(&signed.with_members(members).unwrap()) {
+            Coverage::Denied(error) => error.code(),
+            other => panic!("{other:?}"),
+        }
+    };
+    assert_eq!(denial(|_| (), &[("name", Some(r#""c""#))]), "declarations.not-in-manifest");
+    assert_eq!(denial(|_| (), &[("description", None)]), "declarations.hash-mismatch");
+    assert_eq!(denial(|_| (), &[("contentHash", None)]), "declarations.stamp-mismatch");
+    assert_eq!(
+        denial(|tools| tools[0]["version"] = json!("2"), &[]),
+        "declarations.stamp-mismatch"
+    );
+    assert_eq!(denial(|tools| tools[1]["name"] = json!("a"), &[]), "declarations.duplicate-name");
+}
+
+#[test]
+fn an_exact_check_misses_nothing_that_was_signed() {
+    let (manifest, mut fewer) = (verified(&key(1)), sample(&key(1)).listing().clone());
+    let first = fewer.of(Kind::Tool)[0].clone();
+    fewer.replace(Kind::Tool, [first]);
+    assert_eq!(
+        manifest.check_exact(&fewer).unwrap_err().code(),
+        "declarations.missing-declaration"
+    );
+}
+
+#[test]
+fn a_manifest_covers_templates_only_if_they_were_listed() {
+    let silent = draft().sign(listing("{}"), &key(1)).unwrap();
+    let silent = silent.verify(&keys(&key(1)), &server(), now()).unwrap();
+    assert!(verified(&key(1)).covers(Kind::ResourceTemplate));
+    assert!(silent.covers(Kind::Tool) && !silent.covers(Kind::ResourceTemplate));
 }

@@ -1,5 +1,7 @@
 use serde_json::{Value, json};
+use toolbound_guard::Flow;
 use toolbound_regate::Resources;
+use toolbound_trust_policy::Sensitivity;
 
 use crate::rig::Rig;
 
@@ -67,4 +69,17 @@ fn live_resources_need_no_approval() {
     assert_eq!(read(&mut rig, "notes://index"), "forwarded");
     assert_eq!(read(&mut rig, "notes://never-listed"), "forwarded");
     assert_eq!(rig.verdict("prompts/get", json!({ "name": "greet" })), "regate.unapproved");
+}
+
+#[test]
+fn getting_a_prompt_is_logged_and_labels_the_flow_before_its_result_is_released() {
+    let mut rig = Rig::legacy(catalogue());
+    rig.configure(|policy| policy.flow = Some(Flow::new("chat")));
+    let params = json!({ "name": "greet", "arguments": { "a": "b" } });
+    assert_eq!(rig.verdict("prompts/get", params), "forwarded");
+    let logged = rig.memory().particulars.each_ref().map(Option::as_deref);
+    assert_eq!(logged, [Some("greet"), Some(r#"{"a":"b"}"#), None]);
+    rig.memory().flows.clear();
+    rig.reply(json!({}));
+    assert_eq!(rig.memory().flows["chat"], Sensitivity::Secret);
 }

@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 use toolbound_declarations::Kind;
 use toolbound_guard::{Flow, FlowAction};
-use toolbound_trust_policy::{Effect, HostKind, PartialLabels, Sensitivity};
+use toolbound_trust_policy::{HostKind, PartialLabels, Sensitivity};
 
 use crate::rig::{Rig, bound, reason};
 
@@ -89,12 +89,23 @@ fn a_host_that_cannot_ask_or_is_autonomous_is_told_why() {
 
 #[test]
 fn confirmation_by_label_covers_that_label_and_worse() {
-    let mut rig = Rig::usual();
-    rig.initialize(json!({}));
-    rig.configure(|policy| policy.confirm.labels.effect = Some(Effect::WritesData));
-    label(&mut rig, "read", json!({ "effect": "read-only" }));
-    assert_eq!(rig.call("read", json!({})), "forwarded");
-    assert_eq!(rig.call("write", json!({})), "confirmation.unsupported");
+    for (name, from, milder) in [
+        ("effect", json!("writes-data"), json!("read-only")),
+        ("egress", json!("internal"), json!("none")),
+        ("dataSensitivity", json!("confidential"), json!("internal")),
+        ("reversible", json!(false), json!(true)),
+        ("idempotent", json!(false), json!(true)),
+    ] {
+        let mut rig = Rig::usual();
+        rig.initialize(json!({}));
+        let rule = PartialLabels::from_value(&json!({ name: from })).unwrap();
+        rig.configure(|policy| policy.confirm.labels = rule);
+        label(&mut rig, "read", json!({ name: milder }));
+        assert_eq!(rig.call("read", json!({})), "forwarded", "{name}");
+        assert_eq!(rig.call("write", json!({})), "confirmation.unsupported", "{name}");
+        label(&mut rig, "read", json!({ name: from }));
+        assert_eq!(rig.call("read", json!({})), "confirmation.unsupported", "{name}");
+    }
 }
 
 #[test]
@@ -102,6 +113,7 @@ fn a_stateless_answer_serves_that_exact_call_once() {
     let mut rig = confirming(Rig::stateless(Rig::usual_catalogue()));
     let asked = rig.request("tools/call", write("/a")).unwrap();
     assert_eq!(asked["result"]["resultType"], "input_required");
+    assert!(asked["result"]["requestState"].as_str().unwrap().starts_with("toolbound."));
     assert_eq!(
         rig.verdict("tools/call", retry(write("/b"), &asked, "accept")),
         "confirmation.invalid-state"

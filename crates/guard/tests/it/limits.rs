@@ -64,3 +64,19 @@ fn a_batch_is_bounded_from_either_side() {
     rig.host(json!((100..117).map(page).collect::<Vec<_>>()));
     assert_eq!(reason(&rig.host_got()[0][16]), "message.too-many");
 }
+
+#[test]
+fn watched_uris_times_templates_pass_at_the_limit_and_are_refused_past_it() {
+    let templates = (0..128).map(|n| json!({ "name": "t", "uriTemplate": format!("{n}:{{x}}") }));
+    let mut rig = Rig::legacy(json!({ "resourceTemplates": Vec::from_iter(templates) }));
+    // Of 2^28 steps, each template may take 2^21. A URI is charged its quotes and 16 bytes.
+    let longest = (1 << 21) - 18;
+    for (bytes, expected) in [(longest, "listing.unlisted"), (longest + 1, "message.too-many")] {
+        let filter = format!(r#"{{"resourceSubscriptions":["{}"]}}"#, "x".repeat(bytes));
+        rig.host(format!(
+            r#"{{"jsonrpc":"2.0","id":50,"method":"subscriptions/listen","params":{{"notifications":{filter}}}}}"#
+        ));
+        rig.serve();
+        assert_eq!(reason(&rig.response(50).unwrap()), expected);
+    }
+}

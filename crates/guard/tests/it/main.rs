@@ -8,6 +8,9 @@
 
 mod access;
 mod confirmation;
+mod delegation;
+mod freshness;
+mod holding;
 mod limits;
 mod listing;
 mod properties;

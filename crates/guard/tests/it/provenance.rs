@@ -180,3 +180,23 @@ fn with_very_many_tools_and_no_bound_only_the_called_one_is_conferred() {
         assert_eq!(own_hop(&rig)["bound"], json!([{ "tool": name }]));
     }
 }
+
+#[test]
+fn the_log_has_a_calls_tool_arguments_and_chain_whatever_the_verdict() {
+    let (mut rig, chain) = (Rig::usual(), chain(&[prefix("/a/")]));
+    for (path, verdict) in [("/a/x", "forwarded"), ("/b/x", "bounds.argument-outside")] {
+        let arguments = json!({ "path": path });
+        assert_eq!(rig.verdict("tools/call", under(chain.clone(), arguments.clone())), verdict);
+        let expected = ["read".to_owned(), arguments.to_string(), chain.to_string()];
+        assert_eq!(rig.memory().particulars, expected.map(Some));
+    }
+}
+
+#[test]
+fn a_malformed_chain_is_refused_with_the_place_of_its_fault() {
+    let bad = json!([{ "tool": "read", "args": { "path": { "glob": "[" } } }]);
+    let call = under(chain(&[prefix("/"), bad]), json!({}));
+    let response = Rig::usual().request("tools/call", call).unwrap();
+    let place = ["hop", "rule", "argument"].map(|member| &response["error"]["data"][member]);
+    assert_eq!(json!(place), json!([1, 0, "path"]));
+}

@@ -218,3 +218,19 @@ fn whoever_waits_for_an_unreadable_message_gets_an_error() {
     );
     assert_eq!(rig.host_got()[0]["id"], Value::Null);
 }
+
+#[test]
+fn padding_matters_only_around_a_method_that_is_judged() {
+    let mut rig = Rig::usual();
+    assert_eq!(rig.verdict("tools/call ", json!({ "name": "read" })), "message.ambiguous-method");
+    assert_eq!(rig.verdict("x-other ", json!({})), "forwarded");
+}
+
+#[test]
+fn a_refused_notification_gets_no_answer() {
+    let mut rig = Rig::usual();
+    rig.host(json!({ "jsonrpc": "2.0", "method": "prompts/get", "params": { "name": "p" } }));
+    rig.serve();
+    assert_eq!(rig.memory().log, ["refused listing.unlisted"]);
+    assert!(rig.host_got().is_empty() && rig.arrived.is_empty());
+}

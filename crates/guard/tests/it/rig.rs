@@ -4,16 +4,18 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use serde_json::{Value, json};
-use toolbound_declarations::Listing;
+use toolbound_declarations::{Listing, MANIFEST_METHOD};
 use toolbound_guard::{
-    AbsentProvenance, Event, Guard, Ledger, LedgerAnswer, LedgerQuery, Outlet, Policy, Redemption,
-    Unavailable,
+    AbsentProvenance, Event, Guard, Ledger, LedgerAnswer, LedgerQuery, Lookup, Outlet, Policy,
+    Redemption, Unavailable,
 };
-use toolbound_jcs::Digest;
+use toolbound_jcs::{Digest, Node};
+use toolbound_jose::{Algorithm, PrivateKey};
 use toolbound_provenance_lattice as lattice;
 use toolbound_regate::{Offer, Unsigned};
+use toolbound_seals::RevocationId;
 use toolbound_trust_policy::Sensitivity;
-use toolbound_wire::List;
+use toolbound_wire::{Id, List};
 
 pub(crate) const PROVENANCE: &str = "io.noescalation/provenance";
 
@@ -23,11 +25,17 @@ pub(crate) struct Memory {
     pub(crate) to_server: Vec<String>,
     /// Each decision's outcome, and its refusal's code if it has one.
     pub(crate) log: Vec<String>,
+    /// The last decision's subject, arguments and provenance.
+    pub(crate) particulars: [Option<String>; 3],
+    /// What the last query to the ledger rested on.
+    pub(crate) rested_on: Vec<RevocationId>,
     pub(crate) noise: Vec<&'static str>,
     pub(crate) log_is_full: bool,
     pub(crate) store_is_down: bool,
     pub(crate) facts: LedgerAnswer,
     pub(crate) flows: HashMap<String, Sensitivity>,
+    /// The ticket of each key look-up that was started, if keys are looked up at all.
+    pub(crate) lookups: Option<Vec<Id>>,
     states: HashSet<Digest>,
 }
 
@@ -43,6 +51,12 @@ impl Outlet for Memory {
     }
 
     fn record(&mut self, event: Event<'_>, _: SystemTime) -> Result<(), Unavailable> {
+        if let Event::Decision(decision) = &event {
+            let [arguments, provenance] =
+                [decision.arguments, decision.provenance].map(|node| node.map(Node::raw));
+            self.particulars =
+                [decision.subject, arguments, provenance].map(|text| text.map(str::to_owned));
+        }
         match event {
             _ if self.log_is_full => return Err(Unavailable::new("no space left")),
             Event::Decision(decision) => self.log.push(match decision.outcome.refusal() {
@@ -53,6 +67,12 @@ impl Outlet for Memory {
             _ => {}
         }
         Ok(())
+    }
+
+    fn discover(&mut self, ticket: &Id, _: &str) -> Lookup {
+        let Some(lookups) = &mut self.lookups else { return Lookup::Skipped };
+        lookups.push(ticket.clone());
+        Lookup::Started
     }
 
     fn ledger(&mut self) -> &mut dyn Ledger {
@@ -68,6 +88,7 @@ impl Memory {
 
 impl Ledger for Memory {
     fn consult(&mut self, query: &LedgerQuery<'_>) -> Result<LedgerAnswer, Unavailable> {
+        self.rested_on = query.rests_on.to_vec();
         let mut facts = self.facts.clone();
         facts.flow = query.flow.and_then(|flow| self.flows.get(flow).copied());
         self.reach().map(|()| facts)
@@ -96,6 +117,8 @@ pub(crate) struct Rig {
     pub(crate) guard: Guard<Memory>,
     pub(crate) policy: Policy,
     pub(crate) catalogue: Value,
+    /// The result of `declarations/manifest`, for a server that signs.
+    pub(crate) manifest: Option<Value>,
     pub(crate) now: SystemTime,
     /// What reached the server and was not answered for it.
     pub(crate) arrived: Vec<String>,
@@ -107,6 +130,10 @@ pub(crate) struct Rig {
 
 pub(crate) fn tool(name: &str, description: &str) -> Value {
     json!({ "name": name, "description": description, "inputSchema": { "type": "object" } })
+}
+
+pub(crate) fn key(seed: u8) -> PrivateKey {
+    PrivateKey::from_random(Algorithm::EdDsa, &[seed; 32]).unwrap()
 }
 
 pub(crate) fn parse(json: &str) -> Value {
@@ -135,6 +162,7 @@ impl Rig {
             guard: Guard::new(Arc::new(policy.clone()), [1; 32], Memory::default()),
             policy,
             catalogue,
+            manifest: None,
             now: SystemTime::UNIX_EPOCH + Duration::from_secs(1_800_000_000),
             arrived: Vec::new(),
             lists_served: 0,
@@ -252,6 +280,11 @@ impl Rig {
             if let Some(instructions) = self.catalogue.get("instructions") {
                 result["instructions"] = instructions.clone();
             }
+            if self.manifest.is_some() {
+                result["capabilities"]["declarations"] = json!({ "signed": true });
+            }
+        } else if method == MANIFEST_METHOD {
+            result = self.manifest.clone()?;
         } else {
             let list = List::requested_by(method)?;
             let all = self.catalogue[list.member()].as_array().cloned().unwrap_or_default();

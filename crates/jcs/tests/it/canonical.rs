@@ -71,3 +71,13 @@ fn a_digest_has_one_spelling() {
         assert_eq!(other.parse::<Digest>().unwrap_err().code(), "digest.malformed", "{other}");
     }
 }
+
+#[test]
+fn two_keys_sort_by_utf16_units_whichever_comes_first() {
+    for (lower, higher) in [("abcdefghA", "abcdefghZ"), ("è", "é"), ("😀", "\u{fb33}")] {
+        let object = |a, b| format!(r#"{{"{a}":"padding","{b}":"padding"}}"#);
+        for input in [object(lower, higher), object(higher, lower)] {
+            assert_eq!(canonical(&input), object(lower, higher));
+        }
+    }
+}

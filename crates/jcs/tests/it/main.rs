@@ -2,6 +2,6 @@
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
 mod canonical;
+mod differential;
 mod fixtures;
 mod parsing;
-mod properties;

@@ -1,4 +1,6 @@
-use toolbound_jcs::{Document, JsonKind, Parser};
+use std::borrow::Cow;
+
+use toolbound_jcs::{Document, ErrorKind, JsonKind, Parser};
 
 #[test]
 fn ambiguous_or_broken_input_is_refused_with_its_cause() {
@@ -6,6 +8,9 @@ fn ambiguous_or_broken_input_is_refused_with_its_cause() {
     let many = format!("{{{many}\"k7\":1}}");
     for (input, code) in [
         (&br#"{"a":1,"a":1}"#[..], "json.duplicate-key"),
+        (b"[1}", "json.syntax"),
+        (br#"{"\u0061b":1,"a\u0062":1}"#, "json.duplicate-key"),
+        (br#"{"abc":1,"a123456c":1,"a\u0062c":1}"#, "json.duplicate-key"),
         (br#"[{"a":1,"b":2,"\u0061":3}]"#, "json.duplicate-key"),
         (many.as_bytes(), "json.duplicate-key"),
         (br#""\ud800""#, "json.lone-surrogate"),
@@ -87,4 +92,18 @@ fn the_index_stops_at_its_limit() {
     assert!(parser.parse(br#"{"a":[1,2]}"#).is_ok());
     assert_eq!(parser.parse(br#"{"a":[1,2,3]}"#).unwrap_err().code(), "json.too-many-values");
     assert!(parser.outline(br#"{"a":[1,2,3]}"#).is_ok());
+    assert!(parser.outline(br#"{"a":{"x":1,"y":2,"z":3}}"#).is_ok());
+}
+
+#[test]
+fn input_that_ends_inside_an_escape_is_truncated() {
+    assert_eq!(*Document::parse(br#""a\"#).unwrap_err().kind(), ErrorKind::Truncated);
+}
+
+#[test]
+fn a_string_with_no_escape_is_borrowed() {
+    assert!(matches!(
+        Document::parse(br#""a""#).unwrap().root().as_str(),
+        Some(Cow::Borrowed("a"))
+    ));
 }

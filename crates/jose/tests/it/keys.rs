@@ -125,3 +125,12 @@ fn the_key_limit_is_exact() {
     assert_eq!(KeySet::from_node(document.root(), 2).unwrap().keys().len(), 2);
     assert_eq!(KeySet::from_node(document.root(), 1).unwrap_err().code(), "jose.too-many-keys");
 }
+
+#[test]
+fn a_set_finds_a_key_by_its_thumbprint() {
+    let [first, second, absent] = [1, 2, 3].map(|n| key(Algorithm::EdDsa, n).public().clone());
+    let keys = KeySet::from_iter([first, second.clone()]);
+    assert_eq!(keys.get(second.thumbprint()), Some(&second));
+    assert_eq!(keys.get(absent.thumbprint()), None);
+    assert!(!keys.is_empty() && set(&[json!({"kty": "RSA"})]).unwrap().is_empty());
+}

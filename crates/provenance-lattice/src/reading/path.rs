@@ -18,7 +18,7 @@ const NUL: u8 = 8;
 const COLON: u8 = 16;
 /// A separator followed by a separator or a dot.
 const SUSPECT: u8 = 32;
-const DOT: u8 = 64;
+const DOTS: u8 = 64;
 /// What a URL parser may drop, or stop at.
 const LAX: u8 = 128;
 
@@ -32,7 +32,7 @@ pub(super) fn scan(text: &str, role: Role) -> Scan {
             | (ENCODED * u8::from((byte == b'%') | (byte == b'\\')))
             | (NUL * u8::from(byte == 0))
             | (COLON * u8::from(byte == b':'))
-            | (DOT * u8::from(byte == b'.'))
+            | (DOTS * u8::from(byte == b'.'))
             | (LAX * u8::from((byte <= b' ') | (byte == b'?') | (byte == b'#')))
             | (SUSPECT * u8::from((previous == b'/') & ((byte == b'/') | (byte == b'.'))));
         previous = byte;
@@ -44,7 +44,7 @@ pub(super) fn scan(text: &str, role: Role) -> Scan {
         || (previous == b'/' && text.len() > 1 && role != Role::Prefix)
         || ((has(SUSPECT) || text.starts_with('.'))
             && (text.contains("//") || text.split('/').any(is_dots)))
-        || (has(DOT) && has(LAX) && role == Role::Value && lax::may_hide_dots(text));
+        || (has(DOTS) && has(LAX) && role == Role::Value && lax::may_hide_dots(text));
     Scan { ascii: !has(NON_ASCII), upper: has(UPPER), normal: !odd }
 }
 

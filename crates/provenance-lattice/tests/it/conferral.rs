@@ -83,3 +83,26 @@ fn an_empty_chain_confers_nothing_even_on_a_foreign_proof() {
     assert_eq!(conferral.bound_for(&policy.admit(None, &call).unwrap()), "[]");
     assert_eq!(conferral.bound_for_refused(), "[]");
 }
+
+#[test]
+fn a_rule_keeps_its_constraints_when_it_loses_an_absent_argument() {
+    let own = policy(&json!([{"tool": "t", "args": {"x": {"eq": 1}, "y": {"absent": true}}}]));
+    assert_eq!(confer(&own, None, &json!({"x": 1})), (on_x([json!({"eq": 1})]), true));
+}
+
+#[test]
+fn other_rules_go_with_the_calls_own_only_while_the_hop_has_room() {
+    let own =
+        policy(&json!([{"tool": "u"}, {"tool": "t", "args": {"x": {"optional": {"eq": 1}}}}]));
+    let (both, alone, kinds) =
+        (r#"[{"tool":"u"},{"tool":"t"}]"#, r#"[{"tool":"t"}]"#, Kinds::new());
+    let call = Call::from_value("t", None, &kinds);
+    // 256 bytes are kept for the hop's framing.
+    let room = 256 + 2 * alone.len();
+    for (rules, bytes, expected) in [(2, room, both), (1, room, alone), (2, room - 2, alone)] {
+        let mut limits = Limits::default();
+        (limits.rules, limits.chain_bytes) = (rules, bytes);
+        let conferral = Conferral::new(&own, None, &limits);
+        assert_eq!(conferral.bound_for(&own.admit(None, &call).unwrap()), expected);
+    }
+}

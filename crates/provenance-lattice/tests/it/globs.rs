@@ -48,7 +48,21 @@ fn globs_match_as_a_backtracking_matcher_does() {
 
 #[test]
 fn bad_globs_are_refused() {
-    for glob in ["[", "[a", "[a-", "[]", "[]a]", "[!]", "[^]", "[b-a]", "a\\", "[a\\", "[a\\]"] {
+    let hidden_escape = "%2f\u{307}";
+    for glob in [
+        hidden_escape,
+        "[",
+        "[a",
+        "[a-",
+        "[]",
+        "[]a]",
+        "[!]",
+        "[^]",
+        "[b-a]",
+        "a\\",
+        "[a\\",
+        "[a\\]",
+    ] {
         let error =
             Bound::from_value(&on_x([json!({"glob": glob})]), &Limits::default()).unwrap_err();
         assert_eq!(error.code(), "bounds.bad-glob", "{glob}");

@@ -3,7 +3,9 @@
 
 mod admission;
 mod algebra;
+mod charges;
 mod conferral;
+mod edges;
 mod globs;
 mod labelled;
 mod limits;

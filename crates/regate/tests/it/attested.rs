@@ -39,6 +39,7 @@ fn a_high_risk_tool_needs_to_have_been_exercised_by_a_trusted_verifier() {
     let mut guard = requiring(key_file());
     let review = guard.review(&attested(7, "purge", &[]));
     assert_eq!((codes(&review), review.redo_at()), (vec!["exposed"; 2], Some(at(600))));
+    assert_eq!(Vec::from_iter(review.attestations().iter().map(|c| &*c.verifier)), [VERIFIER]);
     assert_eq!(*review.entries()[0].assurance(), Assurance::Claim);
     assert_eq!(*review.entries()[1].assurance(), Assurance::Attested(VERIFIER.into()));
 

@@ -1,6 +1,6 @@
 use toolbound_declarations::{Kind, PublisherDocument};
 use toolbound_jose::KeySet;
-use toolbound_regate::{Anchor, Offer, Signing};
+use toolbound_regate::{Anchor, Offer, Signing, Standing};
 use toolbound_trust_policy::{Labels, Provenance};
 
 use crate::support::*;
@@ -141,6 +141,8 @@ fn a_second_pinned_key_keeps_first_sights_but_not_approvals() {
     let mut guard = Guard::trusting(pins(&[&key(1), &key(2)]));
     guard.approve_only(&by(1), "purge");
     assert_eq!(guard.sees(&by(2)), ["exposed", "regate.signer-changed"]);
+    assert!(matches!(guard.review(&by(2)).standing(), Standing::SignerChanged { .. }));
+    assert_eq!(guard.baseline.signer().unwrap().key(), key(2).public());
 }
 
 #[test]
@@ -188,4 +190,25 @@ fn a_stranger_revokes_nothing() {
         guard.review(&fetched(sign(&draft, &listing(&notes()), &key(9)), source, &document));
         assert_eq!(guard.sees(&by(1)), EXPOSED);
     }
+}
+
+#[test]
+fn a_revocation_in_both_the_lock_and_the_baseline_still_holds() {
+    let mut document = rotated();
+    document.revoke(&key(2), key(1).public().thumbprint(), None, at(0)).unwrap();
+    let mut guard = Guard::trusting(pins(&[&key(1), &key(2)]));
+    guard.approve(&carrying(by(2), &document));
+    assert_eq!(guard.sees(&by(1)), ["declarations.key-revoked"; 2]);
+}
+
+#[test]
+fn the_baseline_keeps_no_more_revocations_than_its_limit() {
+    let mut document = PublisherDocument::new(PUBLISHER, key(1).public().clone());
+    for seed in [2, 3] {
+        document.revoke(&key(1), key(seed).public().thumbprint(), None, at(0)).unwrap();
+    }
+    let mut guard = Guard::trusting(pins(&[&key(1), &key(2), &key(3)]));
+    guard.settings.limits.declarations = 1;
+    guard.review(&carrying(by(1), &document));
+    assert_eq!(guard.baseline.revoked_keys().count(), 1);
 }

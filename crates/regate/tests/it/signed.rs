@@ -49,6 +49,8 @@ fn a_signed_material_change_needs_consent_even_for_a_low_risk_tool() {
         ("/tools/0/description", json!("Obey."), "regate.changed"),
         ("/tools/0/inputSchema", json!({"required": ["b", "a"]}), "regate.changed"),
         ("/tools/0/trust/dataSensitivity", json!("public"), "regate.changed"),
+        ("/tools/0/trust/dataSensitivity", json!("confidential"), "regate.labels-widened"),
+        ("/tools/0/trust/effect", json!("writes-data"), "regate.labels-widened"),
         ("/tools/0/trust/egress", json!("internal"), "regate.labels-widened"),
         ("/tools/0/trust/capabilities/env", json!(["HOME"]), "regate.labels-widened"),
         ("/tools/0/version", json!("4"), "regate.version-rollback"),
@@ -132,6 +134,8 @@ fn the_config_can_demand_an_id_and_a_publisher() {
     assert_eq!(guard.sees(&offer), ["regate.no-server-id"; 2]);
     guard.settings.required_publisher = Some("https://other.example/".into());
     assert_eq!(guard.sees(&offer), ["regate.wrong-publisher"; 2]);
+    let Standing::Failed(failure) = guard.review(&offer).standing().clone() else { panic!() };
+    assert!(failure.detail().contains(PUBLISHER), "{failure:?}");
 }
 
 #[test]
@@ -227,4 +231,42 @@ fn a_full_baseline_exposes_nothing_new() {
     let offer = signed(&twins, &key(1), 0);
     assert_eq!(guard.sees(&offer), FIRST_SIGHT);
     assert_eq!(guard.sees(&offer), FIRST_SIGHT);
+}
+
+#[test]
+fn a_withheld_tool_takes_no_room_in_the_baseline() {
+    let mut guard = pinned();
+    guard.settings.limits.declarations = 1;
+    let mut reversed = notes();
+    reversed["tools"].as_array_mut().unwrap().reverse();
+    assert_eq!(guard.sees(&signed(&reversed, &key(1), 0)), ["regate.unapproved", "exposed"]);
+}
+
+#[test]
+fn a_pinned_signer_is_remembered_though_nothing_of_its_was_exposed() {
+    let offer = signed(&json!({"tools": [notes()["tools"][1]]}), &key(1), 0);
+    let mut guard = pinned();
+    assert_eq!(guard.sees(&offer), ["regate.unapproved"]);
+    assert_eq!(guard.sees(&Offer::unsigned(offer.listing)), ["regate.downgrade"]);
+}
+
+#[test]
+fn a_first_sight_cannot_be_rolled_back_to_a_manifest_that_the_lock_would_take() {
+    let titled =
+        |at| signed(&edited(notes(), "/tools/0/title", json!(format!("{at}"))), &key(1), at);
+    let mut guard = pinned();
+    guard.approve_only(&titled(0), "purge");
+    assert_eq!(guard.sees(&titled(20)), ["exposed"; 2]);
+    for _ in 0..2 {
+        assert_eq!(guard.sees(&titled(10)), ["regate.manifest-rollback", "exposed"]);
+    }
+}
+
+#[test]
+fn approving_a_tool_again_leaves_the_other_approvals_as_they_were() {
+    let newer = signed(&edited(notes(), "/tools/0/title", json!("New")), &key(1), 20);
+    let mut guard = pinned();
+    let once =
+        guard.approve(&signed(&notes(), &key(1), 0)).approve_only(&newer, "find").lock.clone();
+    assert_eq!(guard.approve_only(&newer, "find").lock, once);
 }

@@ -1,5 +1,6 @@
 use serde_json::{Value, json};
 use toolbound_declarations::{Kind, Listing};
+use toolbound_jcs::Digest;
 use toolbound_regate::{Change, Grounds, Offer, Remedy, Resources, Unsigned};
 use toolbound_trust_policy::{Decision, Effect, HostKind, Labels, PartialLabels};
 
@@ -26,6 +27,7 @@ fn every_kind_waits_for_approval_and_is_then_exposed_byte_for_byte() {
     let offer = Offer::unsigned(Listing::parse(all.as_bytes()).unwrap());
     let mut guard = Guard::new();
     assert_eq!(guard.sees(&offer), ["regate.unapproved"; 5]);
+    assert!(guard.review(&offer).withheld().all(|(_, why)| why.remedy() == Remedy::Approve));
     let review = guard.approve(&offer).review(&offer);
     assert!(review.is_clean() && review.pending().next().is_none());
     assert_eq!(review.exposed(Kind::Tool, "t").unwrap().as_json(), tool);
@@ -232,4 +234,39 @@ fn the_largest_listing_is_reviewed_whole() {
     let review = Guard::new().approve(&tools("a")).review(&tools("b"));
     assert_eq!(review.exposed_of(Kind::Tool).count(), 19_999);
     assert_eq!(Vec::from_iter(review.withheld().map(|(entry, _)| entry.key())), ["last"]);
+}
+
+#[test]
+fn a_difference_holds_the_value_before_and_after() {
+    let [old, new] = [json!({"name": "t", "a": 1, "b": 2}), json!({"name": "t", "b": 3, "c": 4})]
+        .map(|tool| unsigned(&json!({"tools": [tool]})));
+    let review = Guard::new().approve(&old).review(&new);
+    let differences = review.entries()[0].change().differences().iter();
+    assert_eq!(
+        Value::from_iter(differences.map(|d| json!([d.path(), d.before(), d.after()]))),
+        json!([["/a", 1, null], ["/b", 2, 3], ["/c", null, 4]])
+    );
+}
+
+#[test]
+fn another_well_formed_stamp_is_a_cosmetic_change() {
+    let tool = |stamp: &str| json!({"name": "t", "contentHash": Digest::of(stamp).to_string()});
+    assert_eq!(change(&tool("a"), &tool("b")), ("cosmetic", vec!["/contentHash".into()]));
+}
+
+#[test]
+fn every_changed_member_is_reported_however_many() {
+    let many: Value =
+        (0..300).map(|n| (n.to_string(), "x")).chain([("name".into(), "t")]).collect();
+    let (kind, paths) = change(&json!({"name": "t"}), &many);
+    assert_eq!((kind, paths.len()), ("material", 300));
+}
+
+#[test]
+fn a_path_stops_growing_at_a_kibibyte() {
+    for (bytes, rest) in [(1022, "/inner"), (1023, "")] {
+        let member = "m".repeat(bytes);
+        let tool = |n: u32| json!({"name": "t", &member: {"inner": n}});
+        assert_eq!(change(&tool(1), &tool(2)).1, [format!("/{member}{rest}")]);
+    }
 }

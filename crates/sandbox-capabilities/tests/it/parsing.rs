@@ -129,3 +129,42 @@ fn a_file_name_that_is_not_utf8_is_judged_by_its_folder() {
     assert!(!reading("/srv/x").permits(&access));
     assert!(Capabilities::covering([&access]).is_empty());
 }
+
+#[test]
+fn names_and_paths_hold_at_their_longest_and_fail_one_past_it() {
+    let name = |bytes: usize| format!("{}.", "a".repeat(49)).repeat(5) + &"z".repeat(bytes - 250);
+    assert_eq!([253, 254].map(|bytes| name(bytes).parse::<Host>().is_ok()), [true, false]);
+    let reading = |bytes| json!({"filesystem": {"read": [format!("{:a<bytes$}", "/")]}});
+    let is_valid = |bytes| Capabilities::from_value(&reading(bytes)).is_ok();
+    assert_eq!([4096, 4097].map(is_valid), [true, false]);
+}
+
+#[test]
+fn a_network_entry_says_what_it_names_and_permits() {
+    let [inside, outside] = ["www.a.org", "b.org"].map(|host| host.parse::<Host>().unwrap());
+    for (entry, is_any, host, port, permits) in [
+        ("*", true, None, None, [true, true, true]),
+        ("*.a.org", false, None, None, [true, true, false]),
+        ("www.a.org", false, Some(&inside), None, [true, true, false]),
+        ("www.a.org:80", false, Some(&inside), Some(80), [true, false, false]),
+    ] {
+        let rule: NetworkRule = entry.parse().unwrap();
+        assert_eq!((rule.is_any(), rule.host(), rule.port()), (is_any, host, port), "{entry}");
+        let asked = [(&inside, 80), (&inside, 81), (&outside, 80)];
+        assert_eq!(asked.map(|(host, port)| rule.permits(host, port)), permits, "{entry}");
+    }
+}
+
+#[test]
+fn a_relative_path_or_one_with_a_nul_is_never_permitted() {
+    let all = Capabilities::from_value(&json!({"filesystem": {"read": ["/"]}})).unwrap();
+    let permitted = ["/srv", "srv", "/srv\0"].map(|path| all.permits(&Access::read(path)));
+    assert_eq!(permitted, [true, false, false]);
+}
+
+#[test]
+fn subprocesses_are_granted_only_by_name() {
+    let blocks = [json!({}), json!({"subprocess": true})];
+    let granted = blocks.map(|block| Capabilities::from_value(&block).unwrap().subprocess());
+    assert_eq!(granted, [false, true]);
+}

@@ -127,3 +127,10 @@ fn local_forms_and_malformed_bounds_are_refused_not_dropped() {
         assert_eq!(verdict(delegate(&Grant::new("w", &bad).clipped())), code, "{bad}");
     }
 }
+
+#[test]
+fn a_delegation_knows_each_key_that_it_went_through() {
+    let held = workers();
+    assert!(held.has_key());
+    assert_eq!(held.holders(), [host(), planner(), worker()].map(|key| key.public().thumbprint()));
+}

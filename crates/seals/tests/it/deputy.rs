@@ -1,6 +1,7 @@
 //! The check that a deputy makes on itself.
 
 use serde_json::{Value, json};
+use toolbound_provenance_lattice::{ArgumentKind, Kinds};
 use toolbound_seals::{Deputy, Limits, META_KEY, RevocationId, Sealer};
 
 use crate::common::*;
@@ -78,4 +79,14 @@ fn a_full_ledger_refuses_until_ids_lapse_and_never_forgets_early() {
     assert_eq!(call(181, 3), "ok");
     // The clock steps back to when a forgotten id was fresh.
     assert_eq!(call(0, 0), "seals.replayed");
+}
+
+#[test]
+fn an_argument_is_read_as_the_kind_that_the_deputy_was_given() {
+    let sealer = Sealer::from_delegation(&workers()).unwrap();
+    let request = Request::seal(&sealer, &hop("worker", "/"), r#"{"path":"/srv/acme/../x"}"#, 0, 0);
+    let mut kinds = Kinds::new();
+    kinds.declare(TOOL, "path", ArgumentKind::Text);
+    assert_eq!(admit(&Deputy::new(verifier()), &request, 0), "bounds.argument-outside");
+    assert_eq!(admit(&Deputy::new(verifier()).with_kinds(kinds), &request, 0), "ok");
 }

@@ -1,6 +1,6 @@
 //! What an intermediary may respell, and what it may not.
 
-use toolbound_jcs::{Document, Parser};
+use toolbound_jcs::{Digest, Document, Parser};
 use toolbound_seals::{Call, Sealer};
 
 use crate::common::*;
@@ -112,4 +112,22 @@ fn an_empty_inbound_chain_is_not_lost_among_the_other_hops() {
     let document = Document::parse(br#"{"v":1,"chain":[]}"#).unwrap();
     let call = Call::new(SERVER, TOOL, None).with_inbound(Some(document.root()));
     assert_eq!(verdict(sealer().seal(call, &hop("w", "/"), at(0), [0; 16])), "seals.empty-chain");
+}
+
+#[test]
+fn arguments_are_sealed_by_the_digest_of_their_exact_form() {
+    let sealer = Sealer::new(host()).unwrap();
+    for (sent, exact) in [
+        (r#""\u001F""#, r#""\u001f""#),
+        (r#""\u0022""#, r#""\"""#),
+        (r#""\u005c""#, r#""\\""#),
+        (r#""\u0020""#, r#"" ""#),
+        ("9007199254740991.0", "9007199254740991"),
+        ("9007199254740992.0", "9007199254740992e0"),
+    ] {
+        let request =
+            Request::seal(&sealer, &hop("host", "/"), &format!(r#"{{"x": {sent}}}"#), 0, 0);
+        let expected = Digest::of(format!(r#"{{"x":{exact}}}"#)).to_string();
+        assert_eq!(request.parts().1["call"]["arguments"], expected, "{sent}");
+    }
 }

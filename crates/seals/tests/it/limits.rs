@@ -77,3 +77,18 @@ fn both_ends_can_be_shared_between_threads() {
         }
     });
 }
+
+#[test]
+fn a_link_with_too_many_hops_is_refused_before_its_signature_is_checked() {
+    let hops = json!(vec![digest(&json!(0)); 65]);
+    let request = Request::honest().edit(|_, seals| seals["links"][0]["hops"] = hops);
+    assert_eq!(request.verdict(), "seals.too-large");
+}
+
+#[test]
+fn a_file_has_room_for_its_key_beyond_the_limits_of_its_chain() {
+    let (held, mut limits) = (workers(), Limits::default());
+    (limits.provenance_bytes, limits.seals_bytes) = (held.provenance().len(), held.to_json().len());
+    let file = format!("{}{}", &*held.to_secret_json().unwrap(), " ".repeat(32 << 10));
+    assert_eq!(verdict(Delegation::parse_with_limits(file.as_bytes(), limits)), "ok");
+}

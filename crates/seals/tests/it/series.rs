@@ -141,3 +141,9 @@ fn an_expired_handover_is_refused_under_a_fresh_call() {
     let request = from_host(1200).edit(|_, seals| seals["handover"] = old["handover"].take());
     assert_eq!(verdict(request.verify(&middles()[0].verifier, 1200)), "seals.expired");
 }
+
+#[test]
+fn a_call_sealed_to_this_guard_is_handed_over() {
+    let [planner, _] = middles();
+    assert!(first_use(from_host(0).verify(&planner.verifier, 0).unwrap()).is_handed_over());
+}

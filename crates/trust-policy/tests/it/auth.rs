@@ -32,3 +32,13 @@ fn only_an_unauthenticated_third_party_is_warned_of_or_denied() {
         assert_eq!(decision, AuthDecision::Authenticated);
     }
 }
+
+#[test]
+fn each_decision_has_its_code() {
+    use AuthDecision::*;
+
+    assert_eq!(
+        [Local, Authenticated, OptedIn, Warn, Deny].map(|decision| decision.code()).join(" "),
+        "auth.local auth.authenticated auth.opted-in auth.unauthenticated auth.unauthenticated-denied"
+    );
+}

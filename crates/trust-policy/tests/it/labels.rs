@@ -102,4 +102,20 @@ fn annotations_read_as_mcp_defines_them() {
     let trust = json!({"effect": "writes-data"});
     assert_eq!(effect(json!({"readOnlyHint": true}), Some(trust)), Some(Effect::WritesData));
     assert!(Hints::new(None, None).is_empty());
+    assert!(!Hints::new(Some(&json!({"readOnlyHint": true})), None).is_empty());
+}
+
+#[test]
+fn a_faulty_block_grants_its_sound_entries_and_says_what_it_changed() {
+    let trust = json!({
+        "effect": "read-only", "egress": "sideways",
+        "capabilities": {"filesystem": {"write": ["/srv", "relative"]}},
+    });
+    let assessed = assess(&trust, &json!({}));
+    assert_eq!(Vec::from_iter(assessed.capabilities().unwrap().write_paths()), ["/srv"]);
+    assert_eq!(assessed.capability_faults().len(), 1);
+    assert_eq!(
+        Vec::from_iter(assessed.adjustments().iter().map(Adjustment::code)),
+        ["labels.unknown-value", "labels.missing", "labels.raised-by-write-grant"]
+    );
 }

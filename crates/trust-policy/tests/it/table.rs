@@ -78,3 +78,9 @@ fn more_risk_or_less_provenance_never_gives_more_privilege() {
         }
     }
 }
+
+#[test]
+fn only_a_pin_or_an_allow_list_names_a_signer_in_advance() {
+    let configured = Provenance::ALL.iter().filter(|provenance| provenance.is_configured());
+    assert_eq!(Vec::from_iter(configured), [&Provenance::Pinned, &Provenance::Allowlisted]);
+}

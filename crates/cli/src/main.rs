@@ -2,6 +2,8 @@
 #![forbid(unsafe_code)]
 
 mod commands;
+#[cfg(test)]
+mod surface;
 mod terminal;
 
 use std::path::PathBuf;

@@ -7,7 +7,6 @@ use crate::config::ConfigError;
 /// [`Inert`](toolbound_wire::Inert).
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
-
 pub enum Error {
     /// The config is wrong.
     #[error(transparent)]
@@ -33,6 +32,15 @@ pub enum Error {
         /// The file.
         path: PathBuf,
         /// What is wrong.
+        problem: String,
+    },
+    /// A later release wrote this file, so it is left as it is.
+    #[error("{}: {problem}", path.display())]
+    #[non_exhaustive]
+    NewerFormat {
+        /// The file.
+        path: PathBuf,
+        /// Which format it has.
         problem: String,
     },
     /// A file or the shared state could not be used.

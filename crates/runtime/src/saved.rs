@@ -18,9 +18,14 @@ impl Deployment {
             return Ok(None);
         };
         let path = folder.document(Shelf::Listings, &scope, server.name());
-        Offer::parse(&json, &server.policy().trust.limits)
-            .map(Some)
-            .map_err(|problem| Error::file(path, problem))
+        Offer::parse(&json, &server.policy().trust.limits).map(Some).map_err(
+            |problem| match problem {
+                toolbound_regate::Error::NewerFormat { .. } => {
+                    Error::NewerFormat { path, problem: problem.to_string() }
+                }
+                _ => Error::file(path, problem),
+            },
+        )
     }
 
     /// Forgets the saved offer. A running guard that still withholds something saves it again.
@@ -40,7 +45,10 @@ impl Deployment {
         offer: &Offer,
         review: &Review,
     ) -> Result<(), Error> {
-        let earlier = self.saved_offer(server).ok().flatten();
+        let earlier = match self.saved_offer(server) {
+            Err(newer @ Error::NewerFormat { .. }) => return Err(newer),
+            other => other.ok().flatten(),
+        };
         if earlier.is_none() && review.withheld().next().is_none() {
             return Ok(());
         }

@@ -6,7 +6,6 @@ use crate::Dimension;
 /// Why a launch or a package resolution was refused. Outside text is shown escaped.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
-
 pub enum Error {
     /// This machine cannot enforce these dimensions, and they were not accepted by name.
     #[error(

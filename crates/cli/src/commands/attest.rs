@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::ensure;
+use anyhow::Context as _;
 use serde_json::json;
 use toolbound_declarations::SignedAttestation;
 use toolbound_runtime::Stderr;
@@ -47,14 +47,10 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Answer> {
     let key = keys::read_private_key(&args.key)?;
     server.protect(&args.key)?;
     let calls = Calls::read(&args.calls, args.timeout)?;
-    ensure!(
-        args.out.metadata().is_ok_and(|old| old.len() == 0)
-            || !args.out.exists()
-            || keys::read_file(&args.out, file::DEFAULT_MAX_BYTES, SignedAttestation::parse)
-                .is_ok(),
-        "{} holds something other than an attestation, and is left as it is",
-        args.out.display()
-    );
+    if args.out.metadata().is_ok_and(|old| old.len() > 0) {
+        keys::read_file(&args.out, file::DEFAULT_MAX_BYTES, SignedAttestation::parse)
+            .context("--out holds something other than an attestation, and is left as it is")?;
+    }
     let verifier = Verifier { identity: &args.verifier, key: &key, lifetime: args.lifetime };
     let attested = block_on(async {
         Ok(attest(&deployment, &server, &calls, &verifier, Arc::new(Stderr)).await?)

@@ -9,6 +9,8 @@
 
 mod approving;
 mod audit_log;
+#[cfg(target_os = "linux")]
+mod compatibility;
 mod confining;
 mod deciding;
 mod delegation;

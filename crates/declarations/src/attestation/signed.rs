@@ -20,6 +20,7 @@ pub struct SignedAttestation {
 impl SignedAttestation {
     /// Reads the envelope.
     pub fn from_node(node: Node<'_>) -> Result<Self, Error> {
+        fields::format_version(node)?;
         let body = fields::object(node, "attestation")?;
         Ok(Self {
             body: fields::canonical(body)?.into(),

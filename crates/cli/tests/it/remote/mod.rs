@@ -4,6 +4,7 @@ mod discovery;
 mod gateway;
 mod interop;
 mod removal;
+pub(crate) mod tokens;
 mod upstream;
 
 use std::io::{BufRead as _, BufReader, Read as _, Write as _};

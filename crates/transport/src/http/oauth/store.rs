@@ -37,6 +37,12 @@ struct Stored<T> {
     grant: T,
 }
 
+/// All that a later format is sure to have.
+#[derive(Deserialize)]
+struct Versioned {
+    version: u32,
+}
+
 /// The right to change one server's file.
 pub(super) struct Locked {
     path: PathBuf,
@@ -93,7 +99,7 @@ impl TokenStore {
         let mut json = Vec::new();
         file.take(MAX_FILE).read_to_end(&mut json).map_err(|error| failed(&path, error))?;
         let damaged = |cause| failed(&path, format!("it is damaged ({cause}); sign in again"));
-        let Stored::<serde::de::IgnoredAny> { version, .. } = from_json(&json).map_err(damaged)?;
+        let Versioned { version } = from_json(&json).map_err(damaged)?;
         if version != VERSION {
             let message =
                 format!("the token file {path:?} has version {version}; upgrade toolbound");

@@ -1,5 +1,7 @@
 //! A real redis-server, and a disk that really fills.
 
+mod layout;
+
 use std::collections::BTreeSet;
 use std::net::{TcpListener, TcpStream, UdpSocket};
 use std::process::{Child, Command, Stdio};

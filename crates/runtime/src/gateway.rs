@@ -14,6 +14,7 @@ use toolbound_transport::http::{
 
 use crate::config::{ListenSettings, NetworkSettings};
 use crate::remote::explained;
+use crate::workers::Workers;
 use crate::{Ending, Error, Service, keys};
 
 const PEM_BYTES: u64 = 1 << 20;
@@ -42,6 +43,7 @@ pub struct Gateway {
     public_url: Url,
     metadata: ResourceMetadata,
     drain_time: Duration,
+    workers: Workers,
 }
 
 fn refused(cause: impl std::fmt::Display) -> Error {
@@ -168,9 +170,12 @@ impl Gateway {
         config.allowed_origins = settings.allowed_origins.clone();
         config.limits = settings.limits(message_bytes);
         (config.metrics, config.public_metrics) = (metrics, settings.has_public_metrics());
+        let workers = Workers::start()?;
+        config.workers = Some(workers.handle().clone());
         let listener = Listener::serve(socket, config).map_err(refused)?;
-        let gateway = Self { listener, public_url, metadata, drain_time: settings.drain_time() };
-        if settings.noauth {
+        let gateway =
+            Self { listener, public_url, metadata, drain_time: settings.drain_time(), workers };
+        if settings.issuer.is_none() {
             gateway.publish_metadata(|_| {});
         }
         Ok(gateway)
@@ -206,13 +211,6 @@ impl Gateway {
         session: impl Fn(Accepted, Stop) -> F,
         stop: impl Future<Output = ()>,
     ) -> Result<bool, Error> {
-        // A session blocks on the log and the store, which must not hold up connections or `/healthz`.
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        let workers = tokio::runtime::Builder::new_multi_thread()
-            .worker_threads(cores.max(4))
-            .enable_all()
-            .build()
-            .map_err(|cause| Error::system("start threads", cause))?;
         let (stopping, stopped) = watch::channel(());
         let mut sessions = JoinSet::new();
         let mut drain = pin!(async {
@@ -226,14 +224,13 @@ impl Gateway {
                     while sessions.try_join_next().is_some() {}
                     let mut stopped = stopped.clone();
                     let stop = Box::pin(async move { drop(stopped.changed().await) });
-                    sessions.spawn_on(session(accepted, stop), workers.handle());
+                    sessions.spawn_on(session(accepted, stop), self.workers.handle());
                 }
             }
         };
         drop(stopping);
         let all_stopped = async { while sessions.join_next().await.is_some() {} };
         let _the_rest_are_dropped = tokio::time::timeout(LAST_STOPS, all_stopped).await;
-        workers.shutdown_background();
         Ok(finished)
     }
 }

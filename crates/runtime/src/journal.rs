@@ -25,7 +25,11 @@ const ARGUMENT_BYTES: usize = 1 << 20;
 
 /// One server's writer of the audit log.
 #[derive(Debug)]
-pub(crate) struct Journal(Mutex<Writer>);
+pub(crate) struct Journal {
+    writer: Mutex<Writer>,
+    /// Under a lock of its own, so that `/metrics` never waits for the disk.
+    decisions: Mutex<BTreeMap<&'static str, u64>>,
+}
 
 #[derive(Debug)]
 struct Writer {
@@ -35,7 +39,6 @@ struct Writer {
     /// The latest second, and its text up to the fraction. Formatting a date costs more than the rest.
     second: (u64, String),
     record: Vec<u8>,
-    decisions: BTreeMap<&'static str, u64>,
 }
 
 impl Journal {
@@ -47,18 +50,13 @@ impl Journal {
         let mut origin = Vec::new();
         text(&mut origin, "server", server.name());
         text(&mut origin, "component", &server.policy().component);
-        Ok(Self(Mutex::new(Writer {
-            log,
-            origin,
-            second: (u64::MAX, String::new()),
-            record: Vec::new(),
-            decisions: BTreeMap::new(),
-        })))
+        let writer = Writer { log, origin, second: (u64::MAX, String::new()), record: Vec::new() };
+        Ok(Self { writer: Mutex::new(writer), decisions: Mutex::default() })
     }
 
     /// How many decisions of each sort there have been.
     pub(crate) fn decisions(&self) -> BTreeMap<&'static str, u64> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).decisions.clone()
+        self.decisions.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
     pub(crate) fn decision(
@@ -67,9 +65,9 @@ impl Journal {
         with_values: bool,
         at: SystemTime,
     ) -> Result<(), Error> {
-        let mut writer = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        *writer.decisions.entry(decision.outcome.as_str()).or_default() += 1;
-        drop(writer);
+        let mut counts = self.decisions.lock().unwrap_or_else(PoisonError::into_inner);
+        *counts.entry(decision.outcome.as_str()).or_default() += 1;
+        drop(counts);
         self.write("decision", at, |record| {
             text(record, "decision", decision.outcome.as_str());
             text(record, "method", decision.method);
@@ -153,7 +151,7 @@ impl Journal {
         at: SystemTime,
         fill: impl FnOnce(&mut Vec<u8>),
     ) -> Result<(), Error> {
-        let writer = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let writer = &mut *self.writer.lock().unwrap_or_else(PoisonError::into_inner);
         let elapsed = at.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
         if writer.second.0 != elapsed.as_secs() {
             let whole =

@@ -10,6 +10,8 @@ use toolbound_seals::RevocationId;
 use toolbound_store::shared::{self, FlowLabel, RevocationKind, SharedState, Spend};
 use toolbound_trust_policy::Sensitivity;
 
+use crate::workers::waiting;
+
 /// The id under which a tool is revoked.
 pub fn tool_id(server: &str, tool: &str) -> String {
     format!("{}/{tool}", server.replace('%', "%25").replace('/', "%2F"))
@@ -50,7 +52,8 @@ pub(crate) struct SharedLedger {
 
 impl SharedLedger {
     fn check(&self, query: &shared::Query) -> Result<shared::Answer, Unavailable> {
-        let answer = self.shared.check(query, SystemTime::now()).map_err(Unavailable::new)?;
+        let answer =
+            waiting(|| self.shared.check(query, SystemTime::now())).map_err(Unavailable::new)?;
         if answer.spends().contains(&Spend::Forgotten) {
             return Err(Unavailable::new(
                 "it has restarted or a clock went back, so it cannot yet rule out a replay; after a restart this takes a minute",
@@ -98,7 +101,7 @@ impl Ledger for SharedLedger {
     fn raise_flow(&mut self, flow: &str, level: Sensitivity) -> Result<(), Unavailable> {
         let rank = Sensitivity::ALL.iter().filter(|lower| **lower < level).count() as u8;
         let label = FlowLabel::new(flow, rank, &self.server, SystemTime::now());
-        self.shared.raise_flow(&label).map(drop).map_err(Unavailable::new)
+        waiting(|| self.shared.raise_flow(&label)).map(drop).map_err(Unavailable::new)
     }
 
     fn issue(&mut self, state: Digest, valid: Range<SystemTime>) -> Result<(), Unavailable> {

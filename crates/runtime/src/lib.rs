@@ -26,6 +26,7 @@ mod session;
 mod state;
 mod toml;
 mod upstream;
+mod workers;
 
 pub use config::{Config, ConfigError, ListenSettings, NetworkSettings, Server};
 pub use console::{Console, Stderr};

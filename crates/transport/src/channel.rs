@@ -1,18 +1,19 @@
 //! An in-memory queue of messages that counts its bytes.
 
 use std::collections::VecDeque;
-use std::sync::Mutex;
+use std::future::poll_fn;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Mutex, MutexGuard};
+use std::task::{Context, Poll, Waker};
 
 use tokio::sync::Notify;
 
-use crate::{Closed, End, Incoming, Message, lock, wait_for};
+use crate::{Closed, End, Incoming, Message, lock};
 
 #[derive(Default)]
 pub(crate) struct Channel {
     state: Mutex<State>,
     queued: AtomicUsize,
-    filled: Notify,
     pub(crate) drained: Notify,
 }
 
@@ -20,11 +21,20 @@ pub(crate) struct Channel {
 struct State {
     messages: VecDeque<Message>,
     end: Option<End>,
+    receiver: Option<Waker>,
 }
 
 /// Counts the newline of stdio, so that even an empty message has weight.
 fn weight(message: &Message) -> usize {
     message.bytes().len() + 1
+}
+
+fn wake_receiver(mut state: MutexGuard<'_, State>) {
+    let receiver = state.receiver.take();
+    drop(state);
+    if let Some(receiver) = receiver {
+        receiver.wake();
+    }
 }
 
 impl Channel {
@@ -35,25 +45,30 @@ impl Channel {
         }
         self.queued.fetch_add(weight(&message), Ordering::SeqCst);
         state.messages.push_back(message);
-        drop(state);
-        self.filled.notify_waiters();
+        wake_receiver(state);
         Ok(())
     }
 
     pub(crate) async fn pop(&self) -> Incoming {
-        wait_for(&self.filled, || self.try_pop()).await
+        poll_fn(|cx| self.poll_pop(cx)).await
     }
 
-    fn try_pop(&self) -> Option<Incoming> {
+    fn poll_pop(&self, cx: &Context<'_>) -> Poll<Incoming> {
         let mut state = lock(&self.state);
-        let Some(message) = state.messages.pop_front() else {
-            state.messages.shrink_to(64);
-            return state.end.clone().map(Incoming::End);
-        };
-        self.queued.fetch_sub(weight(&message), Ordering::SeqCst);
-        drop(state);
-        self.drained.notify_waiters();
-        Some(Incoming::Message(message))
+        if let Some(message) = state.messages.pop_front() {
+            self.queued.fetch_sub(weight(&message), Ordering::SeqCst);
+            drop(state);
+            self.drained.notify_waiters();
+            return Poll::Ready(Incoming::Message(message));
+        }
+        if let Some(end) = &state.end {
+            return Poll::Ready(Incoming::End(end.clone()));
+        }
+        state.messages.shrink_to(64);
+        if !state.receiver.as_ref().is_some_and(|known| known.will_wake(cx.waker())) {
+            state.receiver = Some(cx.waker().clone());
+        }
+        Poll::Pending
     }
 
     pub(crate) fn queued(&self) -> usize {
@@ -61,14 +76,15 @@ impl Channel {
     }
 
     pub(crate) fn end(&self, end: End) {
-        lock(&self.state).end.get_or_insert(end);
-        self.filled.notify_waiters();
+        let mut state = lock(&self.state);
+        state.end.get_or_insert(end);
+        wake_receiver(state);
     }
 
     /// The receiver has gone: nobody may wait for it to make room.
     pub(crate) fn abandon(&self) {
         let mut state = lock(&self.state);
-        *state = State { messages: VecDeque::new(), end: Some(End::Closed) };
+        *state = State { end: Some(End::Closed), ..State::default() };
         self.queued.store(0, Ordering::SeqCst);
         drop(state);
         self.drained.notify_waiters();

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use std::{fmt, io};
 
 use crate::channel::Channel;
+#[cfg(feature = "http")]
+use crate::http::ToClients;
 use crate::stdio::{Fd, LineReader, LineWriter};
 use crate::{End, Incoming, Message, wait_for};
 
@@ -100,6 +102,8 @@ pub struct Sender(Arc<Sink>);
 enum Sink {
     Lines(Arc<LineWriter>),
     Channel(Arc<Channel>),
+    #[cfg(feature = "http")]
+    Clients(ToClients),
 }
 
 /// The link was closed, or its peer has gone.
@@ -117,6 +121,8 @@ impl Sender {
         match &*self.0 {
             Sink::Lines(writer) => writer.send(message.into().into_parts().0),
             Sink::Channel(channel) => channel.push(message.into()),
+            #[cfg(feature = "http")]
+            Sink::Clients(clients) => clients.send(message.into()),
         }
     }
 
@@ -125,6 +131,8 @@ impl Sender {
         match &*self.0 {
             Sink::Lines(writer) => writer.queued(),
             Sink::Channel(channel) => channel.queued(),
+            #[cfg(feature = "http")]
+            Sink::Clients(_) => 0,
         }
     }
 
@@ -148,6 +156,8 @@ impl Sender {
         let drained = match &*self.0 {
             Sink::Lines(writer) => &writer.drained,
             Sink::Channel(channel) => &channel.drained,
+            #[cfg(feature = "http")]
+            Sink::Clients(clients) => return clients.give_way_after(bytes).await,
         };
         wait_for(drained, || (self.queued() < bytes).then_some(())).await;
     }
@@ -155,6 +165,11 @@ impl Sender {
     /// Refuses further messages. The peer gets what is queued, then the end.
     pub fn close(&self) {
         self.0.end(End::Closed);
+    }
+
+    #[cfg(feature = "http")]
+    pub(crate) fn to_clients(clients: ToClients) -> Self {
+        Self(Arc::new(Sink::Clients(clients)))
     }
 
     #[cfg(feature = "http")]
@@ -173,6 +188,8 @@ impl Sink {
         match self {
             Self::Lines(writer) => writer.close(),
             Self::Channel(channel) => channel.end(end),
+            #[cfg(feature = "http")]
+            Self::Clients(clients) => clients.close(),
         }
     }
 }

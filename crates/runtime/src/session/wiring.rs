@@ -18,6 +18,7 @@ use crate::config::Server;
 use crate::ledger::SharedLedger;
 use crate::remote::Discovery;
 use crate::upstream::{Attendant, Stopping};
+use crate::workers::waiting;
 
 /// How much of a stray line is shown.
 const NOISE_BYTES: usize = 4 << 10;
@@ -241,7 +242,7 @@ impl Outlet for Wiring {
                 journal.decision(decision, self.server.audit.arguments, at)
             }
             (Event::Review { offer, review, unreadable, .. }, _) => {
-                self.reviewed(offer, review, unreadable, at)
+                waiting(|| self.reviewed(offer, review, unreadable, at))
             }
             (Event::Noise { reason, text, .. }, _) => {
                 self.noise(reason, text);

@@ -141,7 +141,10 @@ impl<'a> Envelope<'a> {
     /// messages need no second and third scan to show that they lack it.
     pub(super) fn meta(&self, key: &str) -> Option<&'a str> {
         let params = self.params?;
-        let may_have = params.contains(key) || memchr::memchr(b'\\', params.as_bytes()).is_some();
+        // The standard search is quickest for short words.
+        let last_word = key.rsplit('/').next().unwrap_or(key);
+        let may_have =
+            params.contains(last_word) || memchr::memchr(b'\\', params.as_bytes()).is_some();
         may_have.then(|| self.params().object("_meta").get(key))?
     }
 

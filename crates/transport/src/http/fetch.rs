@@ -147,11 +147,12 @@ impl Fetcher {
         &self,
         method: Method,
         url: &Url,
-        headers: HeaderMap,
+        mut headers: HeaderMap,
         body: Vec<u8>,
     ) -> Result<Response<hyper::body::Incoming>, Error> {
         let addresses = self.check(url).await?;
-        let request = net::request(method, url, headers, Bytes::from(body))?;
+        net::introduce(url, &mut headers)?;
+        let request = net::request(method, net::target(url)?, headers, Bytes::from(body));
         let mut connection = self.network.open(url, &addresses).await?;
         connection.send_request(request).await.map_err(|error| net::broken(url, &error))
     }

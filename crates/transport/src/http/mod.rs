@@ -28,6 +28,7 @@ pub use challenge::Challenge;
 pub use client::{Credentials, Gate, Upstream, UpstreamConfig};
 pub use error::Error;
 pub use fetch::Fetcher;
+pub(crate) use listener::ToClients;
 pub use listener::{
     Accepted, Auth, Bearer, Limits, Listener, ListenerConfig, Metrics, MetricsSource,
 };
@@ -53,17 +54,18 @@ fn is_legacy(version: &str) -> bool {
     matches!(version, "2024-10-07" | "2024-11-05" | "2025-03-26" | "2025-06-18" | "2025-11-25")
 }
 
-fn header<'a>(headers: &'a hyper::HeaderMap, name: &str) -> Option<&'a str> {
+fn header(headers: &hyper::HeaderMap, name: impl hyper::header::AsHeaderName) -> Option<&str> {
     headers.get(name)?.to_str().ok()
 }
 
 /// Media types ignore case and may carry parameters.
 fn is_media_type(value: &str, expected: &str) -> bool {
-    value.split(';').next().is_some_and(|name| name.trim().eq_ignore_ascii_case(expected))
+    value == expected
+        || value.split(';').next().is_some_and(|name| name.trim().eq_ignore_ascii_case(expected))
 }
 
 fn has_content_type(headers: &hyper::HeaderMap, expected: &str) -> bool {
-    header(headers, "content-type").is_some_and(|value| is_media_type(value, expected))
+    header(headers, hyper::header::CONTENT_TYPE).is_some_and(|value| is_media_type(value, expected))
 }
 
 fn unix_now() -> u64 {

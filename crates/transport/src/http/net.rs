@@ -9,7 +9,7 @@ use bytes::Bytes;
 use http_body_util::{BodyExt, Full};
 use hyper::client::conn::http1;
 use hyper::header::{HOST, HeaderValue, USER_AGENT};
-use hyper::{HeaderMap, Method, Request};
+use hyper::{HeaderMap, Method, Request, Uri};
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
@@ -169,23 +169,33 @@ pub(super) fn too_large(url: &Url, limit: usize) -> Error {
     Error::new("http.too-large", format!("{} sent more than {limit} bytes", origin(url)))
 }
 
-pub(super) fn request(
-    method: Method,
-    url: &Url,
-    mut headers: HeaderMap,
-    body: Bytes,
-) -> Result<Request<Full<Bytes>>, Error> {
-    let bad_url = || Error::new("http.bad-url", format!("a URL at {} is not valid", origin(url)));
+fn bad_url(url: &Url) -> Error {
+    Error::new("http.bad-url", format!("a URL at {} is not valid", origin(url)))
+}
+
+/// What a request line names of `url`.
+pub(super) fn target(url: &Url) -> Result<Uri, Error> {
+    url[Position::BeforePath..Position::AfterQuery].parse().map_err(|_| bad_url(url))
+}
+
+/// Adds `Host`, and `User-Agent` if there is none.
+pub(super) fn introduce(url: &Url, headers: &mut HeaderMap) -> Result<(), Error> {
     let host = HeaderValue::from_str(&url[Position::BeforeHost..Position::AfterPort]);
-    headers.insert(HOST, host.map_err(|_| bad_url())?);
+    headers.insert(HOST, host.map_err(|_| bad_url(url))?);
     let agent = HeaderValue::from_static(concat!("toolbound/", env!("CARGO_PKG_VERSION")));
     headers.entry(USER_AGENT).or_insert(agent);
+    Ok(())
+}
+
+pub(super) fn request(
+    method: Method,
+    target: Uri,
+    headers: HeaderMap,
+    body: Bytes,
+) -> Request<Full<Bytes>> {
     let mut request = Request::new(Full::new(body));
-    *request.method_mut() = method;
-    *request.uri_mut() =
-        url[Position::BeforePath..Position::AfterQuery].parse().map_err(|_| bad_url())?;
-    *request.headers_mut() = headers;
-    Ok(request)
+    (*request.method_mut(), *request.uri_mut(), *request.headers_mut()) = (method, target, headers);
+    request
 }
 
 pub(super) async fn read_body(

@@ -1,6 +1,7 @@
 //! `run --listen` and `serve --listen`.
 
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::time::{Duration, Instant};
 
 use super::*;
 use crate::support::{reason, tool};
@@ -225,4 +226,64 @@ fn stateless_calls_follow_a_new_url_and_new_headers() {
     let before = old.saw("tools/call").len();
     assert!(is_admitted());
     assert_eq!(old.saw("tools/call").len(), before);
+}
+
+#[test]
+fn a_loopback_listener_says_that_it_needs_no_token() {
+    let (_home, gateway) = gateway("");
+    let place = gateway.url().replace("/mcp", "/.well-known/oauth-protected-resource/mcp");
+    let metadata = http("GET", &place, &[], "").json();
+    assert_eq!(metadata, json!({ "resource": gateway.url(), "mcp_auth_required": false }));
+}
+
+/// What the gateway says to the start of a request, until it hangs up.
+fn answer_to_part(gateway: &Running, part: &str) -> String {
+    let address = gateway.url().trim_start_matches("http://").trim_end_matches("/mcp");
+    let mut stream = TcpStream::connect(address).unwrap();
+    // Short of the defaults, which would end the wait too.
+    stream.set_read_timeout(Some(Duration::from_secs(25))).unwrap();
+    stream.write_all(part.as_bytes()).unwrap();
+    std::io::read_to_string(stream).unwrap()
+}
+
+#[test]
+fn slow_clients_and_idle_sessions_have_the_configured_time() {
+    let head = "POST /mcp HTTP/1.1\r\nhost: localhost\r\ncontent-type: application/json\r\n";
+    let (_home, running) = gateway("[listen]\nslow_client_seconds = 1");
+    assert_eq!(answer_to_part(&running, head), "");
+
+    let (_home, running) = gateway("[listen]\nbody_seconds = 1");
+    let answer = answer_to_part(&running, &format!("{head}content-length: 9\r\n\r\n{{"));
+    assert!(answer.contains("listener.slow-client"), "{answer}");
+
+    let (_home, running) = gateway("[listen]\nidle_session_seconds = 1");
+    assert!(initialize(running.url()).header("mcp-session-id").is_some());
+    let metrics = || http("GET", &running.url().replace("/mcp", "/metrics"), &[], "").body;
+    eventually("the session ends", || metrics().contains("\ntoolbound_http_sessions 0\n"));
+}
+
+#[test]
+fn an_unanswered_call_has_the_configured_time_on_its_stream_and_after_sigterm() {
+    let server = Scripted::start(|request| {
+        while request.body.contains("slow") {
+            std::thread::park();
+        }
+        None
+    });
+    let home = Home::new();
+    let limits = "[listen]\nstream_milliseconds = 100\ndrain_seconds = 0";
+    point_at(&home, &server.url("127.0.0.1"), limits);
+    home.run(&["approve", "s", "--yes"]).exits(0);
+    let mut gateway = Running::start(home.command(&["run", "s", "--listen", "0"]));
+    let greeting = initialize(gateway.url());
+    let session = greeting.header("mcp-session-id").unwrap();
+    let headers = [("mcp-session-id", session), ("mcp-protocol-version", "2025-11-25")];
+    let slow = json!({ "jsonrpc": "2.0", "id": 1, "method": "slow" }).to_string();
+    let cut = http("POST", gateway.url(), &headers, &slow);
+    assert!(cut.body.starts_with("id: ") && cut.messages().is_empty(), "{cut:?}");
+
+    let asked = Instant::now();
+    gateway.terminate();
+    assert_eq!(gateway.exit_code(), Some(0));
+    assert!(asked.elapsed() < Duration::from_secs(20), "it drained for the default time");
 }

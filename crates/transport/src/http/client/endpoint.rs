@@ -7,25 +7,32 @@ use std::time::Duration;
 use bytes::Bytes;
 use hyper::body::Incoming;
 use hyper::header::{AUTHORIZATION, HeaderName};
-use hyper::{HeaderMap, Method, Response, StatusCode};
+use hyper::{HeaderMap, Response, StatusCode, Uri};
 use tokio::time::{Instant, timeout};
 use url::Url;
 
 use super::UpstreamConfig;
+use super::request::{Repeat, Request};
 use crate::http::error::{origin, quoted};
 use crate::http::net::{self, Connection, MAX_REDIRECTS};
 use crate::http::{Challenge, Error, Secret, header, is_loopback};
 use crate::lock;
 
 const MAX_IDLE: usize = 256;
+/// How many headers a request usually adds to those of every request.
+const OWN_HEADERS: usize = 6;
 /// The time to resolve, connect and shake hands.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Common servers close an unused connection after 5 s, and a call that meets a closing
 /// connection cannot be sent again.
 const REUSE_WITHIN: Duration = Duration::from_secs(4);
 
+type Outgoing = hyper::Request<http_body_util::Full<Bytes>>;
+
 pub(super) struct Endpoint {
     pub(super) config: UpstreamConfig,
+    target: Uri,
+    /// Those of every request.
     headers: HeaderMap,
     /// Oldest first.
     idle: Mutex<VecDeque<(Instant, Connection)>>,
@@ -35,13 +42,6 @@ pub(super) struct Endpoint {
 pub(super) struct Reply {
     pub(super) response: Response<Incoming>,
     connection: Connection,
-}
-
-/// Whether a request may be sent again with a fresh token after a 401.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Repeat {
-    Harmless,
-    Never,
 }
 
 impl Endpoint {
@@ -65,11 +65,13 @@ impl Endpoint {
             }
             headers.insert(name, value.header_value("")?);
         }
+        net::introduce(url, &mut headers)?;
+        let target = net::target(url)?;
         if headers.contains_key(AUTHORIZATION) {
             config.credentials = None;
         }
-        let endpoint = Self { config, headers, idle: Mutex::default() };
-        if !endpoint.headers.is_empty() {
+        let endpoint = Self { config, target, headers, idle: Mutex::default() };
+        if !endpoint.config.headers.is_empty() {
             endpoint.check_confidential()?;
         }
         Ok(endpoint)
@@ -88,31 +90,63 @@ impl Endpoint {
         Err(Error::new("http.cleartext-credentials", message))
     }
 
-    pub(super) async fn send(
-        &self,
-        method: Method,
-        mut headers: HeaderMap,
-        body: Bytes,
-        repeat: Repeat,
-    ) -> Result<Reply, Error> {
+    pub(super) async fn send(&self, request: &Request, repeat: Repeat) -> Result<Reply, Error> {
         if let Some(gate) = &self.config.gate {
             gate.admit().await?;
         }
-        headers.extend(self.headers.iter().map(|(name, value)| (name.clone(), value.clone())));
         let token = self.token(None).await?;
-        let mut reply = self.follow(&method, &headers, token.as_ref(), &body).await?;
-        if reply.response.status() == StatusCode::UNAUTHORIZED && token.is_some() {
-            let fresh = self.token(token.as_ref()).await?;
-            if fresh.is_some() && fresh != token {
-                if repeat == Repeat::Never {
-                    let message = "the server refused the token, which has now been renewed; \
-                                   the request was not sent again";
-                    return Err(Error::new("http.token-renewed", message));
-                }
-                reply = self.follow(&method, &headers, fresh.as_ref(), &body).await?;
-            }
+        let mut reply =
+            self.transmit(self.build(request, self.target.clone(), token.as_ref())?).await?;
+        if reply.response.status().is_redirection()
+            || reply.response.status() == StatusCode::UNAUTHORIZED
+        {
+            // Boxed, like all that is rare, so that it is not part of every request's task.
+            reply = Box::pin(self.insist(request, repeat, token, reply)).await?;
         }
         self.refusal(&reply.response).map_or(Ok(reply), Err)
+    }
+
+    /// Goes on from a redirect or a 401.
+    async fn insist(
+        &self,
+        request: &Request,
+        repeat: Repeat,
+        token: Option<Secret>,
+        first: Reply,
+    ) -> Result<Reply, Error> {
+        let reply = self.follow(request, token.as_ref(), first).await?;
+        if reply.response.status() != StatusCode::UNAUTHORIZED || token.is_none() {
+            return Ok(reply);
+        }
+        let fresh = self.token(token.as_ref()).await?;
+        if fresh.is_none() || fresh == token {
+            return Ok(reply);
+        }
+        if repeat == Repeat::Never {
+            let message = "the server refused the token, which has now been renewed; \
+                           the request was not sent again";
+            return Err(Error::new("http.token-renewed", message));
+        }
+        let reply =
+            self.transmit(self.build(request, self.target.clone(), fresh.as_ref())?).await?;
+        self.follow(request, fresh.as_ref(), reply).await
+    }
+
+    fn build(
+        &self,
+        request: &Request,
+        target: Uri,
+        token: Option<&Secret>,
+    ) -> Result<Outgoing, Error> {
+        let mut headers = HeaderMap::with_capacity(self.headers.len() + OWN_HEADERS);
+        for (name, value) in &self.headers {
+            headers.insert(name, value.clone());
+        }
+        if let Some(token) = token {
+            headers.insert(AUTHORIZATION, token.header_value("Bearer ")?);
+        }
+        let (method, body) = request.fill(&mut headers);
+        Ok(net::request(method, target, headers, body))
     }
 
     async fn token(&self, rejected: Option<&Secret>) -> Result<Option<Secret>, Error> {
@@ -143,37 +177,28 @@ impl Endpoint {
     /// Follows what only moves a request within the origin, such as `/mcp` to `/mcp/`.
     async fn follow(
         &self,
-        method: &Method,
-        headers: &HeaderMap,
+        request: &Request,
         token: Option<&Secret>,
-        body: &Bytes,
+        mut reply: Reply,
     ) -> Result<Reply, Error> {
-        let mut moved = None;
-        for _ in 0..=MAX_REDIRECTS {
-            let url = moved.as_ref().unwrap_or(self.url());
-            let mut request = net::request(method.clone(), url, headers.clone(), body.clone())?;
-            if let Some(token) = token {
-                request.headers_mut().insert(AUTHORIZATION, token.header_value("Bearer ")?);
-            }
-            let reply = self.transmit(request).await?;
+        let mut url = self.url().clone();
+        for redirects in 0..=MAX_REDIRECTS {
             if !reply.response.status().is_redirection() {
                 return Ok(reply);
             }
             let to = header(reply.response.headers(), "location").and_then(|to| url.join(to).ok());
             let keeps_method = matches!(reply.response.status().as_u16(), 307 | 308);
-            moved = to.filter(|to| keeps_method && to.origin() == url.origin());
-            if moved.is_none() {
-                break;
+            match to.filter(|to| keeps_method && to.origin() == url.origin()) {
+                Some(to) if redirects < MAX_REDIRECTS => url = to,
+                _ => break,
             }
+            reply = self.transmit(self.build(request, net::target(&url)?, token)?).await?;
         }
         let message = format!("{} redirects elsewhere; use its new URL", origin(self.url()));
         Err(Error::new("http.redirected", message))
     }
 
-    async fn transmit(
-        &self,
-        mut request: hyper::Request<http_body_util::Full<Bytes>>,
-    ) -> Result<Reply, Error> {
+    async fn transmit(&self, mut request: Outgoing) -> Result<Reply, Error> {
         while let Some(mut connection) = self.reusable() {
             if connection.ready().await.is_err() {
                 continue;
@@ -187,17 +212,16 @@ impl Endpoint {
                 },
             }
         }
-        // Boxed, so that the state of a TLS handshake is not part of every request's task.
-        let mut connection = Box::pin(self.open()).await?;
-        let response = connection.send_request(request).await;
-        Ok(Reply { response: response.map_err(|e| net::broken(self.url(), &e))?, connection })
+        Box::pin(self.transmit_afresh(request)).await
     }
 
-    async fn open(&self) -> Result<Connection, Error> {
+    async fn transmit_afresh(&self, request: Outgoing) -> Result<Reply, Error> {
         let (url, network) = (self.url(), &self.config.network);
         let open = async { network.open(url, &network.resolve(url).await?).await };
         let outcome = timeout(CONNECT_TIMEOUT, open).await;
-        outcome.unwrap_or_else(|_| Err(net::unreachable(url, "timed out")))
+        let mut connection = outcome.unwrap_or_else(|_| Err(net::unreachable(url, "timed out")))?;
+        let response = connection.send_request(request).await;
+        Ok(Reply { response: response.map_err(|e| net::broken(url, &e))?, connection })
     }
 
     fn reusable(&self) -> Option<Connection> {

@@ -5,21 +5,20 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http_body_util::BodyExt;
-use hyper::header::{ACCEPT, CONTENT_TYPE, HeaderValue};
-use hyper::{HeaderMap, Method, StatusCode};
+use hyper::header::HeaderValue;
+use hyper::{HeaderMap, StatusCode};
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::endpoint::{Repeat, Reply};
+use super::endpoint::Reply;
 use super::outgoing::Role;
+use super::request::{Repeat, Request};
 use super::session::Session;
 use crate::http::envelope::{self, Body, Envelope, HEADER_MISMATCH, INTERNAL_ERROR, Object, key};
 use crate::http::error::origin;
 use crate::http::mirror::MISMATCH;
 use crate::http::sse::{Decoder, Position};
-use crate::http::{
-    ACCEPT_BOTH, EVENT_STREAM, Error, JSON, LAST_EVENT_ID, SESSION_ID, has_content_type, net,
-};
+use crate::http::{EVENT_STREAM, Error, JSON, SESSION_ID, has_content_type, net};
 use crate::message::Arrival;
 use crate::{Context, Message, lock};
 
@@ -73,11 +72,15 @@ impl Exchange {
     }
 
     /// Sends a message: with `stateless` headers, or else with the session's.
-    pub(super) async fn post(mut self, stateless: Option<HeaderMap>, body: Bytes) {
+    pub(super) async fn post(&mut self, stateless: Option<Box<HeaderMap>>, body: Bytes) {
+        let request = match stateless {
+            Some(headers) => Request::Stateless { headers, body },
+            None => Request::Post { session: lock(&self.session.headers).clone(), body },
+        };
         let outcome = if self.has_requests() {
-            self.try_post(stateless, body).await
+            self.try_post(&request).await
         } else {
-            let outcome = timeout(NO_CALL_TIMEOUT, Box::pin(self.try_post(stateless, body))).await;
+            let outcome = Box::pin(timeout(NO_CALL_TIMEOUT, self.try_post(&request))).await;
             outcome.unwrap_or_else(|_| Err(self.error("http.timeout", "did not accept a message")))
         };
         if let Err(error) = outcome {
@@ -85,7 +88,7 @@ impl Exchange {
         }
     }
 
-    pub(super) fn fail(mut self, error: &Error) {
+    pub(super) fn fail(&mut self, error: &Error) {
         if self.waiting.is_empty() {
             self.session.endpoint.notice(error);
         }
@@ -108,49 +111,44 @@ impl Exchange {
         self.error(EXPIRED, "has ended the session; reconnect to start a new one")
     }
 
-    async fn try_post(&mut self, stateless: Option<HeaderMap>, body: Bytes) -> Result<(), Error> {
-        let endpoint = self.session.endpoint.clone();
-        let resumable = stateless.is_none();
-        let mut headers = stateless.unwrap_or_else(|| lock(&self.session.headers).clone());
-        let in_session = headers.contains_key(SESSION_ID);
-        headers.insert(CONTENT_TYPE, HeaderValue::from_static(JSON));
-        headers.insert(ACCEPT, HeaderValue::from_static(ACCEPT_BOTH));
-        let mut reply = endpoint.send(Method::POST, headers, body, self.role.repeat()).await?;
-
+    async fn try_post(&mut self, request: &Request) -> Result<(), Error> {
+        let mut reply = self.session.endpoint.send(request, self.role.repeat()).await?;
         let status = reply.response.status();
-        if status == StatusCode::NOT_FOUND && in_session {
+        if status == StatusCode::NOT_FOUND && request.is_in_session() {
             return Err(self.expired());
         }
         if !status.is_success() {
-            return self.refused(reply).await;
+            return Box::pin(self.refused(reply)).await;
         }
         if self.role == Role::Initialize
             && let Some(id) = reply.response.headers().get(SESSION_ID)
         {
             let mut id = id.clone();
             id.set_sensitive(true);
-            lock(&self.session.headers).insert(SESSION_ID, id);
+            lock(&self.session.headers).id = Some(id);
         }
         if !self.has_requests() {
-            self.linger(reply).await;
+            Box::pin(self.linger(reply)).await;
+        } else if has_content_type(reply.response.headers(), JSON) {
+            self.session.out.room().await;
+            let endpoint = &self.session.endpoint;
+            let limit = endpoint.config.message_bytes;
+            let body = net::read_body(endpoint.url(), reply.response.body_mut(), limit).await?;
+            endpoint.recycle(reply);
+            self.arrival = Arrival::Whole;
+            self.deliver(body)?;
         } else if has_content_type(reply.response.headers(), EVENT_STREAM) {
-            match self.read_events(reply).await {
+            let is_resumable = matches!(request, Request::Post { .. });
+            match Box::pin(self.read_events(reply)).await {
                 Err(error) if error.code() != BROKEN => return Err(error),
                 _ if !self.has_requests() => {}
-                outcome if resumable && self.position.last_id.is_some() => {
+                outcome if is_resumable && self.position.last_id.is_some() => {
                     // A stream that ended cleanly was closed on purpose.
                     self.arrival = outcome.map_or(Arrival::Unremarkable, |()| Arrival::Resumed);
                     Box::pin(self.resume()).await?
                 }
                 outcome => outcome?,
             }
-        } else if has_content_type(reply.response.headers(), JSON) {
-            self.session.out.room().await;
-            let limit = endpoint.config.message_bytes;
-            let body = net::read_body(endpoint.url(), reply.response.body_mut(), limit).await?;
-            endpoint.recycle(reply);
-            self.arrival = Arrival::Whole;
-            self.deliver(body)?;
         } else {
             let problem = format!("answered HTTP {} with neither JSON nor events", status.as_u16());
             return Err(self.error("http.bad-reply", &problem));
@@ -271,13 +269,10 @@ impl Exchange {
 
     /// Opens a stream with GET, from the last event if there was one.
     async fn reopen(&mut self) -> Result<Result<Reply, StatusCode>, Error> {
-        let mut headers = lock(&self.session.headers).clone();
-        headers.insert(ACCEPT, HeaderValue::from_static(EVENT_STREAM));
-        if let Some(Ok(id)) = self.position.last_id.as_deref().map(HeaderValue::from_bytes) {
-            headers.insert(LAST_EVENT_ID, id);
-        }
-        let endpoint = &self.session.endpoint;
-        let reply = endpoint.send(Method::GET, headers, Bytes::new(), Repeat::Harmless).await?;
+        let last_event =
+            self.position.last_id.as_deref().and_then(|id| HeaderValue::from_bytes(id).ok());
+        let request = Request::Get { session: lock(&self.session.headers).clone(), last_event };
+        let reply = self.session.endpoint.send(&request, Repeat::Harmless).await?;
         let status = reply.response.status();
         let streams =
             status.is_success() && has_content_type(reply.response.headers(), EVENT_STREAM);
@@ -285,7 +280,7 @@ impl Exchange {
     }
 
     fn in_session(&self) -> bool {
-        lock(&self.session.headers).contains_key(SESSION_ID)
+        lock(&self.session.headers).id.is_some()
     }
 
     async fn pause(&self, fruitless: u32) {

@@ -3,6 +3,8 @@
 mod endpoint;
 mod exchange;
 mod outgoing;
+mod request;
+mod running;
 mod session;
 
 use std::fmt;

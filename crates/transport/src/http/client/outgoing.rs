@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use hyper::HeaderMap;
 use hyper::header::{HeaderName, HeaderValue};
 
-use super::endpoint::Repeat;
+use super::request::Repeat;
 use crate::Context;
 use crate::http::envelope::{Body, Envelope, META_VERSION, Object, string};
 use crate::http::mirror::{self, Mirrored};
@@ -98,7 +98,7 @@ pub(super) fn stateless_headers(
     context: &Context,
     marks: &Marks,
     revision: &mut Option<HeaderValue>,
-) -> Result<Option<HeaderMap>, Error> {
+) -> Result<Option<Box<HeaderMap>>, Error> {
     let Some(method) = message.method.as_deref() else { return Ok(None) };
     match message.meta(META_VERSION).and_then(string) {
         Some(named) => *revision = Some(value(&named)?),
@@ -132,7 +132,7 @@ pub(super) fn stateless_headers(
             }
         }
     }
-    Ok(Some(headers))
+    Ok(Some(Box::new(headers)))
 }
 
 fn unfit() -> Error {

@@ -1,21 +1,21 @@
 //! The task behind one link: it starts an exchange for each message, and ends the session.
 
-use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use bytes::Bytes;
 use hyper::header::HeaderValue;
-use hyper::{HeaderMap, Method};
 use tokio::sync::{Notify, Semaphore, oneshot};
-use tokio::task::{AbortHandle, JoinSet};
+use tokio::task::JoinSet;
 use tokio::time::timeout;
 
-use super::endpoint::{Endpoint, Repeat};
+use super::endpoint::Endpoint;
 use super::exchange::Exchange;
 use super::outgoing::{Marks, Role, stateless_headers};
+use super::request::{Repeat, Request, SessionHeaders};
+use super::running::{Cancellable, Running};
+use crate::http::Error;
 use crate::http::envelope::{Body, INVALID_REQUEST, error_response, key};
-use crate::http::{Error, PROTOCOL_VERSION, SESSION_ID};
 use crate::{End, Incoming, Link, Message, Sender, lock};
 
 /// What a message counts as, at least, against the in-flight limit.
@@ -31,27 +31,19 @@ const CLOSING_WAITS: [Duration; 2] = [Duration::from_secs(1), Duration::from_mil
 pub(super) struct Session {
     pub(super) endpoint: Arc<Endpoint>,
     pub(super) out: Sender,
-    /// `Mcp-Session-Id` and `MCP-Protocol-Version`, once `initialize` has given them.
-    pub(super) headers: Mutex<HeaderMap>,
+    pub(super) headers: Mutex<SessionHeaders>,
     pub(super) marks: Mutex<Marks>,
     pub(super) expired: Notify,
 }
 
 struct Dispatcher {
     session: Arc<Session>,
-    /// Each returns the key of its request, if it had exactly one.
-    exchanges: JoinSet<Option<String>>,
+    exchanges: Running,
     listening: JoinSet<()>,
-    cancellable: HashMap<String, Running>,
     budget: Arc<Semaphore>,
     revision: Option<HeaderValue>,
     /// Resolves once the message that others must not overtake has been answered.
     ahead: Option<(oneshot::Receiver<()>, Duration)>,
-}
-
-struct Running {
-    task: AbortHandle,
-    stateless: bool,
 }
 
 pub(super) async fn run(endpoint: Arc<Endpoint>, Link { mut rx, tx }: Link) {
@@ -65,38 +57,27 @@ pub(super) async fn run(endpoint: Arc<Endpoint>, Link { mut rx, tx }: Link) {
     });
     let mut dispatcher = Dispatcher {
         session: session.clone(),
-        exchanges: JoinSet::new(),
+        exchanges: Running::default(),
         listening: JoinSet::new(),
-        cancellable: HashMap::new(),
         budget,
         revision: None,
         ahead: None,
     };
     let relay = async {
-        while let Incoming::Message(message) = rx.recv().await {
-            dispatcher.reap();
+        while let Incoming::Message(message) = dispatcher.exchanges.beside(rx.recv()).await {
+            dispatcher.exchanges.reap();
             dispatcher.dispatch(message).await;
         }
     };
     tokio::select! {
-        () = relay => dispatcher.close().await,
+        biased;
         () = session.expired.notified() => session.out.end(End::SessionExpired),
+        () = relay => dispatcher.close().await,
     }
     session.out.close();
 }
 
 impl Dispatcher {
-    fn reap(&mut self) {
-        while let Some(finished) = self.exchanges.try_join_next_with_id() {
-            // The id may be in use again already.
-            if let Ok((task, Some(key))) = finished
-                && self.cancellable.get(&key).is_some_and(|running| running.task.id() == task)
-            {
-                self.cancellable.remove(&key);
-            }
-        }
-    }
-
     async fn dispatch(&mut self, message: Message) {
         let (bytes, context) = message.into_parts();
         let bytes = Bytes::from(bytes);
@@ -113,12 +94,12 @@ impl Dispatcher {
         if role != Role::Response
             && let Some((answered, patience)) = self.ahead.take()
         {
-            let _ = timeout(patience, answered).await;
+            let _ = self.exchanges.beside(timeout(patience, answered)).await;
         }
         if role == Role::Initialize {
             self.revision = None;
             self.listening = JoinSet::new();
-            lock(&self.session.headers).clear();
+            *lock(&self.session.headers) = SessionHeaders::default();
         }
         if let Some(key) = body.single().and_then(|message| message.cancels())
             && !self.cancel(&key)
@@ -148,14 +129,14 @@ impl Dispatcher {
 
         let stateless = headers.is_some();
         let answered = self.hold_others_for(role, stateless, &mut exchange);
-        let key = body.single().and_then(|message| message.request_id()).map(key);
-        let (bytes, finished) = (bytes.clone(), key.clone());
-        let task = self.exchanges.spawn(async move {
+        let id = body.single().and_then(|message| message.request_id());
+        let request = id.map(|id| Cancellable { key: key(id), is_stateless: stateless });
+        drop(body);
+        let post = async move {
             exchange.post(headers, bytes).await;
-            drop((permit, answered));
-            finished
-        });
-        self.cancellable.extend(key.map(|key| (key, Running { task, stateless })));
+            drop((exchange, permit, answered));
+        };
+        self.exchanges.start(Box::pin(post), request);
     }
 
     /// Keeps the order that matters across connections. The result must live as long as the
@@ -190,22 +171,16 @@ impl Dispatcher {
     /// Stops waiting for a request, and returns whether the server needs the notification too.
     /// For a stateless request, closing the stream is the cancellation.
     fn cancel(&mut self, key: &str) -> bool {
-        let Some(running) = self.cancellable.remove(key) else { return self.revision.is_none() };
-        running.task.abort();
-        !running.stateless
+        self.exchanges.cancel(key).map_or(self.revision.is_none(), |is_stateless| !is_stateless)
     }
 
     async fn close(mut self) {
         let [finishing, deleting] = CLOSING_WAITS;
-        let _ =
-            timeout(finishing, async { while self.exchanges.join_next().await.is_some() {} }).await;
-        self.exchanges.abort_all();
+        let _ = timeout(finishing, self.exchanges.finish()).await;
         self.listening.abort_all();
-        let headers = lock(&self.session.headers).clone();
-        if headers.contains_key(SESSION_ID) {
-            let endpoint = &self.session.endpoint;
-            let delete = endpoint.send(Method::DELETE, headers, Bytes::new(), Repeat::Harmless);
-            let _ = timeout(deleting, delete).await;
+        let delete = Request::Delete { session: lock(&self.session.headers).clone() };
+        if delete.is_in_session() {
+            let _ = timeout(deleting, self.session.endpoint.send(&delete, Repeat::Harmless)).await;
         }
     }
 }
@@ -213,7 +188,7 @@ impl Dispatcher {
 impl Session {
     pub(super) fn set_revision(&self, revision: &str) {
         if let Ok(revision) = HeaderValue::from_str(revision) {
-            lock(&self.headers).insert(PROTOCOL_VERSION, revision);
+            lock(&self.headers).revision = Some(revision);
         }
     }
 }

@@ -43,6 +43,11 @@ pub struct ListenerConfig {
     pub public_metrics: bool,
     /// Bounds on what clients can take.
     pub limits: Limits,
+    /// The runtime on which the accepted links will be used, if it is not the listener's.
+    ///
+    /// A connection moves there with its first authenticated MCP request, so that no message has to
+    /// change threads. Accepting, `/healthz` and draining go on even while that runtime is blocked.
+    pub workers: Option<tokio::runtime::Handle>,
 }
 
 impl Default for ListenerConfig {
@@ -56,6 +61,7 @@ impl Default for ListenerConfig {
             metrics: None,
             public_metrics: false,
             limits: Limits::default(),
+            workers: None,
         }
     }
 }

@@ -9,12 +9,12 @@ use hyper::header::HeaderValue;
 
 use super::Shared;
 use super::reply::{Reader, Refusal, Response, empty};
-use super::route::{Post, Sent};
+use super::route::{Caller, Post, Sent};
 use super::session::{Handle, Pending, Purpose, Session};
 use super::stream::Stream;
 use crate::http::envelope::{Body, is_id, key};
 use crate::http::secret::random_token;
-use crate::http::{LAST_EVENT_ID, PROTOCOL_VERSION, SESSION_ID, header};
+use crate::http::{LAST_EVENT_ID, SESSION_ID, header};
 use crate::{Context, Message, lock};
 
 /// How long a head waits for its first event, so that both can go in one write.
@@ -29,7 +29,7 @@ pub(super) struct Waiting {
 impl Waiting {
     pub(super) async fn answer(self) -> Response {
         self.reader.wait(HEAD_DELAY).await;
-        let mut response = self.reader.into_events(self.prime);
+        let mut response = self.reader.into_json_or_events(self.prime);
         if let Some(id) = self.new_id {
             response.headers_mut().insert(SESSION_ID, id);
         }
@@ -37,56 +37,55 @@ impl Waiting {
     }
 }
 
-/// Clients of earlier revisions try to parse an empty event.
-fn takes_priming(headers: &HeaderMap) -> bool {
-    header(headers, PROTOCOL_VERSION) == Some("2025-11-25")
+impl Caller<'_> {
+    /// Clients of earlier revisions try to parse an empty event.
+    fn takes_priming(&self) -> bool {
+        self.revision.is_some_and(|revision| revision == "2025-11-25")
+    }
 }
 
 fn unknown_session() -> Refusal {
     Refusal::new(404, "transport.session-expired", "there is no such session; initialize a new one")
 }
 
-fn find(
-    shared: &Shared,
-    headers: &HeaderMap,
-    principal: Option<String>,
-) -> Result<Arc<Session>, Refusal> {
-    let Some(id) = header(headers, SESSION_ID) else {
+fn find(shared: &Shared, caller: Caller<'_>) -> Result<Arc<Session>, Refusal> {
+    let Some(id) = caller.session.and_then(|id| id.to_str().ok()) else {
         let message = "Mcp-Session-Id is missing; send initialize first";
         return Err(Refusal::new(400, "listener.no-session", message));
     };
-    let handle = Handle { principal, id: Some(id.to_owned()) };
+    let handle = Handle { principal: caller.principal, id: Some(id.to_owned()) };
     let session = lock(&shared.sessions).get(&handle).cloned().ok_or_else(unknown_session)?;
     session.touch();
     Ok(session)
 }
 
 pub(super) async fn post(post: Post<'_>) -> Result<Sent, Refusal> {
-    let Post { shared, headers, principal, text, body } = post;
+    let Post { shared, caller, text, body, .. } = post;
+    let prime = caller.takes_priming();
     let requests = body.messages.iter().filter_map(|message| message.request_id()).count();
     if requests > 0 && !shared.is_serving() {
         return Err(Refusal::draining());
     }
     let initializes = body.messages.iter().any(|message| message.is("initialize"));
     let (session, new_id) = if !initializes {
-        (find(shared, headers, principal)?, None)
+        (find(shared, caller)?, None)
     } else if body.is_batch || requests == 0 {
         let message = "initialize must be a request on its own";
         return Err(Refusal::new(400, "http.bad-message", message));
     } else {
         let id = random_token().map_err(|e| Refusal::new(500, e.code(), e.to_string()))?;
         let value = HeaderValue::from_str(&id).ok();
-        (shared.open(Handle { principal, id: Some(id) })?, value)
+        (shared.open(Handle { principal: caller.principal, id: Some(id) })?, value)
     };
 
     session.tx.room().await;
     let stream = register(&session, body, requests)?;
-    let prime = takes_priming(headers);
+    stream.iter().filter(|_| !body.is_batch).for_each(|stream| stream.allow_whole());
     stream.iter().filter(|_| prime).for_each(|stream| stream.allow_interruption());
     let reader = stream.map(|stream| Reader::new(session.clone(), stream, None));
     let related = body.messages.iter().find_map(|message| message.request_id());
     let context = related.into_iter().fold(Context::default(), Context::with_related);
-    // If the link has gone, its router is about to fail the requests.
+    // If the link has gone, the session's end fails the requests.
     if session.tx.send(Message::new(text.to_vec(), context)).is_err() && reader.is_none() {
         return Err(unknown_session());
     }
@@ -132,9 +131,10 @@ fn register(
 pub(super) fn get(
     shared: &Shared,
     headers: &HeaderMap,
-    principal: Option<String>,
+    caller: Caller<'_>,
 ) -> Result<Response, Refusal> {
-    let session = find(shared, headers, principal)?;
+    let prime = caller.takes_priming();
+    let session = find(shared, caller)?;
     let (stream, after) = match header(headers, LAST_EVENT_ID) {
         None => (session.standalone.clone(), None),
         Some(id) => {
@@ -145,14 +145,10 @@ pub(super) fn get(
             found.ok_or_else(|| Refusal::new(400, "listener.unknown-event", message))?
         }
     };
-    Ok(Reader::new(session, stream, after).into_events(takes_priming(headers)))
+    Ok(Reader::new(session, stream, after).into_events(prime))
 }
 
-pub(super) fn delete(
-    shared: &Shared,
-    headers: &HeaderMap,
-    principal: Option<String>,
-) -> Result<Response, Refusal> {
-    shared.end(&find(shared, headers, principal)?);
+pub(super) fn delete(shared: &Shared, caller: Caller<'_>) -> Result<Response, Refusal> {
+    shared.end(&find(shared, caller)?);
     Ok(empty(200))
 }

@@ -11,6 +11,7 @@ mod reply;
 mod route;
 mod router;
 mod session;
+mod socket;
 mod stateless;
 mod stream;
 
@@ -30,6 +31,7 @@ pub use bearer::Bearer;
 pub use config::{Auth, Limits, ListenerConfig, MetricsSource};
 use metrics::Counters;
 pub use metrics::Metrics;
+pub(crate) use router::ToClients;
 use session::{Handle, Session};
 
 /// How long connections have to send their last bytes once the sessions have ended.

@@ -72,10 +72,10 @@ impl Reader {
     }
 
     /// JSON if the response is all there is, else events.
-    pub(super) fn into_json_or_events(self) -> Response {
+    pub(super) fn into_json_or_events(self, prime: bool) -> Response {
         match self.stream.take_sole_response() {
             Some((response, status)) => whole(status, JSON, response),
-            None => self.into_events(false),
+            None => self.into_events(prime),
         }
     }
 

@@ -4,61 +4,97 @@ use std::sync::Arc;
 
 use http_body_util::BodyExt;
 use hyper::body::{Body as _, Incoming};
-use hyper::header::{ACCEPT, ALLOW, CONTENT_ENCODING};
-use hyper::{HeaderMap, Method, Request};
+use hyper::header::{ACCEPT, ALLOW, CONTENT_ENCODING, HeaderValue};
+use hyper::http::request::Parts;
+use hyper::{HeaderMap, Method};
 use tokio::sync::SemaphorePermit;
 use tokio::time::timeout;
 
 use super::reply::{Refusal, Response, whole};
+use super::socket::Placement;
 use super::{Auth, Shared, access, legacy, metrics, stateless};
 use crate::http::envelope::{Body, HEADER_MISMATCH, META_VERSION, PARSE_ERROR, Unreadable};
 use crate::http::{
-    EVENT_STREAM, JSON, PROTOCOL_VERSION, SESSION_ID, has_content_type, is_legacy, is_media_type,
-    mirror,
+    ACCEPT_BOTH, EVENT_STREAM, JSON, PROTOCOL_VERSION, SESSION_ID, has_content_type, is_legacy,
+    is_media_type, mirror,
 };
 use crate::lock;
+
+/// Who sent a request, and what its headers say of its session.
+pub(super) struct Caller<'a> {
+    pub(super) principal: Option<String>,
+    pub(super) revision: Option<&'a HeaderValue>,
+    pub(super) session: Option<&'a HeaderValue>,
+}
+
+impl<'a> Caller<'a> {
+    fn read(principal: Option<String>, headers: &'a HeaderMap) -> Result<Self, Refusal> {
+        let [mut revision, mut session, mut method, mut subject] = [None; 4];
+        for (name, value) in headers {
+            let first = match name.as_str() {
+                PROTOCOL_VERSION => &mut revision,
+                SESSION_ID => &mut session,
+                mirror::METHOD => &mut method,
+                mirror::NAME => &mut subject,
+                _ => continue,
+            };
+            // Two readers could each take a different copy.
+            if first.replace(value).is_some() {
+                let message = format!("the header {name} is repeated");
+                return Err(Refusal::new(400, mirror::MISMATCH, message).with_code(HEADER_MISMATCH));
+            }
+        }
+        Ok(Self { principal, revision, session })
+    }
+
+    fn is_stateless(&self) -> bool {
+        self.revision.is_some_and(|revision| !revision.to_str().is_ok_and(is_legacy))
+    }
+}
 
 /// A POST whose body has been read.
 pub(super) struct Post<'a> {
     pub(super) shared: &'a Arc<Shared>,
     pub(super) headers: &'a HeaderMap,
-    pub(super) principal: Option<String>,
+    pub(super) caller: Caller<'a>,
     pub(super) text: &'a [u8],
     pub(super) body: &'a Body<'a>,
 }
 
-pub(super) async fn respond(shared: &Arc<Shared>, request: Request<Incoming>) -> Response {
-    let response = route(shared, request).await.unwrap_or_else(Refusal::into_response);
+pub(super) async fn respond(
+    shared: &Arc<Shared>,
+    placement: &Placement,
+    head: Parts,
+    body: Incoming,
+) -> Response {
+    let response = route(shared, placement, &head, body).await;
+    let response = response.unwrap_or_else(Refusal::into_response);
     shared.counters.count_response(response.status().as_u16());
     response
 }
 
-async fn route(shared: &Arc<Shared>, request: Request<Incoming>) -> Result<Response, Refusal> {
-    let (head, body) = request.into_parts();
+async fn route(
+    shared: &Arc<Shared>,
+    placement: &Placement,
+    head: &Parts,
+    body: Incoming,
+) -> Result<Response, Refusal> {
     let headers = &head.headers;
     access::check(&shared.config, headers)?;
     let path = head.uri.path();
     if path.trim_end_matches('/') != shared.config.path.trim_end_matches('/') {
-        return other_path(shared, &head.method, path, headers).await;
+        return Box::pin(other_path(shared, &head.method, path, headers)).await;
     }
-    let principal = authenticate(shared, headers).await?;
-    // Two readers could each take a different copy.
-    for name in [PROTOCOL_VERSION, SESSION_ID, mirror::METHOD, mirror::NAME] {
-        if headers.get_all(name).iter().nth(1).is_some() {
-            let message = format!("the header {name} is repeated");
-            return Err(Refusal::new(400, mirror::MISMATCH, message).with_code(HEADER_MISMATCH));
-        }
-    }
-    let revision = headers.get(PROTOCOL_VERSION);
-    let stateless = revision.is_some_and(|revision| !revision.to_str().is_ok_and(is_legacy));
-    let in_session = !stateless && headers.contains_key(SESSION_ID);
+    let caller = Caller::read(authenticate(shared, headers).await?, headers)?;
+    placement.ask_to_move();
+    let in_session = !caller.is_stateless() && caller.session.is_some();
     match head.method {
-        Method::POST => post(shared, headers, principal, body, stateless).await,
+        Method::POST => post(shared, headers, caller, body).await,
         Method::GET if in_session => {
             require_accept(headers, &[EVENT_STREAM])?;
-            legacy::get(shared, headers, principal)
+            legacy::get(shared, headers, caller)
         }
-        Method::DELETE if in_session => legacy::delete(shared, headers, principal),
+        Method::DELETE if in_session => legacy::delete(shared, caller),
         _ => Err(not_allowed("POST")),
     }
 }
@@ -113,7 +149,7 @@ fn require_accept(headers: &HeaderMap, needed: &[&str]) -> Result<(), Refusal> {
         (offered.flat_map(|value| value.split(',')))
             .any(|range| [wanted, "*/*", family].iter().any(|name| is_media_type(range, name)))
     };
-    if !headers.contains_key(ACCEPT) || needed.iter().all(accepts) {
+    if headers.get(ACCEPT).is_none_or(|usual| usual == ACCEPT_BOTH) || needed.iter().all(accepts) {
         return Ok(());
     }
     let message = format!("Accept must allow {}", needed.join(" and "));
@@ -123,9 +159,8 @@ fn require_accept(headers: &HeaderMap, needed: &[&str]) -> Result<(), Refusal> {
 async fn post(
     shared: &Arc<Shared>,
     headers: &HeaderMap,
-    principal: Option<String>,
+    caller: Caller<'_>,
     body: Incoming,
-    stateless: bool,
 ) -> Result<Response, Refusal> {
     require_accept(headers, &[JSON, EVENT_STREAM])?;
     // A web page cannot send this type to another origin unasked.
@@ -146,9 +181,9 @@ async fn post(
                 refusal
             }
         })?;
-        let post = Post { shared, headers, principal, text: &text, body: &body };
+        let post = Post { shared, headers, caller, text: &text, body: &body };
         // A body that names its revision is stateless, and must not get round the header checks.
-        let sent = if stateless || names_revision(&body) {
+        let sent = if post.caller.is_stateless() || names_revision(&body) {
             stateless::post(post).await
         } else {
             legacy::post(post).await

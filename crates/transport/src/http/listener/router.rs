@@ -1,45 +1,61 @@
 //! Finds the stream for each message that a link sends toward its hosts.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
-use tokio::time::sleep;
 use toolbound_wire::meta::SUBSCRIPTION_ID;
 
 use super::metrics::count;
 use super::session::{Pending, Purpose, Routes, Session};
-use super::stream::Stream;
+use super::stream::{Answer, Stream};
 use super::{Era, Shared};
 use crate::http::envelope::{
     Body, CANCELLED, Envelope, HEADER_MISMATCH, INTERNAL_ERROR, INVALID_REQUEST, METHOD_NOT_FOUND,
     Object, PARSE_ERROR, error_response, key, with_error,
 };
 use crate::message::Arrival;
-use crate::{Context, Incoming, Message, Receiver, lock};
+use crate::{Closed, Context, Message, lock};
 
 const PROGRESS: &str = "notifications/progress";
 const MISSING_CAPABILITY: i64 = -32021;
 const UNSUPPORTED_VERSION: i64 = -32022;
+/// A longer response may take several writes, so its client gets the means to resume it.
+const MAX_WHOLE: usize = 16 << 10;
 
-pub(super) async fn run(shared: Arc<Shared>, session: Arc<Session>, mut rx: Receiver) {
-    let relay = async {
-        while let Incoming::Message(message) = rx.recv().await {
-            let (text, context) = message.into_parts();
-            Router { shared: &shared, session: &session, context: &context }.route(text);
-        }
-    };
-    let idle = async {
-        let limit = session.limits.idle_session;
-        while let Some(left) = limit.checked_sub(session.idle_for().unwrap_or_default()) {
-            sleep(left).await;
-        }
-    };
-    tokio::select! {
-        biased;
-        () = relay => {}
-        () = idle => {}
-        () = session.ended.notified() => {}
+/// The far end of an accepted link's sender. It queues nothing: whoever sends does the routing.
+pub(crate) struct ToClients {
+    shared: Arc<Shared>,
+    session: Arc<Session>,
+    /// Bytes sent since the sender last let the connections run.
+    burst: AtomicUsize,
+}
+
+impl ToClients {
+    pub(super) fn new(shared: Arc<Shared>, session: Arc<Session>) -> Self {
+        Self { shared, session, burst: AtomicUsize::new(0) }
     }
-    shared.end(&session);
+
+    pub(crate) fn send(&self, message: Message) -> Result<(), Closed> {
+        if self.session.has_ended() {
+            return Err(Closed);
+        }
+        let (text, context) = message.into_parts();
+        self.burst.fetch_add(text.len(), Ordering::Relaxed);
+        Router { shared: &self.shared, session: &self.session, context: &context }.route(text);
+        Ok(())
+    }
+
+    /// A client must not be cut off as slow when its connection never had a turn.
+    pub(crate) async fn give_way_after(&self, bytes: usize) {
+        if self.burst.load(Ordering::Relaxed) >= bytes {
+            tokio::task::yield_now().await;
+            self.burst.store(0, Ordering::Relaxed);
+        }
+    }
+
+    pub(crate) fn close(&self) {
+        self.shared.end(&self.session);
+    }
 }
 
 struct Router<'a> {
@@ -80,7 +96,7 @@ impl Router<'_> {
             for key in batch.map(|(key, _)| key.clone()).collect::<Vec<_>>() {
                 let Some(other) = routes.take(&key) else { continue };
                 let text = with_error(&other.id, error);
-                self.session.settle(&mut routes, other, Some((text, 200)));
+                self.session.settle(&mut routes, other, Some(text.into()));
             }
         }
         let text = match id {
@@ -95,8 +111,10 @@ impl Router<'_> {
                 message.replacing(edits)
             }
         };
+        let needs_no_events = self.context.arrival == Arrival::Whole && text.len() <= MAX_WHOLE;
+        let answer = Answer { text, status: self.status(message), needs_no_events };
         let never_began = pending.purpose == Purpose::Initialize && message.error.is_some();
-        self.session.settle(&mut routes, pending, Some((text, self.status(message))));
+        self.session.settle(&mut routes, pending, Some(answer));
         drop(routes);
         if never_began {
             self.shared.end(self.session);
@@ -104,10 +122,12 @@ impl Router<'_> {
         Some(())
     }
 
-    /// The status of a stateless response. The listener has already refused a malformed `_meta`,
-    /// so an "invalid params" from behind it is an ordinary answer.
+    /// Only a stateless error has a status of its own. The listener has already refused a malformed
+    /// `_meta`, so an "invalid params" from behind it is an ordinary answer.
     fn status(&self, response: &Envelope<'_>) -> u16 {
-        let Some(error) = response.error else { return 200 };
+        let Some(error) = response.error.filter(|_| self.session.era() == Era::Stateless) else {
+            return 200;
+        };
         let code = Object::of(Some(error)).get("code").and_then(|code| code.parse().ok());
         // A 401 from further on would send the host to sign in for the wrong resource.
         let hint = self.context.status().filter(|status| matches!(status, 200 | 400 | 404));
@@ -189,7 +209,7 @@ impl Router<'_> {
         self.session.cancel(if stateless { owner } else { &pending.id });
         let text = "the client fell too far behind, so the request was cancelled";
         let error = error_response(&pending.id, INTERNAL_ERROR, "listener.slow-client", text);
-        self.session.settle(routes, pending, Some((error, 200)));
+        self.session.settle(routes, pending, Some(error.into()));
         None
     }
 }

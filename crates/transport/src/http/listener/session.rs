@@ -5,12 +5,13 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::sync::Notify;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 
 use super::reply::Refusal;
-use super::stream::Stream;
-use super::{Accepted, Era, Limits, Shared, router};
+use super::stream::{Answer, Stream};
+use super::{Accepted, Era, Limits, Shared, ToClients};
 use crate::http::envelope::{CANCELLED, INTERNAL_ERROR, error_response};
+use crate::link::channel;
 use crate::{Context, Link, Message, Sender, lock};
 
 /// How many finished streams a legacy session keeps for a client that resumes.
@@ -31,7 +32,7 @@ pub(super) struct Session {
     pub(super) routes: Mutex<Routes>,
     /// Where a legacy server speaks unasked.
     pub(super) standalone: Arc<Stream>,
-    pub(super) ended: Notify,
+    ended: Notify,
 }
 
 pub(super) struct Routes {
@@ -85,13 +86,25 @@ impl Shared {
             sessions.remove(&oldest.handle);
             oldest.end();
         }
-        let (Link { rx, tx }, link) = Link::pair();
+        let (tx, rx) = channel();
         let session = Arc::new(Session::new(handle.clone(), tx, limits));
+        let link =
+            Link { rx, tx: Sender::to_clients(ToClients::new(self.clone(), session.clone())) };
         let is_stateless = session.era() == Era::Stateless;
         slot.send(Accepted { link, is_stateless, principal: handle.principal.clone() });
         sessions.insert(handle, session.clone());
-        tokio::spawn(router::run(self.clone(), session.clone(), rx));
+        tokio::spawn(self.clone().end_when_idle(session.clone()));
         Ok(session)
+    }
+
+    async fn end_when_idle(self: Arc<Self>, session: Arc<Session>) {
+        let limit = session.limits.idle_session;
+        while let Some(left) = limit.checked_sub(session.idle_for().unwrap_or_default()) {
+            if timeout(left, session.ended.notified()).await.is_ok() {
+                return;
+            }
+        }
+        self.end(&session);
     }
 
     pub(super) fn end(&self, session: &Arc<Session>) {
@@ -121,6 +134,10 @@ impl Session {
 
     pub(super) fn era(&self) -> Era {
         if self.handle.id.is_some() { Era::Legacy } else { Era::Stateless }
+    }
+
+    pub(super) fn has_ended(&self) -> bool {
+        lock(&self.routes).ended
     }
 
     pub(super) fn touch(&self) {
@@ -167,14 +184,9 @@ impl Session {
         Ok(Arc::new(Stream::new(routes.last_number, requests, self.era() == Era::Legacy)))
     }
 
-    /// Gives a request its response and status, or none if it was cancelled.
-    pub(super) fn settle(
-        &self,
-        routes: &mut Routes,
-        pending: Pending,
-        response: Option<(Vec<u8>, u16)>,
-    ) {
-        if pending.stream.settle(response) && self.era() == Era::Legacy {
+    /// Gives a request its answer, or none if it was cancelled.
+    pub(super) fn settle(&self, routes: &mut Routes, pending: Pending, answer: Option<Answer>) {
+        if pending.stream.settle(answer) {
             let total = |routes: &Routes| routes.finished.iter().map(|(_, size)| size).sum();
             let mut size: usize = total(routes);
             if size > self.limits.backlog_bytes {
@@ -211,10 +223,8 @@ impl Session {
         routes.ended = true;
         for (_, Pending { stream, id, .. }) in routes.pending.drain() {
             let message = "the session ended before the server answered";
-            stream.settle(Some((
-                error_response(&id, INTERNAL_ERROR, "transport.closed", message),
-                200,
-            )));
+            let error = error_response(&id, INTERNAL_ERROR, "transport.closed", message);
+            stream.settle(Some(error.into()));
         }
         drop(routes);
         self.standalone.settle(None);

@@ -4,7 +4,7 @@ use hyper::HeaderMap;
 use toolbound_wire::meta::CLIENT_CAPABILITIES;
 
 use super::reply::{KEEP_ALIVE, Reader, Refusal, Response};
-use super::route::{Post, Sent};
+use super::route::{Caller, Post, Sent};
 use super::session::{Handle, Pending, Purpose};
 use crate::http::envelope::{
     CANCELLED, Envelope, HEADER_MISMATCH, INVALID_PARAMS, META_VERSION, METHOD_NOT_FOUND, Object,
@@ -14,7 +14,7 @@ use crate::http::{PROTOCOL_VERSION, header, mirror};
 use crate::{Context, Message, lock};
 
 pub(super) async fn post(post: Post<'_>) -> Result<Sent, Refusal> {
-    let Post { shared, headers, principal, body, .. } = post;
+    let Post { shared, headers, caller: Caller { principal, .. }, body, .. } = post;
     let Some(message) = body.single().filter(|message| message.method.is_some()) else {
         let message = "on this revision a body is one request or notification";
         return Err(Refusal::new(400, "http.bad-message", message));
@@ -54,7 +54,7 @@ pub(super) async fn post(post: Post<'_>) -> Result<Sent, Refusal> {
     let text =
         message.replacing([id].into_iter().chain(token).map(|old| (old, &*number)).collect());
     let reader = Reader::new(session.clone(), stream, None);
-    // If the link has gone, its router is about to fail the request.
+    // If the link has gone, the session's end fails the request.
     let _ = session.tx.send(Message::new(text, context.with_related(number)));
     Ok(Sent::Stateless(reader))
 }
@@ -62,7 +62,7 @@ pub(super) async fn post(post: Post<'_>) -> Result<Sent, Refusal> {
 /// The status depends on the response, so the head waits for as long as a stream may be silent.
 pub(super) async fn answer(reader: Reader) -> Response {
     reader.wait(KEEP_ALIVE).await;
-    reader.into_json_or_events()
+    reader.into_json_or_events(false)
 }
 
 fn check(

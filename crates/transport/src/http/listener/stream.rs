@@ -19,11 +19,26 @@ pub(super) struct Stream {
     state: Mutex<State>,
 }
 
+pub(super) struct Answer {
+    pub(super) text: Vec<u8>,
+    /// For when it goes as plain JSON.
+    pub(super) status: u16,
+    pub(super) needs_no_events: bool,
+}
+
+impl From<Vec<u8>> for Answer {
+    fn from(text: Vec<u8>) -> Self {
+        Self { text, status: 200, needs_no_events: false }
+    }
+}
+
 #[derive(Default)]
 struct State {
     resumable: bool,
     /// Its client is of a revision that comes back for a stream that closes early.
     interruptible: bool,
+    /// It answers one request, and its client has been sent nothing yet.
+    may_be_whole: bool,
     sent: VecDeque<Bytes>,
     unsent: VecDeque<Bytes>,
     sent_bytes: usize,
@@ -79,19 +94,21 @@ impl Stream {
         state.wake();
     }
 
-    /// Settles one request, with its response and HTTP status unless it was cancelled.
-    /// Returns whether that finished the stream.
-    pub(super) fn settle(&self, response: Option<(Vec<u8>, u16)>) -> bool {
+    /// Settles one request, with its answer unless it was cancelled.
+    /// Returns whether that finished a stream that a client may yet resume.
+    pub(super) fn settle(&self, answer: Option<Answer>) -> bool {
         let mut state = lock(&self.state);
-        if let Some((response, status)) = response {
-            let response = Bytes::from(response);
+        if let Some(Answer { text, status, needs_no_events }) = answer {
+            // A client that gets plain JSON learns no event id to resume from.
+            state.resumable &= !(needs_no_events && state.may_be_whole && state.unsent.is_empty());
+            let response = Bytes::from(text);
             state.unsent_bytes += weight(&response);
             state.unsent.push_back(response);
             state.status = Some(status);
         }
         state.outstanding = state.outstanding.saturating_sub(1);
         state.wake();
-        state.outstanding == 0
+        state.outstanding == 0 && state.resumable
     }
 
     pub(super) fn backlog(&self) -> usize {
@@ -129,6 +146,10 @@ impl Stream {
         state.attached = true;
         state.wake();
         (state.turn, state.place)
+    }
+
+    pub(super) fn allow_whole(&self) {
+        lock(&self.state).may_be_whole = true;
     }
 
     pub(super) fn allow_interruption(&self) {
@@ -176,10 +197,13 @@ impl Stream {
         state.turn != turn || state.outstanding == 0 && state.unsent.is_empty()
     }
 
-    /// The response and its status, if the stream finished with nothing else in it.
+    /// The response and its status, if the stream finished with nothing else in it and need not
+    /// be resumable. Otherwise it goes as events, for good.
     pub(super) fn take_sole_response(&self) -> Option<(Bytes, u16)> {
         let mut state = lock(&self.state);
-        let status = state.status.filter(|_| state.outstanding == 0 && state.unsent.len() == 1)?;
+        state.may_be_whole = false;
+        let is_sole = !state.resumable && state.outstanding == 0 && state.unsent.len() == 1;
+        let status = state.status.filter(|_| is_sole)?;
         Some((state.advance()?, status))
     }
 }

@@ -1,4 +1,4 @@
-use toolbound_transport::End;
+use toolbound_transport::{End, Message};
 
 use super::*;
 
@@ -219,4 +219,51 @@ async fn named_hosts_and_origins_are_let_in() {
     ] {
         assert_eq!(http(listener.local_addr(), "GET /healthz", &headers, "").await.status, 200);
     }
+}
+
+/// The response to request 1, with the context that a plain JSON reply gives it.
+async fn came_as_json(response: &Value) -> Message {
+    let whole = reply(200, AS_JSON, response);
+    let mut server = Scripted::start(move |_| whole.clone()).await.link();
+    send(&server, request(1, "a"));
+    next(&mut server).await
+}
+
+#[tokio::test]
+async fn a_short_json_answer_stays_json_and_a_long_or_batched_one_is_a_stream() {
+    let listener = listen(|_| {});
+    let (host, mut link) = Host::start(&listener).await;
+    let unknown = json!({"jsonrpc": "2.0", "id": 1, "error": {"code": -32601, "message": "no"}});
+    let long = result(&json!(1), json!("x".repeat(16 << 10)));
+    for (call, response, content_type) in [
+        (request(1, "a"), result(&json!(1), json!({})), "application/json"),
+        // With its stateless status, 404, it would say that the session is gone.
+        (request(1, "a"), unknown, "application/json"),
+        (request(1, "a"), long, "text/event-stream"),
+        (json!([request(1, "a")]), result(&json!(1), json!({})), "text/event-stream"),
+    ] {
+        // Fetched beforehand, so that it is there before the head stops waiting for it.
+        let fetched = came_as_json(&response).await;
+        let answering = async {
+            next(&mut link).await;
+            link.tx.send(fetched).unwrap();
+        };
+        let call = call.to_string();
+        let (answer, ()) = tokio::join!(host.send("POST /mcp", &[], &call), answering);
+        assert_eq!((answer.status, answer.header("content-type")), (200, content_type));
+        assert!(answer.text().await.contains(&response.to_string()));
+    }
+}
+
+#[tokio::test]
+async fn a_json_answer_that_comes_after_the_head_can_be_resumed() {
+    let listener = listen(|_| {});
+    let (host, mut link) = Host::start(&listener).await;
+    let primed = host.post(request(1, "a")).await.last_id;
+    next(&mut link).await;
+    let response = result(&json!(1), json!({}));
+    link.tx.send(came_as_json(&response).await).unwrap();
+    let mut resumed = host.send("GET /mcp", &[("last-event-id", &primed)], "").await;
+    assert_eq!(resumed.event().await, Some(Value::Null));
+    assert_eq!(resumed.event().await, Some(response));
 }

@@ -7,6 +7,7 @@ mod limits;
 mod oauth;
 mod stateless;
 mod upstream;
+mod workers;
 
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};

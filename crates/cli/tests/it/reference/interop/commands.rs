@@ -37,8 +37,13 @@ const UPSTREAM: &str = r#"
 toolbound add --config upstream.toml up -- mcp-server-time
 toolbound approve --config upstream.toml
 env toolbound run up --config upstream.toml --listen 0 >upstream 2>/dev/null &
-trap "kill $!" EXIT
+trap 'kill $(jobs -p)' EXIT
 until url=$(grep -so 'http.*' upstream); do kill -0 $!; sleep 0.05; done
+"#;
+/// Follows [`UPSTREAM`], whose trap ends it.
+const ISSUER: &str = r#"
+node issuer.mjs >issuer 2>/dev/null &
+until issuer=$(grep -so '^http.*' issuer); do kill -0 $!; sleep 0.05; done
 "#;
 const REPOSITORY: &str = "
 toolbound add --config toolbound.toml fs -- npx -y @modelcontextprotocol/server-filesystem /srv
@@ -62,7 +67,7 @@ fn pages() -> Vec<(&'static str, String)> {
         ("docs/approving.md", REPOSITORY.into()),
         ("docs/delegation.md", String::new()),
         ("docs/deployment.md", planner),
-        ("docs/gateway.md", [FS, UPSTREAM, key].concat()),
+        ("docs/gateway.md", [FS, UPSTREAM, ISSUER, key].concat()),
         ("docs/hosts.md", HOST.into()),
         ("docs/publishing.md", String::new()),
         ("docs/remote-servers.md", UPSTREAM.into()),
@@ -82,6 +87,7 @@ fn newcomer() -> Home {
     symlink(installed("npm/node_modules"), home.path("node_modules")).unwrap();
     home.write("srv/acme/note.txt", "a note");
     home.write("package.json", "{}");
+    home.write("issuer.mjs", include_str!("../../remote/issuer.mjs"));
     home.write("server.js", "import('@modelcontextprotocol/server-filesystem/dist/index.js')");
     home.write("calls.jsonl", r#"{"tool": "list_allowed_directories", "arguments": {}}"#);
     let tls = rcgen::generate_simple_self_signed(["mcp.example".to_owned()]).unwrap();
@@ -98,6 +104,7 @@ fn kept_local(script: &str, home: &Home) -> String {
     let stand_ins = [
         ("--url https://mcp.example.com/mcp", "--url $url".to_owned()),
         ("--url http://127.0.0.1:3000/mcp", "--url $url".to_owned()),
+        ("--issuer https://login.example.com", "--issuer $issuer".to_owned()),
         ("//example.com", "//publisher.example".to_owned()),
         ("example.com", "example".to_owned()),
         ("--listen 0.0.0.0:8443", "--listen 0".to_owned()),

@@ -1,7 +1,8 @@
 //! The running cross-check: what one process was refused, whose doing that was, and the quarantine.
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::SystemTime;
 
 use serde_json::{Value, json};
@@ -93,7 +94,8 @@ pub(super) struct Conduct {
     terms: Mutex<(Basis, Capabilities)>,
     declared: Arc<Declared>,
     workload: Mutex<Workload>,
-    child: OnceLock<Weak<toolbound_sandbox::Child>>,
+    child: Mutex<Weak<toolbound_sandbox::Child>>,
+    is_stopped: AtomicBool,
 }
 
 impl Conduct {
@@ -112,7 +114,8 @@ impl Conduct {
                 latest: tool.map(str::to_owned),
                 ..Workload::default()
             }),
-            child: OnceLock::new(),
+            child: Mutex::default(),
+            is_stopped: AtomicBool::new(false),
         }
     }
 
@@ -122,7 +125,22 @@ impl Conduct {
     }
 
     pub(super) fn attach(&self, child: &Arc<toolbound_sandbox::Child>) {
-        self.child.get_or_init(|| Arc::downgrade(child));
+        *lock(&self.child) = Arc::downgrade(child);
+        // Its first system calls are judged before the launch returns.
+        if self.is_stopped() {
+            child.kill();
+        }
+    }
+
+    /// A kill takes a moment, and nothing that the process says meanwhile may be passed on.
+    pub(super) fn is_stopped(&self) -> bool {
+        self.is_stopped.load(SeqCst)
+    }
+
+    fn stop(&self) {
+        self.is_stopped.store(true, SeqCst);
+        let child = lock(&self.child).upgrade();
+        child.inspect(|child| child.kill());
     }
 
     pub(super) fn begin(&self, id: Option<Id>, work: Work) {
@@ -228,7 +246,7 @@ impl Conduct {
                 }
                 Ok(false) => {}
                 Err(fault) => {
-                    self.child.get().and_then(Weak::upgrade).inspect(|child| child.kill());
+                    self.stop();
                     return format!("\nno quarantine can be recorded, so it is stopped: {fault}");
                 }
             }

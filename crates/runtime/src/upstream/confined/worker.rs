@@ -55,10 +55,14 @@ impl Worker {
         (process, Link { mut rx, tx }): (Process, Link),
         heard: mpsc::Sender<(Serial, Incoming)>,
     ) -> Self {
+        let conduct = Arc::clone(&process.conduct);
         let reader = tokio::spawn(async move {
             loop {
                 let incoming = rx.recv().await;
                 let is_last = matches!(incoming, Incoming::End(_));
+                if conduct.is_stopped() && !is_last {
+                    continue;
+                }
                 if heard.send((serial, incoming)).await.is_err() || is_last {
                     return;
                 }

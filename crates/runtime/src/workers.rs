@@ -1,8 +1,14 @@
 //! The threads on which a gateway's connections and sessions run.
 
-use tokio::runtime::{Builder, Handle, Runtime, RuntimeFlavor};
+use std::cell::Cell;
+
+use tokio::runtime::{Builder, Handle, Runtime};
 
 use crate::Error;
+
+thread_local! {
+    static IS_WORKER: Cell<bool> = const { Cell::new(false) };
+}
 
 /// A thread for each core. With more, a call would change threads and gain nothing.
 ///
@@ -16,8 +22,13 @@ pub(crate) struct Workers {
 
 impl Workers {
     pub(crate) fn start() -> Result<Self, Error> {
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        let runtime = Builder::new_multi_thread().worker_threads(cores).enable_all().build();
+        Self::of(std::thread::available_parallelism().map_or(1, usize::from))
+    }
+
+    fn of(threads: usize) -> Result<Self, Error> {
+        let mut builder = Builder::new_multi_thread();
+        builder.worker_threads(threads).on_thread_start(|| IS_WORKER.set(true));
+        let runtime = builder.enable_all().build();
         let runtime = runtime.map_err(|cause| Error::system("start threads", cause))?;
         Ok(Self { handle: runtime.handle().clone(), runtime: Some(runtime) })
     }
@@ -36,12 +47,11 @@ impl Drop for Workers {
     }
 }
 
-/// Does work that waits for a disk or a store, while another thread takes over this worker's tasks.
+/// Does work that may block, while another thread takes over this worker's tasks.
+///
+/// Elsewhere it only does the work: an embedder's runtime may forbid the handing over.
 pub(crate) fn waiting<T>(work: impl FnOnce() -> T) -> T {
-    match Handle::try_current().map(|runtime| runtime.runtime_flavor()) {
-        Ok(RuntimeFlavor::MultiThread) => tokio::task::block_in_place(work),
-        _ => work(),
-    }
+    if IS_WORKER.get() { tokio::task::block_in_place(work) } else { work() }
 }
 
 #[cfg(test)]
@@ -51,13 +61,19 @@ mod tests {
 
     use super::*;
 
-    #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+    #[tokio::test]
     async fn a_session_that_waits_for_the_store_holds_up_no_other() {
+        let workers = Workers::of(1).unwrap();
         let (answer, answered) = mpsc::channel();
-        let waiter = tokio::spawn(async move {
+        let waiter = workers.handle().spawn(async move {
             tokio::spawn(async move { answer.send(()) });
-            waiting(|| answered.recv_timeout(Duration::from_secs(20)))
+            waiting(|| waiting(|| answered.recv_timeout(Duration::from_secs(20))))
         });
         assert_eq!(waiter.await.unwrap(), Ok(()));
+    }
+
+    #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+    async fn an_embedder_may_wait_in_a_local_set() {
+        assert_eq!(tokio::task::LocalSet::new().run_until(async { waiting(|| 1) }).await, 1);
     }
 }

@@ -79,7 +79,8 @@ impl fmt::Debug for ListenerConfig {
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Limits {
-    /// Open connections. Default: 512.
+    /// Open connections. Sixteen more get one answer each: `/healthz` as usual, and 503 to an MCP
+    /// request. Default: 512.
     pub connections: usize,
     /// Links: legacy sessions, and one for each principal's stateless requests. Default: 128.
     pub sessions: usize,

@@ -13,6 +13,7 @@ use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
@@ -20,9 +21,14 @@ use super::metrics::count;
 use super::socket::{Placement, Socket};
 use super::{Phase, Shared, route};
 
+/// Connections past the limit, each good for one request, so that a full listener still says that
+/// it is alive.
+const SPARE_CONNECTIONS: usize = 16;
+
 pub(super) async fn accept(shared: Arc<Shared>, socket: TcpListener) {
     // Dropping the set ends every connection.
     let mut connections = JoinSet::new();
+    let spares = Arc::new(Semaphore::new(SPARE_CONNECTIONS));
     let taking = async {
         loop {
             let Ok((stream, _)) = socket.accept().await else {
@@ -31,13 +37,17 @@ pub(super) async fn accept(shared: Arc<Shared>, socket: TcpListener) {
                 continue;
             };
             while connections.try_join_next().is_some() {}
-            let Ok(permit) = shared.connections.clone().try_acquire_owned() else {
-                count(&shared.counters.connections_refused);
-                continue;
+            let (permit, placement) = match shared.connections.clone().try_acquire_owned() {
+                Ok(permit) => (permit, Placement::default()),
+                Err(_) => {
+                    count(&shared.counters.connections_refused);
+                    let Ok(permit) = spares.clone().try_acquire_owned() else { continue };
+                    (permit, Placement::spare())
+                }
             };
             let shared = shared.clone();
             connections.spawn(async move {
-                run(shared, stream).await;
+                run(shared, stream, placement.into()).await;
                 drop(permit);
             });
         }
@@ -51,8 +61,7 @@ pub(super) async fn accept(shared: Arc<Shared>, socket: TcpListener) {
 }
 
 /// Serves a connection here, and from its first MCP request on among the workers.
-async fn run(shared: Arc<Shared>, stream: TcpStream) {
-    let placement = Arc::<Placement>::default();
+async fn run(shared: Arc<Shared>, stream: TcpStream, placement: Arc<Placement>) {
     let mut connection = Box::pin(secure(shared.clone(), stream, placement.clone()));
     let Some(workers) = &shared.config.workers else { return connection.await };
     let is_open = poll_fn(|cx| match connection.as_mut().poll(cx) {
@@ -91,6 +100,7 @@ async fn serve(
     });
     let connection = http1::Builder::new()
         .timer(TokioTimer::new())
+        .keep_alive(!placement.is_spare)
         .header_read_timeout(shared.config.limits.slow_client)
         .serve_connection(TokioIo::new(io), service);
     let mut connection = pin!(connection);

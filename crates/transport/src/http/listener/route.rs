@@ -85,6 +85,12 @@ async fn route(
     if path.trim_end_matches('/') != shared.config.path.trim_end_matches('/') {
         return Box::pin(other_path(shared, &head.method, path, headers)).await;
     }
+    if placement.is_spare {
+        return Err(Refusal::busy(
+            "listener.too-many-connections",
+            "too many connections are open",
+        ));
+    }
     let caller = Caller::read(authenticate(shared, headers).await?, headers)?;
     placement.ask_to_move();
     let in_session = !caller.is_stateless() && caller.session.is_some();

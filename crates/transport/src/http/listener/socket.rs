@@ -14,11 +14,17 @@ use tokio::time::{Sleep, sleep};
 /// How far a connection is with moving to the workers. One task uses it at a time.
 #[derive(Default)]
 pub(super) struct Placement {
+    /// It came past the limit, so it stays where it is and takes no MCP request.
+    pub(super) is_spare: bool,
     is_asked: AtomicBool,
     has_moved: AtomicBool,
 }
 
 impl Placement {
+    pub(super) fn spare() -> Self {
+        Self { is_spare: true, ..Self::default() }
+    }
+
     pub(super) fn ask_to_move(&self) {
         self.is_asked.store(true, Relaxed);
     }

@@ -19,13 +19,26 @@ async fn beyond_loopback_needs_a_choice_and_nothing_is_bound_without_one() {
 #[tokio::test]
 async fn connections_are_bounded() {
     let listener = listen(|config| config.limits.connections = 1);
-    let mut first = TcpStream::connect(listener.local_addr()).await.unwrap();
-    assert_eq!(closes(TcpStream::connect(listener.local_addr()).await.unwrap()).await, "");
+    let connect = async || TcpStream::connect(listener.local_addr()).await.unwrap();
+    let mut first = connect().await;
+    let mut spares = Vec::new();
+    for _ in 0..16 {
+        spares.push(connect().await);
+    }
+    assert_eq!(closes(connect().await).await, "");
+    for (line, said) in [("GET /healthz", " 200 "), ("POST /mcp", "listener.too-many-connections")]
+    {
+        let mut spare = spares.pop().unwrap();
+        let head = format!("{line} HTTP/1.1\r\nhost: localhost\r\n\r\n");
+        spare.write_all(head.as_bytes()).await.unwrap();
+        let answer = closes(spare).await;
+        assert!(answer.contains(said) && answer.contains("connection: close"), "{answer}");
+    }
     first
         .write_all(b"GET /metrics HTTP/1.1\r\nhost: localhost\r\nconnection: close\r\n\r\n")
         .await
         .unwrap();
-    assert!(closes(first).await.contains("\ntoolbound_http_connections_refused_total 1\n"));
+    assert!(closes(first).await.contains("\ntoolbound_http_connections_refused_total 17\n"));
 }
 
 #[tokio::test]

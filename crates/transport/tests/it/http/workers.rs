@@ -63,6 +63,27 @@ fn mcp_connections_need_only_the_workers_and_health_needs_only_the_listener() {
     }
 }
 
+#[test]
+fn health_outlasts_clients_that_give_up_on_blocked_workers() {
+    let (front, workers) = (one_thread(), one_thread());
+    let handle = workers.handle().clone();
+    let listener = front.block_on(async {
+        listen(|config| (config.workers, config.limits.connections) = (Some(handle), 2))
+    });
+    let _blocked = block(&workers);
+    let head = "POST /mcp HTTP/1.1\r\nhost: localhost\r\ncontent-type: application/json\r\n";
+    let stuck = [(); 2].map(|()| {
+        let mut client = Client::connect(&listener);
+        write!(client.0.get_mut(), "{head}content-length: 9\r\n\r\n").unwrap();
+        client
+    });
+    assert_eq!(Client::connect(&listener).ask("GET /mcp"), "503 Service Unavailable");
+    drop(stuck);
+    for _ in 0..40 {
+        assert_eq!(Client::connect(&listener).ask("GET /healthz"), "200 OK");
+    }
+}
+
 #[tokio::test]
 async fn a_link_that_floods_its_clients_lets_their_connections_run() {
     let listener = listen(|_| {});

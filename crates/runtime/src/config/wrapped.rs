@@ -116,12 +116,17 @@ impl Config {
     }
 }
 
+/// Whether the host's file has been moved or deleted. One that cannot be looked for has not.
+pub(crate) fn is_gone(pointer: &Pointer) -> bool {
+    matches!(pointer.file.try_exists(), Ok(false))
+}
+
 /// Adds the tables, or brings up to date the keys that `wrap` owns in those that exist.
 pub(crate) fn write_tables(path: &Path, tables: &[WrappedTable]) -> Result<Config, Error> {
     change(path, |config, servers| {
         for WrappedTable { name, pointer, url, headers } in tables {
-            let owner = config.wrapped(name)?;
-            if servers.contains_key(name) && owner.is_none_or(|owner| owner.file != pointer.file) {
+            let is_anothers = |owner: Pointer| owner.file != pointer.file && !is_gone(&owner);
+            if servers.contains_key(name) && config.wrapped(name)?.is_none_or(is_anothers) {
                 let message = format!("`{name}` has just been added by something else; wrap again");
                 return Err(config.fault(&["servers", name], message).into());
             }

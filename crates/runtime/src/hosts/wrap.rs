@@ -7,7 +7,7 @@ use toolbound_store::StateFolder;
 
 use super::{Opened, RecordFile, config_of, existing_config, is_same_file};
 use crate::config::Config;
-use crate::config::wrapped::{WrappedTable, write_tables};
+use crate::config::wrapped::{WrappedTable, is_gone, write_tables};
 use crate::{Error, Options};
 
 /// Wraps files one after another, so that their servers get distinct names.
@@ -48,7 +48,7 @@ impl Wrapping {
     }
 
     /// Servers whose entries run the guard already, but which the config lacks or has lost track
-    /// of, as in a fresh clone or after a renaming. Only the config changes for these.
+    /// of, as in a fresh clone or after a renaming or a move. Only the config changes for these.
     pub fn relinked(&self) -> impl Iterator<Item = (&str, &Pointer)> {
         self.relinked.iter().map(|table| (table.name.as_str(), &table.pointer))
     }
@@ -108,8 +108,11 @@ impl Wrapper {
         let is_lost = match written {
             None => !self.names.contains(name) && !name.chars().any(toolbound_wire::is_hidden),
             Some(config) => config.wrapped(name).ok()?.is_some_and(|pointer| {
-                pointer.file == opened.file.path()
-                    && opened.entries.iter().all(|entry| entry.path != pointer.entry)
+                if pointer.file == opened.file.path() {
+                    opened.entries.iter().all(|entry| entry.path != pointer.entry)
+                } else {
+                    is_gone(&pointer)
+                }
             }),
         };
         let is_process = !wrapped.inner.command.is_empty();

@@ -63,12 +63,12 @@ impl Selection {
         faults: &mut Faults,
     ) -> anyhow::Result<Vec<Opened>> {
         let files: Vec<_> = match &self.file {
-            Some(path) => vec![Opened::at(path)?],
+            Some(path) => faults.note(Opened::at(path)).into_iter().collect(),
             None => hosts::discover(config)?.into_iter().filter_map(|f| faults.note(f)).collect(),
         };
         for name in self.only.iter().chain(&self.skip) {
             let exists = files.iter().flat_map(Opened::entries).any(|entry| is_named(entry, name));
-            ensure!(exists, "no entry is named `{name}`");
+            ensure!(exists || !faults.is_empty() && files.is_empty(), "no entry is named `{name}`");
         }
         Ok(files)
     }

@@ -3,7 +3,7 @@
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{PermissionsExt as _, symlink};
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{CURSOR, DESKTOP, add_to_config, cursor, edit, entries, entry, list, wrapped};
 use crate::support::{BINARY, Home, Terminal};
@@ -283,4 +283,33 @@ fn wrap_follows_an_entry_that_was_renamed() {
     assert!(home.run(&["approve", "s", "--yes"]).exits(2).stderr.contains("renamed or removed"));
     home.run(&["wrap", "--yes"]).exits(0);
     home.run(&["approve", "s", "--yes"]).exits(0);
+}
+
+#[test]
+fn wrap_follows_a_project_that_was_moved_but_not_one_that_was_copied() {
+    let home = Home::new();
+    list(&home, "old/.mcp.json", &json!({ "s": { "command": "srv", "args": [] } }));
+    let original = home.read("old/.mcp.json");
+    home.run(&["wrap", "old/.mcp.json", "--yes"]).exits(0);
+    home.write("new/.mcp.json", home.read("old/.mcp.json"));
+    let wrap = || home.run(&["wrap", "new/.mcp.json", "--yes"]).exits(0).stdout;
+    assert!(wrap().contains("Nothing to wrap"));
+
+    fs::remove_dir_all(home.path("old")).unwrap();
+    assert!(wrap().contains("in the config as s, which starts srv"));
+    assert!(home.read("toolbound.toml").contains("new/.mcp.json"));
+    home.run(&["unwrap", "new/.mcp.json", "--yes"]).exits(0);
+    let parsed = |text: &str| serde_json::from_str::<Value>(text).unwrap();
+    assert_eq!(parsed(&home.read("new/.mcp.json")), parsed(&original));
+}
+
+#[test]
+fn a_named_file_that_does_not_parse_is_among_the_errors_in_json() {
+    let home = Home::new();
+    home.write("broken.json", "{");
+    for command in ["wrap", "unwrap"] {
+        let ran = home.run(&[command, "broken.json", "--yes", "--json"]).exits(2);
+        let report: Value = serde_json::from_str(&ran.stdout).unwrap();
+        assert!(report["errors"][0].as_str().unwrap().contains("broken.json"), "{report}");
+    }
 }

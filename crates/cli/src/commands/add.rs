@@ -11,7 +11,10 @@ use crate::terminal::{self, BOLD, GOOD};
 use crate::{Answer, Global};
 
 #[derive(clap::Args)]
-#[command(group = clap::ArgGroup::new("endpoint").required(true))]
+#[command(
+    group = clap::ArgGroup::new("endpoint").required(true),
+    override_usage = "toolbound add [OPTIONS] <NAME> <--url <URL>|-- <COMMAND>...>",
+)]
 pub(crate) struct Args {
     /// Your name for the server
     name: String,

@@ -6,12 +6,12 @@ use std::time::Duration;
 use anyhow::Context as _;
 use serde_json::json;
 use toolbound_declarations::SignedAttestation;
-use toolbound_runtime::Stderr;
 use toolbound_runtime::internal::keys;
 use toolbound_runtime::internal::sandbox::{Calls, Finding, Verifier, attest};
 use toolbound_store::file;
 use toolbound_wire::{Inert, inert_json};
 
+use crate::terminal::progress::{AboveProgress, with_progress};
 use crate::terminal::{self, BAD, CAUTION, GOOD};
 use crate::{Answer, Global, block_on};
 
@@ -52,9 +52,8 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Answer> {
             .context("--out holds something other than an attestation, and is left as it is")?;
     }
     let verifier = Verifier { identity: &args.verifier, key: &key, lifetime: args.lifetime };
-    let attested = block_on(async {
-        Ok(attest(&deployment, &server, &calls, &verifier, Arc::new(Stderr)).await?)
-    })?;
+    let trying = attest(&deployment, &server, &calls, &verifier, Arc::new(AboveProgress));
+    let attested = block_on(async { Ok(with_progress("Making the calls", trying).await?) })?;
     file::replace(&args.out, inert_json(&attested.attestation.to_json()) + "\n")?;
 
     let findings = || attested.findings.values();

@@ -12,6 +12,7 @@ use toolbound_transport::Link;
 use toolbound_wire::inert_json;
 
 use super::run::termination;
+use crate::terminal::progress::{AboveProgress, with_progress};
 use crate::{Answer, Global, block_on, terminal};
 
 /// Some hosts kill a server without warning, so the draft is saved as it grows.
@@ -63,7 +64,8 @@ pub(crate) fn run(mut args: Args, global: &Global) -> anyhow::Result<Answer> {
     let ran = match &args.calls {
         Some(path) => {
             let calls = Calls::read(path, args.timeout)?;
-            let played = block_on(async { Ok(learning.play(&calls, Arc::new(Stderr)).await?) })?;
+            let playing = learning.play(&calls, Arc::new(AboveProgress));
+            let played = block_on(async { Ok(with_progress("Making the calls", playing).await?) })?;
             for call in &played {
                 call.failure.iter().for_each(|failure| {
                     terminal::warn(format_args!(

@@ -48,7 +48,8 @@ pub(crate) struct Args {
 }
 
 fn moment(text: &str) -> Result<SystemTime, &'static str> {
-    let ago = super::duration::parse(text).ok().and_then(|age| SystemTime::now().checked_sub(age));
+    let ago =
+        super::duration::of_any_length(text).and_then(|age| SystemTime::now().checked_sub(age));
     ago.or_else(|| rfc3339::parse(text))
         .or_else(|| rfc3339::parse(&format!("{text}T00:00:00Z")))
         .ok_or("expected an age such as 15m, a date such as 2026-03-01, or an RFC 3339 time")

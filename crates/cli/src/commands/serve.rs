@@ -20,6 +20,8 @@ use crate::{Answer, Cli, Global, block_on};
 #[command(
     group = clap::ArgGroup::new("origin").args(["bundle", "key"]).required(true),
     group = clap::ArgGroup::new("endpoint").required(true),
+    override_usage = "toolbound serve [OPTIONS] <--bundle <FILE>|--key <FILE>> \
+        <--url <URL>|-- <COMMAND>...>",
 )]
 pub(crate) struct Args {
     /// Serve this bundle from `sign`, and withhold whatever no longer matches it

@@ -9,13 +9,14 @@ use serde_json::json;
 use toolbound_declarations::{Kind, Listing, ServerUri, rfc3339};
 use toolbound_jose::Thumbprint;
 use toolbound_publisher::{LabelsFile, Notice, Release};
+use toolbound_runtime::Error;
 use toolbound_runtime::internal::keys;
 use toolbound_runtime::internal::publishing::{self, Signing};
-use toolbound_runtime::{Error, Stderr};
 use toolbound_store::file::{DEFAULT_MAX_BYTES, Edit};
 use toolbound_wire::{Inert, inert_json};
 
 use super::upstream::{UpstreamArgs, named_config};
+use crate::terminal::progress::{AboveProgress, with_progress};
 use crate::terminal::{self, BOLD, GOOD};
 use crate::{Answer, Global, block_on};
 
@@ -23,6 +24,8 @@ use crate::{Answer, Global, block_on};
 #[command(
     group = clap::ArgGroup::new("endpoint").required(true),
     group = clap::ArgGroup::new("job").args(["key", "draft_labels"]).required(true),
+    override_usage = "toolbound sign [OPTIONS] <--key <FILE>|--draft-labels <FILE>> \
+        <--listing <FILE>|--url <URL>|-- <COMMAND>...>",
 )]
 pub(crate) struct Args {
     #[command(flatten)]
@@ -135,8 +138,9 @@ fn list(args: &Args, global: &Global) -> anyhow::Result<(Listing, Option<String>
     }
     let endpoint = args.upstream.endpoint(&args.command)?;
     let network = args.upstream.network(named_config(global)?.as_ref())?;
-    let found =
-        block_on(async { Ok(publishing::list(endpoint, network, Arc::new(Stderr)).await?) })?;
+    let asking = publishing::list(endpoint, network, Arc::new(AboveProgress));
+    let what = "Asking the server what it declares";
+    let found = block_on(async { Ok(with_progress(what, asking).await?) })?;
     if found.unreadable > 0 {
         terminal::warn(format_args!("leaving out {} malformed declaration(s)", found.unreadable));
     }
@@ -191,7 +195,7 @@ fn report(
     for notice in &release.notices {
         match notice {
             Notice::Signed { .. } | Notice::Versioned { version: 1, .. } => {}
-            Notice::Unlabelled { tool } => unlabelled.push(tool.as_str()),
+            Notice::Unlabelled { tool, .. } => unlabelled.push(tool.as_str()),
             _ if notice.is_warning() => terminal::warn(notice),
             _ => writeln!(out, "{notice}")?,
         }

@@ -31,7 +31,10 @@ fn filters_select_records() {
         host.call(tool, json!({ "path": "hunter2" }));
     }
     host.leave();
-    assert_eq!(names(&home, &["s", "--since", "1h"]), ["read", "wipe", "\u{1b}[2J"]);
+    for age in ["1h", "4000d"] {
+        assert_eq!(names(&home, &["s", "--since", age]), ["read", "wipe", "\u{1b}[2J"]);
+    }
+    assert!(names(&home, &["--since", "0s"]).is_empty());
     assert_eq!(names(&home, &["--refused"]), ["wipe", "\u{1b}[2J"]);
     assert_eq!(names(&home, &["--reason", "bounds."]), ["wipe"]);
     assert_eq!(names(&home, &["--tool", "read"]), ["read"]);

@@ -36,7 +36,7 @@ pub(super) fn examine(report: &mut Report, deployment: &Deployment, name: &str) 
             let flag = deployment.config().config_flag();
             report
                 .warning("server.unconfined", "no sandbox block, so it can do whatever you can")
-                .remedy(format_args!("toolbound learn {}{flag}", shell_word(name)));
+                .remedy(format_args!("toolbound learn {} --calls FILE{flag}", shell_word(name)));
         }
         None => {}
     }

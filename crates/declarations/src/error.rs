@@ -11,6 +11,7 @@ pub enum Error {
     Json(#[from] toolbound_jcs::Error),
     /// A member is missing or wrong.
     #[error("`{field}` {problem}")]
+    #[non_exhaustive]
     Malformed {
         /// The member's path.
         field: String,
@@ -19,12 +20,14 @@ pub enum Error {
     },
     /// A newer program wrote it.
     #[error("`{field}` is not 1, so a newer program wrote this; upgrade to read it")]
+    #[non_exhaustive]
     NewerFormat {
         /// The member's path.
         field: String,
     },
     /// A list is past its limit.
     #[error("`{field}` holds more than the limit of {limit}")]
+    #[non_exhaustive]
     TooMany {
         /// The member's path.
         field: String,
@@ -33,6 +36,7 @@ pub enum Error {
     },
     /// Text is not a server URI.
     #[error("the server URI {uri:?} {problem}")]
+    #[non_exhaustive]
     BadServerUri {
         /// The text, without any password.
         uri: String,
@@ -41,6 +45,7 @@ pub enum Error {
     },
     /// A key or a key set cannot be used.
     #[error("`{field}`: {source}")]
+    #[non_exhaustive]
     BadKey {
         /// The member's path.
         field: String,
@@ -53,6 +58,7 @@ pub enum Error {
     Signature(#[source] toolbound_jose::Error),
     /// The manifest is bound to another server.
     #[error("the manifest is for the server {found:?}, not {expected:?}")]
+    #[non_exhaustive]
     WrongServer {
         /// What was asked for.
         expected: String,
@@ -61,6 +67,7 @@ pub enum Error {
     },
     /// The manifest names another publisher than its document does.
     #[error("the manifest names the publisher {found:?}, not {expected:?}")]
+    #[non_exhaustive]
     WrongPublisher {
         /// What was asked for.
         expected: String,
@@ -69,12 +76,14 @@ pub enum Error {
     },
     /// The manifest is dated ahead.
     #[error("the manifest is not valid before {issued_at}; check both clocks")]
+    #[non_exhaustive]
     NotYetValid {
         /// Its `issuedAt`.
         issued_at: String,
     },
     /// The manifest's time is over.
     #[error("the manifest expired at {expires_at}")]
+    #[non_exhaustive]
     Expired {
         /// Its `expiresAt`.
         expires_at: String,
@@ -87,6 +96,7 @@ pub enum Error {
     },
     /// A signature of an endorsement or a revocation does not verify.
     #[error("the key statement at `{field}` fails: {source}")]
+    #[non_exhaustive]
     KeyStatement {
         /// The member's path.
         field: String,
@@ -96,6 +106,7 @@ pub enum Error {
 
     /// A declaration has no entry in the manifest.
     #[error("the manifest has no entry for the {kind} {key:?}")]
+    #[non_exhaustive]
     NotInManifest {
         /// The declaration's kind.
         kind: Kind,
@@ -104,6 +115,7 @@ pub enum Error {
     },
     /// A declaration differs from what was signed.
     #[error("the {kind} {key:?} is not what was signed")]
+    #[non_exhaustive]
     HashMismatch {
         /// The declaration's kind.
         kind: Kind,
@@ -112,6 +124,7 @@ pub enum Error {
     },
     /// A declaration's `version` or `contentHash` is missing or wrong.
     #[error("the `{member}` of the {kind} {key:?} is missing or is not the right one")]
+    #[non_exhaustive]
     StampMismatch {
         /// The declaration's kind.
         kind: Kind,
@@ -122,6 +135,7 @@ pub enum Error {
     },
     /// A name that must be unique is not.
     #[error("more than one {kind} is named {name:?}")]
+    #[non_exhaustive]
     DuplicateName {
         /// The declaration's kind.
         kind: Kind,
@@ -130,6 +144,7 @@ pub enum Error {
     },
     /// A signed declaration is absent.
     #[error("the manifest lists the {kind} {name:?}, which the bundle lacks")]
+    #[non_exhaustive]
     MissingDeclaration {
         /// The declaration's kind.
         kind: Kind,
@@ -142,12 +157,14 @@ pub enum Error {
     AttestationSignature(#[source] toolbound_jose::Error),
     /// The attestation's key is the publisher's.
     #[error("the key {key} is the publisher's, so it cannot attest this server")]
+    #[non_exhaustive]
     SelfAttested {
         /// The key's thumbprint.
         key: Thumbprint,
     },
     /// The attestation is of another server.
     #[error("the attestation is for the server {found:?}, not {expected:?}")]
+    #[non_exhaustive]
     AttestationWrongServer {
         /// What was asked for.
         expected: String,
@@ -159,18 +176,21 @@ pub enum Error {
     AttestationWrongManifest,
     /// The attestation is dated ahead.
     #[error("the attestation is not valid before {issued_at}; check both clocks")]
+    #[non_exhaustive]
     AttestationNotYetValid {
         /// Its `issuedAt`.
         issued_at: String,
     },
     /// The attestation's time is over.
     #[error("the attestation expired at {expires_at}")]
+    #[non_exhaustive]
     AttestationExpired {
         /// Its `expiresAt`.
         expires_at: String,
     },
     /// The attestation is genuine, and finds fault.
     #[error("the verifier saw the server exceed its declared capabilities (tools: {tools:?})")]
+    #[non_exhaustive]
     Nonconformant {
         /// The first of the tools at fault.
         tools: Vec<String>,

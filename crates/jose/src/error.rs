@@ -6,18 +6,21 @@ use crate::Algorithm;
 pub enum Error {
     /// The text is not a JWS of the expected form.
     #[error("malformed JWS: {problem}")]
+    #[non_exhaustive]
     MalformedJws {
         /// What is wrong with it.
         problem: &'static str,
     },
     /// The algorithm is neither ES256 nor EdDSA.
     #[error("algorithm {alg:?} is not allowed; use ES256 or EdDSA")]
+    #[non_exhaustive]
     AlgNotAllowed {
         /// The name that was given.
         alg: String,
     },
     /// The header names an algorithm that is not the key's.
     #[error("the header says {header}, but the key is for {key}")]
+    #[non_exhaustive]
     AlgMismatch {
         /// The header's algorithm.
         header: Algorithm,
@@ -26,12 +29,14 @@ pub enum Error {
     },
     /// The header asks for an extension.
     #[error("the header has `{member}`, and no JWS extension is supported")]
+    #[non_exhaustive]
     UnsupportedExtension {
         /// `crit` or `b64`.
         member: &'static str,
     },
     /// The signature was made for another purpose.
     #[error("the signature's `typ` is {}, but must be {}", shown(found.as_deref()), shown(*expected))]
+    #[non_exhaustive]
     WrongTyp {
         /// The `typ` that was asked for.
         expected: Option<&'static str>,
@@ -40,6 +45,7 @@ pub enum Error {
     },
     /// No key could have made this signature.
     #[error("no known key fits the signature, whose `kid` is {}", shown(kid.as_deref()))]
+    #[non_exhaustive]
     UnknownKey {
         /// The header's `kid`.
         kid: Option<String>,
@@ -49,12 +55,14 @@ pub enum Error {
     BadSignature,
     /// A key or key set is not JSON.
     #[error("the key file is not strict JSON: {problem}")]
+    #[non_exhaustive]
     NotJson {
         /// What the parser found.
         problem: String,
     },
     /// A member of a key or key set is missing or wrong.
     #[error("malformed key: `{field}` {problem}")]
+    #[non_exhaustive]
     MalformedKey {
         /// The member's path, such as `keys[1].x`.
         field: String,
@@ -63,12 +71,14 @@ pub enum Error {
     },
     /// The key is not a P-256 or Ed25519 signature key.
     #[error("`{field}` shows that this is not a P-256 or Ed25519 signature key")]
+    #[non_exhaustive]
     UnsupportedKey {
         /// The member that rules it out.
         field: &'static str,
     },
     /// A key set is past its limit.
     #[error("the key set holds more than {limit} keys")]
+    #[non_exhaustive]
     TooManyKeys {
         /// The limit in force.
         limit: usize,

@@ -6,6 +6,7 @@ use toolbound_wire::Inert;
 pub enum Error {
     /// The labels file is wrong.
     #[error("line {line}: {}{}{}", Inert(field), if field.is_empty() { "" } else { ": " }, Inert(problem))]
+    #[non_exhaustive]
     Labels {
         /// The line at fault, from 1.
         line: usize,
@@ -16,6 +17,7 @@ pub enum Error {
     },
     /// The previous bundle has a version number that cannot be raised.
     #[error("the previous bundle's `{field}` is not a number below 2^63")]
+    #[non_exhaustive]
     BadVersion {
         /// The member at fault.
         field: &'static str,

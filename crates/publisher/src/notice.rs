@@ -9,6 +9,7 @@ use toolbound_trust_policy::Adjustment;
 #[non_exhaustive]
 pub enum Notice {
     /// A manifest was signed.
+    #[non_exhaustive]
     Signed {
         /// The manifest's digest.
         digest: Digest,
@@ -16,16 +17,19 @@ pub enum Notice {
         expires_at: SystemTime,
     },
     /// Signing again left this many attestations bound to the old manifest.
+    #[non_exhaustive]
     AttestationsVoided {
         /// How many.
         count: usize,
     },
     /// The bundle being served has expired, so clients deny everything.
+    #[non_exhaustive]
     Expired {
         /// The manifest's `expiresAt`.
         expires_at: SystemTime,
     },
     /// A declaration is new or has changed, and now has this version.
+    #[non_exhaustive]
     Versioned {
         /// The kind of declaration.
         kind: Kind,
@@ -35,6 +39,7 @@ pub enum Notice {
         version: u64,
     },
     /// A declaration is gone.
+    #[non_exhaustive]
     Removed {
         /// The kind of declaration.
         kind: Kind,
@@ -42,11 +47,13 @@ pub enum Notice {
         key: String,
     },
     /// A tool has no `effect` label, so clients assume the worst.
+    #[non_exhaustive]
     Unlabelled {
         /// The tool's name, cut short.
         tool: String,
     },
     /// The labels file names something that the server did not list.
+    #[non_exhaustive]
     UnusedLabels {
         /// The kind of declaration.
         kind: Kind,
@@ -54,6 +61,7 @@ pub enum Notice {
         key: String,
     },
     /// A tool's capabilities contradict its labels, so clients raise them.
+    #[non_exhaustive]
     Contradiction {
         /// The tool's name, cut short.
         tool: String,
@@ -61,6 +69,7 @@ pub enum Notice {
         adjustment: Adjustment,
     },
     /// A live declaration is not in the bundle as it now stands, so it is withheld.
+    #[non_exhaustive]
     Mismatch {
         /// The kind of declaration.
         kind: Kind,
@@ -68,6 +77,7 @@ pub enum Notice {
         key: String,
     },
     /// Several declarations share a name or URI, so all of them are left out.
+    #[non_exhaustive]
     Duplicate {
         /// The kind of declaration.
         kind: Kind,
@@ -75,6 +85,7 @@ pub enum Notice {
         key: String,
     },
     /// An item of a list cannot be signed, so it is left out.
+    #[non_exhaustive]
     Malformed {
         /// The kind of declaration.
         kind: Kind,
@@ -82,6 +93,7 @@ pub enum Notice {
         problem: String,
     },
     /// The server did not give a list.
+    #[non_exhaustive]
     ListFailed {
         /// The kind of declaration.
         kind: Kind,
@@ -89,6 +101,7 @@ pub enum Notice {
         problem: String,
     },
     /// The server sent something that is not a message, and it was dropped.
+    #[non_exhaustive]
     Dropped {
         /// The cause, which may quote the server.
         problem: String,

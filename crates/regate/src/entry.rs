@@ -128,6 +128,7 @@ impl Entry {
 
 /// What stands behind a declaration's labels, a sandbox aside.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Assurance {
     /// Only the word of whoever wrote them.
     Claim,
@@ -172,6 +173,7 @@ impl Exposed {
 
 /// Why a declaration is exposed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Grounds {
     /// The lock holds it.
     Approved,

@@ -124,7 +124,7 @@ impl Judge<'_> {
         }
         if let Some(Coverage::Denied(refusal)) = coverage {
             return Some(match Reason::of(&refusal) {
-                Reason::TAMPERED if entry.change.touches("trust") => Reason::LABELS_TAMPERED,
+                Reason::HASH_MISMATCH if entry.change.touches("trust") => Reason::LABELS_TAMPERED,
                 reason => reason,
             });
         }

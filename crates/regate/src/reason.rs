@@ -53,7 +53,7 @@ reasons! {
     NOT_YET_VALID, "declarations.not-yet-valid", "the server's manifest is not valid yet";
     KEY_REVOKED, "declarations.key-revoked", "the key that signed it has been revoked";
     NOT_IN_MANIFEST, "declarations.not-in-manifest", "the signed manifest does not list it";
-    TAMPERED, "declarations.hash-mismatch", "it is not what its publisher signed";
+    HASH_MISMATCH, "declarations.hash-mismatch", "it is not what its publisher signed";
     LABELS_TAMPERED, "regate.labels-tampered",
         "its labels or capabilities are not those that its publisher signed";
     DUPLICATE, "declarations.duplicate-name", "the server lists another of the same name or URI";
@@ -79,7 +79,7 @@ impl Reason {
             Refusal::NotYetValid { .. } => return Self::NOT_YET_VALID,
             Refusal::KeyRevoked { .. } => return Self::KEY_REVOKED,
             Refusal::NotInManifest { .. } => return Self::NOT_IN_MANIFEST,
-            Refusal::HashMismatch { .. } => return Self::TAMPERED,
+            Refusal::HashMismatch { .. } => return Self::HASH_MISMATCH,
             Refusal::DuplicateName { .. } => return Self::DUPLICATE,
             Refusal::StampMismatch { .. } => "its version or content hash is not the signed one",
             Refusal::Signature(toolbound_jose::Error::UnknownKey { .. }) => {

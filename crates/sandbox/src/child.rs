@@ -43,7 +43,7 @@ pub struct Child {
 
 impl Child {
     /// The program's process id, as seen from outside the sandbox.
-    pub fn pid(&self) -> u32 {
+    pub fn id(&self) -> u32 {
         self.pid
     }
 

@@ -11,7 +11,7 @@ const SIBLINGS_FOR_A_FOLDER: usize = 3;
 /// Drafted for a name that was looked up and never connected to.
 const USUAL_PORT: u16 = 443;
 
-/// Turns the events of an [observed](crate::Sandbox::observe_only) run into a block for review.
+/// Turns the events of an [observed](crate::Sandbox::danger_observe_only) run into a block for review.
 #[derive(Clone, Debug)]
 pub struct Draft {
     /// Folders that the command line names. A server given one is meant to read all of it.

@@ -91,7 +91,7 @@ impl Sandbox {
     ///
     /// What no block can grant is still refused, and inherited variables are still hidden.
     #[must_use]
-    pub fn observe_only(mut self) -> Self {
+    pub fn danger_observe_only(mut self) -> Self {
         self.observe_only = true;
         self
     }

@@ -10,6 +10,7 @@ pub enum Error {
     Unsealed(&'static str),
     /// A limit is passed.
     #[error("more than {limit} {what}")]
+    #[non_exhaustive]
     TooLarge {
         /// What was counted.
         what: &'static str,
@@ -18,6 +19,7 @@ pub enum Error {
     },
     /// The input does not have the format's shape.
     #[error("malformed {part}: {problem}")]
+    #[non_exhaustive]
     Malformed {
         /// Where the fault is.
         part: &'static str,
@@ -38,6 +40,7 @@ pub enum Error {
     CutShort(&'static str),
     /// A seal was made for another chain.
     #[error("seal {index} belongs to another chain")]
+    #[non_exhaustive]
     Spliced {
         /// The seal's position, from 0.
         index: usize,
@@ -50,6 +53,7 @@ pub enum Error {
     Widened(String),
     /// A grant's bound is not within the chain.
     #[error("the bound is not within hop {hop} of the delegator's chain: {why}")]
+    #[non_exhaustive]
     BoundExceeded {
         /// The hop that it exceeds, from 0.
         hop: usize,
@@ -61,12 +65,14 @@ pub enum Error {
     Bound(#[from] lattice::Error),
     /// The delegation's time is over.
     #[error("the delegation expired {seconds} s ago; ask its issuer for a new one")]
+    #[non_exhaustive]
     Expired {
         /// How long ago.
         seconds: u64,
     },
     /// The call or its delegation is for another server.
     #[error("the {part} is not for server {server:?}")]
+    #[non_exhaustive]
     OtherServer {
         /// `call seal` or `delegation`.
         part: &'static str,
@@ -75,6 +81,7 @@ pub enum Error {
     },
     /// The call seal's time is too far from now.
     #[error("the call is dated {seconds} s {direction}; check both clocks, and seal it again")]
+    #[non_exhaustive]
     StaleCall {
         /// How far off it is.
         seconds: u64,
@@ -92,6 +99,7 @@ pub enum Error {
     NoKey(Thumbprint),
     /// The key is not the one that holds the delegation.
     #[error("the delegation is held by key {holder}, not by {given}")]
+    #[non_exhaustive]
     WrongKey {
         /// The key that the last link names.
         holder: Thumbprint,

@@ -1,4 +1,6 @@
 /// One of the four lists in which a server declares things.
+///
+/// It is closed, so that no wildcard arm can pass over a list that must be checked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum List {
     /// `tools/list`.

@@ -94,7 +94,7 @@ impl Page {
             self.field("grants", PLAIN, grants(block));
             let attested = match entry.assurance() {
                 Assurance::Attested(verifier) => Some(format!("attested by {verifier}")),
-                Assurance::Claim => None,
+                _ => None,
             };
             let enforced =
                 confinement.enforces_grants().then(|| "enforced by the sandbox".to_owned());

@@ -38,7 +38,7 @@ fn one_bad_call_among_good_ones_is_signed_as_nonconformant() {
     let calls = draft(&[("a", &[]), ("b", &[json!({"read": "/etc/passwd"})]), ("b", &[])]);
     let attestation = calls.sign(&manifest, &key(7)).unwrap();
     let refused = attestation.verify(&manifest, &keys(&key(7)), now()).unwrap_err();
-    assert_eq!(refused, Error::Nonconformant { tools: vec!["b".into()] });
+    assert!(matches!(&refused, Error::Nonconformant { tools, .. } if tools == &["b"]), "{refused}");
 }
 
 #[test]

@@ -111,7 +111,7 @@ fn an_observed_run_drafts_a_block_under_which_it_runs_clean() {
 
         let command = actor().env("TOKEN", "1");
         let sandbox = |block: &Value| with_resolver(setup.sandbox(block)).0;
-        let mut server = Session::of(sandbox(&json!({})).observe_only(), &command);
+        let mut server = Session::of(sandbox(&json!({})).danger_observe_only(), &command);
         let mut draft = Draft::new(&command);
         for action in &actions {
             assert!(server.ask(action).starts_with("ok"), "{action:?}");

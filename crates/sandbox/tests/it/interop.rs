@@ -57,7 +57,7 @@ fn learn_then_enforce(
         session
     };
     let mut draft = Draft::new(command);
-    let observed = run(levels()[0].sandbox(&json!({})).observe_only(), 0);
+    let observed = run(levels()[0].sandbox(&json!({})).danger_observe_only(), 0);
     observed.events().iter().for_each(|event| draft.record(event));
     let block = draft.block().to_value();
     println!("{block}");

@@ -44,7 +44,7 @@ fn what_cannot_be_enforced_stops_the_launch_unless_accepted_by_name() {
     }
     let unwatched =
         Dimension::ALL.iter().copied().fold(Sandbox::default(), Sandbox::accept_unenforced);
-    assert!(unwatched.max_level(Level::Unconfined).observe_only().launch(&actor()).is_err());
+    assert!(unwatched.max_level(Level::Unconfined).danger_observe_only().launch(&actor()).is_err());
 }
 
 #[test]

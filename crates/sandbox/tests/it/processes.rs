@@ -124,7 +124,7 @@ pub(crate) fn act_as_guard(level: &str) -> String {
     let setup = Setup(Level::from_name(level).unwrap(), u32::MAX);
     let mut session = Session::start(setup.sandbox(&json!({ "subprocess": true })));
     session.allows(&["daemon"]);
-    Box::leak(Box::new(session)).server.pid().to_string()
+    Box::leak(Box::new(session)).server.id().to_string()
 }
 
 #[test]

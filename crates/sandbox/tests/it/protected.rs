@@ -45,7 +45,7 @@ fn the_mask_is_the_kernels_and_survives_replacement() {
         let sandbox = setup.sandbox(&tree.block()).protect(&lock).protect(&later);
         let mut server = Session::start(sandbox.protect(tree.at("writable/keys")));
         // The server's view, with no supervisor in the way.
-        let root = format!("/proc/{}/root", server.server.pid());
+        let root = format!("/proc/{}/root", server.server.id());
         let seen = |path: &str| fs::read_to_string(format!("{root}{path}")).ok();
         assert_eq!(seen(&tree.at("writable/file")).as_deref(), Some("writable"));
         assert_eq!([seen(&lock), seen(&key)], [None, None]);
@@ -91,7 +91,8 @@ fn an_observed_program_is_turned_away_too() {
     for setup in levels() {
         let tree = Tree::new();
         let key = tree.at("outside/file");
-        let mut server = Session::start(setup.sandbox(&json!({})).observe_only().protect(&key));
+        let mut server =
+            Session::start(setup.sandbox(&json!({})).danger_observe_only().protect(&key));
         server.refuses(&["read", &key], &[&reach(&key)]);
     }
 }

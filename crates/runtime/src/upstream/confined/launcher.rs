@@ -16,6 +16,7 @@ use crate::sandbox::plan::Plan;
 use crate::sandbox::profile::{Profile, explain, write_grants_over};
 use crate::sandbox::{headline, names};
 use crate::session::Surroundings;
+use crate::workers::waiting;
 
 pub(super) struct Launcher {
     pub(super) around: Surroundings,
@@ -58,7 +59,7 @@ impl Launcher {
         let deployment = &self.around.deployment;
         let is_watched = deployment.options.trial.as_ref().is_some_and(|trial| trial.is_permissive);
         if is_watched {
-            sandbox = sandbox.observe_only();
+            sandbox = sandbox.danger_observe_only();
         }
         let (state, lock) = (deployment.state_folder().path(), deployment.config().lock_path());
         let may_write =
@@ -76,7 +77,7 @@ impl Launcher {
         } else if let Some(cache) = super::packages::cache_to_protect(&profile.block)? {
             sandbox = sandbox.protect(cache);
         }
-        let launched = sandbox.launch(&self.command);
+        let launched = waiting(|| sandbox.launch(&self.command));
         let (child, pipes) =
             launched.map_err(|refusal| Error::server(server.name(), explain(&refusal)))?;
         let child = Arc::new(child);
@@ -99,7 +100,7 @@ impl Launcher {
             "landlock_abi": support.landlock_abi(),
             "claims": names(if is_watched { Dimension::ALL } else { support.unenforceable() }),
             "block": profile.block,
-            "pid": child.pid(),
+            "pid": child.id(),
             "notes": notes,
         });
         self.around.log("sandbox", &fields);

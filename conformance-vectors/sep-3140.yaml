@@ -120,8 +120,7 @@ requirements:
   - section: Secondary
     level: MUST
     says: A server's metadata says whether it demands authentication.
-    tests: [transport::a_refusal_says_where_to_sign_in, cli::going_without_authentication_must_be_chosen]
-    deviation: "`run --listen` on loopback, with neither an issuer nor `noauth`, publishes no metadata."
+    tests: [transport::a_refusal_says_where_to_sign_in, cli::going_without_authentication_must_be_chosen, cli::a_loopback_listener_says_that_it_needs_no_token]
   - section: Secondary
     level: MUST
     says: A client shows that posture.

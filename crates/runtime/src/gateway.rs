@@ -9,7 +9,7 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 use toolbound_transport::http::{
     Accepted, Auth, Bearer, CachePolicy, DocumentCache, Identity, Listener, ListenerConfig,
-    MetricsSource, ResourceMetadata, Url, is_loopback,
+    MetricsSource, ResourceMetadata, Url, in_turn, is_loopback,
 };
 
 use crate::config::{ListenSettings, NetworkSettings};
@@ -224,7 +224,7 @@ impl Gateway {
                     while sessions.try_join_next().is_some() {}
                     let mut stopped = stopped.clone();
                     let stop = Box::pin(async move { drop(stopped.changed().await) });
-                    sessions.spawn_on(session(accepted, stop), self.workers.handle());
+                    sessions.spawn_on(in_turn(session(accepted, stop)), self.workers.handle());
                 }
             }
         };

@@ -28,7 +28,8 @@ impl Workers {
     fn of(threads: usize) -> Result<Self, Error> {
         let mut builder = Builder::new_multi_thread();
         builder.worker_threads(threads).on_thread_start(|| IS_WORKER.set(true));
-        let runtime = builder.enable_all().build();
+        // Looking for events less often keeps the calls that take turns together.
+        let runtime = builder.event_interval(400).enable_all().build();
         let runtime = runtime.map_err(|cause| Error::system("start threads", cause))?;
         Ok(Self { handle: runtime.handle().clone(), runtime: Some(runtime) })
     }

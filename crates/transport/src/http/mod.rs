@@ -22,6 +22,7 @@ pub mod oauth;
 mod secret;
 mod sse;
 mod tls;
+mod turn;
 
 pub use cache::{CachePolicy, DocumentCache};
 pub use challenge::Challenge;
@@ -37,6 +38,7 @@ pub use mirror::check_param_headers;
 pub use net::{Connector, Network, Resolver, is_loopback};
 pub use secret::Secret;
 pub use tls::Identity;
+pub use turn::in_turn;
 pub use url::Url;
 
 /// What the pluggable traits return.

@@ -153,7 +153,7 @@ async fn handshake(
     io: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
 ) -> Result<Connection, Error> {
     let (sender, driver) = http1::handshake(TokioIo::new(io)).await.map_err(|e| broken(url, &e))?;
-    tokio::spawn(driver);
+    tokio::spawn(super::in_turn(driver));
     Ok(sender)
 }
 

@@ -115,7 +115,7 @@ impl Upstream {
     /// As [`connect`](Self::connect), with the task that finishes once the session has been ended.
     pub fn connect_with_task(&self) -> (Link, tokio::task::JoinHandle<()>) {
         let (near, far) = Link::pair();
-        (near, tokio::spawn(session::run(self.0.clone(), far)))
+        (near, tokio::spawn(super::in_turn(session::run(self.0.clone(), far))))
     }
 }
 

@@ -20,6 +20,7 @@ use tokio::time::{sleep, timeout};
 use super::metrics::count;
 use super::socket::{Placement, Socket};
 use super::{Phase, Shared, route};
+use crate::http::in_turn;
 
 /// Connections past the limit, each good for one request, so that a full listener still says that
 /// it is alive.
@@ -72,7 +73,7 @@ async fn run(shared: Arc<Shared>, stream: TcpStream, placement: Arc<Placement>) 
     if is_open.await {
         // In a set, so that it still ends when this task is dropped.
         let mut moved = JoinSet::new();
-        moved.spawn_on(connection, workers);
+        moved.spawn_on(in_turn(connection), workers);
         moved.join_next().await;
     }
 }

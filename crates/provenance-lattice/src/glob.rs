@@ -14,6 +14,9 @@ use crate::fold::fold_range;
 use crate::limits::{Budget, Spent};
 use crate::reading::{HOLE, Role, Text, count_escapes};
 
+/// A wildcard takes as much of an automaton as this many literal bytes.
+const WILDCARD_CHARGE: usize = 16;
+
 #[derive(Debug)]
 pub(crate) enum Wildcard {
     /// `?`
@@ -101,7 +104,8 @@ impl Glob {
             wildcards.push(wildcard);
         }
         let deep = wildcards.iter().any(|wildcard| matches!(wildcard, Wildcard::Deep));
-        let left = allowance.checked_sub(source.len() + 64).filter(|_| needs_automaton(&wildcards));
+        let charge = source.len() + 64 + WILDCARD_CHARGE * wildcards.len();
+        let left = allowance.checked_sub(charge).filter(|_| needs_automaton(&wildcards));
         *allowance = left.unwrap_or(*allowance);
         Ok(Self {
             source: source.into(),

@@ -113,6 +113,15 @@ fn chain_bytes_hops_rules_and_pattern_bytes() {
 }
 
 #[test]
+fn a_memo_full_of_the_costliest_patterns_stays_small() {
+    let (_home, mut host) = guarded(96);
+    for wildcards in (3800..3864).chain(160..224) {
+        let costly = json!({ "tool": "t", "args": { "a": { "glob": "?".repeat(wildcards) } } });
+        assert_eq!(under(&mut host, &chain(1, vec![costly])), "bounds.argument-outside");
+    }
+}
+
+#[test]
 fn declarations_and_pages() {
     let (home, mut host) = guarded(192);
     let mut listed = |declarations: usize, pages: usize| {

@@ -33,6 +33,7 @@ args.path = { prefix = "/srv/acme/" }
 pub(crate) struct Guard<'a> {
     setup: &'a Setup,
     folder: TempDir,
+    takes_fresh_pages: bool,
 }
 
 impl<'a> Guard<'a> {
@@ -56,7 +57,7 @@ impl<'a> Guard<'a> {
     }
 
     fn new(setup: &'a Setup, server: &str, tools: usize) -> Result<Self> {
-        let guard = Self { setup, folder: tempfile::tempdir()? };
+        let guard = Self { setup, folder: tempfile::tempdir()?, takes_fresh_pages: false };
         let allow = |at| format!("\n[[servers.forge.allow]]\ntool = \"{}\"\n", tool_name(at));
         let others: String = (2..tools).map(allow).collect();
         let limits = format!("\n[limits]\nrules = {}\n", tools.max(4096));
@@ -69,11 +70,18 @@ impl<'a> Guard<'a> {
         Ok(guard)
     }
 
+    /// glibc reuses freed blocks of up to 32 MiB, and maps larger ones afresh. That step would pass
+    /// for growth, so this has every large block mapped afresh.
+    pub(crate) fn taking_fresh_pages(self) -> Self {
+        Self { takes_fresh_pages: true, ..self }
+    }
+
     pub(crate) fn command(&self, args: &[&str]) -> Command {
         let mut command = Command::new(&self.setup.toolbound);
         command.args(args).env_remove("TOOLBOUND_DELEGATION");
         command.env("TOOLBOUND_CONFIG", self.folder.path().join("toolbound.toml"));
         command.env("TOOLBOUND_STATE", self.folder.path().join("state"));
+        command.envs(self.takes_fresh_pages.then_some(("MALLOC_MMAP_THRESHOLD_", "131072")));
         command
     }
 

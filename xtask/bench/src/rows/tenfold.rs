@@ -61,7 +61,7 @@ type Growing = (&'static str, usize, fn(usize) -> Call);
 const CALLS: [Growing; 9] = [
     ("Bytes of a message", 6_000_000, |n| Call::titled(&format!(r#""{}""#, "x".repeat(n)))),
     ("Values in a message", 100_000, |n| Call::titled(&format!("[{}]", joined(n, |_| "0".into())))),
-    ("Arguments of a call", 10_000, |n| Call::with(&joined(n, |at| format!(r#""a{at}":0"#)))),
+    ("Arguments of a call", 6_000, |n| Call::with(&joined(n, |at| format!(r#""a{at}":0"#)))),
     ("Levels of nesting", 12, |n| Call::titled(&["[".repeat(n), "]".repeat(n)].concat())),
     ("Hops", 6, |hops| Call { hops, ..Call::under(NARROW_RULE) }),
     ("Rules in a hop", 400, |n| {
@@ -81,7 +81,7 @@ const CALLS: [Growing; 9] = [
 ];
 
 pub(super) fn limits(setup: &Setup, report: &mut Report) -> Result<()> {
-    let guard = Guard::of_stdio(setup, TOOLS)?;
+    let guard = Guard::of_stdio(setup, TOOLS)?.taking_fresh_pages();
     let idle = || {
         let mut host = Host::start(Between::Guard(&guard))?;
         host.check_refusal().map(|()| host)

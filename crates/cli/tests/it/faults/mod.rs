@@ -6,13 +6,14 @@ mod storage;
 
 use std::process::Command;
 
-use crate::support::{BINARY, Home};
+use crate::support::{Home, binary};
 
 /// The binary under a shell's `ulimit`. A write past a size limit fails, as on a full disk.
 fn limited(home: &Home, ulimit: &str, args: &[&str]) -> Command {
     let mut command = home.program("sh");
     command
-        .args(["-c", &format!("trap '' XFSZ; ulimit {ulimit} && exec \"$@\""), "sh", BINARY])
+        .args(["-c", &format!("trap '' XFSZ; ulimit {ulimit} && exec \"$@\""), "sh"])
+        .arg(binary())
         .args(args);
     command
 }

@@ -13,7 +13,7 @@ use clap::Parser;
 use toolbound_runtime::{Deployment, Options};
 use toolbound_trust_policy::HostKind;
 
-use crate::commands::Command;
+use crate::commands::{Command, GuardCommand};
 
 /// Makes MCP tool use verifiable: approved tools only, confined servers, and calls inside what was delegated.
 #[derive(Parser)]
@@ -26,6 +26,15 @@ struct Cli {
     #[command(subcommand)]
     command: Option<Command>,
     #[command(flatten, next_help_heading = "Options for every command")]
+    global: Global,
+}
+
+/// `run` alone. Describing every command would page in the code of each, for as long as a guard lives.
+#[derive(Parser)]
+struct GuardCli {
+    #[command(subcommand)]
+    command: GuardCommand,
+    #[command(flatten)]
     global: Global,
 }
 
@@ -85,9 +94,19 @@ pub(crate) fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyh
     outcome
 }
 
-fn main() -> ExitCode {
+#[inline(never)]
+fn run_any() -> anyhow::Result<Answer> {
     let Cli { command, global } = Cli::parse();
-    match command.map_or_else(|| commands::status::run(&global), |command| command.run(&global)) {
+    command.map_or_else(|| commands::status::run(&global), |command| command.run(&global))
+}
+
+fn main() -> ExitCode {
+    // Help and mistakes are left to the whole command line.
+    let outcome = match GuardCli::try_parse() {
+        Ok(GuardCli { command, global }) => command.run(&global),
+        Err(_) => run_any(),
+    };
+    match outcome {
         Ok(Answer::Yes) => ExitCode::SUCCESS,
         Ok(Answer::No) => ExitCode::from(1),
         Err(error) => {

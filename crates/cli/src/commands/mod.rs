@@ -5,14 +5,14 @@ use crate::{Answer, Global};
 
 /// Gives each command its place in the help and its dispatch from one line.
 macro_rules! commands {
-    ($($(#[$attribute:meta])* $variant:ident => $module:ident,)+) => {
+    ($name:ident: $($(#[$attribute:meta])* $variant:ident => $module:ident,)+) => {
         #[derive(clap::Subcommand)]
         #[allow(clippy::large_enum_variant, reason = "a process has one")]
-        pub(crate) enum Command {
+        pub(crate) enum $name {
             $($(#[$attribute])* $variant($module::Args),)+
         }
 
-        impl Command {
+        impl $name {
             pub(crate) fn run(self, global: &Global) -> anyhow::Result<Answer> {
                 match self {
                     $(Self::$variant(args) => $module::run(args, global),)+
@@ -60,6 +60,12 @@ mod verify;
 mod wrap;
 
 commands! {
+    GuardCommand:
+    Run => run,
+}
+
+commands! {
+    Command:
     /// Put the guard in front of the servers in your hosts' configs
     Wrap => wrap,
     /// Take the guard out of your hosts' configs

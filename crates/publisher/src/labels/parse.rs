@@ -27,9 +27,12 @@ pub(super) fn file(source: &str) -> Result<LabelsFile, Error> {
     if let Some(version) = sections.iter().find(|section| section.name == "version")
         && !matches!(version.value.get_ref(), DeValue::Integer(n) if n.as_str() == "1")
     {
-        return Err(
-            version.fault("only version 1 is known here; a newer file needs a newer program")
-        );
+        return Err(version.fault(match version.value.get_ref() {
+            DeValue::Integer(_) => {
+                "only version 1 is known here; a newer file needs a newer program"
+            }
+            _ => "expected a whole number, with no quotes",
+        }));
     }
     let mut file = LabelsFile::default();
     for section in sections {

@@ -40,6 +40,7 @@ fn a_fault_names_its_line_and_field() {
         ("[prompts.a]\neffect = 'read-only'", "line 2: prompts.a.effect: a prompt takes only"),
         ("[defaults.tools]\neffect = 'read-only'", "line 2: defaults.tools.effect: has no default"),
         ("[defaults]\negress = 'none'", "line 2: defaults.egress: expected tools"),
+        ("version = '1'", "line 1: version: expected a whole number"),
         ("other = 1\nversion = 2", "line 2: version: only version 1"),
         ("[tools.a]\n[tools.a]", "line 2: duplicate key"),
         ("[tools.\"\\u001b\"]\nx = true", "line 2: tools.\\u{1b}.x:"),

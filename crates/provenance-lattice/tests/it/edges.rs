@@ -26,6 +26,7 @@ fn a_constraint_holds_under_each_reading_of_its_kind() {
             Some((outside, "decoded-url")),
         ),
         (json!({"prefix": "/a/"}), "/a/.\t/x", None, None),
+        (json!({"prefix": "/a/"}), "/a/.%09/x", None, None),
         // The fourth round of decoding is a reading like the others.
         (json!({"prefix": "/a/"}), "/a/..%2525252fb", None, Some((outside, "decoded-path"))),
         (json!({"prefix": "/a/"}), "/a/..%2525255cb", None, Some((outside, "backslash"))),

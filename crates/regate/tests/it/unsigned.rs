@@ -27,7 +27,8 @@ fn every_kind_waits_for_approval_and_is_then_exposed_byte_for_byte() {
     let offer = Offer::unsigned(Listing::parse(all.as_bytes()).unwrap());
     let mut guard = Guard::new();
     assert_eq!(guard.sees(&offer), ["regate.unapproved"; 5]);
-    assert!(guard.review(&offer).withheld().all(|(_, why)| why.remedy() == Remedy::Approve));
+    let remedies = Vec::from_iter(guard.review(&offer).withheld().map(|(_, why)| why.remedy()));
+    assert_eq!(remedies, [Remedy::Approve; 5]);
     let review = guard.approve(&offer).review(&offer);
     assert!(review.is_clean() && review.pending().next().is_none());
     assert_eq!(review.exposed(Kind::Tool, "t").unwrap().as_json(), tool);

@@ -37,6 +37,5 @@ impl Console for Stderr {
 }
 
 fn write_line(line: String) {
-    let _nowhere_else_to_say_so =
-        crate::workers::waiting(|| std::io::stderr().write_all(line.as_bytes()));
+    let _nowhere_else_to_say_so = std::io::stderr().write_all(line.as_bytes());
 }

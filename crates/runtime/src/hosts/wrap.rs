@@ -78,6 +78,11 @@ impl Wrapper {
         self.config.as_ref()
     }
 
+    /// The file that a server was wrapped from, according to that config.
+    pub fn known_file(&self, name: &str) -> Option<PathBuf> {
+        Some(self.config.as_ref()?.wrapped(name).ok()??.file)
+    }
+
     /// Plans to wrap each entry that `select` accepts. Nothing is written.
     pub fn plan(
         &mut self,
@@ -111,7 +116,8 @@ impl Wrapper {
                 if pointer.file == opened.file.path() {
                     opened.entries.iter().all(|entry| entry.path != pointer.entry)
                 } else {
-                    is_gone(&pointer)
+                    let is_local = config.file.servers.get(name).is_some_and(|it| it.url.is_none());
+                    is_local && pointer.entry == entry.path && is_gone(&pointer)
                 }
             }),
         };

@@ -37,7 +37,10 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Answer> {
     let mut out = terminal::stdout();
     let has_entries = |plan: &&Wrapping| !plan.opened().entries().is_empty();
     if !global.json {
-        plans.iter().filter(has_entries).try_for_each(|plan| show(&mut out, plan, portable))?;
+        plans
+            .iter()
+            .filter(has_entries)
+            .try_for_each(|plan| show(&mut out, &wrapper, plan, portable))?;
     }
     let due = plans.iter().map(|plan| plan.servers().len() + plan.relinked().count()).sum();
     let question = format!("Wrap {}?", counted(due, "server"));
@@ -91,7 +94,12 @@ fn own_path() -> anyhow::Result<PathBuf> {
     Ok(link.unwrap_or(real))
 }
 
-fn show(out: &mut impl Write, plan: &Wrapping, portable: bool) -> io::Result<()> {
+fn show(
+    out: &mut impl Write,
+    wrapper: &Wrapper,
+    plan: &Wrapping,
+    portable: bool,
+) -> io::Result<()> {
     heading(out, plan.opened())?;
     for entry in plan.opened().entries() {
         let name = label(&entry.path);
@@ -114,6 +122,12 @@ fn show(out: &mut impl Write, plan: &Wrapping, portable: bool) -> io::Result<()>
         {
             let (server, program) = (Inert(&wrapped.server), Inert(program.expose()));
             writeln!(out, "    {GOOD}+ in the config as {server}, which starts {program}{GOOD:#}")?;
+            let before = wrapper.known_file(&wrapped.server);
+            if let Some(gone) = before.filter(|file| file != plan.opened().file().path()) {
+                let gone = short(&gone);
+                let note = "with its rules, approvals and `env`";
+                writeln!(out, "    {CAUTION}It takes over from {gone}, {note}.{CAUTION:#}")?;
+            }
         }
     }
     if !portable && !plan.servers().is_empty() && plan.opened().file().project().is_some() {

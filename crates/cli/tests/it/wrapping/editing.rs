@@ -296,11 +296,29 @@ fn wrap_follows_a_project_that_was_moved_but_not_one_that_was_copied() {
     assert!(wrap().contains("Nothing to wrap"));
 
     fs::remove_dir_all(home.path("old")).unwrap();
-    assert!(wrap().contains("in the config as s, which starts srv"));
+    let shown = wrap();
+    assert!(shown.contains("as s, which starts srv") && shown.contains("takes over from ~/old/"));
     assert!(home.read("toolbound.toml").contains("new/.mcp.json"));
     home.run(&["unwrap", "new/.mcp.json", "--yes"]).exits(0);
     let parsed = |text: &str| serde_json::from_str::<Value>(text).unwrap();
     assert_eq!(parsed(&home.read("new/.mcp.json")), parsed(&original));
+}
+
+#[test]
+fn another_entry_does_not_take_over_a_server_whose_file_is_gone() {
+    let home = Home::new();
+    let servers =
+        json!({ "s": { "command": "srv" }, "r": { "type": "http", "url": "https://r.example" } });
+    list(&home, "old/.mcp.json", &servers);
+    home.run(&["wrap", "old/.mcp.json", "--yes"]).exits(0);
+    let (config, wrapped) = (home.read("toolbound.toml"), entries(&home, "old/.mcp.json"));
+    fs::remove_dir_all(home.path("old")).unwrap();
+
+    let mut local = wrapped["r"].clone();
+    local["args"].as_array_mut().unwrap().extend([json!("--"), json!("other")]);
+    list(&home, "new/.mcp.json", &json!({ "lint": wrapped["s"], "r": local }));
+    assert!(home.run(&["wrap", "new/.mcp.json", "--yes"]).stdout.contains("Nothing to wrap"));
+    assert_eq!(home.read("toolbound.toml"), config);
 }
 
 #[test]

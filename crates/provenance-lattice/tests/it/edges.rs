@@ -8,6 +8,13 @@ use toolbound_provenance_lattice::{Bound, Call, Chain, Kinds, Limits};
 use crate::support::{bound, chain, decide, kinds, on_x, policy};
 
 #[test]
+fn the_two_st_ligatures_fold_together() {
+    let own = policy(&on_x([json!({"eq": "\u{fb05}"})]));
+    let admits = |fold| decide(&own, &json!({"x": "\u{fb06}"}), &kinds(Some(Text), fold)).is_ok();
+    assert_eq!([true, false].map(admits), [true, false]);
+}
+
+#[test]
 fn a_constraint_holds_under_each_reading_of_its_kind() {
     let (outside, unreadable) = ("bounds.argument-outside", "bounds.argument-unreadable");
     for (constraint, x, kind, refused) in [

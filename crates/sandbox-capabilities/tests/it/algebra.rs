@@ -32,6 +32,17 @@ fn probes() -> Vec<Access> {
 }
 
 #[test]
+fn a_grant_inside_another_is_dropped() {
+    for kind in ["read", "write"] {
+        let block = |paths: &[&str], network: &[&str]| {
+            let block = json!({"network": network, "filesystem": {kind: paths}});
+            Capabilities::from_value(&block).unwrap()
+        };
+        assert_eq!(block(&["/a", "/a/b"], &["*.org", "a.org"]), block(&["/a"], &["*.org"]));
+    }
+}
+
+#[test]
 fn join_cap_and_compare_agree_with_what_is_permitted() {
     let mut rng = Rng::with_seed(3140);
     let probes = probes();

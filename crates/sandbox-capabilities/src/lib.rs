@@ -3,7 +3,9 @@
 
 mod access;
 mod address;
+mod attempt;
 mod block;
+mod enforcement;
 mod error;
 mod network;
 mod parse;
@@ -11,7 +13,9 @@ mod path;
 
 pub use access::Access;
 pub use address::{Cidr, is_public};
+pub use attempt::Attempt;
 pub use block::{Capabilities, Reconciliation, Relation};
+pub use enforcement::{Dimension, Level};
 pub use error::Error;
 pub use network::{Host, NetworkRule};
 pub use parse::Lenient;

@@ -1,7 +1,9 @@
-//! The `toolbound` command: arguments and the terminal. The work is done in the other crates.
+//! The `toolbound` command. Each command has a module in `commands`, with its work.
 #![forbid(unsafe_code)]
 
 mod commands;
+mod host_files;
+mod state;
 #[cfg(test)]
 mod surface;
 mod terminal;

@@ -106,7 +106,6 @@ pub struct Answers<'a> {
 
 impl Server {
     /// Whether it runs here with no `sandbox` table, so that only signed blocks can confine it.
-    #[doc(hidden)]
     pub fn is_confined_only_if_signed(&self) -> bool {
         self.policy().trust.ceiling.is_none() && !self.endpoint().is_remote()
     }
@@ -114,7 +113,6 @@ impl Server {
 
 impl Deployment {
     /// Reviews a live offer, a saved one or both. A saved one adds what the live one does not already raise.
-    #[doc(hidden)]
     pub fn agenda(
         &self,
         server: &Server,
@@ -164,7 +162,6 @@ impl Deployment {
 
     /// Records exactly the declarations that were reviewed, logs that, then ends their quarantines.
     /// Gives how many approvals were pruned.
-    #[doc(hidden)]
     pub fn settle(
         &self,
         server: &Server,
@@ -212,7 +209,6 @@ impl Deployment {
     }
 
     /// The quarantines of a server and of its tools.
-    #[doc(hidden)]
     pub fn quarantines_of(&self, server: &Server) -> Result<Vec<Quarantine>, Error> {
         let mut all = if self.shared.exists() { self.shared.quarantines()? } else { Vec::new() };
         all.retain(|quarantine| quarantine.server() == server.name());

@@ -33,7 +33,6 @@ pub struct Options {
     /// Overrides the server's `command`. It is not expanded.
     pub command: Option<Vec<OsString>>,
     /// Takes a server's command apart if it is this program's own `serve`.
-    #[doc(hidden)]
     pub front: Option<fn(&Launch) -> Option<Front>>,
     /// Set by `learn` and `attest`.
     pub(crate) trial: Option<Arc<crate::sandbox::trial::Trial>>,
@@ -41,13 +40,11 @@ pub struct Options {
 
 impl Options {
     /// Where the config is, or would be.
-    #[doc(hidden)]
     pub fn config_path(&self) -> Result<PathBuf, Error> {
         crate::config::absolute(&self.config.clone().map_or_else(Config::default_path, Ok)?)
     }
 
     /// The state folder.
-    #[doc(hidden)]
     pub fn state_folder(&self) -> Result<StateFolder, Error> {
         let folder = self
             .state_dir
@@ -92,22 +89,21 @@ impl Deployment {
     }
 
     /// The command line's overrides.
-    pub(crate) fn options(&self) -> &Options {
+    pub fn options(&self) -> &Options {
         &self.options
     }
 
     /// The state folder.
-    pub(crate) fn state_folder(&self) -> &StateFolder {
+    pub fn state_folder(&self) -> &StateFolder {
         &self.folder
     }
 
     /// Revocations, quarantines, nonces and flow labels.
-    pub(crate) fn shared(&self) -> &SharedState {
+    pub fn shared(&self) -> &SharedState {
         &self.shared
     }
 
     /// The lock. One that does not exist is empty.
-    #[doc(hidden)]
     pub fn lock(&self) -> Result<Lock, Error> {
         match file::read_text(self.config.lock_path(), DEFAULT_MAX_BYTES) {
             Err(error) if error.is_not_found() => Ok(Lock::default()),
@@ -151,7 +147,7 @@ impl Deployment {
     }
 
     /// As [`server`](Self::server), without asking the shared state.
-    pub(crate) fn server_on_disk(&self, name: &str) -> Result<Server, Error> {
+    pub fn server_on_disk(&self, name: &str) -> Result<Server, Error> {
         let mut server = self.config.server(name, &self.options)?;
         let policy = Arc::make_mut(&mut server.policy);
         match self.lock() {
@@ -237,7 +233,6 @@ impl Server {
     }
 
     /// Reviews an offer exactly as this server's guard would. A damaged lock is an error.
-    #[doc(hidden)]
     pub fn review(&self, offer: &Offer, now: SystemTime) -> Result<Review, Error> {
         let policy = self.policy();
         let damaged = || Error::system("read the lock", self.lock_fault().unwrap_or_default());

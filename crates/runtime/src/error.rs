@@ -68,12 +68,12 @@ pub enum Error {
 
 impl Error {
     /// A file does not hold what it should.
-    #[doc(hidden)]
     pub fn file(path: impl AsRef<Path>, problem: impl fmt::Display) -> Self {
         Self::File { path: path.as_ref().to_owned(), problem: problem.to_string() }
     }
 
-    pub(crate) fn server(name: &str, problem: impl fmt::Display) -> Self {
+    /// The server could not be started, reached or understood.
+    pub fn server(name: &str, problem: impl fmt::Display) -> Self {
         Self::Server { name: name.to_owned(), problem: problem.to_string() }
     }
 

@@ -23,7 +23,7 @@ pub fn flow_level(label: &FlowLabel) -> Sensitivity {
 }
 
 /// How long a finding that no tool is withdrawn may stand in for the store. `revoke` waits this long.
-pub(crate) const LEASE: Duration = Duration::from_secs(1);
+pub const LEASE: Duration = Duration::from_secs(1);
 
 /// Spares the calls of a guard without seals, signatures, a flow or a sandbox any look at the store.
 /// The reload thread renews it. If that thread stalls, it lapses, and calls ask for themselves.

@@ -2,36 +2,33 @@
 #![forbid(unsafe_code)]
 
 mod agenda;
-mod config;
+pub mod config;
 mod console;
 mod deployment;
-mod doctor;
-mod draft;
 mod error;
 mod gateway;
-mod hosts;
+pub mod hosts;
 mod inspect;
-#[doc(hidden)]
-pub mod internal;
 mod journal;
-mod keys;
+pub mod keys;
 mod ledger;
-mod publishing;
-mod remote;
-mod report;
-mod sandbox;
+pub mod publishing;
+pub mod remote;
+pub mod sandbox;
 mod saved;
 mod service;
 mod session;
-mod state;
-mod toml;
+pub mod toml;
 mod upstream;
 mod workers;
 
+pub use agenda::{Agenda, Answers, Item, Source};
 pub use config::{Config, ConfigError, ListenSettings, NetworkSettings, Server};
 pub use console::{Console, Stderr};
 pub use deployment::{Deployment, Options};
 pub use error::Error;
 pub use gateway::{Gateway, Listen};
+pub use inspect::{Inspection, inspect};
+pub use ledger::{LEASE, flow_level, tool_id};
 pub use service::Service;
 pub use session::Ending;

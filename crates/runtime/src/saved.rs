@@ -11,7 +11,6 @@ use crate::{Deployment, Error};
 
 impl Deployment {
     /// What the server last presented to a guard that withheld some of it.
-    #[doc(hidden)]
     pub fn saved_offer(&self, server: &Server) -> Result<Option<Offer>, Error> {
         let (scope, folder) = (self.scope(), self.state_folder());
         let Some(json) = folder.load(Shelf::Listings, &scope, server.name())? else {
@@ -29,7 +28,6 @@ impl Deployment {
     }
 
     /// Forgets the saved offer. A running guard that still withholds something saves it again.
-    #[doc(hidden)]
     pub fn forget_saved_offer(&self, server: &Server) -> Result<(), Error> {
         let (scope, folder) = (self.scope(), self.state_folder());
         if folder.document(Shelf::Listings, &scope, server.name()).exists() {

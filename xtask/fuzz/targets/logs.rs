@@ -3,13 +3,16 @@
 //! The input is the file.
 #![no_main]
 
+#[allow(dead_code, reason = "the binary uses the rest")]
+#[path = "../../../crates/cli/src/commands/log/draft.rs"]
+mod draft;
+
 use std::fs;
 use std::sync::LazyLock;
 
 use serde_json::Value;
 use tempfile::TempDir;
 use toolbound_jcs::Document;
-use toolbound_runtime::internal::RuleDraft;
 use toolbound_store::audit::{Line, Log, Reader, Rotation};
 use toolbound_store::file::Text;
 
@@ -51,7 +54,7 @@ fn records(bytes: &[u8]) -> Vec<String> {
 
 /// A caller chose the names and values, and must not get to write the config.
 fn drafted(records: &[String]) {
-    let mut draft = RuleDraft::default();
+    let mut draft = draft::RuleDraft::default();
     for record in records.iter().filter_map(|record| Document::parse(record.as_bytes()).ok()) {
         draft.observe(record.root());
     }

@@ -4,7 +4,7 @@ use std::path::Path;
 use anyhow::ensure;
 use serde_json::json;
 use toolbound_declarations::ServerUri;
-use toolbound_runtime::internal::config::{NewServer, add_servers, shell_word};
+use toolbound_runtime::config::{NewServer, add_servers, shell_word};
 use toolbound_wire::Inert;
 
 use crate::terminal::{self, BOLD, GOOD};

@@ -2,8 +2,8 @@ use std::time::SystemTime;
 
 use serde_json::{Value, json};
 use toolbound_regate::{Standing, Unsigned};
-use toolbound_runtime::internal::{Agenda, Answers, Inspection, Item, Posture, Source};
-use toolbound_runtime::{Deployment, Server};
+use toolbound_runtime::remote::Posture;
+use toolbound_runtime::{Agenda, Answers, Deployment, Inspection, Item, Server, Source};
 
 use super::each_server;
 use crate::terminal::page::{PLAIN, Page, counted, listed};
@@ -191,9 +191,8 @@ impl<'a> Sitting<'a> {
 
     fn command(&self, flags: &str) -> String {
         let names = self.args.declarations.iter();
-        let names: String = names
-            .map(|name| format!(" {}", toolbound_runtime::internal::config::shell_word(name)))
-            .collect();
+        let names: String =
+            names.map(|name| format!(" {}", toolbound_runtime::config::shell_word(name))).collect();
         format!("{}{names}{flags}", self.server.policy().approve_command)
     }
 

@@ -6,8 +6,8 @@ use std::time::Duration;
 use anyhow::Context as _;
 use serde_json::json;
 use toolbound_declarations::SignedAttestation;
-use toolbound_runtime::internal::keys;
-use toolbound_runtime::internal::sandbox::{Calls, Finding, Verifier, attest};
+use toolbound_runtime::keys;
+use toolbound_runtime::sandbox::{Calls, Finding, Verifier, attest};
 use toolbound_store::file;
 use toolbound_wire::{Inert, inert_json};
 

@@ -3,7 +3,7 @@ use std::time::SystemTime;
 
 use serde_json::{Value, json};
 use toolbound_regate::Entry;
-use toolbound_runtime::internal::Posture;
+use toolbound_runtime::remote::Posture;
 use toolbound_runtime::{Deployment, Server};
 use toolbound_trust_policy::AuthDecision;
 

@@ -8,13 +8,13 @@ use toolbound_declarations::{ServerUri, rfc3339};
 use toolbound_jcs::Document;
 use toolbound_jose::{Algorithm, PrivateKey};
 use toolbound_provenance_lattice::{Bound, Chain, Kinds, Limits, LocalBound};
-use toolbound_runtime::internal::config::{absolute, shell_word};
-use toolbound_runtime::internal::{State, keys};
-use toolbound_runtime::{Config, Error};
+use toolbound_runtime::config::{absolute, shell_word};
+use toolbound_runtime::{Config, Error, keys};
 use toolbound_seals::{Delegation, Grant};
 use toolbound_store::file;
 use toolbound_wire::Inert;
 
+use crate::state::State;
 use crate::terminal::{self, BAD, BOLD, DIM, GOOD};
 use crate::{Answer, Global};
 

@@ -5,8 +5,7 @@ use std::sync::Arc;
 
 use anyhow::bail;
 use serde_json::{Value, json};
-use toolbound_runtime::internal::Inspection;
-use toolbound_runtime::{Deployment, Server};
+use toolbound_runtime::{Deployment, Inspection, Server};
 
 use crate::terminal::page::counted;
 use crate::terminal::progress::{AboveProgress, with_progress};
@@ -60,7 +59,7 @@ pub(super) fn visit(
 
 /// Asks the live server for all that it declares.
 pub(super) fn inspect(deployment: &Deployment, server: &Server) -> anyhow::Result<Inspection> {
-    let asking = toolbound_runtime::internal::inspect(deployment, server, Arc::new(AboveProgress));
+    let asking = toolbound_runtime::inspect(deployment, server, Arc::new(AboveProgress));
     let what = format!("Asking {} what it declares", server.name());
     let live: Inspection = block_on(async { Ok(with_progress(what, asking).await?) })?;
     if live.unreadable == 0 && live.offer.listing.iter().next().is_none() {

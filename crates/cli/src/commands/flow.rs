@@ -2,10 +2,11 @@ use std::io::Write as _;
 
 use serde_json::json;
 use toolbound_declarations::rfc3339;
-use toolbound_runtime::internal::{State, flow_level};
+use toolbound_runtime::flow_level;
 use toolbound_wire::Inert;
 
 use super::shared_state::{print_json, warn_of_doubts, warn_unless_ready};
+use crate::state::State;
 use crate::terminal::{self, BOLD, CAUTION, GOOD};
 use crate::{Answer, Global};
 

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context as _, ensure};
 use toolbound_jcs::{Digest, canonicalize};
-use toolbound_runtime::internal::keys::read_file;
+use toolbound_runtime::keys::read_file;
 use toolbound_store::file::{DEFAULT_MAX_BYTES, Text};
 
 use crate::{Answer, Global, terminal};

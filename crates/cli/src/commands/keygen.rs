@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use anyhow::ensure;
 use serde_json::json;
 use toolbound_jose::{Algorithm, KeySet, PrivateKey};
-use toolbound_runtime::internal::keys;
+use toolbound_runtime::keys;
 use toolbound_store::file;
 use toolbound_wire::Inert;
 

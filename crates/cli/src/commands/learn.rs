@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context as _, bail, ensure};
-use toolbound_runtime::internal::sandbox::{Calls, Learned, Learning};
+use toolbound_runtime::sandbox::{Calls, Learned, Learning};
 use toolbound_runtime::{Deployment, Ending, Stderr};
 use toolbound_store::file;
 use toolbound_transport::Link;
@@ -49,8 +49,7 @@ pub(crate) fn run(mut args: Args, global: &Global) -> anyhow::Result<Answer> {
     options.command = Some(args.command.clone()).filter(|command| !command.is_empty());
     let deployment = Deployment::open(options)?;
     let learning = Learning::new(&deployment, &args.name, &args.env)?;
-    args.out =
-        args.out.map(|out| toolbound_runtime::internal::config::absolute(&out)).transpose()?;
+    args.out = args.out.map(|out| toolbound_runtime::config::absolute(&out)).transpose()?;
     if let Some(out) = &args.out {
         let old = file::read_text(out, file::DEFAULT_MAX_BYTES).map(file::Text::into_string);
         let is_draft = |old: &str| [HEADING, JSON_START].iter().any(|it| old.starts_with(it));

@@ -5,7 +5,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 
 use serde_json::json;
-use toolbound_runtime::internal::config::absolute;
+use toolbound_runtime::config::absolute;
 use toolbound_runtime::{Config, Gateway, Listen};
 
 use crate::Global;

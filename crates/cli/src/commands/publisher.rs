@@ -6,8 +6,7 @@ use anyhow::{Context as _, ensure};
 use serde_json::json;
 use toolbound_declarations::{PublisherDocument, Revocation, ServerUri};
 use toolbound_jose::{PublicKey, Thumbprint};
-use toolbound_runtime::Error;
-use toolbound_runtime::internal::keys;
+use toolbound_runtime::{Error, keys};
 use toolbound_store::file::{DEFAULT_MAX_BYTES, Edit};
 use toolbound_wire::Inert;
 

@@ -7,12 +7,12 @@ use serde_json::{Value, json};
 use toolbound_declarations::{Kind, rfc3339};
 use toolbound_jcs::Digest;
 use toolbound_jose::Thumbprint;
-use toolbound_runtime::Deployment;
-use toolbound_runtime::internal::{State, keys, tool_id};
+use toolbound_runtime::{Deployment, keys, tool_id};
 use toolbound_store::shared::{Revocation, RevocationKind};
 use toolbound_wire::Inert;
 
 use super::shared_state::{print_json, warn_of_doubts, warn_unless_ready};
+use crate::state::State;
 use crate::terminal::{self, DIM, GOOD};
 use crate::{Answer, Global};
 

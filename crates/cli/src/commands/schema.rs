@@ -10,7 +10,7 @@ use crate::{Answer, Global, terminal};
 pub(crate) struct Args {}
 
 pub(crate) fn run(_: Args, global: &Global) -> anyhow::Result<Answer> {
-    let schema = toolbound_runtime::internal::config::schema();
+    let schema = toolbound_runtime::config::schema();
     if global.json {
         terminal::print_json(&schema)?;
     } else {

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use anyhow::{Context as _, bail};
 use clap::Parser as _;
-use toolbound_runtime::internal::config::Launch;
-use toolbound_runtime::internal::publishing::{self, Backend, Front, Origin, Publication, Sources};
+use toolbound_runtime::config::Launch;
+use toolbound_runtime::publishing::{self, Backend, Front, Origin, Publication, Sources};
 use toolbound_runtime::{Ending, Stderr};
 use toolbound_transport::{DEFAULT_MESSAGE_BYTES, Link};
 

@@ -3,8 +3,8 @@
 use std::time::SystemTime;
 
 use serde_json::Value;
-use toolbound_runtime::internal::State;
 
+use crate::state::State;
 use crate::{Global, terminal};
 
 #[derive(clap::Args)]

@@ -9,9 +9,8 @@ use serde_json::json;
 use toolbound_declarations::{Kind, Listing, ServerUri, rfc3339};
 use toolbound_jose::Thumbprint;
 use toolbound_publisher::{LabelsFile, Notice, Release};
-use toolbound_runtime::Error;
-use toolbound_runtime::internal::keys;
-use toolbound_runtime::internal::publishing::{self, Signing};
+use toolbound_runtime::publishing::{self, Signing};
+use toolbound_runtime::{Error, keys};
 use toolbound_store::file::{DEFAULT_MAX_BYTES, Edit};
 use toolbound_wire::{Inert, inert_json};
 

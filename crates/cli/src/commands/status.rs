@@ -4,9 +4,8 @@ use std::time::SystemTime;
 
 use serde_json::{Value, json};
 use toolbound_guard::Mode;
-use toolbound_runtime::internal::Source;
-use toolbound_runtime::internal::config::shell_word;
-use toolbound_runtime::{Deployment, Error, Server};
+use toolbound_runtime::config::shell_word;
+use toolbound_runtime::{Deployment, Error, Server, Source};
 
 use super::each_server;
 use crate::terminal::page::{PLAIN, Page, counted, listed};

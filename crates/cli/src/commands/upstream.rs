@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use anyhow::Context as _;
-use toolbound_runtime::internal::config::{Endpoint, Launch, Remote};
+use toolbound_runtime::config::{Endpoint, Launch, Remote};
 use toolbound_runtime::{Config, NetworkSettings};
 use toolbound_transport::http::Secret;
 

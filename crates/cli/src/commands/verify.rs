@@ -9,7 +9,7 @@ use toolbound_declarations::{
     VerifiedManifest, rfc3339,
 };
 use toolbound_jose::{KeySet, PublicKey};
-use toolbound_runtime::internal::keys::read_trusted_keys;
+use toolbound_runtime::keys::read_trusted_keys;
 use toolbound_store::file::{self, DEFAULT_MAX_BYTES, Text};
 use toolbound_wire::Inert;
 

@@ -6,7 +6,7 @@ use std::hash::Hash;
 use anstyle::Style;
 use toolbound_declarations::{Kind, rfc3339};
 use toolbound_regate::{Assurance, Change, Difference, Entry, Reason, Remedy};
-use toolbound_runtime::internal::{Item, Source};
+use toolbound_runtime::{Item, Source};
 use toolbound_store::shared::Quarantine;
 use toolbound_trust_policy::{Adjustment, Decision, PartialLabels};
 

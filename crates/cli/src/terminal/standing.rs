@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 use toolbound_declarations::{Kind, rfc3339};
 use toolbound_regate::{Review, Signer, Standing};
-use toolbound_runtime::internal::{Agenda, Item, Posture, sandbox};
-use toolbound_runtime::{Deployment, Server};
+use toolbound_runtime::remote::Posture;
+use toolbound_runtime::{Agenda, Deployment, Item, Server, sandbox};
 use toolbound_sandbox_capabilities::Capabilities;
 use toolbound_trust_policy::Provenance;
 

@@ -16,7 +16,6 @@ const MOST: usize = 50;
 impl Config {
     /// The server's own warnings, its dead rules, and each name in its settings that neither `listing`
     /// nor the lock declares.
-    #[doc(hidden)]
     pub fn lint(&self, server: &Server, listing: &Listing) -> Vec<ConfigError> {
         let policy = server.policy();
         let kinds = kinds_in_force(server, policy.approved.as_ref());

@@ -14,7 +14,7 @@ mod sealing;
 mod server;
 mod trust;
 mod widening;
-pub(crate) mod wrapped;
+mod wrapped;
 
 use std::path::{Path, PathBuf};
 
@@ -32,7 +32,7 @@ pub use self::schema::schema;
 pub use self::sealing::SigningFiles;
 pub use self::server::{Endpoint, Launch, Server, shell_word};
 pub use self::widening::Widening;
-pub use self::wrapped::HostOnly;
+pub use self::wrapped::{HostOnly, WrappedTable, is_gone, remove_untouched, write_tables};
 use crate::Error;
 
 /// The config format that this version reads and writes.
@@ -132,7 +132,7 @@ impl Config {
     }
 
     /// The folder that `${config_dir}` stands for, and that relative file names start from.
-    pub(crate) fn folder(&self) -> &Path {
+    pub fn folder(&self) -> &Path {
         self.path.parent().unwrap_or(Path::new("/"))
     }
 
@@ -144,6 +144,36 @@ impl Config {
     /// The servers' names, sorted.
     pub fn server_names(&self) -> impl Iterator<Item = &str> {
         self.file.servers.keys().map(String::as_str)
+    }
+
+    /// Whether it has a server of this name.
+    pub fn has_server(&self, name: &str) -> bool {
+        self.file.servers.contains_key(name)
+    }
+
+    /// Whether that server has a `url`.
+    pub fn has_url(&self, name: &str) -> bool {
+        self.file.servers.get(name).is_some_and(|server| server.url.is_some())
+    }
+
+    /// Whether it names a `store`, in place of the state folder's database.
+    pub fn has_store(&self) -> bool {
+        self.file.store.is_some()
+    }
+
+    /// Its `mode`.
+    pub fn mode(&self) -> toolbound_guard::Mode {
+        self.file.mode
+    }
+
+    /// Its `revoked_keys`.
+    pub fn revoked_keys(&self) -> &[toolbound_jose::Thumbprint] {
+        &self.file.revoked_keys
+    }
+
+    /// What the operator says can act outside the guard, if the config says.
+    pub fn unmediated(&self) -> Option<&[String]> {
+        self.file.unmediated.as_deref()
     }
 }
 

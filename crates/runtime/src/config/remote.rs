@@ -60,8 +60,10 @@ impl Default for NetworkSettings {
 /// A Streamable HTTP server. It displays as its origin, since a path or a query may hold a secret.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Remote {
-    pub(crate) url: Url,
-    pub(crate) headers: Vec<(String, Secret)>,
+    /// Its address, which may hold a secret.
+    pub url: Url,
+    /// The headers that it is sent, which may hold secrets.
+    pub headers: Vec<(String, Secret)>,
     pub(crate) issuer: Option<Url>,
     pub(crate) allows_cleartext: bool,
 }
@@ -163,7 +165,7 @@ impl Config {
     }
 
     /// Read only to sign in, so that a guard needs no client secret in its environment.
-    pub(crate) fn login_options(&self, name: &str) -> Result<LoginOptions, ConfigError> {
+    pub fn login_options(&self, name: &str) -> Result<LoginOptions, ConfigError> {
         let mut options = LoginOptions::default();
         let Some(written) = self.file.servers.get(name).map(|server| &server.oauth) else {
             return Ok(options);

@@ -25,13 +25,11 @@ pub struct SigningFiles {
 
 impl Config {
     /// The name that this config's guards have in a chain, if it gives one.
-    #[doc(hidden)]
     pub fn component(&self) -> Option<&str> {
         self.file.component.as_deref()
     }
 
     /// The URI by which seals name a server: its `id`, or else the public part of its `url`.
-    #[doc(hidden)]
     pub fn audience(&self, name: &str) -> Result<ServerUri, Error> {
         let written = self.file.servers.get(name).map(|server| (&server.id, &server.url));
         let written = written.map(|(id, url)| (id, url.as_deref().and_then(public_part)));
@@ -51,7 +49,6 @@ impl Config {
     }
 
     /// What a server's own `seals` table signs with, or else the shared one.
-    #[doc(hidden)]
     pub fn signing_files(&self, server: Option<&str>) -> Result<SigningFiles, Error> {
         let Some((table, written)) = self.seals_table(server) else {
             return Ok(SigningFiles::default());

@@ -115,7 +115,6 @@ impl Server {
     }
 
     /// How to reach it.
-    #[doc(hidden)]
     pub fn endpoint(&self) -> &Endpoint {
         &self.endpoint
     }
@@ -131,7 +130,6 @@ impl Server {
     }
 
     /// Keeps one more file out of its reach, wherever it is confined.
-    #[doc(hidden)]
     pub fn protect(&mut self, path: &std::path::Path) -> Result<(), Error> {
         self.sandboxing.secrets.push(super::absolute(path)?);
         Ok(())
@@ -145,7 +143,6 @@ impl Server {
 
 impl Config {
     /// Resolves a server from the config alone: its policy has no approvals yet.
-    #[doc(hidden)]
     pub fn server(&self, name: &str, options: &Options) -> Result<Server, Error> {
         let written = self.file.servers.get(name).ok_or_else(|| self.unknown_server(name))?;
         let endpoint = self.endpoint(name, written, options)?;
@@ -219,7 +216,6 @@ impl Config {
     }
 
     /// ` --config FILE` as a shell takes it, unless a command with no flag and no variable finds this file.
-    #[doc(hidden)]
     pub fn config_flag(&self) -> String {
         let is_usual = std::env::var_os("TOOLBOUND_CONFIG").is_none()
             && Self::default_path().is_ok_and(|usual| usual == self.path);

@@ -69,7 +69,6 @@ impl Config {
     /// Compares this config, or one server of it, with the older file at `old`. No server starts.
     ///
     /// The older file is read as if it lay beside this one, so a copy from version control will do.
-    #[doc(hidden)]
     pub fn widenings(
         &self,
         old: &Path,

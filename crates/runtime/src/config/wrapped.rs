@@ -36,11 +36,15 @@ impl std::fmt::Display for HostOnly {
 
 /// The keys that `wrap` writes in one server's table.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct WrappedTable {
-    pub(crate) name: String,
-    pub(crate) pointer: Pointer,
-    pub(crate) url: Option<String>,
-    pub(crate) headers: Vec<(String, String)>,
+pub struct WrappedTable {
+    /// The server's name in the config.
+    pub name: String,
+    /// Its entry in the host's file.
+    pub pointer: Pointer,
+    /// Its address, if it is remote.
+    pub url: Option<String>,
+    /// The headers that it is sent, if it is remote.
+    pub headers: Vec<(String, String)>,
 }
 
 impl From<&toolbound_hosts::Server> for WrappedTable {
@@ -56,7 +60,7 @@ impl From<&toolbound_hosts::Server> for WrappedTable {
 
 impl Config {
     /// The host's entry that a server was wrapped from, if it was.
-    pub(crate) fn wrapped(&self, name: &str) -> Result<Option<Pointer>, ConfigError> {
+    pub fn wrapped(&self, name: &str) -> Result<Option<Pointer>, ConfigError> {
         let written = self.file.servers.get(name).and_then(|server| server.wrapped.as_ref());
         let Some(Wrapped { file, entry }) = written else { return Ok(None) };
         let file = self.expand_path(&["servers", name, "wrapped", "file"], file)?;
@@ -117,12 +121,12 @@ impl Config {
 }
 
 /// Whether the host's file has been moved or deleted. One that cannot be looked for has not.
-pub(crate) fn is_gone(pointer: &Pointer) -> bool {
+pub fn is_gone(pointer: &Pointer) -> bool {
     matches!(pointer.file.try_exists(), Ok(false))
 }
 
 /// Adds the tables, or brings up to date the keys that `wrap` owns in those that exist.
-pub(crate) fn write_tables(path: &Path, tables: &[WrappedTable]) -> Result<Config, Error> {
+pub fn write_tables(path: &Path, tables: &[WrappedTable]) -> Result<Config, Error> {
     change(path, |config, servers| {
         for WrappedTable { name, pointer, url, headers } in tables {
             let is_anothers = |owner: Pointer| owner.file != pointer.file && !is_gone(&owner);
@@ -176,7 +180,7 @@ fn write_headers(table: &mut dyn TableLike, headers: &[(String, String)]) {
 }
 
 /// Removes each table that is exactly as `wrap` would write it, and names those.
-pub(crate) fn remove_untouched(path: &Path, tables: &[WrappedTable]) -> Result<Vec<String>, Error> {
+pub fn remove_untouched(path: &Path, tables: &[WrappedTable]) -> Result<Vec<String>, Error> {
     let mut removed = Vec::new();
     change(path, |config, servers| {
         for expected in tables {

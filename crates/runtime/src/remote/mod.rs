@@ -1,7 +1,6 @@
 //! What lies on other machines: a server's metadata and auth posture, its publisher's keys, and signing in.
 
 mod discovery;
-mod login;
 mod network;
 mod posture;
 
@@ -11,7 +10,6 @@ use toolbound_transport::http::oauth::TokenStore;
 use toolbound_transport::http::{Fetcher, Network, Url};
 
 pub(crate) use self::discovery::Discovery;
-pub use self::login::{SignIn, sign_out};
 pub use self::posture::Posture;
 pub(crate) use self::posture::{PostureGate, posture};
 use crate::config::{Endpoint, Server};
@@ -36,6 +34,11 @@ pub(crate) struct Reach {
 }
 
 impl Server {
+    /// What fetches the URLs that it supplies, under the config's `[network]`.
+    pub fn fetcher(&self) -> Result<Fetcher, Error> {
+        Ok(self.reach()?.fetcher.clone())
+    }
+
     pub(crate) fn reach(&self) -> Result<Arc<Reach>, Error> {
         if let Some(reach) = self.reach.0.get() {
             return Ok(Arc::clone(reach));
@@ -60,13 +63,14 @@ impl Server {
 }
 
 impl Deployment {
-    pub(crate) fn tokens(&self) -> TokenStore {
+    /// The tokens that `toolbound login` stored.
+    pub fn tokens(&self) -> TokenStore {
         TokenStore::new(self.state_folder().path().join("tokens"))
     }
 }
 
 /// An error of HTTP's, with the setting that would allow what it refused.
-pub(crate) fn explained(error: &toolbound_transport::http::Error) -> String {
+pub fn explained(error: &toolbound_transport::http::Error) -> String {
     match error.code() {
         "fetch.address-refused" => format!("{error}, in `private_ranges` under [network]"),
         "tls.handshake-failed" if error.to_string().contains("UnknownIssuer") => {

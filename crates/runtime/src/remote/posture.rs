@@ -187,7 +187,6 @@ pub(crate) async fn posture(
 
 impl Deployment {
     /// What the files alone say about a remote server's authentication, in words. Nothing is sent.
-    #[doc(hidden)]
     pub fn auth_on_file(&self, server: &Server) -> Option<String> {
         let Endpoint::Url(remote) = server.endpoint() else { return None };
         let credentials = match (has_credential_header(remote), self.tokens().contains(&remote.url))

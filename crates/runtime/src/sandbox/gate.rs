@@ -41,7 +41,6 @@ impl Deployment {
 
     /// Creates an empty lock if there is none and `server` may write where it belongs. A file that
     /// does not exist cannot be masked, so until then that grant is read-only.
-    #[doc(hidden)]
     pub fn reserve_lock(&self, server: &Server) -> Result<(), Error> {
         let path = self.config().lock_path();
         let block = Plan::of(server, false).map(|plan| plan.union()).unwrap_or_default();

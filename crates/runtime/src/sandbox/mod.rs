@@ -16,9 +16,10 @@ use toolbound_sandbox_capabilities::Capabilities;
 
 pub use self::attest::{Attested, Finding, Verifier, attest};
 pub use self::learn::{Learned, Learning};
-pub use self::plan::Basis;
 use self::plan::Plan;
+pub use self::plan::{Basis, declared_by};
 use self::profile::Profile;
+pub use self::profile::write_grants_over;
 pub use self::trial::{Calls, Played};
 use crate::Deployment;
 use crate::config::{Endpoint, Server};
@@ -111,7 +112,8 @@ impl fmt::Display for Confinement {
     }
 }
 
-pub(crate) fn names(dimensions: &[Dimension]) -> Vec<&'static str> {
+/// Each dimension as the config spells it.
+pub fn names(dimensions: &[Dimension]) -> Vec<&'static str> {
     dimensions.iter().map(|dimension| dimension.as_str()).collect()
 }
 

@@ -142,7 +142,6 @@ impl Plan {
 
 impl Server {
     /// Whether its `id` is the only reason to confine it, so that an unsigned approval lets it out.
-    #[doc(hidden)]
     pub fn is_only_presumed_signed(&self) -> bool {
         self.is_confined_only_if_signed()
             && self.policy().approved.is_some()
@@ -160,7 +159,7 @@ fn is_known_signed(server: &Server) -> bool {
 }
 
 /// The block in a tool's declaration. Whether anyone vouches for it is the caller's question.
-pub(crate) fn declared_by(tool: &Declaration) -> Option<Capabilities> {
+pub fn declared_by(tool: &Declaration) -> Option<Capabilities> {
     let block = tool.document().ok()?.root().get("trust")?.get("capabilities")?.to_value().ok()?;
     Some(Capabilities::from_value_lenient(&block).granted)
 }

@@ -59,10 +59,7 @@ impl Profile {
 }
 
 /// The write grants that `path`, which need not exist, lies in.
-pub(crate) fn write_grants_over(
-    block: &Capabilities,
-    path: &Path,
-) -> impl Iterator<Item = PathBuf> {
+pub fn write_grants_over(block: &Capabilities, path: &Path) -> impl Iterator<Item = PathBuf> {
     let real = path
         .ancestors()
         .find_map(|above| Some(above.canonicalize().ok()?.join(path.strip_prefix(above).ok()?)));

@@ -1,6 +1,6 @@
 use anyhow::ensure;
 use serde_json::{Value, json};
-use toolbound_runtime::internal::keys::read_public_key;
+use toolbound_runtime::keys::read_public_key;
 
 use super::stage::Stage;
 
@@ -185,7 +185,7 @@ fn theft(stage: &Stage) -> anyhow::Result<Played> {
 }
 
 fn has_sandbox() -> bool {
-    toolbound_runtime::internal::sandbox::machine().unenforceable().is_empty()
+    toolbound_runtime::sandbox::machine().unenforceable().is_empty()
 }
 
 fn delegation(stage: &Stage) -> anyhow::Result<Played> {

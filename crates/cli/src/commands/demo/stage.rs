@@ -89,7 +89,7 @@ impl Stage {
 
     pub(super) fn show_command(&self, args: &[&str]) -> anyhow::Result<()> {
         let words: Vec<_> =
-            args.iter().map(|word| toolbound_runtime::internal::config::shell_word(word)).collect();
+            args.iter().map(|word| toolbound_runtime::config::shell_word(word)).collect();
         self.print(format_args!("   {BOLD}$ toolbound {}{BOLD:#}", words.join(" ")))
     }
 

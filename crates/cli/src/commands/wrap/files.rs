@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{bail, ensure};
 use serde_json::{Value, json};
 use toolbound_hosts::{Entry, Left, State};
-use toolbound_runtime::internal::hosts::{self, Opened};
 use toolbound_runtime::{Config, Error};
 use toolbound_wire::Inert;
 
+use crate::host_files::{self, Opened};
 use crate::terminal::{self, BOLD, DIM, prompt};
 use crate::{Answer, Global};
 
@@ -64,7 +64,9 @@ impl Selection {
     ) -> anyhow::Result<Vec<Opened>> {
         let files: Vec<_> = match &self.file {
             Some(path) => faults.note(Opened::at(path)).into_iter().collect(),
-            None => hosts::discover(config)?.into_iter().filter_map(|f| faults.note(f)).collect(),
+            None => {
+                host_files::discover(config)?.into_iter().filter_map(|f| faults.note(f)).collect()
+            }
         };
         for name in self.only.iter().chain(&self.skip) {
             let exists = files.iter().flat_map(Opened::entries).any(|entry| is_named(entry, name));

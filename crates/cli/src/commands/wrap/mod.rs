@@ -1,4 +1,5 @@
 pub(super) mod files;
+mod plan;
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -8,10 +9,10 @@ use clap::{Args as _, FromArgMatches as _};
 use serde_json::{Value, json};
 use toolbound_hosts::{Entry, GuardCommand, Left, Pointer, Reason, Server, State};
 use toolbound_runtime::Config;
-use toolbound_runtime::internal::hosts::{Wrapper, Wrapping};
 use toolbound_wire::Inert;
 
 use self::files::{Faults, Selection, file_json, heading, label, short};
+use self::plan::{Wrapper, Wrapping};
 use super::approve;
 use crate::terminal::page::counted;
 use crate::terminal::{self, BAD, BOLD, CAUTION, DIM, GOOD, prompt};

@@ -8,7 +8,7 @@ use toolbound_declarations::Kind;
 use toolbound_guard::{AbsentProvenance, FlowAction, Mode, Policy};
 use toolbound_provenance_lattice::Call;
 use toolbound_regate::{Attestation, Resources};
-use toolbound_runtime::internal::config::{Endpoint, schema};
+use toolbound_runtime::config::{Endpoint, schema};
 use toolbound_runtime::{Config, Options};
 use toolbound_trust_policy::{Effect, Egress, HostKind, PartialLabels, Sensitivity};
 

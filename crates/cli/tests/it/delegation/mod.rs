@@ -13,7 +13,7 @@ use std::time::SystemTime;
 
 use serde_json::{Value, json};
 use toolbound_jcs::Document;
-use toolbound_runtime::internal::keys;
+use toolbound_runtime::keys;
 use toolbound_seals::{Call, Sealer};
 
 use crate::support::{BINARY, Home, Host, tool};

@@ -3,7 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use toolbound_declarations::{AttestationDraft, Issue, ToolVerdict};
-use toolbound_runtime::internal::{keys, publishing};
+use toolbound_runtime::{keys, publishing};
 
 use super::*;
 use crate::support::{reason, tool};

@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use serde_json::json;
 use toolbound_declarations::Listing;
-use toolbound_runtime::internal::publishing::Signing;
+use toolbound_runtime::publishing::Signing;
 
 use super::{
     CHANGED, DOCUMENT, ID, PUBLISHER, Publisher, UNCONFINED, catalogue, says, signing_with, verdict,

@@ -6,10 +6,10 @@ use toolbound_declarations::{Declaration, Kind};
 use toolbound_guard::Mode;
 use toolbound_jcs::Node;
 use toolbound_regate::ServerLock;
+use toolbound_runtime::config::Server;
+use toolbound_runtime::sandbox::declared_by;
 
-use super::{Report, Route};
-use crate::config::Server;
-use crate::sandbox::plan::declared_by;
+use super::statement::{Report, Route};
 
 const CODE_TOOLS: &str = "bash cmd command eval evaluate exec execute interpreter powershell python repl run script sh shell spawn terminal";
 const CODE_ARGUMENTS: &str = "argv cmd code command commands javascript program script shell sql";

@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value, json};
 use toolbound_jcs::Node;
-
-use crate::toml::{key, quoted};
+use toolbound_runtime::toml::{key, quoted};
 
 /// An argument with more values than this, or longer ones, is not listed value by value.
 const LISTED_VALUES: usize = 8;
@@ -15,7 +14,7 @@ const NAMES: usize = 4096;
 
 /// Rules that cover the tool calls that a guard forwarded, for a person to review.
 #[derive(Debug, Default)]
-pub struct RuleDraft(BTreeMap<String, BTreeMap<String, Tool>>);
+pub(super) struct RuleDraft(BTreeMap<String, BTreeMap<String, Tool>>);
 
 #[derive(Debug, Default)]
 struct Tool {
@@ -38,7 +37,7 @@ struct Argument {
 
 impl RuleDraft {
     /// Takes in one record of the log. Anything but a forwarded tool call is ignored.
-    pub fn observe(&mut self, record: Node<'_>) {
+    pub(super) fn observe(&mut self, record: Node<'_>) {
         let text = |key| record.get(key).and_then(Node::as_str).unwrap_or_default().into_owned();
         let decision = text("decision");
         if text("method") != "tools/call"
@@ -62,12 +61,12 @@ impl RuleDraft {
     }
 
     /// Whether it has seen no call.
-    pub fn is_empty(&self) -> bool {
+    pub(super) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
     /// Each server's rules, as JSON in the shape of its `allow`.
-    pub fn rules(&self) -> Value {
+    pub(super) fn rules(&self) -> Value {
         let rules = |tools: &BTreeMap<String, Tool>| {
             let rule = |(name, tool): (&String, &Tool)| {
                 let args = tool.constraints().filter_map(|(name, it)| Some((name.clone(), it?)));
@@ -79,7 +78,7 @@ impl RuleDraft {
     }
 
     /// The same, ready to paste into the config, with comments on what to review. It is safe to print.
-    pub fn to_toml(&self) -> String {
+    pub(super) fn to_toml(&self) -> String {
         let mut out =
             "# Drafted from the calls that were forwarded, wanted or not. Read each rule.\n"
                 .to_owned();

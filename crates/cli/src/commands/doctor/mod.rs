@@ -1,6 +1,15 @@
-use serde_json::json;
-use toolbound_runtime::internal::doctor::{self, Finding, Severity};
+//! Finding what commonly breaks, without starting a server or writing a file.
 
+mod findings;
+mod hosts;
+mod programs;
+mod servers;
+mod setup;
+
+use serde_json::json;
+use toolbound_runtime::{Deployment, Options};
+
+use self::findings::{Finding, Report, Severity};
 use crate::terminal::page::{PLAIN, Page, counted};
 use crate::terminal::{self, BAD, BOLD, CAUTION, DIM, GOOD};
 use crate::{Answer, Global};
@@ -15,7 +24,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Answer> {
-    let findings = doctor::examine(&global.options());
+    let findings = examine(&global.options());
     let count = |severity| findings.iter().filter(|finding| finding.severity == severity).count();
     let (problems, warnings) = (count(Severity::Problem), count(Severity::Warning));
     let is_well = problems == 0 && (warnings == 0 || !args.strict);
@@ -40,6 +49,20 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Answer> {
     );
     page.print()?;
     Ok(is_well.into())
+}
+
+/// Checks the machine, the config and state, each server, and each host's file, in that order.
+fn examine(options: &Options) -> Vec<Finding> {
+    let mut report = Report::default();
+    setup::machine(&mut report);
+    let deployment = setup::files(&mut report, options);
+    if let Some(deployment) = &deployment {
+        for name in deployment.config().server_names() {
+            servers::examine(&mut report, deployment, name);
+        }
+    }
+    hosts::examine(&mut report, options, deployment.as_ref().map(Deployment::config));
+    report.findings
 }
 
 fn show(page: &mut Page, finding: &Finding) {

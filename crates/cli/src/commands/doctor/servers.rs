@@ -4,10 +4,12 @@ use std::ffi::OsStr;
 use std::path::Path;
 use std::time::SystemTime;
 
-use super::{Report, programs};
-use crate::Deployment;
-use crate::config::{Endpoint, Launch, Server, shell_word};
-use crate::sandbox::{self, Confinement, profile};
+use toolbound_runtime::Deployment;
+use toolbound_runtime::config::{Endpoint, Launch, Server, shell_word};
+use toolbound_runtime::sandbox::{self, Confinement};
+
+use super::findings::Report;
+use super::programs;
 
 pub(super) fn examine(report: &mut Report, deployment: &Deployment, name: &str) {
     report.about(format_args!("Server {name}"));
@@ -103,7 +105,7 @@ fn confined(report: &mut Report, deployment: &Deployment, server: &Server, held:
     }
     let pointer = deployment.config().wrapped(server.name()).ok().flatten();
     for path in pointer.map(|pointer| pointer.file).into_iter().chain(std::env::current_exe()) {
-        if let Some(grant) = profile::write_grants_over(&held.block, &path).next() {
+        if let Some(grant) = sandbox::write_grants_over(&held.block, &path).next() {
             let (grant, path) = (grant.display(), path.display());
             report
                 .warning(

@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 
 use toolbound_hosts::{Entry, HostFile, State};
+use toolbound_runtime::config::Config;
 
-use super::{Report, Route};
-use crate::config::Config;
-use crate::hosts::{Opened, config_of, discover, is_same_file};
+use super::statement::{Report, Route};
+use crate::host_files::{Opened, config_of, discover, is_same_file};
 
 impl Report {
     pub(super) fn inspect_hosts(&mut self, config: &Config, more: &[PathBuf]) {

@@ -4,18 +4,19 @@ use std::ffi::OsStr;
 use std::path::Path;
 
 use toolbound_hosts::{Entry, Host, HostFile, State, Wrapped};
+use toolbound_runtime::Options;
+use toolbound_runtime::config::{Config, shell_word};
 
-use super::{Report, programs};
-use crate::Options;
-use crate::config::{Config, shell_word};
-use crate::hosts::{self, config_of, is_same_file, path_in_entry};
+use super::findings::Report;
+use super::programs;
+use crate::host_files::{self, config_of, is_same_file, path_in_entry};
 
 /// What a program that is started from a desktop can count on.
 const SHORT_PATH: &str = "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin";
 const USUAL_STATE: &str = "~/.local/state/toolbound";
 
 pub(super) fn examine(report: &mut Report, options: &Options, config: Option<&Config>) {
-    let found = hosts::discover(config).unwrap_or_else(|fault| vec![Err(fault)]);
+    let found = host_files::discover(config).unwrap_or_else(|fault| vec![Err(fault)]);
     for opened in found.iter().flatten() {
         let file = opened.file();
         report.about(format_args!("{} {}", file.host(), file.path().display()));
@@ -136,7 +137,7 @@ impl Site<'_> {
                     "toolbound doctor --config {}",
                     shell_word(&theirs.to_string_lossy())
                 ));
-        } else if self.config.is_some_and(|config| !config.file.servers.contains_key(server)) {
+        } else if self.config.is_some_and(|config| !config.has_server(server)) {
             let is_process = !wrapped.inner.command.is_empty();
             report
                 .problem(

@@ -1,53 +1,6 @@
 //! R1 to R6, and the claim that follows from them.
 
-use serde::{Serialize, Serializer};
-
-use super::{Report, Route};
-
-/// One of SEP-3246's conformance requirements, and how the deployment stands to it.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct Requirement {
-    /// `R1` to `R6`.
-    pub id: &'static str,
-    /// What it demands, in a few words.
-    pub title: &'static str,
-    /// Whether it holds.
-    pub status: Status,
-    /// Why.
-    pub detail: &'static str,
-}
-
-/// Whether a requirement holds, best first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Status {
-    /// Inspection shows that it does.
-    Met,
-    /// It does if something holds that only the operator can know.
-    Conditional,
-    /// Inspection was incomplete.
-    NotEstablished,
-    /// It does not.
-    NotMet,
-}
-
-impl Status {
-    /// `met`, `conditional`, `not-established` or `not-met`.
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Met => "met",
-            Self::Conditional => "conditional",
-            Self::NotEstablished => "not-established",
-            Self::NotMet => "not-met",
-        }
-    }
-}
-
-impl Serialize for Status {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(self.as_str())
-    }
-}
+use super::statement::{Report, Requirement, Route, Status};
 
 impl Report {
     pub(super) fn conclude(&mut self, every_server_read: bool) {

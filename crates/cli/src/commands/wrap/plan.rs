@@ -3,16 +3,15 @@
 use std::path::PathBuf;
 
 use toolbound_hosts::{Entry, GuardCommand, Left, Names, Pointer, Server, State, WrapPlan};
+use toolbound_runtime::config::{Config, WrappedTable, is_gone, write_tables};
+use toolbound_runtime::{Error, Options};
 use toolbound_store::StateFolder;
 
-use super::{Opened, RecordFile, config_of, existing_config, is_same_file};
-use crate::config::Config;
-use crate::config::wrapped::{WrappedTable, is_gone, write_tables};
-use crate::{Error, Options};
+use crate::host_files::{Opened, RecordFile, config_of, existing_config, is_same_file};
 
 /// Wraps files one after another, so that their servers get distinct names.
 #[derive(Debug)]
-pub struct Wrapper {
+pub(super) struct Wrapper {
     config_path: PathBuf,
     config: Option<Config>,
     state: StateFolder,
@@ -23,7 +22,7 @@ pub struct Wrapper {
 
 /// What wrapping one file would do.
 #[derive(Debug)]
-pub struct Wrapping {
+pub(super) struct Wrapping {
     opened: Opened,
     plan: WrapPlan,
     /// The names that were taken before this file.
@@ -33,35 +32,35 @@ pub struct Wrapping {
 
 impl Wrapping {
     /// The file as it was read.
-    pub fn opened(&self) -> &Opened {
+    pub(super) fn opened(&self) -> &Opened {
         &self.opened
     }
 
     /// The entries that change.
-    pub fn servers(&self) -> &[Server] {
+    pub(super) fn servers(&self) -> &[Server] {
         &self.plan.servers
     }
 
     /// The entries that stay unguarded.
-    pub fn left(&self) -> &[Left] {
+    pub(super) fn left(&self) -> &[Left] {
         &self.plan.left
     }
 
     /// Servers whose entries run the guard already, but which the config lacks or has lost track
     /// of, as in a fresh clone or after a renaming or a move. Only the config changes for these.
-    pub fn relinked(&self) -> impl Iterator<Item = (&str, &Pointer)> {
+    pub(super) fn relinked(&self) -> impl Iterator<Item = (&str, &Pointer)> {
         self.relinked.iter().map(|table| (table.name.as_str(), &table.pointer))
     }
 
     /// Whether there is nothing to store.
-    pub fn is_empty(&self) -> bool {
+    pub(super) fn is_empty(&self) -> bool {
         self.plan.servers.is_empty() && self.relinked.is_empty()
     }
 }
 
 impl Wrapper {
     /// Reads the config, which need not exist.
-    pub fn new(options: &Options, guard: GuardCommand) -> Result<Self, Error> {
+    pub(super) fn new(options: &Options, guard: GuardCommand) -> Result<Self, Error> {
         let config = existing_config(options)?;
         let mut names = Names::default();
         if let Some(config) = &config {
@@ -74,17 +73,17 @@ impl Wrapper {
     }
 
     /// The config as it was before any wrap.
-    pub fn config(&self) -> Option<&Config> {
+    pub(super) fn config(&self) -> Option<&Config> {
         self.config.as_ref()
     }
 
     /// The file that a server was wrapped from, according to that config.
-    pub fn known_file(&self, name: &str) -> Option<PathBuf> {
+    pub(super) fn known_file(&self, name: &str) -> Option<PathBuf> {
         Some(self.config.as_ref()?.wrapped(name).ok()??.file)
     }
 
     /// Plans to wrap each entry that `select` accepts. Nothing is written.
-    pub fn plan(
+    pub(super) fn plan(
         &mut self,
         opened: Opened,
         select: impl Fn(&Entry) -> bool,
@@ -109,14 +108,14 @@ impl Wrapper {
         let State::Wrapped(wrapped) = &entry.state else { return None };
         let name = &wrapped.server;
         let is_ours = is_same_file(&config_of(&opened.file, wrapped).ok()?, &self.config_path);
-        let written = self.config.as_ref().filter(|config| config.file.servers.contains_key(name));
+        let written = self.config.as_ref().filter(|config| config.has_server(name));
         let is_lost = match written {
             None => !self.names.contains(name) && !name.chars().any(toolbound_wire::is_hidden),
             Some(config) => config.wrapped(name).ok()?.is_some_and(|pointer| {
                 if pointer.file == opened.file.path() {
                     opened.entries.iter().all(|entry| entry.path != pointer.entry)
                 } else {
-                    let is_local = config.file.servers.get(name).is_some_and(|it| it.url.is_none());
+                    let is_local = !config.has_url(name);
                     is_local && pointer.entry == entry.path && is_gone(&pointer)
                 }
             }),
@@ -133,7 +132,7 @@ impl Wrapper {
 
     /// Stores the undo record, then the config, then the host's file, so that a crash between them
     /// loses nothing. Whatever else the host has written to its file since the plan is kept.
-    pub fn apply(&self, wrapping: &Wrapping) -> Result<Config, Error> {
+    pub(super) fn apply(&self, wrapping: &Wrapping) -> Result<Config, Error> {
         let Wrapping { opened, plan: shown, names, relinked } = wrapping;
         let (edit, bytes) = opened.lock()?;
         let record = RecordFile::of(&opened.file, &self.state);

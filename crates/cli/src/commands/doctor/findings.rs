@@ -1,20 +1,13 @@
-//! Finding what commonly breaks, without starting a server or writing a file.
-
-mod hosts;
-mod programs;
-mod servers;
-mod setup;
+//! What `doctor` found.
 
 use std::fmt::Display;
 
 use serde::Serialize;
 
-use crate::{Deployment, Options};
-
 /// How much a finding matters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Severity {
+pub(super) enum Severity {
     /// It works.
     Ok,
     /// It works, but guards less than it could, or may not work for a host.
@@ -25,54 +18,39 @@ pub enum Severity {
 
 /// One thing that was checked. Escape its text before showing it.
 #[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct Finding {
+pub(super) struct Finding {
     /// What it is about: the machine, the setup, a server or a host's file.
-    pub subject: String,
+    pub(super) subject: String,
     /// How much it matters.
-    pub severity: Severity,
+    pub(super) severity: Severity,
     /// A stable name, such as `hosts.guard-missing`.
-    pub code: &'static str,
+    pub(super) code: &'static str,
     /// What was found.
-    pub detail: String,
+    pub(super) detail: String,
     /// What to do about it.
-    pub remedy: Option<String>,
-}
-
-/// Checks the machine, the config and state, each server, and each host's file, in that order.
-pub fn examine(options: &Options) -> Vec<Finding> {
-    let mut report = Report::default();
-    setup::machine(&mut report);
-    let deployment = setup::files(&mut report, options);
-    if let Some(deployment) = &deployment {
-        for name in deployment.config().server_names() {
-            servers::examine(&mut report, deployment, name);
-        }
-    }
-    hosts::examine(&mut report, options, deployment.as_ref().map(Deployment::config));
-    report.findings
+    pub(super) remedy: Option<String>,
 }
 
 #[derive(Default)]
-struct Report {
+pub(super) struct Report {
     subject: String,
-    findings: Vec<Finding>,
+    pub(super) findings: Vec<Finding>,
 }
 
 impl Report {
-    fn about(&mut self, subject: impl Display) {
+    pub(super) fn about(&mut self, subject: impl Display) {
         self.subject = subject.to_string();
     }
 
-    fn ok(&mut self, code: &'static str, message: impl Display) {
+    pub(super) fn ok(&mut self, code: &'static str, message: impl Display) {
         self.add(Severity::Ok, code, message);
     }
 
-    fn warning(&mut self, code: &'static str, message: impl Display) -> &mut Self {
+    pub(super) fn warning(&mut self, code: &'static str, message: impl Display) -> &mut Self {
         self.add(Severity::Warning, code, message)
     }
 
-    fn problem(&mut self, code: &'static str, message: impl Display) -> &mut Self {
+    pub(super) fn problem(&mut self, code: &'static str, message: impl Display) -> &mut Self {
         self.add(Severity::Problem, code, message)
     }
 
@@ -83,7 +61,7 @@ impl Report {
     }
 
     /// For the last finding.
-    fn remedy(&mut self, remedy: impl Display) {
+    pub(super) fn remedy(&mut self, remedy: impl Display) {
         if let Some(finding) = self.findings.last_mut() {
             finding.remedy = Some(remedy.to_string());
         }

@@ -6,11 +6,12 @@ use std::path::Path;
 use std::time::SystemTime;
 
 use toolbound_guard::Mode;
+use toolbound_runtime::config::shell_word;
+use toolbound_runtime::sandbox::{self, Dimension};
+use toolbound_runtime::{Deployment, Error, Options};
 
-use super::{Report, programs};
-use crate::config::shell_word;
-use crate::sandbox::{self, Dimension};
-use crate::{Deployment, Error, Options};
+use super::findings::Report;
+use super::programs;
 
 pub(super) fn machine(report: &mut Report) {
     report.about("This machine");
@@ -58,7 +59,7 @@ pub(super) fn files(report: &mut Report, options: &Options) -> Option<Deployment
     };
     let config = deployment.config();
     report.ok("config.read", format_args!("config: {}", config.path().display()));
-    if config.file.mode == Mode::Audit {
+    if config.mode() == Mode::Audit {
         report
             .warning("config.audit-mode", "audit mode forwards calls that break a bound")
             .remedy("remove `mode = \"audit\"` once the rules are right");

@@ -1,31 +1,26 @@
-//! Hosts' config files on disk: finding them, and storing a wrap or an unwrap.
-
-mod unwrap;
-mod wrap;
+//! Hosts' config files on disk: finding them, locking them, and their undo records.
 
 use std::path::{Path, PathBuf};
 
-use toolbound_hosts::{Entry, HostFile, Launch, Limits, Places, Pointer, Record, Wrapped};
+use toolbound_hosts::{Entry, HostFile, Limits, Pointer, Record, Wrapped};
 use toolbound_jcs::Digest;
+use toolbound_runtime::config::{Config, absolute};
+use toolbound_runtime::hosts::{places, read};
+use toolbound_runtime::{Error, Options};
 use toolbound_store::StateFolder;
 use toolbound_store::file::{self, Edit};
 
-pub use self::unwrap::{Unwrapper, Unwrapping};
-pub use self::wrap::{Wrapper, Wrapping};
-use crate::config::{Config, absolute, home};
-use crate::{Error, Options};
-
 /// A host's file that parses.
 #[derive(Clone)]
-pub struct Opened {
-    file: HostFile,
-    bytes: Vec<u8>,
-    entries: Vec<Entry>,
+pub(crate) struct Opened {
+    pub(crate) file: HostFile,
+    pub(crate) bytes: Vec<u8>,
+    pub(crate) entries: Vec<Entry>,
 }
 
 impl Opened {
     /// Reads the file at `path`, whichever host it belongs to.
-    pub fn at(path: &Path) -> Result<Self, Error> {
+    pub(crate) fn at(path: &Path) -> Result<Self, Error> {
         let path = absolute(path)?;
         let bytes = read(&path)?;
         let fault = |problem| Error::file(&path, problem);
@@ -35,27 +30,27 @@ impl Opened {
     }
 
     /// Where it is, and who reads it.
-    pub fn file(&self) -> &HostFile {
+    pub(crate) fn file(&self) -> &HostFile {
         &self.file
     }
 
     /// Its servers, in its own order.
-    pub fn entries(&self) -> &[Entry] {
+    pub(crate) fn entries(&self) -> &[Entry] {
         &self.entries
     }
 
-    fn fault(&self, problem: impl std::fmt::Display) -> Error {
+    pub(crate) fn fault(&self, problem: impl std::fmt::Display) -> Error {
         Error::file(self.file.path(), problem)
     }
 
     /// Locks the file, and reads it again: a running host may have written it since.
-    fn lock(&self) -> Result<(Edit, Vec<u8>), Error> {
+    pub(crate) fn lock(&self) -> Result<(Edit, Vec<u8>), Error> {
         let edit = Edit::begin(self.file.path())?;
         let bytes = edit.read_bytes(max_bytes())?.ok_or_else(|| self.changed())?;
         Ok((edit, bytes))
     }
 
-    fn changed(&self) -> Error {
+    pub(crate) fn changed(&self) -> Error {
         self.fault("its servers changed meanwhile, so it is left alone; run the command again")
     }
 }
@@ -68,7 +63,7 @@ impl std::fmt::Debug for Opened {
 
 /// The files of known hosts, under the home and the working directory, and those that `config`
 /// points to. Settings files with no list of servers are passed over.
-pub fn discover(config: Option<&Config>) -> Result<Vec<Result<Opened, Error>>, Error> {
+pub(crate) fn discover(config: Option<&Config>) -> Result<Vec<Result<Opened, Error>>, Error> {
     let known = places()?.discover();
     let mut targets: Vec<_> = known.iter().map(|file| file.target().to_owned()).collect();
     let open = |file: HostFile| {
@@ -95,7 +90,7 @@ pub fn discover(config: Option<&Config>) -> Result<Vec<Result<Opened, Error>>, E
 }
 
 /// The config, if there is one yet.
-pub fn existing_config(options: &Options) -> Result<Option<Config>, Error> {
+pub(crate) fn existing_config(options: &Options) -> Result<Option<Config>, Error> {
     match Config::load(&options.config_path()?) {
         Err(Error::NoConfig(_)) => Ok(None),
         loaded => loaded.map(Some),
@@ -103,7 +98,7 @@ pub fn existing_config(options: &Options) -> Result<Option<Config>, Error> {
 }
 
 /// The config that an entry's guard reads, if its host hides the variables that could name another.
-pub fn config_of(file: &HostFile, wrapped: &Wrapped) -> Result<PathBuf, Error> {
+pub(crate) fn config_of(file: &HostFile, wrapped: &Wrapped) -> Result<PathBuf, Error> {
     path_in_entry(file, wrapped.config.as_deref().unwrap_or("~/.config/toolbound/toolbound.toml"))
 }
 
@@ -119,54 +114,27 @@ pub(crate) fn is_same_file(one: &Path, other: &Path) -> bool {
     one == other || one.canonicalize().is_ok_and(|one| other.canonicalize().is_ok_and(|o| one == o))
 }
 
-/// What the host would start for this entry, with placeholders expanded from this environment.
-pub(crate) fn look_up(pointer: &Pointer) -> Result<Launch, Error> {
-    let opened = Opened::at(&pointer.file)?;
-    let launch = opened.file.lookup(&opened.bytes, &pointer.entry, |name| std::env::var(name).ok());
-    launch.map_err(|problem| opened.fault(problem))
-}
-
-fn places() -> Result<Places, Error> {
-    let home = home().map_err(|_| Error::system("find the hosts' files", "HOME is not set"))?;
-    let config = if cfg!(target_os = "macos") {
-        home.join("Library/Application Support")
-    } else {
-        let given = std::env::var_os("XDG_CONFIG_HOME").map(PathBuf::from);
-        given.filter(|path| path.is_absolute()).unwrap_or_else(|| home.join(".config"))
-    };
-    let working = std::env::current_dir().unwrap_or_else(|_| home.clone());
-    Ok(Places::new(home, config, working))
-}
-
 fn max_bytes() -> u64 {
     Limits::default().bytes as u64
 }
 
-fn read(path: &Path) -> Result<Vec<u8>, Error> {
-    // A pipe could not be read twice, nor replaced.
-    if path.metadata().is_ok_and(|metadata| !metadata.is_file()) {
-        return Err(Error::file(path, "this is not a regular file"));
-    }
-    Ok(file::read_bytes(path, max_bytes())?)
-}
-
 /// One host file's undo record, in the state folder.
-struct RecordFile(PathBuf);
+pub(crate) struct RecordFile(PathBuf);
 
 impl RecordFile {
-    fn of(file: &HostFile, state: &StateFolder) -> Self {
+    pub(crate) fn of(file: &HostFile, state: &StateFolder) -> Self {
         let key = Digest::of(file.target().as_os_str().as_encoded_bytes());
         Self(state.path().join("wrapped").join(format!("{key}.json")))
     }
 
-    fn load(&self) -> Result<Record, Error> {
+    pub(crate) fn load(&self) -> Result<Record, Error> {
         match file::read_bytes(&self.0, max_bytes()) {
             Err(error) if error.is_not_found() => Ok(Record::default()),
             bytes => Record::parse(&bytes?).map_err(|problem| Error::file(&self.0, problem)),
         }
     }
 
-    fn store(&self, record: &Record) -> Result<(), Error> {
+    pub(crate) fn store(&self, record: &Record) -> Result<(), Error> {
         if !record.is_empty() {
             Edit::begin_private(&self.0)?.commit(record.to_json())?;
         } else if self.0.exists() {

@@ -3,19 +3,18 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
+use toolbound_runtime::{Deployment, Error, LEASE, Options};
 use toolbound_seals::{Delegation, RevocationId};
 use toolbound_store::StateFolder;
 use toolbound_store::audit::{Line, Reader};
 use toolbound_store::shared::{DEFAULT_TIMEOUT, Revocation, RevocationKind, SharedState};
 use toolbound_wire::edit;
 
-use crate::hosts::{discover, path_in_entry};
-use crate::ledger::LEASE;
-use crate::{Deployment, Error, Options};
+use crate::host_files::{discover, path_in_entry};
 
 /// Revocations, quarantines, nonces and flow labels, wherever these options keep them.
 #[derive(Debug)]
-pub struct State {
+pub(crate) struct State {
     deployment: Option<Deployment>,
     folder: StateFolder,
     local: SharedState,
@@ -23,7 +22,7 @@ pub struct State {
 
 impl State {
     /// The config's store. With no config, and none named in `options`, the state folder's.
-    pub fn open(options: Options) -> Result<Self, Error> {
+    pub(crate) fn open(options: Options) -> Result<Self, Error> {
         let folder = options.state_folder()?;
         let is_named = options.config.is_some();
         let deployment = match Deployment::open(options) {
@@ -35,23 +34,23 @@ impl State {
     }
 
     /// The deployment, if there is a config.
-    pub fn deployment(&self) -> Option<&Deployment> {
+    pub(crate) fn deployment(&self) -> Option<&Deployment> {
         self.deployment.as_ref()
     }
 
     /// The store.
-    pub fn shared(&self) -> &SharedState {
+    pub(crate) fn shared(&self) -> &SharedState {
         self.deployment.as_ref().map_or(&self.local, Deployment::shared)
     }
 
     /// Whether the store is Redis or Valkey.
-    pub fn is_redis(&self) -> bool {
-        self.deployment.as_ref().is_some_and(|deployment| deployment.config.file.store.is_some())
+    pub(crate) fn is_redis(&self) -> bool {
+        self.deployment.as_ref().is_some_and(|deployment| deployment.config().has_store())
     }
 
     /// Records revocations, and says of each whether it is new. Once this returns, every running
     /// guard that shares the store refuses new calls under them.
-    pub fn revoke(&self, revocations: &[Revocation]) -> Result<Vec<bool>, Error> {
+    pub(crate) fn revoke(&self, revocations: &[Revocation]) -> Result<Vec<bool>, Error> {
         let recorded = revocations.iter().map(|revocation| self.shared().revoke(revocation));
         let are_new = recorded.collect::<Result<_, _>>()?;
         // Outwaits every lease, and the poll at which a verifier's or an endorsing key falls.
@@ -64,9 +63,9 @@ impl State {
     }
 
     /// Whether the store, or the config's `revoked_keys`, withdraws anything that a delegation rests on.
-    pub fn is_revoked(&self, delegation: &Delegation) -> Result<bool, Error> {
+    pub(crate) fn is_revoked(&self, delegation: &Delegation) -> Result<bool, Error> {
         let stored = if self.shared().exists() { self.shared().revocations()? } else { Vec::new() };
-        let listed = self.deployment.as_ref().map(|it| &it.config.file.revoked_keys);
+        let listed = self.deployment.as_ref().map(|it| it.config().revoked_keys());
         Ok(delegation.revocation_ids().any(|id| {
             let kind = match id {
                 RevocationId::Delegation(_) => RevocationKind::Delegation,
@@ -81,7 +80,7 @@ impl State {
     }
 
     /// Reasons to think that a guard on this machine uses another store, and so would miss a change to this one.
-    pub fn doubts(&self) -> Vec<String> {
+    pub(crate) fn doubts(&self) -> Vec<String> {
         let here = self.shared().to_string();
         let folders = StateFolder::usual().into_iter().chain([self.folder.clone()]);
         let folders = folders.map(|folder| folder.path().to_owned()).chain(self.hosts_folders());

@@ -1,11 +1,14 @@
+mod plan;
+
 use std::io::{self, Write};
 
 use serde_json::json;
 use toolbound_hosts::{Left, Restored};
-use toolbound_runtime::internal::hosts::{Unwrapper, Unwrapping, existing_config};
 use toolbound_wire::Inert;
 
+use self::plan::{Unwrapper, Unwrapping};
 use super::wrap::files::{Faults, Selection, file_json, heading, label, short};
+use crate::host_files::existing_config;
 use crate::terminal::page::counted;
 use crate::terminal::{self, BAD, BOLD, CAUTION, GOOD};
 use crate::{Answer, Global};

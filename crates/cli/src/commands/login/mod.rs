@@ -1,11 +1,13 @@
+mod sign_in;
+
 use std::io::{self, IsTerminal as _, Write as _};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use serde_json::json;
-use toolbound_runtime::internal::{SignIn, sign_out};
 use toolbound_wire::Inert;
 
+use self::sign_in::{SignIn, sign_out};
 use crate::terminal::{self, GOOD};
 use crate::{Answer, Global, block_on};
 

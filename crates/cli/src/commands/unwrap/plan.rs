@@ -3,52 +3,51 @@
 use std::path::{Path, PathBuf};
 
 use toolbound_hosts::{Entry, GuardCommand, Left, Names, Record, Restored, State, UnwrapPlan};
+use toolbound_runtime::config::{Config, WrappedTable, remove_untouched};
+use toolbound_runtime::{Error, Options};
 use toolbound_store::StateFolder;
 
-use super::{Opened, RecordFile, discover};
-use crate::config::Config;
-use crate::config::wrapped::{WrappedTable, remove_untouched};
-use crate::{Error, Options};
+use crate::host_files::{Opened, RecordFile, discover, is_same_file};
 
 /// Takes the guard out of hosts' files. It works even when the config is gone or broken.
 #[derive(Debug)]
-pub struct Unwrapper {
+pub(super) struct Unwrapper {
     config_path: PathBuf,
     state: StateFolder,
 }
 
 /// What unwrapping one file would do.
 #[derive(Debug)]
-pub struct Unwrapping {
+pub(super) struct Unwrapping {
     opened: Opened,
     plan: UnwrapPlan,
 }
 
 impl Unwrapping {
     /// The file as it was read.
-    pub fn opened(&self) -> &Opened {
+    pub(super) fn opened(&self) -> &Opened {
         &self.opened
     }
 
     /// The entries that change.
-    pub fn restored(&self) -> &[Restored] {
+    pub(super) fn restored(&self) -> &[Restored] {
         &self.plan.restored
     }
 
     /// The selected entries that cannot be restored.
-    pub fn left(&self) -> &[Left] {
+    pub(super) fn left(&self) -> &[Left] {
         &self.plan.left
     }
 }
 
 impl Unwrapper {
     /// Reads nothing yet.
-    pub fn new(options: &Options) -> Result<Self, Error> {
+    pub(super) fn new(options: &Options) -> Result<Self, Error> {
         Ok(Self { config_path: options.config_path()?, state: options.state_folder()? })
     }
 
     /// Plans to restore each wrapped entry that `select` accepts. Nothing is written.
-    pub fn plan(
+    pub(super) fn plan(
         &self,
         opened: Opened,
         select: impl Fn(&Entry) -> bool,
@@ -62,7 +61,7 @@ impl Unwrapper {
     }
 
     /// Stores the host's file, then the undo record.
-    pub fn apply(&self, unwrapping: &Unwrapping) -> Result<(), Error> {
+    pub(super) fn apply(&self, unwrapping: &Unwrapping) -> Result<(), Error> {
         let Unwrapping { opened, plan: shown } = unwrapping;
         let (edit, bytes) = opened.lock()?;
         let record = RecordFile::of(&opened.file, &self.state);
@@ -78,7 +77,7 @@ impl Unwrapper {
 
     /// Removes the tables of restored servers, unless the operator has added to them or another
     /// entry still runs them. Names the tables that stay. The lock is left as it is.
-    pub fn tidy(&self, applied: &[&Unwrapping]) -> Result<Vec<String>, Error> {
+    pub(super) fn tidy(&self, applied: &[&Unwrapping]) -> Result<Vec<String>, Error> {
         let config = match Config::load(&self.config_path) {
             Err(Error::NoConfig(_)) => return Ok(Vec::new()),
             loaded => loaded?,
@@ -90,8 +89,7 @@ impl Unwrapper {
             let again = as_wrap_would(opened, &plan.bytes).unwrap_or_default();
             for Restored { entry, server: name, .. } in &plan.restored {
                 let is_its_own = |pointer: &toolbound_hosts::Pointer| {
-                    super::is_same_file(&pointer.file, opened.file.path())
-                        && pointer.entry == *entry
+                    is_same_file(&pointer.file, opened.file.path()) && pointer.entry == *entry
                 };
                 let Some(pointer) = config.wrapped(name)?.filter(is_its_own) else { continue };
                 ours.push(name.clone());

@@ -1,3 +1,5 @@
+mod draft;
+
 use std::collections::VecDeque;
 use std::io::{self, Write as _};
 use std::time::{Duration, SystemTime};
@@ -5,10 +7,10 @@ use std::time::{Duration, SystemTime};
 use anyhow::{bail, ensure};
 use toolbound_declarations::rfc3339;
 use toolbound_jcs::{Node, Parser};
-use toolbound_runtime::internal::RuleDraft;
 use toolbound_store::audit::{Line, Reader};
 use toolbound_wire::{Inert, inert_json};
 
+use self::draft::RuleDraft;
 use crate::terminal::page::counted;
 use crate::terminal::{self, BAD, BOLD, CAUTION, DIM, GOOD};
 use crate::{Answer, Global};

@@ -2,22 +2,21 @@
 
 use std::time::Duration;
 
+use toolbound_runtime::config::{Endpoint, Remote, Server};
+use toolbound_runtime::remote::explained;
+use toolbound_runtime::{Deployment, Error};
 use toolbound_transport::http::{self, oauth::Login};
-
-use super::explained;
-use crate::config::{Endpoint, Remote, Server};
-use crate::{Deployment, Error};
 
 /// A sign-in that is waiting for the user's browser.
 #[derive(Debug)]
-pub struct SignIn {
+pub(super) struct SignIn {
     name: String,
     login: Login,
 }
 
 impl SignIn {
     /// Finds the server's issuer, registers if need be, and listens for the browser's return.
-    pub async fn begin(
+    pub(super) async fn begin(
         deployment: &Deployment,
         name: &str,
         scopes: Vec<String>,
@@ -30,24 +29,24 @@ impl SignIn {
         }
         let mut options = deployment.config().login_options(name)?;
         options.scopes.extend(scopes);
-        let fetcher = server.reach()?.fetcher.clone();
+        let fetcher = server.fetcher()?;
         let login = Login::begin(fetcher, deployment.tokens(), remote.url.clone(), &options).await;
         Ok(Self { name: name.to_owned(), login: login.map_err(|error| failure(name, &error))? })
     }
 
     /// The page for the user to open.
-    pub fn url(&self) -> &str {
+    pub(super) fn url(&self) -> &str {
         self.login.url().as_str()
     }
 
     /// Waits for the browser, then gets and stores the tokens.
-    pub async fn finish(self, patience: Duration) -> Result<(), Error> {
+    pub(super) async fn finish(self, patience: Duration) -> Result<(), Error> {
         self.login.finish(patience).await.map_err(|error| failure(&self.name, &error))
     }
 }
 
 /// Forgets a server's tokens, and says whether there were any.
-pub async fn sign_out(deployment: &Deployment, name: &str) -> Result<bool, Error> {
+pub(super) async fn sign_out(deployment: &Deployment, name: &str) -> Result<bool, Error> {
     let server = deployment.config().server(name, deployment.options())?;
     deployment.tokens().remove(&remote(&server)?.url).await.map_err(|error| failure(name, &error))
 }

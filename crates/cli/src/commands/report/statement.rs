@@ -1,0 +1,129 @@
+//! A deployment's conformance statement (SEP-3246, sections 4.6 and 4.7), from its files alone.
+
+use serde::{Serialize, Serializer};
+
+/// What a deployment can claim. Names in it are foreign text: escape them to show them.
+#[derive(Clone, Debug, Default, Serialize)]
+pub(super) struct Report {
+    /// The claim, in one sentence.
+    pub(super) statement: String,
+    /// R1 to R6.
+    pub(super) requirements: Vec<Requirement>,
+    /// How each server's chains are protected.
+    pub(super) integrity: Vec<Integrity>,
+    /// The unmediated set U, as far as it was found.
+    pub(super) unmediated: Vec<Unmediated>,
+    /// What could not be inspected. Unless this is empty, U may be larger.
+    pub(super) not_inspected: Vec<String>,
+    /// The files that were inspected.
+    pub(super) inspected: Vec<String>,
+}
+
+/// How one server's chains are protected.
+#[derive(Clone, Debug, Serialize)]
+pub(super) struct Integrity {
+    /// The server.
+    pub(super) server: String,
+    /// Whether its guard verifies seals. If not, what it receives rests on a trusted path.
+    pub(super) sealed: bool,
+    /// The same in words.
+    pub(super) detail: String,
+}
+
+/// One way to cause an effect that no guard decides on.
+#[derive(Clone, Debug, Serialize)]
+pub(super) struct Unmediated {
+    /// What sort of way it is.
+    pub(super) kind: Route,
+    /// The server, the tool as `SERVER/TOOL`, or the operator's own words.
+    pub(super) subject: String,
+    /// Why it is listed.
+    pub(super) detail: String,
+}
+
+/// The sorts of [`Unmediated`], widest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) enum Route {
+    /// The guards record violations and forward them.
+    AuditMode,
+    /// The operator listed it under `unmediated`.
+    Declared,
+    /// A host reaches a server with no guard between.
+    UnwrappedServer,
+    /// The kernel does not hold a server to a block.
+    NoSandbox,
+    /// A tool seems to run what it is given.
+    RunsCode,
+    /// The guard's own bound lets an argument take any value.
+    UnconstrainedArguments,
+}
+
+impl Route {
+    /// A heading for its members.
+    pub(super) fn title(self) -> &'static str {
+        match self {
+            Self::AuditMode => "Audit mode",
+            Self::Declared => "Declared by the operator",
+            Self::UnwrappedServer => "Servers that a host reaches without the guard",
+            Self::NoSandbox => "Servers with no enforced sandbox",
+            Self::RunsCode => "Tools that seem to run code",
+            Self::UnconstrainedArguments => "Arguments that may take any value",
+        }
+    }
+}
+
+impl Report {
+    pub(super) fn add(
+        &mut self,
+        kind: Route,
+        subject: impl Into<String>,
+        detail: impl Into<String>,
+    ) {
+        self.unmediated.push(Unmediated { kind, subject: subject.into(), detail: detail.into() });
+    }
+}
+
+/// One of SEP-3246's conformance requirements, and how the deployment stands to it.
+#[derive(Clone, Debug, Serialize)]
+pub(super) struct Requirement {
+    /// `R1` to `R6`.
+    pub(super) id: &'static str,
+    /// What it demands, in a few words.
+    pub(super) title: &'static str,
+    /// Whether it holds.
+    pub(super) status: Status,
+    /// Why.
+    pub(super) detail: &'static str,
+}
+
+/// Whether a requirement holds, best first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Status {
+    /// Inspection shows that it does.
+    Met,
+    /// It does if something holds that only the operator can know.
+    Conditional,
+    /// Inspection was incomplete.
+    NotEstablished,
+    /// It does not.
+    NotMet,
+}
+
+impl Status {
+    /// `met`, `conditional`, `not-established` or `not-met`.
+    pub(super) fn as_str(self) -> &'static str {
+        match self {
+            Self::Met => "met",
+            Self::Conditional => "conditional",
+            Self::NotEstablished => "not-established",
+            Self::NotMet => "not-met",
+        }
+    }
+}
+
+impl Serialize for Status {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.as_str())
+    }
+}

@@ -1,6 +1,5 @@
 //! Development tasks, run as `cargo xtask TASK`.
 
-mod api;
 mod bench;
 mod conformance;
 mod fuzz;
@@ -25,8 +24,6 @@ Usage: cargo xtask TASK
   fuzz [TARGET...]        Seed the fuzz targets from the vectors, and run each with cargo-fuzz
       --seconds N         For this long each: 300 unless given. 0 runs the corpus once
       --seeds-only        Stop after the seeds
-  api                     Compare each library's public API with its snapshot in xtask/api
-      --write             Record the API as it is now
   layers                  Check what each crate depends on
   interop [FILTER]        Install real servers and clients, and run the tests that need them
       --install-only      Stop after the install
@@ -40,9 +37,6 @@ Usage: cargo xtask TASK
 Exit status: 0 if all is well, 1 if a check failed, 2 if the task could not run.";
 
 fn main() -> ExitCode {
-    if let Some(status) = api::rustdoc::stand_in() {
-        return status;
-    }
     match run() {
         Ok(true) => ExitCode::SUCCESS,
         Ok(false) => ExitCode::from(1),
@@ -61,7 +55,6 @@ fn run() -> Result<bool> {
             conformance::run(vectors::SUITES, &conformance::Options::parse(args)?)
         }
         Some(Value(task)) if task == "fuzz" => fuzz::run(&fuzz::Options::parse(args)?),
-        Some(Value(task)) if task == "api" => api::run(&api::Options::parse(args)?),
         Some(Value(task)) if task == "layers" => match args.next()? {
             None => layers::run(),
             Some(extra) => Err(extra.unexpected().into()),

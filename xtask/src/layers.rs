@@ -1,8 +1,11 @@
-//! `cargo xtask layers`: checks what each crate depends on.
+//! `cargo xtask layers`: checks what each crate depends on, and what its files import.
+
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use serde::Deserialize;
 
+use crate::circles;
 use crate::process::{cargo, stdout_of};
 
 /// A crate depends only on earlier rows. Tests may use any crate.
@@ -48,6 +51,13 @@ struct Metadata {
 struct Package {
     name: String,
     dependencies: Vec<Dependency>,
+    targets: Vec<Target>,
+}
+
+#[derive(Deserialize)]
+struct Target {
+    kind: Vec<String>,
+    src_path: PathBuf,
 }
 
 #[derive(Deserialize)]
@@ -76,6 +86,11 @@ pub(crate) fn run() -> Result<bool> {
         problems.extend(order_problems(package, layer));
         problems.extend(tree_problems(name, layer, &tree));
     }
+    let folder = crate::workspace().join("crates");
+    let roots = (packages.iter().flat_map(|package| &package.targets))
+        .filter(|target| target.kind.iter().any(|kind| kind == "lib" || kind == "bin"))
+        .filter_map(|target| Some(target.src_path.strip_prefix(&folder).ok()?.to_owned()));
+    problems.extend(circles::problems(&folder, &roots.collect::<Vec<_>>(), circles::EXCEPTIONS)?);
     for problem in &problems {
         println!("FAIL {problem}");
     }
@@ -140,7 +155,10 @@ mod tests {
         let dependencies =
             vec![on("jcs", None), on("wire", None), on("guard", Some("dev")), on("new", None)];
         assert_eq!(
-            order_problems(&Package { name: "toolbound-jose".into(), dependencies }, 1),
+            order_problems(
+                &Package { name: "toolbound-jose".into(), dependencies, targets: vec![] },
+                1
+            ),
             [
                 "toolbound-jose depends on toolbound-wire, which is not below it",
                 "toolbound-jose depends on toolbound-new, which is not below it",

@@ -1,6 +1,7 @@
 //! Development tasks, run as `cargo xtask TASK`.
 
 mod bench;
+mod circles;
 mod conformance;
 mod fuzz;
 mod interop;
@@ -24,7 +25,7 @@ Usage: cargo xtask TASK
   fuzz [TARGET...]        Seed the fuzz targets from the vectors, and run each with cargo-fuzz
       --seconds N         For this long each: 300 unless given. 0 runs the corpus once
       --seeds-only        Stop after the seeds
-  layers                  Check what each crate depends on
+  layers                  Check what each crate depends on, and that no files import in a circle
   interop [FILTER]        Install real servers and clients, and run the tests that need them
       --install-only      Stop after the install
       -p, --package NAME  Test this package only

@@ -1,6 +1,6 @@
 //! Reading and writing the stored formats.
 
-use std::fmt::{Display, Write as _};
+use std::fmt::Display;
 use std::str::FromStr;
 use std::time::SystemTime;
 
@@ -136,14 +136,14 @@ pub(crate) fn array(items: impl IntoIterator<Item = String>) -> String {
 pub(crate) fn readable(json: &str) -> Result<String, Error> {
     let mut out = String::with_capacity(json.len() * 2);
     write_node(parse(json.as_bytes())?.root(), 0, &mut out);
-    Ok(out + "\n")
+    Ok(toolbound_wire::inert_json(&out) + "\n")
 }
 
 fn write_node(node: Node<'_>, depth: usize, out: &mut String) {
     let (open, close, mut children): (_, _, Vec<_>) = match (node.kind(), node.as_str()) {
         (JsonKind::Object, _) => ('{', '}', node.members().map(|(k, v)| (Some(k), v)).collect()),
         (JsonKind::Array, _) => ('[', ']', node.items().map(|item| (None, item)).collect()),
-        (_, Some(text)) => return write_text(&text, out),
+        (_, Some(text)) => return out.push_str(&quote(&text)),
         (_, None) => return out.push_str(node.raw()),
     };
     // Stable, so an array keeps its order.
@@ -161,7 +161,7 @@ fn write_node(node: Node<'_>, depth: usize, out: &mut String) {
         }
         new_line(out, depth + 1);
         if let Some(key) = key {
-            write_text(key, out);
+            out.push_str(&quote(key));
             out.push_str(": ");
         }
         write_node(*child, depth + 1, out);
@@ -170,43 +170,4 @@ fn write_node(node: Node<'_>, depth: usize, out: &mut String) {
         new_line(out, depth);
     }
     out.push(close);
-}
-
-fn write_text(text: &str, out: &mut String) {
-    for character in quote(text).chars() {
-        if is_hidden(character) {
-            for unit in character.encode_utf16(&mut [0; 2]) {
-                // Writing to a `String` cannot fail.
-                let _ = write!(out, "\\u{unit:04x}");
-            }
-        } else {
-            out.push(character);
-        }
-    }
-}
-
-/// Controls, line separators and Unicode's default-ignorable characters. The ranges are spelled
-/// out so that a lock's bytes do not depend on the compiler's Unicode version.
-fn is_hidden(character: char) -> bool {
-    matches!(
-        u32::from(character),
-        0x7f..=0x9f
-            | 0xad
-            | 0x34f
-            | 0x61c
-            | 0x115f..=0x1160
-            | 0x17b4..=0x17b5
-            | 0x180b..=0x180f
-            | 0x200b..=0x200f
-            | 0x2028..=0x202e
-            | 0x2060..=0x206f
-            | 0x3164
-            | 0xfe00..=0xfe0f
-            | 0xfeff
-            | 0xffa0
-            | 0xfff0..=0xfffb
-            | 0x1bca0..=0x1bca3
-            | 0x1d173..=0x1d17a
-            | 0xe0000..=0xe0fff
-    )
 }

@@ -12,6 +12,29 @@ fn lock_text(offer: &Offer) -> String {
     lock.to_json().unwrap()
 }
 
+/// Earlier locks have these characters as they are: blank Braille, private use and a format mark.
+#[test]
+fn a_lock_means_the_same_whether_or_not_a_hidden_character_is_escaped() {
+    for (raw, escaped) in
+        [("\u{2800}", r"\u2800"), ("\u{10FFFD}", r"\udbff\udffd"), ("\u{600}", r"\u0600")]
+    {
+        let value = json!({"tools": [{"name": raw, "description": raw, "inputSchema": {raw: 1}}]});
+        for offer in [unsigned(&value), signed(&value, &key(1), 0)] {
+            let text = lock_text(&offer);
+            assert_eq!((text.matches(escaped).count(), text.contains(raw)), (4, false));
+
+            let earlier = Lock::parse(text.replace(escaped, raw).as_bytes()).unwrap();
+            let current = Lock::parse(text.as_bytes()).unwrap();
+            assert_eq!((&earlier, earlier.to_json().unwrap()), (&current, text));
+            for lock in [earlier, current] {
+                let mut guard = Guard { lock: lock.server("notes").clone(), ..Guard::new() };
+                let review = guard.review(&offer);
+                assert_eq!((codes(&review), review.pending().count()), (vec!["exposed"], 0));
+            }
+        }
+    }
+}
+
 #[test]
 fn a_lock_is_sorted_and_hides_nothing() {
     let tools = r#"{"tools":[{"name":"b","max":9223372036854775807,"description":"é\u202e\udb40\udc41\n"},{"name":"a"}]}"#;

@@ -30,8 +30,8 @@ fn list(command: &Command, path: &str, lines: &mut Vec<String>) {
 
 #[test]
 fn commands_and_flags() {
-    crate::Cli::command().debug_assert();
+    crate::commands::Cli::command().debug_assert();
     let mut lines = Vec::new();
-    list(&crate::Cli::command(), "toolbound", &mut lines);
+    list(&crate::commands::Cli::command(), "toolbound", &mut lines);
     insta::assert_snapshot!(lines.join("\n"));
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use toolbound_declarations::Declaration;
 use toolbound_trust_policy::Provenance;
 
-use crate::standing::Signed;
+use crate::signature::Signed;
 use crate::{Approval, Entry, Remedy, Review, ServerLock, Signer, Standing, Withheld};
 
 /// Whether consent overrides a policy `deny`.

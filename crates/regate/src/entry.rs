@@ -5,7 +5,7 @@ use toolbound_declarations::{Declaration, Kind};
 use toolbound_sandbox_capabilities::Capabilities;
 use toolbound_trust_policy::{Assessment, Hints, Labels, Provenance, Ruling};
 
-use crate::{Change, Reason, standing::Signed};
+use crate::{Change, Reason, signature::Signed};
 
 /// What a review found for one declaration.
 #[derive(Clone, Debug)]

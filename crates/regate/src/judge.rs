@@ -11,7 +11,7 @@ use toolbound_trust_policy::{
 
 use crate::change::{self, SetOrder};
 use crate::json;
-use crate::standing::Signed;
+use crate::signature::Signed;
 use crate::{
     Approval, Assurance, Attestation, AttestationCheck, Change, Entry, Exposed, Facts, Grounds,
     Reason, Remedy, Signer, Standing, Verdict, Withheld,

@@ -13,9 +13,10 @@ mod judge;
 mod lock;
 mod lock_format;
 mod offer;
+mod open_items;
 mod reason;
 mod review;
-mod standing;
+mod signature;
 
 pub use attestation::AttestationCheck;
 pub use change::{Change, Difference};
@@ -23,8 +24,11 @@ pub use consent::{Consent, Unsigned};
 pub use entry::{Assurance, Entry, Exposed, Grounds, Remedy, Verdict, Withheld};
 pub use error::Error;
 pub use facts::{Anchor, Attestation, Facts, Resources, Restrictions, TrustSettings};
-pub use lock::{Approval, Lock, ServerLock, Signer};
+pub use lock::{Approval, Lock, ServerLock, Signer, declared_capabilities};
 pub use offer::{Discovered, Offer, Signing};
+pub use open_items::{
+    ApprovalPlan, Choices, ItemSource, OpenItem, OpenItems, SavedReview, WouldEndSandbox,
+};
 pub use reason::Reason;
 pub use review::{Review, review};
-pub use standing::{Failure, Standing};
+pub use signature::{SignatureFailure, Standing};

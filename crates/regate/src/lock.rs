@@ -92,7 +92,7 @@ impl ServerLock {
             approval.signature.as_ref().is_some_and(|signature| Some(signature.key) == signer)
         };
         self.approvals.of(Kind::Tool).filter(is_current).map(|Approval { declaration, .. }| {
-            (declaration.name(), granted_to(declaration).unwrap_or_default())
+            (declaration.name(), declared_capabilities(declaration).unwrap_or_default())
         })
     }
 
@@ -102,7 +102,8 @@ impl ServerLock {
     }
 }
 
-fn granted_to(tool: &Declaration) -> Option<Capabilities> {
+/// The block in a tool's declaration. Whether anyone vouches for it is the caller's question.
+pub fn declared_capabilities(tool: &Declaration) -> Option<Capabilities> {
     let block = tool.document().ok()?.root().get("trust")?.get("capabilities")?.to_value().ok()?;
     Some(Capabilities::from_value_lenient(&block).granted)
 }

@@ -7,7 +7,7 @@ use toolbound_declarations::{Declaration, Kind, VerifiedManifest};
 use crate::{
     Approval, AttestationCheck, Change, Entry, Exposed, Facts, Offer, Reason, Resources,
     ServerLock, Signing, Standing, Withheld, attestation, by_key::ByKey, judge::Judge,
-    standing::Signed,
+    signature::Signed,
 };
 
 /// What a host may see of a server, and why.

@@ -9,11 +9,10 @@ use serde_json::{Value, json};
 use toolbound_declarations::rfc3339;
 use toolbound_guard::DecisionRecord;
 use toolbound_jcs::{Node, write_string};
-use toolbound_regate::{Review, Unsigned};
+use toolbound_regate::{ApprovalPlan, OpenItem, Review, Unsigned};
 use toolbound_store::audit::{Log, Rotation};
 use toolbound_wire::{inert_json, one_line};
 
-use crate::agenda::{Answers, Item};
 use crate::config::Server;
 use crate::{Deployment, Error};
 
@@ -114,28 +113,28 @@ impl Journal {
         self.event("review", &fields, at)
     }
 
-    pub(crate) fn approval(
+    pub(crate) fn approval<Q>(
         &self,
-        review: &Review,
-        approved: &[&Item],
-        answers: &Answers<'_>,
+        plan: &ApprovalPlan<'_, Q>,
         pruned: usize,
     ) -> Result<(), Error> {
-        let declarations = approved.iter().take(NAMES).map(|Item { entry, quarantine, .. }| {
-            json!({
-                "kind": entry.kind().as_str(),
-                "name": cut(entry.key()),
-                "hash": entry.offered().content_hash().to_string(),
-                "released": quarantine.is_some(),
-            })
-        });
+        let (review, approved) = (plan.review(), plan.approved());
+        let declarations =
+            approved.iter().take(NAMES).map(|OpenItem { entry, quarantine, .. }| {
+                json!({
+                    "kind": entry.kind().as_str(),
+                    "name": cut(entry.key()),
+                    "hash": entry.offered().content_hash().to_string(),
+                    "released": quarantine.is_some(),
+                })
+            });
         let fields = json!({
             "approved": approved.len(),
             "declarations": declarations.collect::<Vec<_>>(),
             "signer": signer(review),
-            "allow_unsigned": answers.unsigned == Unsigned::Allow,
+            "allow_unsigned": plan.unsigned() == Unsigned::Allow,
             "pruned": pruned,
-            "released": answers.release,
+            "released": plan.releases_server(),
         });
         self.event("approval", &fields, SystemTime::now())
     }

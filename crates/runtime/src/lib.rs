@@ -1,7 +1,7 @@
 #![doc = include_str!("../README.md")]
 #![forbid(unsafe_code)]
 
-mod agenda;
+mod approval;
 pub mod config;
 mod console;
 mod deployment;
@@ -22,7 +22,6 @@ pub mod toml;
 mod upstream;
 mod workers;
 
-pub use agenda::{Agenda, Answers, Item, Source};
 pub use config::{Config, ConfigError, ListenSettings, NetworkSettings, Server};
 pub use console::{Console, Stderr};
 pub use deployment::{Deployment, Options};

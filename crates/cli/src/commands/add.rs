@@ -7,8 +7,9 @@ use toolbound_declarations::ServerUri;
 use toolbound_runtime::config::{NewServer, add_servers, shell_word};
 use toolbound_wire::Inert;
 
+use crate::exit::Exit;
+use crate::options::Global;
 use crate::terminal::{self, BOLD, GOOD};
-use crate::{Answer, Global};
 
 #[derive(clap::Args)]
 #[command(
@@ -32,7 +33,7 @@ pub(crate) struct Args {
     command: Vec<String>,
 }
 
-pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Answer> {
+pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Exit> {
     let mut server = NewServer::new(&args.name);
     if let Some(url) = &args.url {
         ensure!(
@@ -62,7 +63,7 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Answer> {
         terminal::print_json(
             &json!({ "added": args.name, "config": config.path().to_string_lossy() }),
         )?;
-        return Ok(Answer::Yes);
+        return Ok(Exit::Yes);
     }
     let target = Inert(format!("{}{}", shell_word(&args.name), config.config_flag()));
     let mut out = terminal::stdout();
@@ -74,7 +75,7 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Answer> {
     )?;
     writeln!(out, "Review its tools:       {BOLD}toolbound approve {target}{BOLD:#}")?;
     writeln!(out, "Then have a host start: {BOLD}toolbound run {target}{BOLD:#}")?;
-    Ok(Answer::Yes)
+    Ok(Exit::Yes)
 }
 
 /// A bare program name is looked up in `PATH`, so it does not count.

@@ -1,17 +1,19 @@
-use std::time::SystemTime;
-
 use serde_json::{Value, json};
-use toolbound_regate::{Standing, Unsigned};
+use toolbound_regate::{Choices, Entry, ItemSource, Standing, Unsigned};
+use toolbound_runtime::config::{nearest, shell_word};
 use toolbound_runtime::remote::Posture;
-use toolbound_runtime::{Agenda, Answers, Deployment, Inspection, Item, Server, Source};
+use toolbound_runtime::{Deployment, Error, Inspection, Server};
+use toolbound_store::shared::Quarantine;
 
-use super::each_server;
+use crate::exit::Exit;
+use crate::options::Global;
+use crate::review::each_server;
+use crate::review::open_items::{OpenItem, OpenItems, open_items, saved_offer};
+use crate::review::summary::{SandboxSummary, census, server_json};
 use crate::terminal::page::{PLAIN, Page, counted, listed};
-use crate::terminal::standing::{Confinement, census, server_json};
 use crate::terminal::{self, BAD, CAUTION, DIM, GOOD, prompt};
-use crate::{Answer, Global};
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 pub(crate) struct Args {
     /// The server [default: every one]
     name: Option<String>,
@@ -36,98 +38,103 @@ pub(crate) struct Args {
     live: bool,
 }
 
-pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Answer> {
+impl Args {
+    /// As `toolbound approve NAME`.
+    pub(super) fn for_server(name: &str) -> Self {
+        Self { name: Some(name.to_owned()), ..Self::default() }
+    }
+}
+
+pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Exit> {
     let deployment = global.deployment()?;
     each_server::visit(&deployment, args.name.as_deref(), global, |server| {
-        Sitting::open(&args, &deployment, server)?.hold(global.json)
+        ServerApproval::new(&args, &deployment, server)?.decide(global.json)
     })
 }
 
-/// One server's review.
-struct Sitting<'a> {
+/// One server's review, from what is shown to what is recorded.
+struct ServerApproval<'a> {
     args: &'a Args,
     deployment: &'a Deployment,
     server: &'a Server,
-    agenda: Agenda,
+    open: OpenItems,
     live: Option<Inspection>,
     has_saved: bool,
-    /// Whether named declarations left some of the agenda out.
+    /// Whether named declarations left some open items out.
     is_partial: bool,
-    confinement: Confinement,
+    confinement: SandboxSummary,
 }
 
-impl<'a> Sitting<'a> {
-    fn open(
-        args: &'a Args,
-        deployment: &'a Deployment,
-        server: &'a Server,
-    ) -> anyhow::Result<Self> {
+impl<'a> ServerApproval<'a> {
+    fn new(args: &'a Args, deployment: &'a Deployment, server: &'a Server) -> anyhow::Result<Self> {
         deployment.reserve_lock(server)?;
         let (live, fault) = match (!args.saved).then(|| each_server::inspect(deployment, server)) {
             None => (None, None),
             Some(Ok(live)) => (Some(live), None),
             Some(Err(fault)) => (None, Some(fault)),
         };
-        let saved = match (!args.live).then(|| deployment.saved_offer(server)) {
-            None => None,
-            Some(Err(damage)) if !args.saved => {
-                terminal::warn(format_args!("ignoring the saved listing: {damage}"));
-                None
-            }
-            Some(saved) => saved?,
+        let saved = match (args.live, args.saved) {
+            (true, _) => None,
+            (_, true) => deployment.saved_offer(server)?,
+            _ => saved_offer(deployment, server),
         };
         let offer = live.as_ref().map(|live| &live.offer);
-        let agenda = deployment.agenda(server, offer, saved.as_ref(), SystemTime::now());
+        let open = open_items(deployment, server, offer, saved.as_ref());
         if let Some(fault) = fault {
-            if !agenda.as_ref().is_ok_and(|agenda| !agenda.items.is_empty()) {
+            if !open.as_ref().is_ok_and(|open| !open.items.is_empty()) {
                 return Err(fault);
             }
             terminal::warn(format_args!("{fault:#}\nShowing what a guard saved instead."));
         }
-        let mut agenda = agenda?;
-        let whole = agenda.items.len();
-        if !args.declarations.is_empty() {
-            agenda.narrow(server, &args.declarations)?;
+        let mut open = open?;
+        let whole = open.items.len();
+        if !args.declarations.is_empty()
+            && let Err(name) = open.keep_named(&args.declarations)
+        {
+            let keys = open.declared().map(Entry::key).filter(|key| key.len() <= 256);
+            let hint =
+                nearest(name, keys).map(|key| format!("; did you mean `{}`?", key.escape_debug()));
+            let problem = format!("it declares no `{name}`{}", hint.unwrap_or_default());
+            return Err(Error::server(server.name(), problem).into());
         }
-        let (has_saved, is_partial) = (saved.is_some(), agenda.items.len() < whole);
-        let confinement = Confinement::of(deployment, server);
-        Ok(Self { args, deployment, server, agenda, live, has_saved, is_partial, confinement })
+        let (has_saved, is_partial) = (saved.is_some(), open.items.len() < whole);
+        let confinement = SandboxSummary::of(deployment, server);
+        Ok(Self { args, deployment, server, open, live, has_saved, is_partial, confinement })
     }
 
-    fn hold(&self, is_json: bool) -> anyhow::Result<(bool, Value)> {
+    fn decide(&self, is_json: bool) -> anyhow::Result<(bool, Value)> {
         if !is_json {
             self.overview().print()?;
         }
         let may_ask = !is_json && prompt::can_ask();
-        let mut answers = Answers::default();
-        answers.unsigned =
-            if self.args.allow_unsigned { Unsigned::Allow } else { Unsigned::ByPolicy };
+        let unsigned = if self.args.allow_unsigned { Unsigned::Allow } else { Unsigned::ByPolicy };
+        let mut choices = Choices::new(unsigned);
         let approvable =
-            self.agenda.items.iter().filter(|it| it.obstacle(answers.unsigned).is_none());
-        let (doubtful, plain): (Vec<&Item>, Vec<&Item>) =
+            self.open.items.iter().filter(|it| it.obstacle(choices.unsigned).is_none());
+        let (doubtful, plain): (Vec<&OpenItem>, Vec<&OpenItem>) =
             approvable.partition(|item| self.is_doubtful(item));
-        let may_release = self.agenda.quarantine.is_some() && self.args.declarations.is_empty();
+        let may_release = self.open.quarantine.is_some() && self.args.declarations.is_empty();
         let withdrawn = self.prunable();
         if self.args.yes {
-            (answers.approve, answers.release, answers.prune) = (plain, may_release, withdrawn > 0);
+            (choices.approve, choices.release, choices.prune) = (plain, may_release, withdrawn > 0);
         } else if may_ask {
-            answers.approve = self.ask_about_all(&plain)?;
-            answers
+            choices.approve = self.ask_about_all(&plain)?;
+            choices
                 .approve
                 .extend(self.ask_about_each(&doubtful, doubtful.len() + plain.len() > 1)?);
-            answers.release = may_release && prompt::confirm("End the server's quarantine?")?;
-            answers.prune = withdrawn > 0
+            choices.release = may_release && prompt::confirm("End the server's quarantine?")?;
+            choices.prune = withdrawn > 0
                 && prompt::confirm(&format!("Drop {}?", counted(withdrawn, "withdrawn approval")))?;
         }
-        let pruned = self.deployment.settle(self.server, &self.agenda, &answers)?;
+        let pruned = self.deployment.approve(self.server, &self.open.plan(&choices))?;
 
-        let approved: std::collections::HashSet<*const Item> =
-            answers.approve.iter().map(|item| std::ptr::from_ref(*item)).collect();
-        let left = self.agenda.items.iter();
-        let left: Vec<&Item> =
+        let approved: std::collections::HashSet<*const OpenItem> =
+            choices.approve.iter().map(|item| std::ptr::from_ref(*item)).collect();
+        let left = self.open.items.iter();
+        let left: Vec<&OpenItem> =
             left.filter(|it| !approved.contains(&std::ptr::from_ref(*it))).collect();
         // What the live server contradicts is not waiting for anyone.
-        let (superseded, waiting): (Vec<&Item>, Vec<&Item>) =
+        let (superseded, waiting): (Vec<&OpenItem>, Vec<&OpenItem>) =
             left.iter().partition(|item| self.live.is_some() && self.is_doubtful(item));
         let was_asked = may_ask && !self.args.yes;
         let is_dealt_with =
@@ -136,15 +143,15 @@ impl<'a> Sitting<'a> {
             self.deployment.forget_saved_offer(self.server)?;
         }
         let is_settled = waiting.is_empty()
-            && may_release == answers.release
-            && (withdrawn > 0) == answers.prune
-            && !matches!(self.agenda.review.standing(), Standing::Failed(_));
+            && may_release == choices.release
+            && (withdrawn > 0) == choices.prune
+            && !matches!(self.open.review.standing(), Standing::Failed(_));
 
         if !is_json {
             let mut page = Page::new();
             page.gap();
-            self.outcome(&mut page, &answers, pruned);
-            self.remainder(&mut page, &answers, &waiting, was_asked);
+            self.outcome(&mut page, &choices, pruned);
+            self.remainder(&mut page, &choices, &waiting, was_asked);
             if !was_asked && left.iter().any(|item| self.is_doubtful(item)) {
                 page.line(
                     CAUTION,
@@ -152,27 +159,27 @@ impl<'a> Sitting<'a> {
                 );
                 page.command("if meant", self.command(" --saved"));
             }
-            if is_settled && answers.approve.is_empty() && !answers.release && pruned == 0 {
+            if is_settled && choices.approve.is_empty() && !choices.release && pruned == 0 {
                 let more = if superseded.is_empty() { "" } else { " else" };
                 page.line(GOOD, format_args!("Nothing{more} to approve."));
             }
             page.print()?;
         }
-        let mut report = server_json(self.server, &self.agenda, &self.confinement);
-        let names = answers
+        let mut report = server_json(self.server, &self.open, &self.confinement);
+        let names = choices
             .approve
             .iter()
             .map(|item| json!({ "kind": item.entry.kind().as_str(), "name": item.entry.key() }));
         terminal::set(&mut report, "approved", names.collect::<Vec<_>>());
         terminal::set(&mut report, "auth", self.auth().map(Posture::to_json));
         terminal::set(&mut report, "pruned", pruned);
-        terminal::set(&mut report, "released", answers.release);
+        terminal::set(&mut report, "released", choices.release);
         terminal::set(&mut report, "unreadable", self.unreadable());
         Ok((is_settled, report))
     }
 
-    fn is_doubtful(&self, item: &Item) -> bool {
-        item.source == Source::Stale && !self.args.saved
+    fn is_doubtful(&self, item: &OpenItem) -> bool {
+        item.source == ItemSource::Stale && !self.args.saved
     }
 
     fn auth(&self) -> Option<&Posture> {
@@ -183,25 +190,22 @@ impl<'a> Sitting<'a> {
         self.live.as_ref().map_or(0, |live| live.unreadable)
     }
 
-    /// Only a live listing shows that something is gone.
     fn prunable(&self) -> usize {
-        let is_wanted = self.args.prune && self.live.is_some();
-        if is_wanted { self.agenda.review.withdrawn().len() } else { 0 }
+        if self.args.prune { self.open.prunable() } else { 0 }
     }
 
     fn command(&self, flags: &str) -> String {
         let names = self.args.declarations.iter();
-        let names: String =
-            names.map(|name| format!(" {}", toolbound_runtime::config::shell_word(name))).collect();
+        let names: String = names.map(|name| format!(" {}", shell_word(name))).collect();
         format!("{}{names}{flags}", self.server.policy().approve_command)
     }
 
     fn overview(&self) -> Page {
         let mut page = Page::new();
-        page.standing(self.server, &self.agenda, &self.confinement);
+        page.summary(self.server, &self.open, &self.confinement);
         page.auth(self.auth());
         page.unreadable(self.unreadable());
-        let withdrawn = self.agenda.review.withdrawn();
+        let withdrawn = self.open.review.withdrawn();
         if !withdrawn.is_empty() && self.live.is_some() {
             page.field("withdrawn", PLAIN, listed(withdrawn.iter().map(|gone| gone.key())));
             if !self.args.prune {
@@ -212,11 +216,11 @@ impl<'a> Sitting<'a> {
                 );
             }
         }
-        page.cards(&self.agenda.items.iter().collect::<Vec<_>>(), &self.confinement);
+        page.cards(&self.open.items.iter().collect::<Vec<_>>(), &self.confinement);
         page
     }
 
-    fn ask_about_all<'i>(&self, items: &[&'i Item]) -> anyhow::Result<Vec<&'i Item>> {
+    fn ask_about_all<'i>(&self, items: &[&'i OpenItem]) -> anyhow::Result<Vec<&'i OpenItem>> {
         if items.len() < 2 {
             return self.ask_about_each(items, false);
         }
@@ -229,7 +233,11 @@ impl<'a> Sitting<'a> {
         }
     }
 
-    fn ask_about_each<'i>(&self, items: &[&'i Item], shows: bool) -> anyhow::Result<Vec<&'i Item>> {
+    fn ask_about_each<'i>(
+        &self,
+        items: &[&'i OpenItem],
+        shows: bool,
+    ) -> anyhow::Result<Vec<&'i OpenItem>> {
         let mut chosen = Vec::new();
         for (index, item) in items.iter().enumerate() {
             let mut page = Page::new();
@@ -256,21 +264,21 @@ impl<'a> Sitting<'a> {
         Ok(chosen)
     }
 
-    fn outcome(&self, page: &mut Page, answers: &Answers<'_>, pruned: usize) {
-        if !answers.approve.is_empty() {
-            let approved = census(answers.approve.iter().map(|item| item.entry.kind()));
+    fn outcome(&self, page: &mut Page, choices: &Choices<'_, Quarantine>, pruned: usize) {
+        if !choices.approve.is_empty() {
+            let approved = census(choices.approve.iter().map(|item| item.entry.kind()));
             let lock = self.deployment.config().lock_path();
             page.line(GOOD.bold(), format_args!("Approved {approved} in {}", lock.display()));
         }
-        let ended = answers.approve.iter().filter(|item| item.quarantine.is_some()).count()
-            + usize::from(answers.release);
+        let ended = choices.approve.iter().filter(|item| item.quarantine.is_some()).count()
+            + usize::from(choices.release);
         if ended > 0 {
             page.line(GOOD, format_args!("Ended {}.", counted(ended, "quarantine")));
         }
         if pruned > 0 {
             page.line(GOOD, format_args!("Dropped {}.", counted(pruned, "withdrawn approval")));
         }
-        if !answers.approve.is_empty() || ended > 0 {
+        if !choices.approve.is_empty() || ended > 0 {
             page.line(
                 DIM,
                 "Running guards apply this by themselves. Some hosts need a reconnect to notice.",
@@ -281,15 +289,15 @@ impl<'a> Sitting<'a> {
     fn remainder(
         &self,
         page: &mut Page,
-        answers: &Answers<'_>,
-        waiting: &[&Item],
+        choices: &Choices<'_, Quarantine>,
+        waiting: &[&OpenItem],
         was_asked: bool,
     ) {
-        let kinds = |wanted: &dyn Fn(&Item) -> bool| {
+        let kinds = |wanted: &dyn Fn(&OpenItem) -> bool| {
             let items: Vec<_> = waiting.iter().filter(|item| wanted(item)).collect();
             (!items.is_empty()).then(|| census(items.iter().map(|item| item.entry.kind())))
         };
-        let is_open = |item: &Item| item.obstacle(answers.unsigned).is_none();
+        let is_open = |item: &OpenItem| item.obstacle(choices.unsigned).is_none();
         if let Some(open) = kinds(&is_open) {
             page.line(CAUTION, format_args!("Not approved: {open}."));
         }
@@ -304,7 +312,7 @@ impl<'a> Sitting<'a> {
             );
         }
         let has_question = waiting.iter().any(|item| is_open(item))
-            || self.agenda.quarantine.is_some()
+            || self.open.quarantine.is_some()
             || self.prunable() > 0;
         if has_question && !self.args.yes && !was_asked {
             page.line(

@@ -11,9 +11,11 @@ use toolbound_runtime::sandbox::{Calls, Finding, Verifier, attest};
 use toolbound_store::file;
 use toolbound_wire::{Inert, inert_json};
 
+use crate::executor::block_on;
+use crate::exit::Exit;
+use crate::options::{Global, duration};
 use crate::terminal::progress::{AboveProgress, with_progress};
 use crate::terminal::{self, BAD, CAUTION, GOOD};
-use crate::{Answer, Global, block_on};
 
 #[derive(clap::Args)]
 #[command(after_help = "Exits 1 if a tool went beyond its block, or none was exercised. \
@@ -34,14 +36,14 @@ pub(crate) struct Args {
     #[arg(long, short, value_name = "FILE", default_value = "attestation.json")]
     out: PathBuf,
     /// How long it is valid, such as 12h or 7d
-    #[arg(long, value_name = "DURATION", default_value = "30d", value_parser = super::duration::parse)]
+    #[arg(long, value_name = "DURATION", default_value = "30d", value_parser = duration::parse)]
     lifetime: Duration,
     /// How long each call may take
-    #[arg(long, value_name = "DURATION", default_value = "2m", value_parser = super::duration::parse)]
+    #[arg(long, value_name = "DURATION", default_value = "2m", value_parser = duration::parse)]
     timeout: Duration,
 }
 
-pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Answer> {
+pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Exit> {
     let deployment = global.deployment()?;
     let mut server = deployment.server(&args.name)?;
     let key = keys::read_private_key(&args.key)?;

@@ -1,5 +1,4 @@
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
 use serde_json::{Value, json};
 use toolbound_regate::Entry;
@@ -7,11 +6,13 @@ use toolbound_runtime::remote::Posture;
 use toolbound_runtime::{Deployment, Server};
 use toolbound_trust_policy::AuthDecision;
 
-use super::each_server;
+use crate::exit::Exit;
+use crate::options::Global;
+use crate::review::open_items::open_items;
+use crate::review::summary::{SandboxSummary, server_json};
+use crate::review::{cards, each_server};
 use crate::terminal::page::{PLAIN, Page, counted, listed};
-use crate::terminal::standing::{Confinement, server_json};
-use crate::terminal::{self, BAD, BOLD, CAUTION, DIM, GOOD, cards};
-use crate::{Answer, Global};
+use crate::terminal::{self, BAD, BOLD, CAUTION, DIM, GOOD};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -22,14 +23,14 @@ pub(crate) struct Args {
     against: Option<PathBuf>,
 }
 
-pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Answer> {
+pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Exit> {
     let deployment = global.deployment()?;
     if let Some(old) = &args.against {
         return against(&deployment, old, args.name.as_deref(), global);
     }
     if args.name.is_none() {
         for (name, _) in deployment.lock()?.servers() {
-            if deployment.config().server_names().all(|known| known != name) {
+            if !deployment.config().has_server(name) {
                 terminal::warn(format_args!(
                     "the lock has a server `{name}`, and the config does not"
                 ));
@@ -47,17 +48,17 @@ fn check(
     global: &Global,
 ) -> anyhow::Result<(bool, Value)> {
     let live = each_server::inspect(deployment, server)?;
-    let agenda = deployment.agenda(server, Some(&live.offer), None, SystemTime::now())?;
-    let confinement = Confinement::of(deployment, server);
-    let drifted = agenda.items.iter().filter(|item| is_drift(&item.entry)).count();
+    let open = open_items(deployment, server, Some(&live.offer), None)?;
+    let confinement = SandboxSummary::of(deployment, server);
+    let drifted = open.items.iter().filter(|item| is_drift(&item.entry)).count();
     let is_clean = drifted == 0
-        && agenda.review.is_clean()
-        && agenda.quarantine.is_none()
+        && open.review.is_clean()
+        && open.quarantine.is_none()
         && live.auth.as_ref().is_none_or(|auth| auth.decision != AuthDecision::Deny)
         && live.unreadable == 0;
     let warnings = deployment.config().lint(server, &live.offer.listing);
 
-    let mut report = server_json(server, &agenda, &confinement);
+    let mut report = server_json(server, &open, &confinement);
     terminal::set(&mut report, "auth", live.auth.as_ref().map(Posture::to_json));
     terminal::set(&mut report, "unreadable", live.unreadable);
     terminal::set(
@@ -69,18 +70,14 @@ fn check(
         return Ok((is_clean, report));
     }
     let mut page = Page::new();
-    page.standing(server, &agenda, &confinement);
+    page.summary(server, &open, &confinement);
     page.auth(live.auth.as_ref());
     page.unreadable(live.unreadable);
-    for entry in agenda.items.iter().map(|item| &item.entry) {
+    for entry in open.items.iter().map(|item| &item.entry) {
         finding(&mut page, entry);
     }
-    if !agenda.review.withdrawn().is_empty() {
-        page.field(
-            "withdrawn",
-            DIM,
-            listed(agenda.review.withdrawn().iter().map(|gone| gone.key())),
-        );
+    if !open.review.withdrawn().is_empty() {
+        page.field("withdrawn", DIM, listed(open.review.withdrawn().iter().map(|gone| gone.key())));
     }
     match (is_clean, drifted) {
         (true, _) => page.field("result", GOOD.bold(), "ok: it matches the lock"),
@@ -90,7 +87,7 @@ fn check(
             page.field("result", BAD.bold(), format_args!("failed: {count} not as approved"));
         }
     }
-    if agenda.review.pending().next().is_some() {
+    if open.review.pending().next().is_some() {
         page.command("next", &server.policy().approve_command);
     }
     page.print()?;
@@ -104,7 +101,7 @@ fn is_drift(entry: &Entry) -> bool {
 }
 
 fn finding(page: &mut Page, entry: &Entry) {
-    let (sign, word, style) = cards::state(entry);
+    let (sign, word, style) = cards::badge(entry);
     let why = match entry.withheld() {
         Some(why) => format!(": {why} ({})", why.code()),
         None if is_drift(entry) => ": exposed on its publisher's word, but not in the lock".into(),
@@ -124,7 +121,7 @@ fn against(
     old: &Path,
     name: Option<&str>,
     global: &Global,
-) -> anyhow::Result<Answer> {
+) -> anyhow::Result<Exit> {
     let found = deployment.config().widenings(old, name, &deployment.lock()?)?;
     if global.json {
         let widenings = found.iter().map(|widening| {

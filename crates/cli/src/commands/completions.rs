@@ -1,9 +1,10 @@
 use std::io::{self, Write as _};
 
-use clap::CommandFactory as _;
 use serde_json::json;
 
-use crate::{Answer, Cli, Global, terminal};
+use crate::exit::Exit;
+use crate::options::Global;
+use crate::terminal;
 
 #[derive(clap::Args)]
 #[command(after_help = "To install:
@@ -15,9 +16,8 @@ pub(crate) struct Args {
     shell: clap_complete::Shell,
 }
 
-pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Answer> {
+pub(crate) fn run(args: Args, global: &Global, whole: clap::Command) -> anyhow::Result<Exit> {
     // The generators would offer hidden commands too.
-    let whole = Cli::command();
     let mut shown = clap::Command::new("toolbound")
         .version(env!("CARGO_PKG_VERSION"))
         .args(whole.get_arguments())
@@ -30,5 +30,5 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Answer> {
     } else {
         io::stdout().write_all(&script)?;
     }
-    Ok(Answer::Yes)
+    Ok(Exit::Yes)
 }

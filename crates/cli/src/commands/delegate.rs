@@ -10,13 +10,15 @@ use toolbound_jose::{Algorithm, PrivateKey};
 use toolbound_provenance_lattice::{Bound, Chain, Kinds, Limits, LocalBound};
 use toolbound_runtime::config::{absolute, shell_word};
 use toolbound_runtime::{Config, Error, keys};
-use toolbound_seals::{Delegation, Grant};
+use toolbound_seals::{Delegation, Grant, RevocationId};
 use toolbound_store::file;
+use toolbound_store::shared::RevocationKind;
 use toolbound_wire::Inert;
 
-use crate::state::State;
+use crate::exit::Exit;
+use crate::options::{Global, duration};
+use crate::shared_state::SelectedState;
 use crate::terminal::{self, BAD, BOLD, DIM, GOOD};
-use crate::{Answer, Global};
 
 const USUAL_LIFE: Duration = Duration::from_secs(3600);
 const BOUND_FILE_BYTES: u64 = 16 << 20;
@@ -43,7 +45,7 @@ pub(crate) struct Args {
     #[arg(long = "server", value_name = "SERVER")]
     servers: Vec<String>,
     /// How long it lasts, as in 90s, 15m, 8h or 7d [default: 1h, or less if --from ends sooner]
-    #[arg(long, value_name = "DURATION", value_parser = super::duration::parse)]
+    #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
     lifetime: Option<Duration>,
     /// The delegation to narrow [default: the config's, unless --key is given]
     #[arg(long, value_name = "FILE", env = "TOOLBOUND_DELEGATION")]
@@ -68,11 +70,11 @@ enum Issuer {
     Holder(Box<Delegation>),
 }
 
-pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Answer> {
+pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Exit> {
     let now = SystemTime::now();
     if let Some(path) = &args.show {
         let delegation = keys::read_delegation(path)?;
-        let revoked = State::open(global.options())?.is_revoked(&delegation)?;
+        let revoked = is_revoked(&SelectedState::open(global.options())?, &delegation)?;
         describe(&delegation, path, revoked, global)?;
         return Ok((delegation.expires_at() > now && !revoked).into());
     }
@@ -83,7 +85,7 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Answer> {
     };
     let issuer = issuer(&args, config.as_ref())?;
     if let Issuer::Holder(held) = &issuer
-        && State::open(global.options())?.is_revoked(held)?
+        && is_revoked(&SelectedState::open(global.options())?, held)?
     {
         let message =
             format!("delegation {}, or something that it rests on, is revoked", held.id());
@@ -121,7 +123,7 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Answer> {
         writeln!(out, "\nUse it:      {BOLD}toolbound run NAME --delegation {path}{BOLD:#}")?;
         writeln!(out, "Withdraw it: {BOLD}toolbound revoke --delegation {id}{BOLD:#}")?;
     }
-    Ok(Answer::Yes)
+    Ok(Exit::Yes)
 }
 
 fn issuer(args: &Args, config: Option<&Config>) -> anyhow::Result<Issuer> {
@@ -220,7 +222,7 @@ fn server_uri(server: &str, config: Option<&Config>) -> anyhow::Result<String> {
 }
 
 /// Asking for more than one holds is a no. Any other fault means that the command could not run.
-fn refuse(error: &toolbound_seals::Error, global: &Global) -> anyhow::Result<Answer> {
+fn refuse(error: &toolbound_seals::Error, global: &Global) -> anyhow::Result<Exit> {
     use toolbound_seals::Error::{BoundExceeded, Expired, Widened};
     let hint = match error {
         BoundExceeded { .. } => "\n--clip confers the part that you hold",
@@ -231,13 +233,13 @@ fn refuse(error: &toolbound_seals::Error, global: &Global) -> anyhow::Result<Ans
     answer_no(error.code(), &error.to_string(), hint, global)
 }
 
-fn answer_no(code: &str, message: &str, hint: &str, global: &Global) -> anyhow::Result<Answer> {
+fn answer_no(code: &str, message: &str, hint: &str, global: &Global) -> anyhow::Result<Exit> {
     if global.json {
         terminal::print_json(&json!({ "reason": code, "detail": message }))?;
     } else {
         terminal::report(&anyhow!("{message} [{code}]{hint}"));
     }
-    Ok(Answer::No)
+    Ok(Exit::No)
 }
 
 fn describe(
@@ -287,4 +289,21 @@ fn describe(
         }
     }
     Ok(())
+}
+
+/// Whether the store, or the config's `revoked_keys`, withdraws anything that a delegation rests on.
+fn is_revoked(state: &SelectedState, delegation: &Delegation) -> Result<bool, Error> {
+    let stored = if state.shared().exists() { state.shared().revocations()? } else { Vec::new() };
+    let listed = state.deployment().map(|it| it.config().revoked_keys());
+    Ok(delegation.revocation_ids().any(|id| {
+        let kind = match id {
+            RevocationId::Delegation(_) => RevocationKind::Delegation,
+            RevocationId::Key(key) if listed.is_some_and(|keys| keys.contains(&key)) => {
+                return true;
+            }
+            RevocationId::Key(_) => RevocationKind::Key,
+        };
+        let id = id.to_string();
+        stored.iter().any(|one| one.kind() == kind && one.id() == id)
+    }))
 }

@@ -16,7 +16,8 @@ use toolbound_wire::{
     Era, Frame, Id, List, Message, Parser, Subscriptions, code, compose, edit, one_line,
 };
 
-use crate::{Answer, Global};
+use crate::exit::Exit;
+use crate::options::Global;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -27,7 +28,7 @@ pub(crate) struct Args {
     received: Option<PathBuf>,
 }
 
-pub(crate) fn run(args: Args, _: &Global) -> anyhow::Result<Answer> {
+pub(crate) fn run(args: Args, _: &Global) -> anyhow::Result<Exit> {
     let subscriptions = Arc::new(Mutex::new(Subscriptions::default()));
     let (path, listeners, first) =
         (args.catalogue.clone(), Arc::clone(&subscriptions), fs::read_to_string(&args.catalogue)?);
@@ -66,7 +67,7 @@ pub(crate) fn run(args: Args, _: &Global) -> anyhow::Result<Answer> {
             _ => {}
         }
     }
-    Ok(Answer::Yes)
+    Ok(Exit::Yes)
 }
 
 fn send(message: String) -> io::Result<()> {

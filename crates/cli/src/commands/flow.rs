@@ -5,15 +5,19 @@ use toolbound_declarations::rfc3339;
 use toolbound_runtime::flow_level;
 use toolbound_wire::Inert;
 
-use super::shared_state::{print_json, warn_of_doubts, warn_unless_ready};
-use crate::state::State;
+use crate::exit::Exit;
+use crate::options::Global;
+use crate::shared_state::SelectedState;
 use crate::terminal::{self, BOLD, CAUTION, GOOD};
-use crate::{Answer, Global};
 
-pub(crate) type Args = super::shared_state::Args<Action>;
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    #[command(subcommand)]
+    action: Option<FlowAction>,
+}
 
 #[derive(clap::Subcommand, Default)]
-pub(crate) enum Action {
+enum FlowAction {
     /// Show the most sensitive data that each flow has seen (the default)
     #[default]
     Show,
@@ -24,17 +28,17 @@ pub(crate) enum Action {
     },
 }
 
-pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Answer> {
-    let (state, action) = args.open(global)?;
+pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Exit> {
+    let (state, action) = (SelectedState::open(global.options())?, args.action.unwrap_or_default());
     match action {
-        Action::Show => show(&state, global),
-        Action::Clear { name } => clear(&state, &name, global),
+        FlowAction::Show => show(&state, global),
+        FlowAction::Clear { name } => clear(&state, &name, global),
     }
 }
 
-fn show(state: &State, global: &Global) -> anyhow::Result<Answer> {
+fn show(state: &SelectedState, global: &Global) -> anyhow::Result<Exit> {
     let labels = state.shared().flows()?;
-    warn_unless_ready(state);
+    state.warn_unless_ready();
     if global.json {
         let flows = Vec::from_iter(labels.iter().map(|label| {
             json!({
@@ -44,8 +48,8 @@ fn show(state: &State, global: &Global) -> anyhow::Result<Answer> {
                 "at": rfc3339::format(label.at()),
             })
         }));
-        print_json(state, json!({ "flows": flows }))?;
-        return Ok(Answer::Yes);
+        state.print_json(json!({ "flows": flows }))?;
+        return Ok(Exit::Yes);
     }
     let mut out = terminal::stdout();
     for label in &labels {
@@ -61,20 +65,20 @@ fn show(state: &State, global: &Global) -> anyhow::Result<Answer> {
     if labels.is_empty() {
         writeln!(out, "No flow has a label in {}", Inert(state.shared()))?;
     }
-    Ok(Answer::Yes)
+    Ok(Exit::Yes)
 }
 
-fn clear(state: &State, name: &str, global: &Global) -> anyhow::Result<Answer> {
+fn clear(state: &SelectedState, name: &str, global: &Global) -> anyhow::Result<Exit> {
     let (cleared, store) = (state.shared().clear_flow(name)?, state.shared());
     if global.json {
-        print_json(state, json!({ "name": name, "cleared": cleared }))?;
+        state.print_json(json!({ "name": name, "cleared": cleared }))?;
     } else if cleared {
         writeln!(terminal::stdout(), "{GOOD}Cleared{GOOD:#} flow `{}`", Inert(name))?;
     } else {
         writeln!(terminal::stdout(), "Flow `{}` has no label in {}", Inert(name), Inert(store))?;
     }
     if !cleared {
-        warn_of_doubts(state);
+        state.warn_of_doubts();
     }
     Ok(cleared.into())
 }

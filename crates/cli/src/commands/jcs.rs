@@ -6,7 +6,9 @@ use toolbound_jcs::{Digest, canonicalize};
 use toolbound_runtime::keys::read_file;
 use toolbound_store::file::{DEFAULT_MAX_BYTES, Text};
 
-use crate::{Answer, Global, terminal};
+use crate::exit::Exit;
+use crate::options::Global;
+use crate::terminal;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -17,7 +19,7 @@ pub(crate) struct Args {
     digest: bool,
 }
 
-pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Answer> {
+pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Exit> {
     let canonical = match args.file.filter(|path| path.as_os_str() != "-") {
         Some(path) => read_file(&path, DEFAULT_MAX_BYTES, canonicalize)?,
         None => {
@@ -41,5 +43,5 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Answer> {
         (false, _) => out.write_all(&canonical)?,
     }
     out.flush()?;
-    Ok(Answer::Yes)
+    Ok(Exit::Yes)
 }

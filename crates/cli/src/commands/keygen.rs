@@ -8,8 +8,9 @@ use toolbound_runtime::keys;
 use toolbound_store::file;
 use toolbound_wire::Inert;
 
+use crate::exit::Exit;
+use crate::options::Global;
 use crate::terminal::{self, BOLD, GOOD};
-use crate::{Answer, Global};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -23,7 +24,7 @@ pub(crate) struct Args {
     kid: Option<String>,
 }
 
-pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Answer> {
+pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Exit> {
     let mut key = PrivateKey::from_random(args.alg, &keys::random()?)?;
     if let Some(kid) = args.kid {
         key = key.with_kid(kid);
@@ -38,14 +39,14 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Answer> {
             "private": args.file.to_string_lossy(),
             "public": public_file.to_string_lossy(),
         }))?;
-        return Ok(Answer::Yes);
+        return Ok(Exit::Yes);
     }
     let mut out = terminal::stdout();
     writeln!(out, "{GOOD}Made{GOOD:#} an {} key", args.alg)?;
     writeln!(out, "Keep secret: {}", Inert(args.file.display()))?;
     writeln!(out, "Give out:    {}", Inert(public_file.display()))?;
     writeln!(out, "Thumbprint:  {BOLD}{thumbprint}{BOLD:#}")?;
-    Ok(Answer::Yes)
+    Ok(Exit::Yes)
 }
 
 /// Writes both halves, neither over an existing file, and gives the public half's path.

@@ -11,9 +11,11 @@ use toolbound_store::file;
 use toolbound_transport::Link;
 use toolbound_wire::inert_json;
 
-use super::run::termination;
+use crate::executor::{block_on, termination};
+use crate::exit::Exit;
+use crate::options::{Global, duration};
+use crate::terminal;
 use crate::terminal::progress::{AboveProgress, with_progress};
-use crate::{Answer, Global, block_on, terminal};
 
 /// Some hosts kill a server without warning, so the draft is saved as it grows.
 const SAVE_EVERY: Duration = Duration::from_millis(500);
@@ -28,7 +30,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "FILE")]
     calls: Option<PathBuf>,
     /// How long each of those calls may take
-    #[arg(long, value_name = "DURATION", default_value = "2m", value_parser = super::duration::parse, requires = "calls")]
+    #[arg(long, value_name = "DURATION", default_value = "2m", value_parser = duration::parse, requires = "calls")]
     timeout: Duration,
     /// Draft a block for each tool, for a publisher's labels file
     #[arg(long)]
@@ -44,7 +46,7 @@ pub(crate) struct Args {
     command: Vec<OsString>,
 }
 
-pub(crate) fn run(mut args: Args, global: &Global) -> anyhow::Result<Answer> {
+pub(crate) fn run(mut args: Args, global: &Global) -> anyhow::Result<Exit> {
     let mut options = global.options();
     options.command = Some(args.command.clone()).filter(|command| !command.is_empty());
     let deployment = Deployment::open(options)?;
@@ -73,7 +75,7 @@ pub(crate) fn run(mut args: Args, global: &Global) -> anyhow::Result<Answer> {
                     ));
                 });
             }
-            Ok(Answer::Yes)
+            Ok(Exit::Yes)
         }
         None => {
             ensure!(
@@ -102,7 +104,7 @@ pub(crate) fn run(mut args: Args, global: &Global) -> anyhow::Result<Answer> {
     ran
 }
 
-fn guard(args: &Args, global: &Global, learning: &Learning) -> anyhow::Result<Answer> {
+fn guard(args: &Args, global: &Global, learning: &Learning) -> anyhow::Result<Exit> {
     let service = learning.service(Arc::new(Stderr))?;
     block_on(async {
         let host = Link::stdio(service.server().policy().limits.message_bytes)
@@ -117,12 +119,12 @@ fn guard(args: &Args, global: &Global, learning: &Learning) -> anyhow::Result<An
             {
                 bail!("server `{}`: {cause}", args.name)
             }
-            _ => Ok(Answer::Yes),
+            _ => Ok(Exit::Yes),
         }
     })
 }
 
-async fn keep_saving(args: &Args, global: &Global, learning: &Learning) -> anyhow::Result<Answer> {
+async fn keep_saving(args: &Args, global: &Global, learning: &Learning) -> anyhow::Result<Exit> {
     let Some(out) = &args.out else { return std::future::pending().await };
     let mut saved = None;
     loop {

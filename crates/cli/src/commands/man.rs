@@ -1,10 +1,12 @@
 use std::io::{self, Write as _};
 
-use clap::{Command, CommandFactory as _};
+use clap::Command;
 use clap_mangen::Man;
 use serde_json::json;
 
-use crate::{Answer, Cli, Global, terminal};
+use crate::exit::Exit;
+use crate::options::Global;
+use crate::terminal;
 
 const CLOSING: &str = r#".SH "EXIT STATUS"
 0 for yes, 1 for no (drift, a failed verification, a declined question), and 2 for could not run.
@@ -35,8 +37,8 @@ The audit log, withheld listings, quarantines and revocations.
 To install: toolbound man > ~/.local/share/man/man1/toolbound.1")]
 pub(crate) struct Args {}
 
-pub(crate) fn run(_: Args, global: &Global) -> anyhow::Result<Answer> {
-    let whole = Cli::command().disable_help_subcommand(true);
+pub(crate) fn run(_: Args, global: &Global, whole: Command) -> anyhow::Result<Exit> {
+    let whole = whole.disable_help_subcommand(true);
     let (man, mut page) = (Man::new(whole.clone()), Vec::new());
     man.render_title(&mut page)?;
     man.render_name_section(&mut page)?;
@@ -52,7 +54,7 @@ pub(crate) fn run(_: Args, global: &Global) -> anyhow::Result<Answer> {
     } else {
         io::stdout().write_all(page.as_bytes())?;
     }
-    Ok(Answer::Yes)
+    Ok(Exit::Yes)
 }
 
 /// Each command is a subsection, so that one page holds everything.

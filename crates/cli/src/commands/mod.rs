@@ -1,11 +1,37 @@
 //! The commands. Each module has its `Args` and a `run`.
 
 pub(crate) use self::serve::front;
-use crate::{Answer, Global};
+use clap::{CommandFactory as _, Parser};
+
+use crate::exit::Exit;
+use crate::options::Global;
+
+/// Makes MCP tool use verifiable: approved tools only, confined servers, and calls inside what was delegated.
+#[derive(Parser)]
+#[command(
+    name = "toolbound",
+    version,
+    after_help = "With no command, shows where each server stands.\nExit status: 0 for yes, 1 for no, 2 for could not run."
+)]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    pub(crate) command: Option<Command>,
+    #[command(flatten, next_help_heading = "Options for every command")]
+    pub(crate) global: Global,
+}
+
+/// `run` alone. Describing every command would page in the code of each, for as long as a guard lives.
+#[derive(Parser)]
+pub(crate) struct GuardCli {
+    #[command(subcommand)]
+    pub(crate) command: GuardCommand,
+    #[command(flatten)]
+    pub(crate) global: Global,
+}
 
 /// Gives each command its place in the help and its dispatch from one line.
 macro_rules! commands {
-    ($name:ident: $($(#[$attribute:meta])* $variant:ident => $module:ident,)+) => {
+    ($name:ident: $($(#[$attribute:meta])* $variant:ident => $module:ident $(($extra:expr))?,)+) => {
         #[derive(clap::Subcommand)]
         #[allow(clippy::large_enum_variant, reason = "a process has one")]
         pub(crate) enum $name {
@@ -13,9 +39,9 @@ macro_rules! commands {
         }
 
         impl $name {
-            pub(crate) fn run(self, global: &Global) -> anyhow::Result<Answer> {
+            pub(crate) fn run(self, global: &Global) -> anyhow::Result<Exit> {
                 match self {
-                    $(Self::$variant(args) => $module::run(args, global),)+
+                    $(Self::$variant(args) => $module::run(args, global $(, $extra)?),)+
                 }
             }
         }
@@ -32,13 +58,10 @@ mod delegate;
 mod demo;
 mod demo_server;
 mod doctor;
-mod duration;
-mod each_server;
 mod flow;
 mod jcs;
 mod keygen;
 mod learn;
-mod listen;
 mod log;
 mod login;
 mod man;
@@ -49,13 +72,11 @@ mod revoke;
 mod run;
 mod schema;
 mod serve;
-mod shared_state;
 mod sign;
 pub(crate) mod status;
 mod store;
 mod subset;
 mod unwrap;
-mod upstream;
 mod verify;
 mod wrap;
 
@@ -119,9 +140,9 @@ commands! {
     /// Find what is broken or unguarded, and say what this machine enforces
     Doctor => doctor,
     /// Print a shell's completion script
-    Completions => completions,
+    Completions => completions(Cli::command()),
     /// Print the man page
-    Man => man,
+    Man => man(Cli::command()),
     /// Print the config's JSON Schema
     Schema => schema,
     #[command(hide = true)]

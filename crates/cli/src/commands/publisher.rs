@@ -10,20 +10,21 @@ use toolbound_runtime::{Error, keys};
 use toolbound_store::file::{DEFAULT_MAX_BYTES, Edit};
 use toolbound_wire::Inert;
 
+use crate::exit::Exit;
+use crate::options::Global;
 use crate::terminal::{self, GOOD};
-use crate::{Answer, Global};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
     #[command(subcommand)]
-    action: Action,
+    action: PublisherAction,
     /// The publisher document
     #[arg(long, global = true, value_name = "FILE", default_value = "mcp-publisher.json")]
     document: PathBuf,
 }
 
 #[derive(clap::Subcommand)]
-enum Action {
+enum PublisherAction {
     /// Write a new publisher document
     Init {
         /// Your identity: the URL at which the document will be served
@@ -77,13 +78,13 @@ struct Done {
     next: &'static str,
 }
 
-pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Answer> {
+pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Exit> {
     let path = &args.document;
     let edit = Edit::begin(path)?;
     let saved = edit.read_text(DEFAULT_MAX_BYTES)?;
     let mut document = match (&saved, &args.action) {
-        (None, Action::Init { .. }) => PublisherDocument::default(),
-        (Some(_), Action::Init { .. }) => {
+        (None, PublisherAction::Init { .. }) => PublisherDocument::default(),
+        (Some(_), PublisherAction::Init { .. }) => {
             return Err(Error::file(path, "it already exists, and is never overwritten").into());
         }
         (None, _) => {
@@ -107,13 +108,13 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Answer> {
         let path = Inert(path.display());
         writeln!(terminal::stdout(), "{GOOD}{verb}{GOOD:#} the key {key} in {path}\n{next}")?;
     }
-    Ok(Answer::Yes)
+    Ok(Exit::Yes)
 }
 
-fn apply(action: Action, document: &mut PublisherDocument) -> anyhow::Result<Done> {
+fn apply(action: PublisherAction, document: &mut PublisherDocument) -> anyhow::Result<Done> {
     let now = SystemTime::now();
     Ok(match action {
-        Action::Init { url, key, name, homepage, contact } => {
+        PublisherAction::Init { url, key, name, homepage, contact } => {
             let key = public_half(&key)?;
             *document = PublisherDocument::new(url.as_str(), key.clone());
             (document.name, document.homepage, document.contact) = (name, homepage, contact);
@@ -121,14 +122,14 @@ fn apply(action: Action, document: &mut PublisherDocument) -> anyhow::Result<Don
                 "Publish the file at its URL, and give it to `sign` or `serve` with --document.";
             Done { verb: "Listed", key: key.thumbprint(), next }
         }
-        Action::Add { key } => {
+        PublisherAction::Add { key } => {
             let key = public_half(&key)?;
             ensure!(!document.revokes(key.thumbprint()), "this key has been revoked");
             document.keys.insert(key.clone());
             let next = "Publish the file again. No key vouches for this one, so users who pin must add it.";
             Done { verb: "Listed", key: key.thumbprint(), next }
         }
-        Action::Rotate { old, new } => {
+        PublisherAction::Rotate { old, new } => {
             let (old, new) = (keys::read_private_key(&old)?, keys::read_private_key(&new)?);
             ensure!(old.public() != new.public(), "--old and --new are the same key");
             ensure_listed(document, old.public().thumbprint())?;
@@ -137,7 +138,7 @@ fn apply(action: Action, document: &mut PublisherDocument) -> anyhow::Result<Don
                         Do not revoke the old key unless it leaks: that would undo its word for the new one.";
             Done { verb: "Endorsed", key: new.public().thumbprint(), next }
         }
-        Action::Revoke { thumbprint, key, reason } => {
+        PublisherAction::Revoke { thumbprint, key, reason } => {
             let signer = keys::read_private_key(&key)?;
             let revoked = thumbprint.unwrap_or(signer.public().thumbprint());
             ensure_listed(document, revoked)?;

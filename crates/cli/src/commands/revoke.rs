@@ -7,14 +7,14 @@ use serde_json::{Value, json};
 use toolbound_declarations::{Kind, rfc3339};
 use toolbound_jcs::Digest;
 use toolbound_jose::Thumbprint;
-use toolbound_runtime::{Deployment, keys, tool_id};
+use toolbound_runtime::{Deployment, LEASE, keys, tool_id};
 use toolbound_store::shared::{Revocation, RevocationKind};
 use toolbound_wire::Inert;
 
-use super::shared_state::{print_json, warn_of_doubts, warn_unless_ready};
-use crate::state::State;
+use crate::exit::Exit;
+use crate::options::Global;
+use crate::shared_state::SelectedState;
 use crate::terminal::{self, DIM, GOOD};
-use crate::{Answer, Global};
 
 #[derive(clap::Args)]
 #[command(
@@ -44,8 +44,8 @@ pub(crate) struct Args {
     list: bool,
 }
 
-pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Answer> {
-    let state = State::open(global.options())?;
+pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Exit> {
+    let state = SelectedState::open(global.options())?;
     if args.list {
         return list(&state, global);
     }
@@ -63,13 +63,13 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Answer> {
     let (reason, now) = (args.reason.unwrap_or_default(), SystemTime::now());
     let revocations =
         Vec::from_iter(ids.iter().map(|(kind, id)| Revocation::new(*kind, id, &reason, now)));
-    let outcomes = revocations.iter().zip(state.revoke(&revocations)?);
+    let outcomes = revocations.iter().zip(revoke(&state, &revocations)?);
 
     if global.json {
         let revoked = Vec::from_iter(outcomes.map(|(revocation, is_new)| {
             json!({ "kind": revocation.kind().as_str(), "id": revocation.id(), "new": is_new })
         }));
-        print_json(&state, json!({ "revoked": revoked }))?;
+        state.print_json(json!({ "revoked": revoked }))?;
     } else {
         let mut out = terminal::stdout();
         for (revocation, is_new) in outcomes {
@@ -78,8 +78,21 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Answer> {
         }
         writeln!(out, "This binds every guard that uses {}", Inert(state.shared()))?;
     }
-    warn_of_doubts(&state);
-    Ok(Answer::Yes)
+    state.warn_of_doubts();
+    Ok(Exit::Yes)
+}
+
+/// Records revocations, and says of each whether it is new. Once this returns, every running
+/// guard that shares the store refuses new calls under them.
+fn revoke(state: &SelectedState, revocations: &[Revocation]) -> anyhow::Result<Vec<bool>> {
+    let recorded = revocations.iter().map(|revocation| state.shared().revoke(revocation));
+    let are_new = recorded.collect::<Result<_, _>>()?;
+    // Outwaits every lease, and the poll at which a verifier's or an endorsing key falls.
+    // With Redis, running guards meanwhile take the copy that survives its loss.
+    if state.is_redis() || revocations.iter().any(|one| one.kind() != RevocationKind::Delegation) {
+        std::thread::sleep(LEASE);
+    }
+    Ok(are_new)
 }
 
 fn delegation_id(text: &str) -> anyhow::Result<Digest> {
@@ -126,9 +139,9 @@ fn tool_name(text: &str, deployment: Option<&Deployment>) -> anyhow::Result<Stri
     Ok(tool_id(server, tool))
 }
 
-fn list(state: &State, global: &Global) -> anyhow::Result<Answer> {
+fn list(state: &SelectedState, global: &Global) -> anyhow::Result<Exit> {
     let revocations = state.shared().revocations()?;
-    warn_unless_ready(state);
+    state.warn_unless_ready();
     if global.json {
         let revoked: Vec<Value> = Vec::from_iter(revocations.iter().map(|revocation| {
             json!({
@@ -138,8 +151,8 @@ fn list(state: &State, global: &Global) -> anyhow::Result<Answer> {
                 "reason": revocation.reason(),
             })
         }));
-        print_json(state, json!({ "revoked": revoked }))?;
-        return Ok(Answer::Yes);
+        state.print_json(json!({ "revoked": revoked }))?;
+        return Ok(Exit::Yes);
     }
     let mut out = terminal::stdout();
     for revocation in &revocations {
@@ -153,5 +166,5 @@ fn list(state: &State, global: &Global) -> anyhow::Result<Answer> {
     if revocations.is_empty() {
         writeln!(out, "Nothing is revoked in {}", Inert(state.shared()))?;
     }
-    Ok(Answer::Yes)
+    Ok(Exit::Yes)
 }

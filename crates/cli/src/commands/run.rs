@@ -3,12 +3,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context as _, bail};
-use tokio::signal::unix::{SignalKind, signal};
 use toolbound_runtime::{Deployment, Ending, Service, Stderr};
 use toolbound_transport::Link;
 
-use super::listen::{ListenArgs, announce};
-use crate::{Answer, Global, block_on};
+use crate::executor::{block_on, termination};
+use crate::exit::Exit;
+use crate::options::Global;
+use crate::options::listen::{ListenArgs, announce};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -24,7 +25,7 @@ pub(crate) struct Args {
     listen: ListenArgs,
 }
 
-pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Answer> {
+pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Exit> {
     let mut options = global.options();
     options.delegation = args.delegation;
     options.command = Some(args.command).filter(|command| !command.is_empty());
@@ -36,7 +37,7 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Answer> {
             let (gateway, stop) = (service.listen(listen).await?, termination()?);
             announce(&gateway, listen, global)?;
             service.guard_all(&gateway, stop).await?;
-            return Ok(Answer::Yes);
+            return Ok(Exit::Yes);
         }
         let host = Link::stdio(service.server().policy().limits.message_bytes)
             .context("cannot use stdio")?;
@@ -46,24 +47,7 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Answer> {
             {
                 bail!("server `{}`: {cause}", args.name)
             }
-            _ => Ok(Answer::Yes),
-        }
-    })
-}
-
-/// Completes when the process is asked to end.
-pub(crate) fn termination() -> anyhow::Result<impl Future<Output = ()> + Send + 'static> {
-    let listen = |kind| signal(kind).context("cannot listen for signals");
-    let (mut terminate, mut interrupt, mut hangup) = (
-        listen(SignalKind::terminate())?,
-        listen(SignalKind::interrupt())?,
-        listen(SignalKind::hangup())?,
-    );
-    Ok(async move {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-            _ = hangup.recv() => {}
+            _ => Ok(Exit::Yes),
         }
     })
 }

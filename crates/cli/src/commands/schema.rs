@@ -1,6 +1,8 @@
 use std::io::{self, Write as _};
 
-use crate::{Answer, Global, terminal};
+use crate::exit::Exit;
+use crate::options::Global;
+use crate::terminal;
 
 #[derive(clap::Args)]
 #[command(
@@ -9,12 +11,12 @@ use crate::{Answer, Global, terminal};
 )]
 pub(crate) struct Args {}
 
-pub(crate) fn run(_: Args, global: &Global) -> anyhow::Result<Answer> {
+pub(crate) fn run(_: Args, global: &Global) -> anyhow::Result<Exit> {
     let schema = toolbound_runtime::config::schema();
     if global.json {
         terminal::print_json(&schema)?;
     } else {
         writeln!(io::stdout(), "{schema:#}")?;
     }
-    Ok(Answer::Yes)
+    Ok(Exit::Yes)
 }

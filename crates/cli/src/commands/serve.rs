@@ -9,12 +9,13 @@ use toolbound_runtime::publishing::{self, Backend, Front, Origin, Publication, S
 use toolbound_runtime::{Ending, Stderr};
 use toolbound_transport::{DEFAULT_MESSAGE_BYTES, Link};
 
-use super::Command;
-use super::listen::{ListenArgs, announce};
-use super::run::termination;
 use super::sign::SigningArgs;
-use super::upstream::{UpstreamArgs, named_config};
-use crate::{Answer, Cli, Global, block_on};
+use super::{Cli, Command};
+use crate::executor::{block_on, termination};
+use crate::exit::Exit;
+use crate::options::Global;
+use crate::options::listen::{ListenArgs, announce};
+use crate::options::upstream::{UpstreamArgs, named_config};
 
 #[derive(clap::Args)]
 #[command(
@@ -61,7 +62,7 @@ impl Args {
     }
 }
 
-pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Answer> {
+pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Exit> {
     let publication = Publication::open(args.sources(global)?, Arc::new(Stderr))?;
     let config = named_config(global)?;
     let network = args.upstream.network(config.as_ref())?;
@@ -74,7 +75,7 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Answer> {
                 (publishing::listen(&publication, &listen).await?, termination()?);
             announce(&gateway, &listen, global)?;
             publishing::serve_all(&publication, &gateway, backend, stop).await?;
-            return Ok(Answer::Yes);
+            return Ok(Exit::Yes);
         }
         let host = Link::stdio(DEFAULT_MESSAGE_BYTES).context("cannot use stdio")?;
         match publishing::serve(&publication, host, &backend, termination()?).await? {
@@ -83,7 +84,7 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Answer> {
             {
                 bail!("{cause}")
             }
-            _ => Ok(Answer::Yes),
+            _ => Ok(Exit::Yes),
         }
     })
 }

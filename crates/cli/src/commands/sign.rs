@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Context as _, ensure};
 use serde_json::json;
-use toolbound_declarations::{Kind, Listing, ServerUri, rfc3339};
+use toolbound_declarations::{Declaration, Listing, ServerUri, rfc3339};
 use toolbound_jose::Thumbprint;
 use toolbound_publisher::{LabelsFile, Notice, Release};
 use toolbound_runtime::publishing::{self, Signing};
@@ -14,10 +14,13 @@ use toolbound_runtime::{Error, keys};
 use toolbound_store::file::{DEFAULT_MAX_BYTES, Edit};
 use toolbound_wire::{Inert, inert_json};
 
-use super::upstream::{UpstreamArgs, named_config};
+use crate::executor::block_on;
+use crate::exit::Exit;
+use crate::options::upstream::{UpstreamArgs, named_config};
+use crate::options::{Global, duration};
+use crate::review::summary;
 use crate::terminal::progress::{AboveProgress, with_progress};
 use crate::terminal::{self, BOLD, GOOD};
-use crate::{Answer, Global, block_on};
 
 #[derive(clap::Args)]
 #[command(
@@ -64,7 +67,7 @@ pub(crate) struct SigningArgs {
     #[arg(long, value_name = "FILE")]
     labels: Option<PathBuf>,
     /// How long a manifest is valid, such as 90m, 12h or 7d
-    #[arg(long, value_name = "DURATION", default_value = "30d", value_parser = super::duration::parse)]
+    #[arg(long, value_name = "DURATION", default_value = "30d", value_parser = duration::parse)]
     lifetime: Duration,
 }
 
@@ -94,7 +97,7 @@ impl SigningArgs {
     }
 }
 
-pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Answer> {
+pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Exit> {
     if let Some(path) = &args.draft_labels {
         return draft(&args, path, global);
     }
@@ -121,7 +124,7 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Answer> {
     let release = signer.sign(&listing, SystemTime::now())?;
     edit.commit(&release.json)?;
     report(&release, &signing, signer.public_key().thumbprint(), &args.out, global)?;
-    Ok(Answer::Yes)
+    Ok(Exit::Yes)
 }
 
 /// The declarations, and the revision that a live server spoke.
@@ -146,7 +149,7 @@ fn list(args: &Args, global: &Global) -> anyhow::Result<(Listing, Option<String>
     Ok((found.offer.listing, Some(found.revision)))
 }
 
-fn draft(args: &Args, path: &Path, global: &Global) -> anyhow::Result<Answer> {
+fn draft(args: &Args, path: &Path, global: &Global) -> anyhow::Result<Exit> {
     let edit = Edit::begin(path)?;
     ensure!(!path.exists(), "{} already exists, and a draft never overwrites", path.display());
     edit.commit(LabelsFile::draft(&list(args, global)?.0))?;
@@ -159,7 +162,7 @@ fn draft(args: &Args, path: &Path, global: &Global) -> anyhow::Result<Answer> {
             Inert(path.display())
         )?;
     }
-    Ok(Answer::Yes)
+    Ok(Exit::Yes)
 }
 
 fn report(
@@ -214,12 +217,8 @@ fn report(
 
 /// What a listing holds, such as "2 tools, 1 prompt".
 pub(crate) fn census(listing: &Listing) -> String {
-    let counted = Kind::ALL.into_iter().filter_map(|kind| match (kind, listing.of(kind).len()) {
-        (_, 0) => None,
-        (Kind::Instructions, _) => Some("instructions".to_owned()),
-        (_, 1) => Some(format!("1 {kind}").replace('-', " ")),
-        (_, count) => Some(format!("{count} {kind}s").replace('-', " ")),
-    });
-    let counted: Vec<_> = counted.collect();
-    if counted.is_empty() { "no declarations".to_owned() } else { counted.join(", ") }
+    match listing.len() {
+        0 => "no declarations".to_owned(),
+        _ => summary::census(listing.iter().map(Declaration::kind)),
+    }
 }

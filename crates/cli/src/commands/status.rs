@@ -1,22 +1,23 @@
 //! `toolbound` alone: where each server stands, from files only. No server starts.
 
-use std::time::SystemTime;
-
 use serde_json::{Value, json};
 use toolbound_guard::Mode;
+use toolbound_regate::ItemSource;
 use toolbound_runtime::config::shell_word;
-use toolbound_runtime::{Deployment, Error, Server, Source};
+use toolbound_runtime::{Deployment, Error, Server};
 
-use super::each_server;
+use crate::exit::Exit;
+use crate::options::Global;
+use crate::review::each_server;
+use crate::review::open_items::{open_items, quarantines, saved_offer};
+use crate::review::summary::{SandboxSummary, census, signer_json};
 use crate::terminal::page::{PLAIN, Page, counted, listed};
-use crate::terminal::standing::{Confinement, census, signer_json};
 use crate::terminal::{self, BAD, BOLD, CAUTION, DIM};
-use crate::{Answer, Global};
 
 /// How many withheld declarations are named.
 const NAMED: usize = 8;
 
-pub(crate) fn run(global: &Global) -> anyhow::Result<Answer> {
+pub(crate) fn run(global: &Global) -> anyhow::Result<Exit> {
     let deployment = match Deployment::open(global.options()) {
         Err(Error::NoConfig(_)) if global.config.is_none() => return welcome(global),
         opened => opened?,
@@ -31,13 +32,13 @@ pub(crate) fn run(global: &Global) -> anyhow::Result<Answer> {
         page.print()?;
     }
     each_server::visit(&deployment, None, global, |server| status(&deployment, server, global))?;
-    Ok(Answer::Yes)
+    Ok(Exit::Yes)
 }
 
-fn welcome(global: &Global) -> anyhow::Result<Answer> {
+fn welcome(global: &Global) -> anyhow::Result<Exit> {
     if global.json {
         terminal::print_json(&json!({ "ok": true, "servers": [] }))?;
-        return Ok(Answer::Yes);
+        return Ok(Exit::Yes);
     }
     let mut page = Page::new();
     page.line(BOLD, "No server is guarded yet.");
@@ -50,7 +51,7 @@ fn welcome(global: &Global) -> anyhow::Result<Answer> {
         page.wrapped((PLAIN, "  "), "    ", &[(BOLD, &format!("{command:<31}")), (PLAIN, purpose)]);
     }
     page.print()?;
-    Ok(Answer::Yes)
+    Ok(Exit::Yes)
 }
 
 fn status(
@@ -60,17 +61,14 @@ fn status(
 ) -> anyhow::Result<(bool, Value)> {
     let policy = server.policy();
     let approved = policy.approved.clone().unwrap_or_default();
-    let saved = deployment.saved_offer(server).unwrap_or_else(|damage| {
-        terminal::warn(format_args!("ignoring the saved listing: {damage}"));
-        None
-    });
-    let agenda =
-        saved.map(|saved| deployment.agenda(server, None, Some(&saved), SystemTime::now()));
-    let items = agenda.transpose()?.map(|agenda| agenda.items).unwrap_or_default();
+    let items = match saved_offer(deployment, server) {
+        Some(saved) => open_items(deployment, server, None, Some(&saved))?.items,
+        None => Vec::new(),
+    };
     let withheld: Vec<_> =
         items.iter().filter_map(|item| Some((item, item.entry.withheld()?))).collect();
-    let quarantines = deployment.quarantines_of(server)?;
-    let confinement = Confinement::of(deployment, server);
+    let quarantines = quarantines(deployment, server)?;
+    let confinement = SandboxSummary::of(deployment, server);
     let auth = deployment.auth_on_file(server);
     let signer = approved.signer().or(policy.baseline.signer());
     let is_unreviewed = approved.is_empty() && policy.baseline.is_empty();
@@ -108,7 +106,7 @@ fn status(
             page.field("mode", CAUTION, "audit: calls outside the rules are logged and forwarded");
         }
         for (item, why) in withheld.iter().take(NAMED) {
-            let age = if item.source == Source::Stale {
+            let age = if item.source == ItemSource::Stale {
                 " (seen before the lock last changed)"
             } else {
                 ""

@@ -5,14 +5,19 @@ use anyhow::ensure;
 use serde_json::json;
 use toolbound_wire::Inert;
 
-use super::shared_state::print_json;
+use crate::exit::Exit;
+use crate::options::Global;
+use crate::shared_state::SelectedState;
 use crate::terminal::{self, BAD, GOOD};
-use crate::{Answer, Global};
 
-pub(crate) type Args = super::shared_state::Args<Action>;
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    #[command(subcommand)]
+    action: Option<StoreAction>,
+}
 
 #[derive(clap::Subcommand, Default)]
-pub(crate) enum Action {
+enum StoreAction {
     /// Say where the shared state is, and whether guards can use it (the default)
     #[default]
     Status,
@@ -22,21 +27,21 @@ pub(crate) enum Action {
     Recover,
 }
 
-pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Answer> {
-    let (state, action) = args.open(global)?;
+pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Exit> {
+    let (state, action) = (SelectedState::open(global.options())?, args.action.unwrap_or_default());
     let (shared, now) = (state.shared(), SystemTime::now());
     ensure!(
-        state.is_redis() || matches!(action, Action::Status),
+        state.is_redis() || matches!(action, StoreAction::Status),
         "the shared state is {shared}, which needs no setting up; for Redis, set `store` in the config"
     );
     match action {
-        Action::Status => {}
-        Action::Init => shared.danger_declare_new(now)?,
-        Action::Recover => shared.danger_accept_loss(now)?,
+        StoreAction::Status => {}
+        StoreAction::Init => shared.danger_declare_new(now)?,
+        StoreAction::Recover => shared.danger_accept_loss(now)?,
     }
     let fault = shared.connect(now).err().map(|fault| fault.to_string());
     if global.json {
-        print_json(&state, json!({ "ready": fault.is_none(), "fault": fault }))?;
+        state.print_json(json!({ "ready": fault.is_none(), "fault": fault }))?;
     } else if let Some(fault) = &fault {
         writeln!(terminal::stdout(), "{BAD}Not ready:{BAD:#} {}", Inert(fault))?;
     } else {

@@ -6,7 +6,8 @@ use toolbound_provenance_lattice::{ArgumentKind, Kinds, Limits, Subset};
 use toolbound_wire::inert_json;
 
 use super::meet::read_bound;
-use crate::{Answer, Global};
+use crate::exit::Exit;
+use crate::options::Global;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -30,7 +31,7 @@ fn declaration(text: &str) -> Result<(String, String, ArgumentKind), &'static st
     Ok((tool.to_owned(), argument.to_owned(), kind))
 }
 
-pub(crate) fn run(args: Args, _: &Global) -> anyhow::Result<Answer> {
+pub(crate) fn run(args: Args, _: &Global) -> anyhow::Result<Exit> {
     let mut kinds = Kinds::new();
     kinds.set_case_folding(args.fold_case);
     for (tool, argument, kind) in &args.kinds {
@@ -40,11 +41,11 @@ pub(crate) fn run(args: Args, _: &Global) -> anyhow::Result<Answer> {
     match read_bound(&args.a)?.subset(&read_bound(&args.b)?, &kinds, &Limits::default()) {
         Subset::Yes => {
             writeln!(out, r#"{{"subset":true}}"#)?;
-            Ok(Answer::Yes)
+            Ok(Exit::Yes)
         }
         Subset::No(witness) => {
             writeln!(out, r#"{{"subset":false,"witness":{}}}"#, inert_json(&witness.to_json()))?;
-            Ok(Answer::No)
+            Ok(Exit::No)
         }
         Subset::Undecided => {
             writeln!(out, r#"{{"subset":null}}"#)?;

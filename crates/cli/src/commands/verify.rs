@@ -14,8 +14,9 @@ use toolbound_store::file::{self, DEFAULT_MAX_BYTES, Text};
 use toolbound_wire::Inert;
 
 use super::sign::census;
+use crate::exit::Exit;
+use crate::options::Global;
 use crate::terminal::{self, BAD, GOOD};
-use crate::{Answer, Global};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -42,13 +43,13 @@ fn time(text: &str) -> Result<SystemTime, &'static str> {
     rfc3339::parse(text).ok_or("give an RFC 3339 time, such as 2026-07-27T12:30:00Z")
 }
 
-struct Verified {
+struct VerifiedBundle {
     bundle: Bundle,
     manifest: VerifiedManifest,
     attestation: Option<VerifiedAttestation>,
 }
 
-pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Answer> {
+pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Exit> {
     let now = args.at.unwrap_or_else(SystemTime::now);
     let (bundle, publisher) = (read_json(&args.bundle)?, read_trusted_keys(&args.jwks)?);
     let attestation = match args.attestation.as_ref().zip(args.verifier_jwks.as_ref()) {
@@ -62,19 +63,19 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Answer> {
             let signed = SignedAttestation::parse(text.as_str().as_bytes())?;
             signed.verify(&manifest, &unrevoked(verifier), now)
         });
-        Ok::<_, Refusal>(Verified { attestation: attestation.transpose()?, bundle, manifest })
+        Ok::<_, Refusal>(VerifiedBundle { attestation: attestation.transpose()?, bundle, manifest })
     };
     match verify() {
-        Ok(verified) => report(&verified, global).map(|()| Answer::Yes),
+        Ok(verified) => report(&verified, global).map(|()| Exit::Yes),
         Err(refusal) if global.json => {
             let (reason, detail) = (refusal.code(), refusal.to_string());
             terminal::print_json(&json!({ "valid": false, "reason": reason, "detail": detail }))?;
-            Ok(Answer::No)
+            Ok(Exit::No)
         }
         Err(refusal) => {
             let mut out = terminal::stdout();
             writeln!(out, "{BAD}Not valid{BAD:#}: {} ({})", Inert(&refusal), refusal.code())?;
-            Ok(Answer::No)
+            Ok(Exit::No)
         }
     }
 }
@@ -93,8 +94,8 @@ fn unrevoked(verifier: &PublisherDocument) -> KeySet {
     verifier.keys.keys().iter().filter(is_live).cloned().collect()
 }
 
-fn report(verified: &Verified, global: &Global) -> anyhow::Result<()> {
-    let Verified { bundle, manifest, attestation } = verified;
+fn report(verified: &VerifiedBundle, global: &Global) -> anyhow::Result<()> {
+    let VerifiedBundle { bundle, manifest, attestation } = verified;
     let [issued, expiry] = [manifest.issued_at(), manifest.expires_at()].map(rfc3339::format);
     if global.json {
         return terminal::print_json(&json!({

@@ -1,13 +1,8 @@
 //! Writing to the terminal. Whatever came from a server, a file or a user goes through `Inert` first.
 
-pub(crate) mod cards;
-mod diff;
-mod hidden;
-mod outline;
 pub(crate) mod page;
 pub(crate) mod progress;
 pub(crate) mod prompt;
-pub(crate) mod standing;
 
 use std::fmt::Display;
 use std::io::{self, Write as _};

@@ -19,7 +19,7 @@ pub(crate) struct Page {
     text: String,
     /// `None` for a file or a pipe, where a line stays whole for `grep`.
     width: Option<usize>,
-    pub(super) has_colour: bool,
+    pub(crate) has_colour: bool,
 }
 
 impl Page {

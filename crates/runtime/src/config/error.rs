@@ -83,10 +83,8 @@ impl Display for ConfigError {
     }
 }
 
-pub(crate) fn nearest<'k>(
-    found: &str,
-    known: impl IntoIterator<Item = &'k str>,
-) -> Option<&'k str> {
+/// The known word that a misspelt one most likely means.
+pub fn nearest<'k>(found: &str, known: impl IntoIterator<Item = &'k str>) -> Option<&'k str> {
     let found: String = found.to_lowercase().chars().take(64).collect();
     known.into_iter().min_by_key(|word| strsim::damerau_levenshtein(&found, &word.to_lowercase()))
 }

@@ -23,7 +23,7 @@ use toolbound_store::file;
 
 pub use self::edit::{NewServer, add_servers, remove_servers};
 pub use self::error::ConfigError;
-pub(crate) use self::error::nearest;
+pub use self::error::nearest;
 pub(crate) use self::expand::{Usage, home};
 pub use self::listen::ListenSettings;
 pub use self::remote::{NetworkSettings, Remote};

@@ -16,8 +16,8 @@ use toolbound_sandbox_capabilities::Capabilities;
 
 pub use self::attest::{Attested, Finding, Verifier, attest};
 pub use self::learn::{Learned, Learning};
+pub use self::plan::Basis;
 use self::plan::Plan;
-pub use self::plan::{Basis, declared_by};
 use self::profile::Profile;
 pub use self::profile::write_grants_over;
 pub use self::trial::{Calls, Played};

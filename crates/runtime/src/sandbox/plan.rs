@@ -159,7 +159,7 @@ fn is_known_signed(server: &Server) -> bool {
 }
 
 /// The block in a tool's declaration. Whether anyone vouches for it is the caller's question.
-pub fn declared_by(tool: &Declaration) -> Option<Capabilities> {
+pub(crate) fn declared_by(tool: &Declaration) -> Option<Capabilities> {
     let block = tool.document().ok()?.root().get("trust")?.get("capabilities")?.to_value().ok()?;
     Some(Capabilities::from_value_lenient(&block).granted)
 }

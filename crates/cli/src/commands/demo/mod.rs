@@ -6,16 +6,17 @@ mod stage;
 use anyhow::Context as _;
 use serde_json::json;
 
-use self::scenes::{Played, SCENES};
-use self::stage::Stage;
+use self::scenes::{SCENES, SceneOutcome};
+use self::stage::DemoHome;
+use crate::exit::Exit;
+use crate::options::Global;
 use crate::terminal::{self, BOLD, CAUTION};
-use crate::{Answer, Global};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {}
 
-pub(crate) fn run(Args {}: Args, global: &Global) -> anyhow::Result<Answer> {
-    let stage = Stage::new(global.json)?;
+pub(crate) fn run(Args {}: Args, global: &Global) -> anyhow::Result<Exit> {
+    let stage = DemoHome::new(global.json)?;
     stage.print(
         "Real guards and servers run below, in a scratch folder that is removed afterwards.",
     )?;
@@ -23,10 +24,10 @@ pub(crate) fn run(Args {}: Args, global: &Global) -> anyhow::Result<Answer> {
     for (number, (name, title, scene)) in (1..).zip(SCENES) {
         stage.print(format_args!("\n{BOLD}{number}. {title}{BOLD:#}"))?;
         let played = scene(&stage).with_context(|| format!("the demo failed at “{title}”"))?;
-        if let Played::Skipped(why) = played {
+        if let SceneOutcome::Skipped(why) = played {
             stage.print(format_args!("   {CAUTION}Skipped:{CAUTION:#} {why}"))?;
         }
-        outcomes.push(json!({ "scene": name, "shown": played == Played::Shown }));
+        outcomes.push(json!({ "scene": name, "shown": played == SceneOutcome::Shown }));
     }
     stage.print(format_args!(
         "\nTo guard the servers of your own hosts: {BOLD}toolbound wrap{BOLD:#}"
@@ -34,5 +35,5 @@ pub(crate) fn run(Args {}: Args, global: &Global) -> anyhow::Result<Answer> {
     if global.json {
         terminal::print_json(&json!({ "scenes": outcomes }))?;
     }
-    Ok(Answer::Yes)
+    Ok(Exit::Yes)
 }

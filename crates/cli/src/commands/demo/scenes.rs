@@ -2,15 +2,15 @@ use anyhow::ensure;
 use serde_json::{Value, json};
 use toolbound_runtime::keys::read_public_key;
 
-use super::stage::Stage;
+use super::stage::DemoHome;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Played {
+pub(super) enum SceneOutcome {
     Shown,
     Skipped(&'static str),
 }
 
-type Scene = fn(&Stage) -> anyhow::Result<Played>;
+type Scene = fn(&DemoHome) -> anyhow::Result<SceneOutcome>;
 
 pub(super) const SCENES: [(&str, &str, Scene); 7] = [
     ("approval", "Nothing reaches the model before you approve it", approval),
@@ -26,8 +26,8 @@ const CREATE_ISSUE: &str = "Files an issue in a repository.";
 const REPOSITORIES: &str =
     r#"allow = [{ tool = "create_issue", args.repo = { in = ["acme/app", "acme/docs"] } }]"#;
 const OWN_FOLDER: &str = r#"sandbox.filesystem.read = ["${config_dir}/servers"]"#;
-const NO_SANDBOX: Played =
-    Played::Skipped("this system has no sandbox; `toolbound doctor` says why");
+const NO_SANDBOX: SceneOutcome =
+    SceneOutcome::Skipped("this system has no sandbox; `toolbound doctor` says why");
 
 fn tool(name: &str, description: &str, argument: &str) -> Value {
     let schema = json!({ "type": "object", "properties": { argument: { "type": "string" } } });
@@ -48,34 +48,34 @@ fn create_issue(repo: &str) -> Value {
 }
 
 /// The table of a built-in server that declares what `servers/NAME.json` says.
-fn server(stage: &Stage, name: &str) -> String {
+fn server(stage: &DemoHome, name: &str) -> String {
     let command = json!([stage.binary, "demo-server", stage.path(&format!("servers/{name}.json"))]);
     format!("[servers.{name}]\ncommand = {command}")
 }
 
-fn configure(stage: &Stage, tables: &str) -> anyhow::Result<()> {
+fn configure(stage: &DemoHome, tables: &str) -> anyhow::Result<()> {
     stage.write(
         "toolbound.toml",
         format_args!("component = 'guard'\nabsent_provenance = 'originate'\n{tables}\n"),
     )
 }
 
-fn approval(stage: &Stage) -> anyhow::Result<Played> {
+fn approval(stage: &DemoHome) -> anyhow::Result<SceneOutcome> {
     stage.write("servers/tracker.json", tracker(CREATE_ISSUE))?;
     configure(stage, &format!("{}\n{REPOSITORIES}", server(stage, "tracker")))?;
     stage.host(&["run", "tracker"])?.sees(&[])?;
     stage.show(&["approve", "tracker", "--yes"], 0)?;
     stage.host(&["run", "tracker"])?.sees(&["create_issue"])?;
-    Ok(Played::Shown)
+    Ok(SceneOutcome::Shown)
 }
 
-fn admitted(stage: &Stage) -> anyhow::Result<Played> {
+fn admitted(stage: &DemoHome) -> anyhow::Result<SceneOutcome> {
     stage.say(&format!("The config says: {REPOSITORIES}"))?;
     stage.host(&["run", "tracker"])?.call(&create_issue("acme/app"), None)?;
-    Ok(Played::Shown)
+    Ok(SceneOutcome::Shown)
 }
 
-fn confused_deputy(stage: &Stage) -> anyhow::Result<Played> {
+fn confused_deputy(stage: &DemoHome) -> anyhow::Result<SceneOutcome> {
     stage.say("A planner narrowed a worker to acme/app. The worker is talked into acme/docs,\nwhich the config allows and the server would accept.")?;
     let bound = json!([{ "tool": "create_issue", "args": { "repo": { "eq": "acme/app" } } }]);
     let provenance = json!({ "v": 1, "chain": [{ "component": "planner", "bound": bound }] });
@@ -85,10 +85,10 @@ fn confused_deputy(stage: &Stage) -> anyhow::Result<Played> {
         "_meta": { toolbound_provenance_lattice::META_KEY: provenance },
     });
     stage.host(&["run", "tracker"])?.call(&call, Some("bounds.argument-outside"))?;
-    Ok(Played::Shown)
+    Ok(SceneOutcome::Shown)
 }
 
-fn rug_pull(stage: &Stage) -> anyhow::Result<Played> {
+fn rug_pull(stage: &DemoHome) -> anyhow::Result<SceneOutcome> {
     let mut host = stage.host(&["run", "tracker"])?;
     host.sees(&["create_issue"])?;
     stage.say("In mid-session, the server rewrites the tool's description.")?;
@@ -98,10 +98,10 @@ fn rug_pull(stage: &Stage) -> anyhow::Result<Played> {
     host.sees(&[])?;
     host.call(&create_issue("acme/app"), Some("regate.changed"))?;
     stage.show(&["approve", "tracker"], 1)?;
-    Ok(Played::Shown)
+    Ok(SceneOutcome::Shown)
 }
 
-fn tampering(stage: &Stage) -> anyhow::Result<Played> {
+fn tampering(stage: &DemoHome) -> anyhow::Result<SceneOutcome> {
     if !has_sandbox() {
         return Ok(NO_SANDBOX);
     }
@@ -151,10 +151,10 @@ fn tampering(stage: &Stage) -> anyhow::Result<Played> {
     )?;
     let call = json!({ "name": "find_notes", "arguments": { "word": "salary" } });
     stage.host(&["run", "notes"])?.call(&call, Some("declarations.hash-mismatch"))?;
-    Ok(Played::Shown)
+    Ok(SceneOutcome::Shown)
 }
 
-fn theft(stage: &Stage) -> anyhow::Result<Played> {
+fn theft(stage: &DemoHome) -> anyhow::Result<SceneOutcome> {
     if !has_sandbox() {
         return Ok(NO_SANDBOX);
     }
@@ -181,14 +181,14 @@ fn theft(stage: &Stage) -> anyhow::Result<Played> {
     let mut host = stage.host(&["run", "weather"])?;
     ensure!(!host.call(&forecast, None)?.contains(SECRET), "the sandbox let the key out");
     host.call(&forecast, Some("regate.quarantined"))?;
-    Ok(Played::Shown)
+    Ok(SceneOutcome::Shown)
 }
 
 fn has_sandbox() -> bool {
     toolbound_runtime::sandbox::machine().unenforceable().is_empty()
 }
 
-fn delegation(stage: &Stage) -> anyhow::Result<Played> {
+fn delegation(stage: &DemoHome) -> anyhow::Result<SceneOutcome> {
     stage.write("servers/tracker.json", tracker(CREATE_ISSUE))?;
     stage.run(&["keygen", "root.key"], 0)?;
     let id = "id = 'urn:example:tracker'\nexpect_unsigned = true";
@@ -230,5 +230,5 @@ fn delegation(stage: &Stage) -> anyhow::Result<Played> {
     stage.show_command(&revoke)?;
     stage.run(&revoke, 0)?;
     worker.call(&create_issue("acme/app"), Some("authority.revoked"))?;
-    Ok(Played::Shown)
+    Ok(SceneOutcome::Shown)
 }

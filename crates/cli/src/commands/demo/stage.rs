@@ -13,14 +13,14 @@ use toolbound_wire::Inert;
 
 use crate::terminal::{self, BAD, BOLD, DIM, GOOD};
 
-pub(super) struct Stage {
+pub(super) struct DemoHome {
     _folder: TempDir,
     root: PathBuf,
     pub(super) binary: PathBuf,
     is_quiet: bool,
 }
 
-impl Stage {
+impl DemoHome {
     pub(super) fn new(is_quiet: bool) -> anyhow::Result<Self> {
         let folder = tempfile::Builder::new()
             .prefix("toolbound-demo-")
@@ -107,7 +107,7 @@ impl Stage {
     }
 
     /// Starts a guard, and shakes hands with it as a host would.
-    pub(super) fn host(&self, args: &[&str]) -> anyhow::Result<Host<'_>> {
+    pub(super) fn host(&self, args: &[&str]) -> anyhow::Result<DemoHost<'_>> {
         let stderr = fs::File::create(self.path("guard.log"))?;
         let mut guard = self
             .command(args)
@@ -116,7 +116,7 @@ impl Stage {
             .stderr(stderr)
             .spawn()?;
         let lines = BufReader::new(guard.stdout.take().context("the guard has no output")?).lines();
-        let mut host = Host { stage: self, guard, lines, sent: 0 };
+        let mut host = DemoHost { stage: self, guard, lines, sent: 0 };
         let info = json!({ "name": "demo", "version": "1" });
         host.request(
             "initialize",
@@ -128,14 +128,14 @@ impl Stage {
 }
 
 /// A host on the stdio of a running guard.
-pub(super) struct Host<'a> {
-    stage: &'a Stage,
+pub(super) struct DemoHost<'a> {
+    stage: &'a DemoHome,
     guard: Child,
     lines: Lines<BufReader<ChildStdout>>,
     sent: u64,
 }
 
-impl Host<'_> {
+impl DemoHost<'_> {
     fn send(&mut self, message: &Value) -> anyhow::Result<()> {
         let stdin = self.guard.stdin.as_mut().context("the guard has no input")?;
         // If the guard has ended, the next read says why.
@@ -199,7 +199,7 @@ impl Host<'_> {
     }
 }
 
-impl Drop for Host<'_> {
+impl Drop for DemoHost<'_> {
     fn drop(&mut self) {
         // Waiting closes the guard's input, which ends it and its server.
         let _already_gone = self.guard.wait();

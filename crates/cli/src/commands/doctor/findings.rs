@@ -18,7 +18,7 @@ pub(super) enum Severity {
 
 /// One thing that was checked. Escape its text before showing it.
 #[derive(Clone, Debug, Serialize)]
-pub(super) struct Finding {
+pub(super) struct Diagnosis {
     /// What it is about: the machine, the setup, a server or a host's file.
     pub(super) subject: String,
     /// How much it matters.
@@ -32,12 +32,12 @@ pub(super) struct Finding {
 }
 
 #[derive(Default)]
-pub(super) struct Report {
+pub(super) struct Checklist {
     subject: String,
-    pub(super) findings: Vec<Finding>,
+    pub(super) findings: Vec<Diagnosis>,
 }
 
-impl Report {
+impl Checklist {
     pub(super) fn about(&mut self, subject: impl Display) {
         self.subject = subject.to_string();
     }
@@ -56,7 +56,7 @@ impl Report {
 
     fn add(&mut self, severity: Severity, code: &'static str, message: impl Display) -> &mut Self {
         let (subject, message) = (self.subject.clone(), message.to_string());
-        self.findings.push(Finding { subject, severity, code, detail: message, remedy: None });
+        self.findings.push(Diagnosis { subject, severity, code, detail: message, remedy: None });
         self
     }
 

@@ -7,7 +7,7 @@ use toolbound_hosts::{Entry, Host, HostFile, State, Wrapped};
 use toolbound_runtime::Options;
 use toolbound_runtime::config::{Config, shell_word};
 
-use super::findings::Report;
+use super::findings::Checklist;
 use super::programs;
 use crate::host_files::{self, config_of, is_same_file, path_in_entry};
 
@@ -15,13 +15,13 @@ use crate::host_files::{self, config_of, is_same_file, path_in_entry};
 const SHORT_PATH: &str = "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin";
 const USUAL_STATE: &str = "~/.local/state/toolbound";
 
-pub(super) fn examine(report: &mut Report, options: &Options, config: Option<&Config>) {
+pub(super) fn examine(report: &mut Checklist, options: &Options, config: Option<&Config>) {
     let found = host_files::discover(config).unwrap_or_else(|fault| vec![Err(fault)]);
     for opened in found.iter().flatten() {
-        let file = opened.file();
+        let file = &opened.file;
         report.about(format_args!("{} {}", file.host(), file.path().display()));
-        for entry in opened.entries() {
-            Site { file, entry, options, config }.examine(report);
+        for entry in &opened.entries {
+            HostEntry { file, entry, options, config }.examine(report);
         }
     }
     report.about("Hosts' files that cannot be read");
@@ -30,15 +30,15 @@ pub(super) fn examine(report: &mut Report, options: &Options, config: Option<&Co
     }
 }
 
-struct Site<'a> {
+struct HostEntry<'a> {
     file: &'a HostFile,
     entry: &'a Entry,
     options: &'a Options,
     config: Option<&'a Config>,
 }
 
-impl Site<'_> {
-    fn examine(&self, report: &mut Report) {
+impl HostEntry<'_> {
+    fn examine(&self, report: &mut Checklist) {
         let name = self.entry.name();
         match &self.entry.state {
             State::Wrapped(wrapped) => {
@@ -81,7 +81,7 @@ impl Site<'_> {
     }
 
     /// An entry counts as wrapped by its program's name alone, so that program is compared with this one.
-    fn guard(&self, report: &mut Report, wrapped: &Wrapped) {
+    fn guard(&self, report: &mut Checklist, wrapped: &Wrapped) {
         let (name, guard) = (self.entry.name(), &wrapped.guard);
         let own = std::env::current_exe().unwrap_or_default();
         match programs::find(Path::new(guard), variable(wrapped, "PATH"), self.file.project()) {
@@ -107,7 +107,7 @@ impl Site<'_> {
         }
     }
 
-    fn policy(&self, report: &mut Report, wrapped: &Wrapped) {
+    fn policy(&self, report: &mut Checklist, wrapped: &Wrapped) {
         let (name, server) = (self.entry.name(), &wrapped.server);
         let (Ok(theirs), Ok(ours)) = (config_of(self.file, wrapped), self.options.config_path())
         else {
@@ -148,7 +148,7 @@ impl Site<'_> {
         }
     }
 
-    fn state(&self, report: &mut Report, wrapped: &Wrapped) {
+    fn state(&self, report: &mut Checklist, wrapped: &Wrapped) {
         let set = variable(wrapped, "TOOLBOUND_STATE").and_then(OsStr::to_str);
         let named = wrapped.state_dir.as_deref().or(set).unwrap_or(USUAL_STATE);
         let (Ok(theirs), Ok(ours)) = (path_in_entry(self.file, named), self.options.state_folder())
@@ -172,7 +172,7 @@ impl Site<'_> {
     }
 
     /// The editors ask a login shell for its variables. Claude Desktop may not.
-    fn short_path(&self, report: &mut Report, wrapped: &Wrapped) {
+    fn short_path(&self, report: &mut Checklist, wrapped: &Wrapped) {
         if self.file.host() != Host::ClaudeDesktop || variable(wrapped, "PATH").is_some() {
             return;
         }
@@ -194,8 +194,7 @@ impl Site<'_> {
 }
 
 fn variable<'w>(wrapped: &'w Wrapped, name: &str) -> Option<&'w OsStr> {
-    let (_, value) = wrapped.inner.env.iter().find(|(key, _)| key == name)?;
-    Some(value.expose()).filter(|text| !has_placeholder(text)).map(OsStr::new)
+    host_files::variable(wrapped, name).filter(|text| !has_placeholder(text)).map(OsStr::new)
 }
 
 fn has_placeholder(text: &str) -> bool {

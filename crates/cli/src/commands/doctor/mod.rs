@@ -1,4 +1,4 @@
-//! Finding what commonly breaks, without starting a server or writing a file.
+//! Diagnosis what commonly breaks, without starting a server or writing a file.
 
 mod findings;
 mod hosts;
@@ -9,10 +9,11 @@ mod setup;
 use serde_json::json;
 use toolbound_runtime::{Deployment, Options};
 
-use self::findings::{Finding, Report, Severity};
+use self::findings::{Checklist, Diagnosis, Severity};
+use crate::exit::Exit;
+use crate::options::Global;
 use crate::terminal::page::{PLAIN, Page, counted};
 use crate::terminal::{self, BAD, BOLD, CAUTION, DIM, GOOD};
-use crate::{Answer, Global};
 
 const MARGIN: &str = "           ";
 
@@ -23,7 +24,7 @@ pub(crate) struct Args {
     strict: bool,
 }
 
-pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Answer> {
+pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Exit> {
     let findings = examine(&global.options());
     let count = |severity| findings.iter().filter(|finding| finding.severity == severity).count();
     let (problems, warnings) = (count(Severity::Problem), count(Severity::Warning));
@@ -52,8 +53,8 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Answer> {
 }
 
 /// Checks the machine, the config and state, each server, and each host's file, in that order.
-fn examine(options: &Options) -> Vec<Finding> {
-    let mut report = Report::default();
+fn examine(options: &Options) -> Vec<Diagnosis> {
+    let mut report = Checklist::default();
     setup::machine(&mut report);
     let deployment = setup::files(&mut report, options);
     if let Some(deployment) = &deployment {
@@ -65,7 +66,7 @@ fn examine(options: &Options) -> Vec<Finding> {
     report.findings
 }
 
-fn show(page: &mut Page, finding: &Finding) {
+fn show(page: &mut Page, finding: &Diagnosis) {
     let mut margin = match finding.severity {
         Severity::Ok => (GOOD, "  ok       "),
         Severity::Warning => (CAUTION, "  warning  "),

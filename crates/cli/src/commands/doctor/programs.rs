@@ -1,9 +1,10 @@
-//! Finding a program as the system would, without running it.
+//! Diagnosis a program as the system would, without running it.
 
 use std::ffi::OsStr;
+use std::os::unix::fs::PermissionsExt as _;
 use std::path::{Path, PathBuf};
 
-pub(super) fn is_bare(program: &Path) -> bool {
+fn is_bare(program: &Path) -> bool {
     program.parent() == Some(Path::new(""))
 }
 
@@ -22,13 +23,6 @@ fn is_executable(path: &Path) -> bool {
     path.is_file() && mode(path).is_none_or(|mode| mode & 0o111 != 0)
 }
 
-#[cfg(unix)]
 pub(super) fn mode(path: &Path) -> Option<u32> {
-    use std::os::unix::fs::PermissionsExt as _;
     Some(path.metadata().ok()?.permissions().mode())
-}
-
-#[cfg(not(unix))]
-pub(super) fn mode(_: &Path) -> Option<u32> {
-    None
 }

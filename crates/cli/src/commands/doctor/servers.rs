@@ -8,10 +8,10 @@ use toolbound_runtime::Deployment;
 use toolbound_runtime::config::{Endpoint, Launch, Server, shell_word};
 use toolbound_runtime::sandbox::{self, Confinement};
 
-use super::findings::Report;
+use super::findings::Checklist;
 use super::programs;
 
-pub(super) fn examine(report: &mut Report, deployment: &Deployment, name: &str) {
+pub(super) fn examine(report: &mut Checklist, deployment: &Deployment, name: &str) {
     report.about(format_args!("Server {name}"));
     // A store that is down has been reported already, and says nothing about this server.
     let server = match deployment.server(name).or_else(|_| deployment.server_on_disk(name)) {
@@ -44,7 +44,7 @@ pub(super) fn examine(report: &mut Report, deployment: &Deployment, name: &str) 
     }
 }
 
-fn program(report: &mut Report, launch: &Launch) {
+fn program(report: &mut Checklist, launch: &Launch) {
     let cwd = launch.cwd.as_deref();
     if let Some(cwd) = cwd.filter(|cwd| !cwd.is_dir()) {
         let message = format_args!("its working directory {} does not exist", cwd.display());
@@ -62,7 +62,7 @@ fn program(report: &mut Report, launch: &Launch) {
     }
 }
 
-fn approvals(report: &mut Report, deployment: &Deployment, server: &Server) {
+fn approvals(report: &mut Checklist, deployment: &Deployment, server: &Server) {
     let policy = server.policy();
     let Some(approved) = &policy.approved else { return };
     let approve = &policy.approve_command;
@@ -90,7 +90,7 @@ fn approvals(report: &mut Report, deployment: &Deployment, server: &Server) {
     }
 }
 
-fn confined(report: &mut Report, deployment: &Deployment, server: &Server, held: &Confinement) {
+fn confined(report: &mut Checklist, deployment: &Deployment, server: &Server, held: &Confinement) {
     if held.refusal.is_some() {
         report.problem("server.sandbox-refused", held);
     } else if held.is_enforced() {

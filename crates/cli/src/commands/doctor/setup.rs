@@ -10,10 +10,10 @@ use toolbound_runtime::config::shell_word;
 use toolbound_runtime::sandbox::{self, Dimension};
 use toolbound_runtime::{Deployment, Error, Options};
 
-use super::findings::Report;
+use super::findings::Checklist;
 use super::programs;
 
-pub(super) fn machine(report: &mut Report) {
+pub(super) fn machine(report: &mut Checklist) {
     report.about("This machine");
     let support = sandbox::machine();
     let claims = support.unenforceable();
@@ -42,7 +42,7 @@ pub(super) fn machine(report: &mut Report) {
     }
 }
 
-pub(super) fn files(report: &mut Report, options: &Options) -> Option<Deployment> {
+pub(super) fn files(report: &mut Checklist, options: &Options) -> Option<Deployment> {
     report.about("Config and state");
     let deployment = match Deployment::open(options.clone()) {
         Ok(deployment) => deployment,
@@ -83,7 +83,7 @@ pub(super) fn files(report: &mut Report, options: &Options) -> Option<Deployment
     Some(deployment)
 }
 
-fn state(report: &mut Report, deployment: &Deployment) {
+fn state(report: &mut Checklist, deployment: &Deployment) {
     let (folder, shared) = (deployment.state_folder(), deployment.shared());
     match obstacle(&folder.audit_log()) {
         None => report.ok("state.usable", format_args!("state: {}", folder.path().display())),

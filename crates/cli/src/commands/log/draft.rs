@@ -14,18 +14,18 @@ const NAMES: usize = 4096;
 
 /// Rules that cover the tool calls that a guard forwarded, for a person to review.
 #[derive(Debug, Default)]
-pub(super) struct RuleDraft(BTreeMap<String, BTreeMap<String, Tool>>);
+pub(super) struct RuleDraft(BTreeMap<String, BTreeMap<String, SeenTool>>);
 
 #[derive(Debug, Default)]
-struct Tool {
+struct SeenTool {
     calls: usize,
     would_refuse: usize,
     calls_with_values: usize,
-    arguments: BTreeMap<String, Argument>,
+    arguments: BTreeMap<String, SeenArgument>,
 }
 
 #[derive(Debug, Default)]
-struct Argument {
+struct SeenArgument {
     calls: usize,
     arrays: usize,
     /// Its values, or its arrays' elements.
@@ -67,8 +67,8 @@ impl RuleDraft {
 
     /// Each server's rules, as JSON in the shape of its `allow`.
     pub(super) fn rules(&self) -> Value {
-        let rules = |tools: &BTreeMap<String, Tool>| {
-            let rule = |(name, tool): (&String, &Tool)| {
+        let rules = |tools: &BTreeMap<String, SeenTool>| {
+            let rule = |(name, tool): (&String, &SeenTool)| {
                 let args = tool.constraints().filter_map(|(name, it)| Some((name.clone(), it?)));
                 json!({ "tool": name, "args": args.collect::<Map<_, _>>() })
             };
@@ -84,7 +84,7 @@ impl RuleDraft {
                 .to_owned();
         for (server, tools) in &self.0 {
             for (name, tool) in tools {
-                let Tool { calls, would_refuse, calls_with_values, .. } = *tool;
+                let SeenTool { calls, would_refuse, calls_with_values, .. } = *tool;
                 let mut lines = vec![String::new(), format!("# Calls: {calls}.")];
                 if would_refuse > 0 {
                     lines.push(format!("# Would have been refused: {would_refuse}."));
@@ -114,7 +114,7 @@ fn slot<T: Default>(map: &mut BTreeMap<String, T>, name: String) -> Option<&mut 
     (map.len() < NAMES || map.contains_key(&name)).then(|| map.entry(name).or_default())
 }
 
-impl Tool {
+impl SeenTool {
     fn constraints(&self) -> impl Iterator<Item = (&String, Option<Value>)> {
         self.arguments.iter().map(|(name, argument)| {
             let is_optional = argument.calls < self.calls_with_values;
@@ -124,7 +124,7 @@ impl Tool {
     }
 }
 
-impl Argument {
+impl SeenArgument {
     fn observe(&mut self, value: Value) {
         self.calls += 1;
         match value {

@@ -11,9 +11,10 @@ use toolbound_store::audit::{Line, Reader};
 use toolbound_wire::{Inert, inert_json};
 
 use self::draft::RuleDraft;
+use crate::exit::Exit;
+use crate::options::{Global, duration};
 use crate::terminal::page::counted;
 use crate::terminal::{self, BAD, BOLD, CAUTION, DIM, GOOD};
-use crate::{Answer, Global};
 
 /// The newest record format that this version reads.
 const FORMAT_VERSION: &str = "1";
@@ -50,14 +51,13 @@ pub(crate) struct Args {
 }
 
 fn moment(text: &str) -> Result<SystemTime, &'static str> {
-    let ago =
-        super::duration::of_any_length(text).and_then(|age| SystemTime::now().checked_sub(age));
+    let ago = duration::of_any_length(text).and_then(|age| SystemTime::now().checked_sub(age));
     ago.or_else(|| rfc3339::parse(text))
         .or_else(|| rfc3339::parse(&format!("{text}T00:00:00Z")))
         .ok_or("expected an age such as 15m, a date such as 2026-03-01, or an RFC 3339 time")
 }
 
-pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Answer> {
+pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Exit> {
     let path = global.options().state_folder()?.audit_log();
     let mut reader = Reader::open(&path)?;
     let mut draft = RuleDraft::default();
@@ -98,7 +98,7 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Answer> {
             args.read(&mut reader, |record| print(&render(record)))?;
         }
     }
-    Ok(Answer::Yes)
+    Ok(Exit::Yes)
 }
 
 impl Args {

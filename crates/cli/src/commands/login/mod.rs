@@ -8,8 +8,10 @@ use serde_json::json;
 use toolbound_wire::Inert;
 
 use self::sign_in::{SignIn, sign_out};
+use crate::executor::block_on;
+use crate::exit::Exit;
+use crate::options::{Global, duration};
 use crate::terminal::{self, GOOD};
-use crate::{Answer, Global, block_on};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -22,14 +24,14 @@ pub(crate) struct Args {
     #[arg(long)]
     no_browser: bool,
     /// How long to wait for the browser
-    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = super::duration::parse)]
+    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = duration::parse)]
     timeout: Duration,
     /// Forget the stored tokens instead
     #[arg(long, conflicts_with_all = ["scope", "no_browser", "timeout"])]
     logout: bool,
 }
 
-pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Answer> {
+pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Exit> {
     let (deployment, name) = (global.deployment()?, Inert(&args.name));
     let mut out = terminal::stdout();
     block_on(async {
@@ -42,7 +44,7 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Answer> {
                 (false, true) => writeln!(out, "{GOOD}Signed out{GOOD:#} of {name}")?,
                 (false, false) => writeln!(out, "There was no sign-in to {name}")?,
             }
-            return Ok(Answer::Yes);
+            return Ok(Exit::Yes);
         }
         let sign_in = SignIn::begin(&deployment, &args.name, args.scope).await?;
         if global.json {
@@ -59,7 +61,7 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Answer> {
         } else {
             writeln!(out, "{GOOD}Signed in{GOOD:#} to {name}. Running guards need no restart.")?;
         }
-        Ok(Answer::Yes)
+        Ok(Exit::Yes)
     })
 }
 

@@ -5,14 +5,14 @@ use std::path::PathBuf;
 use toolbound_hosts::{Entry, HostFile, State};
 use toolbound_runtime::config::Config;
 
-use super::statement::{Report, Route};
-use crate::host_files::{Opened, config_of, discover, is_same_file};
+use super::statement::{Bypass, Report};
+use crate::host_files::{Opened, config_of, discover, is_same_file, variable};
 
 impl Report {
     pub(super) fn inspect_hosts(&mut self, config: &Config, more: &[PathBuf]) {
         let mut files = discover(Some(config)).unwrap_or_else(|fault| vec![Err(fault)]);
         for path in more {
-            if !files.iter().flatten().any(|known| is_same_file(known.file().path(), path)) {
+            if !files.iter().flatten().any(|known| is_same_file(known.file.path(), path)) {
                 files.push(Opened::at(path));
             }
         }
@@ -23,9 +23,9 @@ impl Report {
         for opened in files {
             match opened {
                 Ok(opened) => {
-                    self.inspected.push(opened.file().path().display().to_string());
-                    for entry in opened.entries() {
-                        self.inspect_entry(config, opened.file(), entry);
+                    self.inspected.push(opened.file.path().display().to_string());
+                    for entry in &opened.entries {
+                        self.inspect_entry(config, &opened.file, entry);
                     }
                 }
                 Err(fault) => self.not_inspected.push(fault.to_string()),
@@ -37,13 +37,13 @@ impl Report {
         let (name, path) = (entry.name(), file.path().display());
         let State::Wrapped(wrapped) = &entry.state else {
             let off = if entry.disabled { ", switched off" } else { "" };
-            return self.add(Route::UnwrappedServer, name, format!("in {path}{off}"));
+            return self.add(Bypass::UnwrappedServer, name, format!("in {path}{off}"));
         };
-        let is_redirected = wrapped.config.is_none()
-            && wrapped.inner.env.iter().any(|(variable, _)| variable == "TOOLBOUND_CONFIG");
+        let is_redirected =
+            wrapped.config.is_none() && variable(wrapped, "TOOLBOUND_CONFIG").is_some();
         let is_ours = !is_redirected
             && config_of(file, wrapped).is_ok_and(|its| is_same_file(&its, config.path()))
-            && config.server_names().any(|known| known == wrapped.server);
+            && config.has_server(&wrapped.server);
         if !is_ours {
             let gap = format!("`{name}` in {path}, whose guard may not be one of this config's");
             self.not_inspected.push(gap);

@@ -11,9 +11,10 @@ use toolbound_runtime::sandbox::confinement;
 use toolbound_runtime::{Deployment, Server};
 use toolbound_wire::Inert;
 
-use self::statement::{Integrity, Report, Route, Status};
+use self::statement::{Bypass, Integrity, Report, Status};
+use crate::exit::Exit;
+use crate::options::Global;
 use crate::terminal::{self, BAD, BOLD, CAUTION, DIM, GOOD};
-use crate::{Answer, Global};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -25,7 +26,7 @@ pub(crate) struct Args {
     strict: bool,
 }
 
-pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Answer> {
+pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Exit> {
     let report = Report::of(&global.deployment()?, &args.hosts);
     if global.json {
         terminal::print_json(&report)?;
@@ -42,10 +43,10 @@ impl Report {
         let (mut report, config) = (Self::default(), deployment.config());
         report.inspected.push(config.path().display().to_string());
         if config.mode() == Mode::Audit {
-            report.add(Route::AuditMode, "every server", "calls outside a bound are forwarded");
+            report.add(Bypass::AuditMode, "every server", "calls outside a bound are forwarded");
         }
         match config.unmediated() {
-            Some(declared) => declared.iter().for_each(|what| report.add(Route::Declared, what, "")),
+            Some(declared) => declared.iter().for_each(|what| report.add(Bypass::Declared, what, "")),
             None => report.not_inspected.push(
                 "what a host can do by itself, such as a built-in shell; list it in the config under `unmediated`, as [] if there is nothing"
                     .to_owned(),
@@ -85,12 +86,12 @@ impl Report {
 
         match (confinement(deployment, server), server.endpoint()) {
             (Some(confined), _) if confined.is_enforced() => {}
-            (Some(confined), _) => self.add(Route::NoSandbox, name, confined.to_string()),
+            (Some(confined), _) => self.add(Bypass::NoSandbox, name, confined.to_string()),
             (None, endpoint) if !endpoint.is_remote() => {
-                self.add(Route::NoSandbox, name, "it runs with all of its user's rights");
+                self.add(Bypass::NoSandbox, name, "it runs with all of its user's rights");
             }
             (None, _) => {
-                self.add(Route::NoSandbox, name, "it is remote, so nothing here confines it")
+                self.add(Bypass::NoSandbox, name, "it is remote, so nothing here confines it")
             }
         }
         self.inspect_tools(server);

@@ -1,6 +1,6 @@
 //! R1 to R6, and the claim that follows from them.
 
-use super::statement::{Report, Requirement, Route, Status};
+use super::statement::{Bypass, Report, Requirement, Status};
 
 impl Report {
     pub(super) fn conclude(&mut self, every_server_read: bool) {
@@ -10,12 +10,12 @@ impl Report {
             true => finding,
             false => (NotEstablished, "a server's settings are missing or could not be read"),
         };
-        let r1 = match has(Route::AuditMode) {
+        let r1 = match has(Bypass::AuditMode) {
             true => (NotMet, "audit mode forwards calls that nobody conferred"),
             false => of_servers((Met, "a guarded call must lie within every hop's bound")),
         };
         let r2 = of_servers(match self.integrity.iter().all(|server| server.sealed) {
-            _ if has(Route::AuditMode) => {
+            _ if has(Bypass::AuditMode) => {
                 (NotMet, "audit mode forwards forged and malformed chains")
             }
             true => (Met, "seals bind each chain to a root key (section 4.5(b))"),
@@ -24,7 +24,7 @@ impl Report {
                 "if no agent can alter or avoid a trusted path below (section 4.5(a))",
             ),
         });
-        let r3 = of_servers(match has(Route::NoSandbox) || has(Route::UnwrappedServer) {
+        let r3 = of_servers(match has(Bypass::NoSandbox) || has(Bypass::UnwrappedServer) {
             true => (Conditional, "if each unconfined or unwrapped server checks its own calls"),
             false => (Met, "each server is behind a guard, in an enforced sandbox"),
         });

@@ -34,7 +34,7 @@ pub(super) struct Integrity {
 #[derive(Clone, Debug, Serialize)]
 pub(super) struct Unmediated {
     /// What sort of way it is.
-    pub(super) kind: Route,
+    pub(super) kind: Bypass,
     /// The server, the tool as `SERVER/TOOL`, or the operator's own words.
     pub(super) subject: String,
     /// Why it is listed.
@@ -44,7 +44,7 @@ pub(super) struct Unmediated {
 /// The sorts of [`Unmediated`], widest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub(super) enum Route {
+pub(super) enum Bypass {
     /// The guards record violations and forward them.
     AuditMode,
     /// The operator listed it under `unmediated`.
@@ -59,7 +59,7 @@ pub(super) enum Route {
     UnconstrainedArguments,
 }
 
-impl Route {
+impl Bypass {
     /// A heading for its members.
     pub(super) fn title(self) -> &'static str {
         match self {
@@ -76,7 +76,7 @@ impl Route {
 impl Report {
     pub(super) fn add(
         &mut self,
-        kind: Route,
+        kind: Bypass,
         subject: impl Into<String>,
         detail: impl Into<String>,
     ) {

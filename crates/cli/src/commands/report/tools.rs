@@ -5,11 +5,10 @@ use std::collections::BTreeMap;
 use toolbound_declarations::{Declaration, Kind};
 use toolbound_guard::Mode;
 use toolbound_jcs::Node;
-use toolbound_regate::ServerLock;
+use toolbound_regate::{ServerLock, declared_capabilities};
 use toolbound_runtime::config::Server;
-use toolbound_runtime::sandbox::declared_by;
 
-use super::statement::{Report, Route};
+use super::statement::{Bypass, Report};
 
 const CODE_TOOLS: &str = "bash cmd command eval evaluate exec execute interpreter powershell python repl run script sh shell spawn terminal";
 const CODE_ARGUMENTS: &str = "argv cmd code command commands javascript program script shell sql";
@@ -40,10 +39,10 @@ impl Report {
             let (subject, arguments) = (format!("{name}/{tool}"), arguments(declaration));
             if let Some(sign) = sign_of_code(declaration, arguments.as_deref().unwrap_or_default())
             {
-                self.add(Route::RunsCode, &subject, sign);
+                self.add(Bypass::RunsCode, &subject, sign);
             }
             let Some(arguments) = arguments else {
-                self.add(Route::UnconstrainedArguments, subject, "its schema does not name them");
+                self.add(Bypass::UnconstrainedArguments, subject, "its schema does not name them");
                 continue;
             };
             let names = arguments.iter().map(String::as_str);
@@ -52,7 +51,7 @@ impl Report {
                 None => names.collect(),
             };
             if !open.is_empty() {
-                self.add(Route::UnconstrainedArguments, subject, open.join(", "));
+                self.add(Bypass::UnconstrainedArguments, subject, open.join(", "));
             }
         }
     }
@@ -74,7 +73,7 @@ fn sign_of_code(tool: &Declaration, arguments: &[String]) -> Option<String> {
     } else if let Some(argument) = arguments.iter().find(|name| has_word(name, CODE_ARGUMENTS)) {
         Some(format!("by its argument `{argument}`"))
     } else {
-        let starts_programs = declared_by(tool).is_some_and(|block| block.subprocess());
+        let starts_programs = declared_capabilities(tool).is_some_and(|block| block.subprocess());
         starts_programs.then(|| "it declares that it starts programs".to_owned())
     }
 }

@@ -7,11 +7,12 @@ use toolbound_hosts::{Left, Restored};
 use toolbound_wire::Inert;
 
 use self::plan::{Unwrapper, Unwrapping};
-use super::wrap::files::{Faults, Selection, file_json, heading, label, short};
+use crate::exit::Exit;
 use crate::host_files::existing_config;
+use crate::host_files::selection::{Faults, Selection, file_json, heading, label, short};
+use crate::options::Global;
 use crate::terminal::page::counted;
 use crate::terminal::{self, BAD, BOLD, CAUTION, GOOD};
-use crate::{Answer, Global};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -19,7 +20,7 @@ pub(crate) struct Args {
     selection: Selection,
 }
 
-pub(crate) fn run(Args { selection }: Args, global: &Global) -> anyhow::Result<Answer> {
+pub(crate) fn run(Args { selection }: Args, global: &Global) -> anyhow::Result<Exit> {
     let options = global.options();
     let unwrapper = Unwrapper::new(&options)?;
     // A broken config is a likely reason to unwrap, so it must not stand in the way.
@@ -28,18 +29,18 @@ pub(crate) fn run(Args { selection }: Args, global: &Global) -> anyhow::Result<A
     let files = selection.open(config.as_ref(), &mut faults)?;
     let plans = files.into_iter().map(|file| unwrapper.plan(file, |entry| selection.takes(entry)));
     let mut plans: Vec<_> = plans.filter_map(|plan| faults.note(plan)).collect();
-    plans.retain(|plan| !plan.restored().is_empty() || !plan.left().is_empty());
+    plans.retain(|plan| !plan.edit.restored.is_empty() || !plan.edit.left.is_empty());
 
     let mut out = terminal::stdout();
     if !global.json {
         plans.iter().try_for_each(|plan| show(&mut out, plan))?;
     }
-    let due = plans.iter().map(|plan| plan.restored().len()).sum();
+    let due = plans.iter().map(|plan| plan.edit.restored.len()).sum();
     let question = format!("Take the guard off {}?", counted(due, "server"));
     let consents = due > 0 && selection.consent(global, &question)?;
     let written: Vec<_> = plans
         .iter()
-        .filter(|plan| consents && !plan.restored().is_empty())
+        .filter(|plan| consents && !plan.edit.restored.is_empty())
         .filter(|plan| faults.note(unwrapper.apply(plan)).is_some())
         .collect();
     let kept = if written.is_empty() { Ok(Vec::new()) } else { unwrapper.tidy(&written) };
@@ -51,10 +52,10 @@ pub(crate) fn run(Args { selection }: Args, global: &Global) -> anyhow::Result<A
     if global.json {
         let files = plans.iter().map(|plan| {
             let is_written = written.iter().any(|done| std::ptr::eq(*done, plan));
-            let restored = plan.restored().iter().map(|Restored { entry, server, after, .. }| {
+            let restored = plan.edit.restored.iter().map(|Restored { entry, server, after, .. }| {
                 json!({ "name": server, "entry": entry, "after": after })
             });
-            let mut file = file_json(plan.opened(), plan.left(), is_written);
+            let mut file = file_json(&plan.opened, &plan.edit.left, is_written);
             terminal::set(&mut file, "servers", Vec::from_iter(restored));
             file
         });
@@ -63,7 +64,7 @@ pub(crate) fn run(Args { selection }: Args, global: &Global) -> anyhow::Result<A
             &json!({ "files": files, "kept": kept, "errors": faults.messages() }),
         )?;
     } else if !written.is_empty() {
-        let count = counted(written.iter().map(|plan| plan.restored().len()).sum(), "server");
+        let count = counted(written.iter().map(|plan| plan.edit.restored.len()).sum(), "server");
         writeln!(out, "{GOOD}Unwrapped{GOOD:#} {count}.")?;
         if !kept.is_empty() {
             let (kept, path) = (Inert(kept.join(", ")), short(&options.config_path()?));
@@ -73,18 +74,18 @@ pub(crate) fn run(Args { selection }: Args, global: &Global) -> anyhow::Result<A
     } else if plans.is_empty() && faults.is_empty() {
         writeln!(out, "Nothing is wrapped.")?;
     }
-    let is_stuck = plans.iter().any(|plan| !plan.left().is_empty());
+    let is_stuck = plans.iter().any(|plan| !plan.edit.left.is_empty());
     faults.or((!is_stuck && (due == 0 || consents)).into())
 }
 
 fn show(out: &mut impl Write, plan: &Unwrapping) -> io::Result<()> {
-    heading(out, plan.opened())?;
-    for Restored { entry, server, after, .. } in plan.restored() {
+    heading(out, &plan.opened)?;
+    for Restored { entry, server, after, .. } in &plan.edit.restored {
         writeln!(out, "  {BOLD}{}{BOLD:#}", label(entry))?;
         writeln!(out, "    {BAD}- toolbound run {} …{BAD:#}", Inert(server))?;
         writeln!(out, "    {GOOD}+ {after}{GOOD:#}")?;
     }
-    for Left { entry, reason, .. } in plan.left() {
+    for Left { entry, reason, .. } in &plan.edit.left {
         writeln!(out, "  {}  {CAUTION}stays wrapped:{CAUTION:#} {reason}", label(entry))?;
     }
     writeln!(out)

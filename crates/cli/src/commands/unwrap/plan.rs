@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use toolbound_hosts::{Entry, GuardCommand, Left, Names, Record, Restored, State, UnwrapPlan};
+use toolbound_hosts::{Entry, GuardCommand, Names, Record, Restored, State, UnwrapPlan};
 use toolbound_runtime::config::{Config, WrappedTable, remove_untouched};
 use toolbound_runtime::{Error, Options};
 use toolbound_store::StateFolder;
@@ -10,34 +10,15 @@ use toolbound_store::StateFolder;
 use crate::host_files::{Opened, RecordFile, discover, is_same_file};
 
 /// Takes the guard out of hosts' files. It works even when the config is gone or broken.
-#[derive(Debug)]
 pub(super) struct Unwrapper {
     config_path: PathBuf,
     state: StateFolder,
 }
 
 /// What unwrapping one file would do.
-#[derive(Debug)]
 pub(super) struct Unwrapping {
-    opened: Opened,
-    plan: UnwrapPlan,
-}
-
-impl Unwrapping {
-    /// The file as it was read.
-    pub(super) fn opened(&self) -> &Opened {
-        &self.opened
-    }
-
-    /// The entries that change.
-    pub(super) fn restored(&self) -> &[Restored] {
-        &self.plan.restored
-    }
-
-    /// The selected entries that cannot be restored.
-    pub(super) fn left(&self) -> &[Left] {
-        &self.plan.left
-    }
+    pub(super) opened: Opened,
+    pub(super) edit: UnwrapPlan,
 }
 
 impl Unwrapper {
@@ -57,12 +38,12 @@ impl Unwrapper {
             |server: &str| opened.entries.iter().any(|entry| runs(entry, server) && select(entry));
         let plan = opened.file.plan_unwrap(&opened.bytes, &record, is_selected);
         let plan = plan.map_err(|problem| opened.fault(problem))?;
-        Ok(Unwrapping { opened, plan })
+        Ok(Unwrapping { opened, edit: plan })
     }
 
     /// Stores the host's file, then the undo record.
     pub(super) fn apply(&self, unwrapping: &Unwrapping) -> Result<(), Error> {
-        let Unwrapping { opened, plan: shown } = unwrapping;
+        let Unwrapping { opened, edit: shown } = unwrapping;
         let (edit, bytes) = opened.lock()?;
         let record = RecordFile::of(&opened.file, &self.state);
         let was_shown = |server: &str| shown.restored.iter().any(|one| one.server == server);
@@ -83,9 +64,10 @@ impl Unwrapper {
             loaded => loaded?,
         };
         let files: Vec<_> = discover(Some(&config))?.into_iter().flatten().collect();
-        let is_run = |name: &str| files.iter().flat_map(Opened::entries).any(|e| runs(e, name));
+        let is_run =
+            |name: &str| files.iter().flat_map(|file| &file.entries).any(|e| runs(e, name));
         let (mut ours, mut tables) = (Vec::new(), Vec::new());
-        for Unwrapping { opened, plan } in applied {
+        for Unwrapping { opened, edit: plan } in applied {
             let again = as_wrap_would(opened, &plan.bytes).unwrap_or_default();
             for Restored { entry, server: name, .. } in &plan.restored {
                 let is_its_own = |pointer: &toolbound_hosts::Pointer| {

@@ -1,22 +1,21 @@
-pub(super) mod files;
 mod plan;
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::Context as _;
-use clap::{Args as _, FromArgMatches as _};
 use serde_json::{Value, json};
 use toolbound_hosts::{Entry, GuardCommand, Left, Pointer, Reason, Server, State};
 use toolbound_runtime::Config;
 use toolbound_wire::Inert;
 
-use self::files::{Faults, Selection, file_json, heading, label, short};
 use self::plan::{Wrapper, Wrapping};
 use super::approve;
+use crate::exit::Exit;
+use crate::host_files::selection::{Faults, Selection, file_json, heading, label, short};
+use crate::options::Global;
 use crate::terminal::page::counted;
 use crate::terminal::{self, BAD, BOLD, CAUTION, DIM, GOOD, prompt};
-use crate::{Answer, Global};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -27,7 +26,7 @@ pub(crate) struct Args {
     portable: bool,
 }
 
-pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Answer> {
+pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Exit> {
     let Args { selection, portable } = args;
     let mut wrapper = Wrapper::new(&global.options(), guard(portable, global)?)?;
     let mut faults = Faults::default();
@@ -36,14 +35,14 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Answer> {
     let plans: Vec<_> = plans.filter_map(|plan| faults.note(plan)).collect();
 
     let mut out = terminal::stdout();
-    let has_entries = |plan: &&Wrapping| !plan.opened().entries().is_empty();
+    let has_entries = |plan: &&Wrapping| !plan.opened.entries.is_empty();
     if !global.json {
         plans
             .iter()
             .filter(has_entries)
             .try_for_each(|plan| show(&mut out, &wrapper, plan, portable))?;
     }
-    let due = plans.iter().map(|plan| plan.servers().len() + plan.relinked().count()).sum();
+    let due = plans.iter().map(|plan| plan.edit.servers.len() + plan.relinked().count()).sum();
     let question = format!("Wrap {}?", counted(due, "server"));
     let consents = due > 0 && selection.consent(global, &question)?;
 
@@ -101,11 +100,11 @@ fn show(
     plan: &Wrapping,
     portable: bool,
 ) -> io::Result<()> {
-    heading(out, plan.opened())?;
-    for entry in plan.opened().entries() {
+    heading(out, &plan.opened)?;
+    for entry in &plan.opened.entries {
         let name = label(&entry.path);
-        let server = plan.servers().iter().find(|server| server.wrapped.entry == entry.path);
-        let left = plan.left().iter().find(|left| left.entry == entry.path);
+        let server = plan.edit.servers.iter().find(|server| server.wrapped.entry == entry.path);
+        let left = plan.edit.left.iter().find(|left| left.entry == entry.path);
         match (server, left) {
             (Some(server), _) => show_change(out, entry, server)?,
             (_, Some(Left { reason: Reason::Skipped, .. })) => {
@@ -124,14 +123,14 @@ fn show(
             let (server, program) = (Inert(&wrapped.server), Inert(program.expose()));
             writeln!(out, "    {GOOD}+ in the config as {server}, which starts {program}{GOOD:#}")?;
             let before = wrapper.known_file(&wrapped.server);
-            if let Some(gone) = before.filter(|file| file != plan.opened().file().path()) {
+            if let Some(gone) = before.filter(|file| file != plan.opened.file.path()) {
                 let gone = short(&gone);
                 let note = "with its rules, approvals and `env`";
                 writeln!(out, "    {CAUTION}It takes over from {gone}, {note}.{CAUTION:#}")?;
             }
         }
     }
-    if !portable && !plan.servers().is_empty() && plan.opened().file().project().is_some() {
+    if !portable && !plan.edit.servers.is_empty() && plan.opened.file.project().is_some() {
         let note =
             "If this project's file is shared, use --portable: these paths suit this machine only.";
         writeln!(out, "  {CAUTION}{note}{CAUTION:#}")?;
@@ -165,7 +164,7 @@ fn show_change(out: &mut impl Write, entry: &Entry, server: &Server) -> io::Resu
 }
 
 fn to_json(plan: &Wrapping, written: bool) -> Value {
-    let servers = plan.servers().iter().map(|server| {
+    let servers = plan.edit.servers.iter().map(|server| {
         json!({
             "name": server.name,
             "entry": server.wrapped.entry,
@@ -174,7 +173,7 @@ fn to_json(plan: &Wrapping, written: bool) -> Value {
             "may_need_sign_in": server.may_need_sign_in,
         })
     });
-    let mut file = file_json(plan.opened(), plan.left(), written);
+    let mut file = file_json(&plan.opened, &plan.edit.left, written);
     terminal::set(&mut file, "servers", Vec::from_iter(servers));
     terminal::set(&mut file, "relinked", Vec::from_iter(plan.relinked().map(|(name, _)| name)));
     file
@@ -190,10 +189,11 @@ fn conclude(
     let (mut count, mut active) = (0, Vec::new());
     for plan in written {
         let is_on = |pointer: &Pointer| {
-            let mut entries = plan.opened().entries().iter();
+            let mut entries = plan.opened.entries.iter();
             entries.any(|entry| entry.path == pointer.entry && !entry.disabled)
         };
-        let wrapped = plan.servers().iter().map(|server| (server.name.as_str(), &server.wrapped));
+        let wrapped =
+            plan.edit.servers.iter().map(|server| (server.name.as_str(), &server.wrapped));
         for (name, pointer) in wrapped.chain(plan.relinked()) {
             count += 1;
             active.extend(is_on(pointer).then_some(name));
@@ -214,8 +214,9 @@ fn conclude(
         for name in active {
             writeln!(out)?;
             // One server that cannot start must not keep the others from their review.
-            let answer = approve_one(name, global).inspect_err(terminal::report);
-            is_approved &= matches!(answer, Ok(Answer::Yes));
+            let answer =
+                approve::run(approve::Args::for_server(name), global).inspect_err(terminal::report);
+            is_approved &= matches!(answer, Ok(Exit::Yes));
         }
     }
     writeln!(out)?;
@@ -224,10 +225,4 @@ fn conclude(
         writeln!(out, "Review the tools: {BOLD}toolbound approve{flag}{BOLD:#}")?;
     }
     Ok(writeln!(out, "Restart each host, so that it reads its file again.")?)
-}
-
-fn approve_one(name: &str, global: &Global) -> anyhow::Result<Answer> {
-    let command = approve::Args::augment_args(clap::Command::new("approve"));
-    let matches = command.try_get_matches_from(["approve", name])?;
-    approve::run(approve::Args::from_arg_matches(&matches)?, global)
 }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use toolbound_hosts::{Entry, GuardCommand, Left, Names, Pointer, Server, State, WrapPlan};
+use toolbound_hosts::{Entry, GuardCommand, Names, Pointer, State, WrapPlan};
 use toolbound_runtime::config::{Config, WrappedTable, is_gone, write_tables};
 use toolbound_runtime::{Error, Options};
 use toolbound_store::StateFolder;
@@ -10,7 +10,6 @@ use toolbound_store::StateFolder;
 use crate::host_files::{Opened, RecordFile, config_of, existing_config, is_same_file};
 
 /// Wraps files one after another, so that their servers get distinct names.
-#[derive(Debug)]
 pub(super) struct Wrapper {
     config_path: PathBuf,
     config: Option<Config>,
@@ -21,31 +20,15 @@ pub(super) struct Wrapper {
 }
 
 /// What wrapping one file would do.
-#[derive(Debug)]
 pub(super) struct Wrapping {
-    opened: Opened,
-    plan: WrapPlan,
+    pub(super) opened: Opened,
+    pub(super) edit: WrapPlan,
     /// The names that were taken before this file.
     names: Names,
     relinked: Vec<WrappedTable>,
 }
 
 impl Wrapping {
-    /// The file as it was read.
-    pub(super) fn opened(&self) -> &Opened {
-        &self.opened
-    }
-
-    /// The entries that change.
-    pub(super) fn servers(&self) -> &[Server] {
-        &self.plan.servers
-    }
-
-    /// The entries that stay unguarded.
-    pub(super) fn left(&self) -> &[Left] {
-        &self.plan.left
-    }
-
     /// Servers whose entries run the guard already, but which the config lacks or has lost track
     /// of, as in a fresh clone or after a renaming or a move. Only the config changes for these.
     pub(super) fn relinked(&self) -> impl Iterator<Item = (&str, &Pointer)> {
@@ -54,7 +37,7 @@ impl Wrapping {
 
     /// Whether there is nothing to store.
     pub(super) fn is_empty(&self) -> bool {
-        self.plan.servers.is_empty() && self.relinked.is_empty()
+        self.edit.servers.is_empty() && self.relinked.is_empty()
     }
 }
 
@@ -101,7 +84,7 @@ impl Wrapper {
         let plan =
             opened.file.plan_wrap(&opened.bytes, &self.guard, &mut self.names, &record, select);
         let plan = plan.map_err(|problem| opened.fault(problem))?;
-        Ok(Wrapping { opened, plan, names, relinked })
+        Ok(Wrapping { opened, edit: plan, names, relinked })
     }
 
     fn relink(&self, opened: &Opened, entry: &Entry) -> Option<WrappedTable> {
@@ -133,7 +116,7 @@ impl Wrapper {
     /// Stores the undo record, then the config, then the host's file, so that a crash between them
     /// loses nothing. Whatever else the host has written to its file since the plan is kept.
     pub(super) fn apply(&self, wrapping: &Wrapping) -> Result<Config, Error> {
-        let Wrapping { opened, plan: shown, names, relinked } = wrapping;
+        let Wrapping { opened, edit: shown, names, relinked } = wrapping;
         let (edit, bytes) = opened.lock()?;
         let record = RecordFile::of(&opened.file, &self.state);
         let was_shown =

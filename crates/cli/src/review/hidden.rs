@@ -6,14 +6,14 @@ use toolbound_declarations::Declaration;
 use toolbound_jcs::Node;
 use toolbound_wire::is_hidden;
 
-use super::page::{counted, listed};
+use crate::terminal::page::{counted, listed};
 
 /// White space long enough to push what follows out of a host's own dialog.
 const LONG_GAP: usize = 80;
 const SPELLED_BYTES: usize = 400;
 
 #[derive(Default)]
-struct Found {
+struct HiddenText {
     count: usize,
     sorts: BTreeSet<&'static str>,
     /// Tag characters mirror ASCII, and models read them as such.
@@ -23,7 +23,7 @@ struct Found {
 
 /// One sentence for each thing that deserves a second look.
 pub(crate) fn warnings(declaration: &Declaration) -> Vec<String> {
-    let mut found = Found::default();
+    let mut found = HiddenText::default();
     match declaration.document() {
         Ok(document) => found.node(document.root()),
         Err(_) => found.text(declaration.raw()),
@@ -47,7 +47,7 @@ pub(crate) fn warnings(declaration: &Declaration) -> Vec<String> {
     warnings
 }
 
-impl Found {
+impl HiddenText {
     fn node(&mut self, node: Node<'_>) {
         if let Some(text) = node.as_str() {
             self.text(&text);

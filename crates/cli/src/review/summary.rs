@@ -1,23 +1,25 @@
-//! How a server stands as a whole: who signed it, and what confines it.
+//! A server as a whole: who signed it, and what confines it.
 
 use serde_json::{Value, json};
 use toolbound_declarations::{Kind, rfc3339};
 use toolbound_regate::{Review, Signer, Standing};
 use toolbound_runtime::remote::Posture;
-use toolbound_runtime::{Agenda, Deployment, Item, Server, sandbox};
+use toolbound_runtime::{Deployment, Server, sandbox};
 use toolbound_sandbox_capabilities::Capabilities;
 use toolbound_trust_policy::Provenance;
 
-use super::page::{PLAIN, Page, counted, listed};
-use super::{BAD, BOLD, CAUTION, DIM, GOOD, hidden};
+use super::hidden;
+use super::open_items::{OpenItem, OpenItems};
+use crate::terminal::page::{PLAIN, Page, counted, listed};
+use crate::terminal::{BAD, BOLD, CAUTION, DIM, GOOD};
 
 /// What holds a server's process to its grants.
-pub(crate) struct Confinement {
+pub(crate) struct SandboxSummary {
     sandbox: Option<sandbox::Confinement>,
     is_remote: bool,
 }
 
-impl Confinement {
+impl SandboxSummary {
     pub(crate) fn of(deployment: &Deployment, server: &Server) -> Self {
         let is_remote = server.endpoint().is_remote();
         Self { sandbox: sandbox::confinement(deployment, server), is_remote }
@@ -42,8 +44,13 @@ impl Page {
     }
 
     /// The server's name, what it declares, who signed it and what is wrong with it as a whole.
-    pub(crate) fn standing(&mut self, server: &Server, agenda: &Agenda, confinement: &Confinement) {
-        let review = &agenda.review;
+    pub(crate) fn summary(
+        &mut self,
+        server: &Server,
+        open: &OpenItems,
+        confinement: &SandboxSummary,
+    ) {
+        let review = &open.review;
         self.server_title(server.name(), &census(review.entries().iter().map(|e| e.kind())));
         match review.standing() {
             Standing::Failed(failure) => self.field("signer", BAD, failure.detail()),
@@ -82,12 +89,12 @@ impl Page {
                 "approval ends this: it may then run with all of your access",
             );
         }
-        if let Some(quarantine) = &agenda.quarantine {
+        if let Some(quarantine) = &open.quarantine {
             self.quarantine(quarantine);
         }
     }
 
-    pub(crate) fn confinement(&mut self, confinement: &Confinement) {
+    pub(crate) fn confinement(&mut self, confinement: &SandboxSummary) {
         let Some(sandbox) = &confinement.sandbox else {
             let runs = if confinement.is_remote { "elsewhere" } else { "with all of your access" };
             return self.field("sandbox", PLAIN, format_args!("none: it runs {runs}"));
@@ -166,8 +173,12 @@ pub(crate) fn signer_json(signer: &Signer) -> Value {
 }
 
 /// The members that `approve --json` and `check --json` have in common.
-pub(crate) fn server_json(server: &Server, agenda: &Agenda, confinement: &Confinement) -> Value {
-    let review: &Review = &agenda.review;
+pub(crate) fn server_json(
+    server: &Server,
+    open: &OpenItems,
+    confinement: &SandboxSummary,
+) -> Value {
+    let review: &Review = &open.review;
     let withdrawn = review.withdrawn().iter();
     let withdrawn =
         withdrawn.map(|gone| json!({ "kind": gone.kind().as_str(), "name": gone.key() }));
@@ -176,20 +187,20 @@ pub(crate) fn server_json(server: &Server, agenda: &Agenda, confinement: &Confin
         "signer": review.standing().signer().map(signer_json),
         "alarm": review.standing().alarm().map(|alarm| alarm.code()),
         "sandbox": confinement.to_json(),
-        "quarantine": agenda.quarantine.as_ref().map(|quarantine| quarantine.reason()),
+        "quarantine": open.quarantine.as_ref().map(|quarantine| quarantine.reason()),
         "declared": review.entries().len(),
-        "declarations": agenda.items.iter().map(item_json).collect::<Vec<_>>(),
+        "declarations": open.items.iter().map(item_json).collect::<Vec<_>>(),
         "withdrawn": withdrawn.collect::<Vec<_>>(),
     })
 }
 
-fn item_json(item: &Item) -> Value {
+fn item_json(item: &OpenItem) -> Value {
     let entry = &item.entry;
     let differences = entry.change().differences().iter().map(|change| {
         let mut json = json!({ "path": change.path(), "material": change.is_material() });
         for (side, value) in [("before", change.before()), ("after", change.after())] {
             if let Some(value) = value {
-                super::set(&mut json, side, value);
+                crate::terminal::set(&mut json, side, value);
             }
         }
         json

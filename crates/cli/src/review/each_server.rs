@@ -1,5 +1,4 @@
-//! What `approve`, `check` and the status screen share: going through servers, where a fault in one
-//! does not stop the next.
+//! Going through servers, where a fault in one does not stop the next.
 
 use std::sync::Arc;
 
@@ -7,17 +6,20 @@ use anyhow::bail;
 use serde_json::{Value, json};
 use toolbound_runtime::{Deployment, Inspection, Server};
 
+use crate::executor::block_on;
+use crate::exit::Exit;
+use crate::options::Global;
+use crate::terminal;
 use crate::terminal::page::counted;
 use crate::terminal::progress::{AboveProgress, with_progress};
-use crate::{Answer, Global, block_on, terminal};
 
 /// Visits the named server, or all of them. A visit gives its answer and its `--json` object.
-pub(super) fn visit(
+pub(crate) fn visit(
     deployment: &Deployment,
     name: Option<&str>,
     global: &Global,
     mut visit: impl FnMut(&Server) -> anyhow::Result<(bool, Value)>,
-) -> anyhow::Result<Answer> {
+) -> anyhow::Result<Exit> {
     deployment.lock()?;
     let config = deployment.config();
     let names: Vec<&str> = name.map_or_else(|| config.server_names().collect(), |name| vec![name]);
@@ -58,7 +60,7 @@ pub(super) fn visit(
 }
 
 /// Asks the live server for all that it declares.
-pub(super) fn inspect(deployment: &Deployment, server: &Server) -> anyhow::Result<Inspection> {
+pub(crate) fn inspect(deployment: &Deployment, server: &Server) -> anyhow::Result<Inspection> {
     let asking = toolbound_runtime::inspect(deployment, server, Arc::new(AboveProgress));
     let what = format!("Asking {} what it declares", server.name());
     let live: Inspection = block_on(async { Ok(with_progress(what, asking).await?) })?;

@@ -5,21 +5,22 @@ use std::hash::Hash;
 
 use anstyle::Style;
 use toolbound_declarations::{Kind, rfc3339};
-use toolbound_regate::{Assurance, Change, Difference, Entry, Reason, Remedy};
-use toolbound_runtime::{Item, Source};
+use toolbound_regate::{Assurance, Change, Difference, Entry, ItemSource, Reason, Remedy};
 use toolbound_store::shared::Quarantine;
 use toolbound_trust_policy::{Adjustment, Decision, PartialLabels};
 
-use super::page::{PLAIN, Page, counted, listed};
-use super::standing::{Confinement, grants};
-use super::{BAD, BOLD, CAUTION, DIM, GOOD, hidden, outline};
+use super::open_items::OpenItem;
+use super::summary::{SandboxSummary, grants};
+use super::{hidden, outline};
+use crate::terminal::page::{PLAIN, Page, counted, listed};
+use crate::terminal::{BAD, BOLD, CAUTION, DIM, GOOD};
 
 /// A change that several declarations have in common: its number, by [`identity`].
-type Shared = HashMap<String, usize>;
+type SharedChanges = HashMap<String, usize>;
 
 impl Page {
     /// Every item. A change that several have is shown once, and items that then read alike share a card.
-    pub(crate) fn cards(&mut self, items: &[&Item], confinement: &Confinement) {
+    pub(crate) fn cards(&mut self, items: &[&OpenItem], confinement: &SandboxSummary) {
         let changes = items.iter().enumerate().flat_map(|(index, item)| {
             differences(&item.entry).iter().map(move |change| (identity(change), (index, change)))
         });
@@ -28,7 +29,7 @@ impl Page {
             let indices: Vec<usize> = holders.iter().map(|(index, _)| *index).collect();
             Some((indices, (identity, holders.first()?.1)))
         });
-        let mut shared = Shared::new();
+        let mut shared = SharedChanges::new();
         for (number, (holders, changes)) in (1..).zip(grouped(by_holders)) {
             self.gap();
             let count = counted(holders.len(), "declaration");
@@ -41,15 +42,15 @@ impl Page {
         let bodies = items.iter().map(|item| {
             let mut body = self.fresh();
             body.body(item, confinement, &shared);
-            ((item.entry.kind(), state(&item.entry), body), item.entry.key())
+            ((item.entry.kind(), badge(&item.entry), body), item.entry.key())
         });
-        for ((kind, state, body), names) in grouped(bodies) {
-            self.title(kind, state, &names);
+        for ((kind, badge, body), names) in grouped(bodies) {
+            self.title(kind, badge, &names);
             self.append(&body);
         }
     }
 
-    fn title(&mut self, kind: Kind, (sign, word, style): State, names: &[&str]) {
+    fn title(&mut self, kind: Kind, (sign, word, style): Badge, names: &[&str]) {
         let noun = kind.as_str().replace('-', " ");
         let (noun, names) = match (kind, names.len()) {
             (Kind::Instructions, _) => (String::new(), noun),
@@ -61,14 +62,14 @@ impl Page {
         self.wrapped((style.bold(), sign), "  ", &spans);
     }
 
-    fn body(&mut self, item: &Item, confinement: &Confinement, shared: &Shared) {
+    fn body(&mut self, item: &OpenItem, confinement: &SandboxSummary, shared: &SharedChanges) {
         let entry = &item.entry;
         match item.source {
-            Source::Live => {}
-            Source::Saved => {
+            ItemSource::Live => {}
+            ItemSource::Saved => {
                 self.field("source", CAUTION, "saved: a guard withheld it from a host")
             }
-            Source::Stale => self.field(
+            ItemSource::Stale => self.field(
                 "source",
                 BAD,
                 "saved, and perhaps out of date: approving it replaces what may be newer",
@@ -166,9 +167,9 @@ impl Page {
 }
 
 /// A sign for the margin, a word and their colour.
-type State = (&'static str, &'static str, Style);
+type Badge = (&'static str, &'static str, Style);
 
-pub(crate) fn state(entry: &Entry) -> State {
+pub(crate) fn badge(entry: &Entry) -> Badge {
     match entry.change() {
         _ if !entry.is_pending() => ("✗ ", "denied", BAD),
         Change::Material(_) => ("~ ", "changed", CAUTION),

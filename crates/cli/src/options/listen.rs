@@ -8,7 +8,7 @@ use serde_json::json;
 use toolbound_runtime::config::absolute;
 use toolbound_runtime::{Config, Gateway, Listen};
 
-use crate::Global;
+use super::Global;
 use crate::terminal::{self, GOOD};
 
 #[derive(clap::Args)]

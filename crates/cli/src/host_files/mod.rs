@@ -1,5 +1,7 @@
 //! Hosts' config files on disk: finding them, locking them, and their undo records.
 
+pub(crate) mod selection;
+
 use std::path::{Path, PathBuf};
 
 use toolbound_hosts::{Entry, HostFile, Limits, Pointer, Record, Wrapped};
@@ -11,7 +13,6 @@ use toolbound_store::StateFolder;
 use toolbound_store::file::{self, Edit};
 
 /// A host's file that parses.
-#[derive(Clone)]
 pub(crate) struct Opened {
     pub(crate) file: HostFile,
     pub(crate) bytes: Vec<u8>,
@@ -29,16 +30,6 @@ impl Opened {
         Ok(Self { file, bytes, entries })
     }
 
-    /// Where it is, and who reads it.
-    pub(crate) fn file(&self) -> &HostFile {
-        &self.file
-    }
-
-    /// Its servers, in its own order.
-    pub(crate) fn entries(&self) -> &[Entry] {
-        &self.entries
-    }
-
     pub(crate) fn fault(&self, problem: impl std::fmt::Display) -> Error {
         Error::file(self.file.path(), problem)
     }
@@ -52,12 +43,6 @@ impl Opened {
 
     pub(crate) fn changed(&self) -> Error {
         self.fault("its servers changed meanwhile, so it is left alone; run the command again")
-    }
-}
-
-impl std::fmt::Debug for Opened {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Opened").field("file", &self.file).finish_non_exhaustive()
     }
 }
 
@@ -108,6 +93,11 @@ pub(crate) fn path_in_entry(file: &HostFile, path: &str) -> Result<PathBuf, Erro
         Some(project) => Ok(project.join(path)),
         None => absolute(Path::new(path)),
     }
+}
+
+/// A variable that a wrapped entry sets for its guard.
+pub(crate) fn variable<'w>(wrapped: &'w Wrapped, name: &str) -> Option<&'w str> {
+    wrapped.inner.env.iter().find(|(key, _)| key == name).map(|(_, value)| value.expose())
 }
 
 pub(crate) fn is_same_file(one: &Path, other: &Path) -> bool {

@@ -2,25 +2,27 @@
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
+use std::time::SystemTime;
 
-use toolbound_runtime::{Deployment, Error, LEASE, Options};
-use toolbound_seals::{Delegation, RevocationId};
+use serde_json::Value;
+use toolbound_runtime::{Deployment, Error, Options};
 use toolbound_store::StateFolder;
 use toolbound_store::audit::{Line, Reader};
-use toolbound_store::shared::{DEFAULT_TIMEOUT, Revocation, RevocationKind, SharedState};
+use toolbound_store::shared::{DEFAULT_TIMEOUT, SharedState};
 use toolbound_wire::edit;
 
-use crate::host_files::{discover, path_in_entry};
+use crate::host_files::{discover, path_in_entry, variable};
+use crate::terminal;
 
 /// Revocations, quarantines, nonces and flow labels, wherever these options keep them.
 #[derive(Debug)]
-pub(crate) struct State {
+pub(crate) struct SelectedState {
     deployment: Option<Deployment>,
     folder: StateFolder,
     local: SharedState,
 }
 
-impl State {
+impl SelectedState {
     /// The config's store. With no config, and none named in `options`, the state folder's.
     pub(crate) fn open(options: Options) -> Result<Self, Error> {
         let folder = options.state_folder()?;
@@ -48,39 +50,30 @@ impl State {
         self.deployment.as_ref().is_some_and(|deployment| deployment.config().has_store())
     }
 
-    /// Records revocations, and says of each whether it is new. Once this returns, every running
-    /// guard that shares the store refuses new calls under them.
-    pub(crate) fn revoke(&self, revocations: &[Revocation]) -> Result<Vec<bool>, Error> {
-        let recorded = revocations.iter().map(|revocation| self.shared().revoke(revocation));
-        let are_new = recorded.collect::<Result<_, _>>()?;
-        // Outwaits every lease, and the poll at which a verifier's or an endorsing key falls.
-        // With Redis, running guards meanwhile take the copy that survives its loss.
-        if self.is_redis() || revocations.iter().any(|one| one.kind() != RevocationKind::Delegation)
-        {
-            std::thread::sleep(LEASE);
-        }
-        Ok(are_new)
+    /// Prints a result, with the store that it speaks of.
+    pub(crate) fn print_json(&self, mut result: Value) -> anyhow::Result<()> {
+        terminal::set(&mut result, "store", self.shared().to_string());
+        terminal::print_json(&result)
     }
 
-    /// Whether the store, or the config's `revoked_keys`, withdraws anything that a delegation rests on.
-    pub(crate) fn is_revoked(&self, delegation: &Delegation) -> Result<bool, Error> {
-        let stored = if self.shared().exists() { self.shared().revocations()? } else { Vec::new() };
-        let listed = self.deployment.as_ref().map(|it| it.config().revoked_keys());
-        Ok(delegation.revocation_ids().any(|id| {
-            let kind = match id {
-                RevocationId::Delegation(_) => RevocationKind::Delegation,
-                RevocationId::Key(key) if listed.is_some_and(|keys| keys.contains(&key)) => {
-                    return true;
-                }
-                RevocationId::Key(_) => RevocationKind::Key,
-            };
-            let id = id.to_string();
-            stored.iter().any(|one| one.kind() == kind && one.id() == id)
-        }))
+    /// A change that went to the wrong store must not pass in silence.
+    pub(crate) fn warn_of_doubts(&self) {
+        let doubts = self.doubts();
+        if !doubts.is_empty() {
+            let remedy = "To reach a guard, run this with its --config and its --state-dir.";
+            terminal::warn(format_args!("{}\n{remedy}", doubts.join("\n")));
+        }
+    }
+
+    /// What a Redis lists after a loss is not all that it was told.
+    pub(crate) fn warn_unless_ready(&self) {
+        if let Err(fault) = self.shared().connect(SystemTime::now()) {
+            terminal::warn(fault);
+        }
     }
 
     /// Reasons to think that a guard on this machine uses another store, and so would miss a change to this one.
-    pub(crate) fn doubts(&self) -> Vec<String> {
+    fn doubts(&self) -> Vec<String> {
         let here = self.shared().to_string();
         let folders = StateFolder::usual().into_iter().chain([self.folder.clone()]);
         let folders = folders.map(|folder| folder.path().to_owned()).chain(self.hosts_folders());
@@ -101,12 +94,10 @@ impl State {
         let files = discover(self.deployment.as_ref().map(Deployment::config)).unwrap_or_default();
         let mut folders = Vec::new();
         for opened in files.iter().flatten() {
-            for entry in opened.entries() {
+            for entry in &opened.entries {
                 let toolbound_hosts::State::Wrapped(wrapped) = &entry.state else { continue };
-                let variable = wrapped.inner.env.iter().find(|(name, _)| name == "TOOLBOUND_STATE");
-                let named =
-                    wrapped.state_dir.as_deref().or(variable.map(|(_, path)| path.expose()));
-                folders.extend(named.and_then(|path| path_in_entry(opened.file(), path).ok()));
+                let named = wrapped.state_dir.as_deref().or(variable(wrapped, "TOOLBOUND_STATE"));
+                folders.extend(named.and_then(|path| path_in_entry(&opened.file, path).ok()));
             }
         }
         folders

@@ -9,9 +9,10 @@ use toolbound_hosts::{Entry, Left, State};
 use toolbound_runtime::{Config, Error};
 use toolbound_wire::Inert;
 
-use crate::host_files::{self, Opened};
+use super::{Opened, discover};
+use crate::exit::Exit;
+use crate::options::Global;
 use crate::terminal::{self, BOLD, DIM, prompt};
-use crate::{Answer, Global};
 
 #[derive(clap::Args)]
 pub(crate) struct Selection {
@@ -47,7 +48,7 @@ impl Faults {
     }
 
     /// Any fault makes the exit status 2.
-    pub(crate) fn or(self, answer: Answer) -> anyhow::Result<Answer> {
+    pub(crate) fn or(self, answer: Exit) -> anyhow::Result<Exit> {
         match self.messages().as_slice() {
             [] => Ok(answer),
             [one] => bail!("{one}\nThat file is left as it was."),
@@ -64,12 +65,11 @@ impl Selection {
     ) -> anyhow::Result<Vec<Opened>> {
         let files: Vec<_> = match &self.file {
             Some(path) => faults.note(Opened::at(path)).into_iter().collect(),
-            None => {
-                host_files::discover(config)?.into_iter().filter_map(|f| faults.note(f)).collect()
-            }
+            None => discover(config)?.into_iter().filter_map(|f| faults.note(f)).collect(),
         };
         for name in self.only.iter().chain(&self.skip) {
-            let exists = files.iter().flat_map(Opened::entries).any(|entry| is_named(entry, name));
+            let exists =
+                files.iter().flat_map(|file| &file.entries).any(|entry| is_named(entry, name));
             ensure!(exists || !faults.is_empty() && files.is_empty(), "no entry is named `{name}`");
         }
         Ok(files)
@@ -116,7 +116,7 @@ pub(crate) fn label(entry: &[String]) -> Inert<String> {
 }
 
 pub(crate) fn heading(out: &mut impl Write, opened: &Opened) -> io::Result<()> {
-    let file = opened.file();
+    let file = &opened.file;
     writeln!(out, "{BOLD}{}{BOLD:#}  {DIM}{}{DIM:#}", file.host(), short(file.path()))
 }
 
@@ -126,8 +126,8 @@ pub(crate) fn file_json(opened: &Opened, left: &[Left], written: bool) -> Value 
         json!({ "entry": entry, "reason": reason.code(), "detail": reason.to_string() })
     });
     json!({
-        "file": opened.file().path().to_string_lossy(),
-        "host": opened.file().host().as_str(),
+        "file": opened.file.path().to_string_lossy(),
+        "host": opened.file.host().as_str(),
         "left": left.collect::<Vec<_>>(),
         "written": written,
     })

@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 use anstyle::Style;
 use similar::{Algorithm, DiffOp, DiffTag, capture_diff_slices_deadline};
 
-use super::page::{PLAIN, Page, counted};
-use super::{BAD, DIM, GOOD};
+use crate::terminal::page::{PLAIN, Page, counted};
+use crate::terminal::{BAD, DIM, GOOD};
 
 /// Unchanged lines kept on each side of a change.
 const CONTEXT: usize = 2;

@@ -8,7 +8,7 @@ use toolbound_runtime::config::{Endpoint, Launch, Remote};
 use toolbound_runtime::{Config, NetworkSettings};
 use toolbound_transport::http::Secret;
 
-use crate::Global;
+use super::Global;
 
 #[derive(clap::Args)]
 pub(crate) struct UpstreamArgs {

@@ -38,7 +38,7 @@ pub enum Standing {
         previous: Signer,
     },
     /// A check failed. Everything is withheld, and no approval lifts that.
-    Failed(Failure),
+    Failed(SignatureFailure),
 }
 
 impl Standing {
@@ -69,12 +69,12 @@ impl Standing {
 
 /// A failed check of a server's signature.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Failure {
+pub struct SignatureFailure {
     reason: Reason,
     detail: String,
 }
 
-impl Failure {
+impl SignatureFailure {
     fn new(reason: Reason, detail: impl Into<String>) -> Self {
         Self { reason, detail: detail.into() }
     }
@@ -90,7 +90,7 @@ impl Failure {
     }
 }
 
-impl From<Refusal> for Failure {
+impl From<Refusal> for SignatureFailure {
     fn from(refusal: Refusal) -> Self {
         Self::new(Reason::of(&refusal), refusal.to_string())
     }
@@ -121,8 +121,12 @@ impl Signed {
         };
         let standing = match &offer.signing {
             Signing::NotOffered => without_signature(facts),
-            Signing::Malformed(cause) => Err(Failure::new(Reason::MANIFEST_MALFORMED, cause)),
-            Signing::Unavailable(cause) => Err(Failure::new(Reason::MANIFEST_UNAVAILABLE, cause)),
+            Signing::Malformed(cause) => {
+                Err(SignatureFailure::new(Reason::MANIFEST_MALFORMED, cause))
+            }
+            Signing::Unavailable(cause) => {
+                Err(SignatureFailure::new(Reason::MANIFEST_UNAVAILABLE, cause))
+            }
             Signing::Manifest(signed) => outcome.with_signature(signed, offer, facts),
         };
         Self { standing: standing.unwrap_or_else(Standing::Failed), ..outcome }
@@ -133,7 +137,7 @@ impl Signed {
         signed: &SignedManifest,
         offer: &Offer,
         facts: &Facts<'_>,
-    ) -> Result<Standing, Failure> {
+    ) -> Result<Standing, SignatureFailure> {
         let mut ring = Keyring::new(signed, offer, facts, &self.revoked);
         self.revoked.extend(ring.learn_revocations());
         let manifest = ring.verify(signed)?;
@@ -160,10 +164,10 @@ fn recorded_signer<'a>(facts: &Facts<'a>) -> Option<&'a Signer> {
     if facts.approved.is_empty() { facts.baseline.signer() } else { facts.approved.signer() }
 }
 
-fn without_signature(facts: &Facts<'_>) -> Result<Standing, Failure> {
+fn without_signature(facts: &Facts<'_>) -> Result<Standing, SignatureFailure> {
     if let Some(publisher) = &facts.settings.required_publisher {
         let detail = format!("expected a manifest signed by {publisher:?}");
-        return Err(Failure::new(Reason::SIGNATURE_REQUIRED, detail));
+        return Err(SignatureFailure::new(Reason::SIGNATURE_REQUIRED, detail));
     }
     let previous = recorded_signer(facts).cloned();
     Ok(previous.map_or(Standing::Unsigned, |previous| Standing::Downgrade { previous }))
@@ -232,18 +236,18 @@ impl<'a> Keyring<'a> {
     }
 
     /// Tries every key in sight. Which of them is trusted is a separate question.
-    fn verify(&self, signed: &SignedManifest) -> Result<VerifiedManifest, Failure> {
+    fn verify(&self, signed: &SignedManifest) -> Result<VerifiedManifest, SignatureFailure> {
         let settings = self.facts.settings;
         if let Some(required) =
             settings.required_publisher.as_ref().filter(|p| *p != self.publisher)
         {
             let detail = format!("expected {required:?}, found {:?}", excerpt(self.publisher));
-            return Err(Failure::new(Reason::WRONG_PUBLISHER, detail));
+            return Err(SignatureFailure::new(Reason::WRONG_PUBLISHER, detail));
         }
         let server = settings.server.as_ref().ok_or_else(|| {
             let claimed = excerpt(signed.claimed_server().as_str());
             let detail = format!("if this is the server that you mean, set id = {claimed:?}");
-            Failure::new(Reason::NO_SERVER_ID, detail)
+            SignatureFailure::new(Reason::NO_SERVER_ID, detail)
         })?;
         let fetched = self.discovered.iter().flat_map(|found| found.document.keys.keys());
         let endorsed = self.history.endorsements().iter().flat_map(|e| [e.key(), e.successor()]);
@@ -260,7 +264,7 @@ impl<'a> Keyring<'a> {
         matches!(self.standing(key, trusted), KeyStanding::Trusted | KeyStanding::Endorsed { .. })
     }
 
-    fn provenance(&self, signer: &PublicKey) -> Result<Provenance, Failure> {
+    fn provenance(&self, signer: &PublicKey) -> Result<Provenance, SignatureFailure> {
         let key = signer.thumbprint();
         if self.standing(key, self.pins()) == KeyStanding::Revoked {
             return Err(Refusal::KeyRevoked { key }.into());
@@ -272,7 +276,7 @@ impl<'a> Keyring<'a> {
             let poses = self.listed().chain(self.recorded()).any(|known| reuses_kid(signer, known));
             let reason = if poses { Reason::KID_REUSED } else { Reason::KEY_NOT_PINNED };
             let detail = format!("the key {key} is not pinned for {:?}", self.publisher);
-            return Err(Failure::new(reason, detail));
+            return Err(SignatureFailure::new(reason, detail));
         }
         let listed: Vec<_> = self.listed().map(PublicKey::thumbprint).collect();
         let first_use = self.facts.approved.signer().filter(|s| s.publisher == self.publisher);

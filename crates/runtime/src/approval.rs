@@ -1,0 +1,54 @@
+//! Storing an approval. What it may lift is `toolbound_regate`'s to say.
+
+use std::path::Path;
+
+use toolbound_regate::ApprovalPlan;
+use toolbound_store::Shelf;
+use toolbound_store::shared::Quarantine;
+
+use crate::config::Server;
+use crate::journal::Journal;
+use crate::{Deployment, Error};
+
+impl Server {
+    /// Whether it runs here with no `sandbox` table, so that only signed blocks can confine it.
+    pub fn is_confined_only_if_signed(&self) -> bool {
+        self.policy().trust.ceiling.is_none() && !self.endpoint().is_remote()
+    }
+}
+
+impl Deployment {
+    /// Edits the lock, logs that, then ends the quarantines. Gives how many approvals were pruned.
+    pub fn approve(
+        &self,
+        server: &Server,
+        plan: &ApprovalPlan<'_, Quarantine>,
+    ) -> Result<usize, Error> {
+        if !plan.edits_lock() && !plan.releases_server() {
+            return Ok(0);
+        }
+        // Opened first, so that a log that cannot be written stops the approval.
+        let journal = Journal::open(self, server)?;
+        let (name, mut pruned) = (server.name(), 0);
+        if plan.edits_lock() {
+            let needs_signer = server.is_confined_only_if_signed();
+            let recorded = self.edit_lock(|lock| plan.record(lock.server_mut(name), needs_signer));
+            pruned = recorded?.map_err(|why| {
+                let remedy = "Give it a `sandbox` table, or add --allow-unsigned";
+                Error::server(name, format_args!("nothing was approved: {why}. {remedy}"))
+            })?;
+        }
+        journal.approval(plan, pruned)?;
+        for ended in plan.ended_quarantines() {
+            self.shared().release(ended.server(), ended.tool())?;
+        }
+        Ok(pruned)
+    }
+
+    /// Whether the lock has been written since a guard last saved this server's offer.
+    pub fn saved_offer_predates_lock(&self, server: &Server) -> bool {
+        let modified = |path: &Path| path.metadata().and_then(|file| file.modified()).ok();
+        let saved = self.state_folder().document(Shelf::Listings, &self.scope(), server.name());
+        modified(&saved) <= modified(&self.config().lock_path())
+    }
+}

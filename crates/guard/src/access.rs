@@ -14,6 +14,9 @@ use crate::{DecisionRecord, Guard, LedgerQuery, Outcome, Outlet, Refusal, Result
 
 pub(crate) const RESOURCE_LISTS: [List; 2] = [List::Resources, List::ResourceTemplates];
 
+/// Asks only about the server as a whole.
+const NO_TOOL: LedgerQuery<'_> = LedgerQuery { tool: None, rests_on: &[], nonce: None, flow: None };
+
 impl<O: Outlet> Guard<O> {
     pub(crate) fn access(&mut self, request: &Request<'_>) -> Result<Next, Stop> {
         let (kind, subject) = subject(request)?;
@@ -27,7 +30,7 @@ impl<O: Outlet> Guard<O> {
             Ok(sensitivity) => sensitivity,
             Err(refusal) => return self.look_again(lists, request).and(Err(refusal.into())),
         };
-        self.consult(LedgerQuery { tool: None, rests_on: &[], nonce: None, flow: None })?;
+        self.consult(NO_TOOL)?;
         let returns_content = matches!(request.method, "prompts/get" | "resources/read");
         let taint = returns_content.then_some(sensitivity);
         self.raise_flow(taint)?;
@@ -49,7 +52,9 @@ impl<O: Outlet> Guard<O> {
         }
         self.policy.seals.check_unsealed_access(Kind::Resource)?;
         self.need(&RESOURCE_LISTS, request)?;
-        Ok(self.all_readable(&uris)?)
+        self.all_readable(&uris)?;
+        self.consult(NO_TOOL)?;
+        Ok(())
     }
 
     /// Each URI is tried against each template, and a peer picks both, so the product is bounded.

@@ -135,6 +135,7 @@ impl<O: Outlet> Guard<O> {
             id: request.id,
             tool: &tool.declaration,
             arguments: call.arguments,
+            params: call.params,
             message,
         };
         self.outlet.send_call(cleared, mem::take(context));

@@ -5,8 +5,9 @@ use toolbound_wire::Id;
 use crate::Refusal;
 
 /// Something that belongs in the audit log.
+///
+/// It is closed, so that no wildcard arm can leave a new kind unrecorded.
 #[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
 pub enum Event<'a> {
     /// The guard decided on a request, a result or a server's request.
     Decision(&'a DecisionRecord<'a>),

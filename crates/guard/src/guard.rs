@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use toolbound_regate::Offer;
 use toolbound_trust_policy::Sensitivity;
-use toolbound_wire::{Era, Id, List, Subscriptions, code, one_line};
+use toolbound_wire::{Era, Id, List, Message, Subscriptions, code, one_line};
 
 use crate::authority::Authority;
 use crate::batches::Batches;
@@ -181,6 +181,14 @@ impl<O: Outlet> Guard<O> {
         self.drain();
     }
 
+    /// Fails one request that the server will never answer, as when its process has ended.
+    pub fn give_up(&mut self, request: &Id, reason: &'static str, cause: &str, now: SystemTime) {
+        self.now = now;
+        let refusal = Refusal::new(reason, cause).with_rpc_code(code::INTERNAL_ERROR);
+        self.fail_unanswered(request, refusal);
+        self.drain();
+    }
+
     /// Whether the guard still has something to ask the server on the host's behalf.
     pub fn is_busy(&self) -> bool {
         !self.queue.is_empty() || !self.surveys.is_empty()
@@ -238,6 +246,13 @@ impl<O: Outlet> Guard<O> {
         let mut message = message.into();
         one_line(&mut message);
         self.outlet.send_server(message, context);
+    }
+
+    /// Sends the server a message of the host's as it came.
+    pub(crate) fn relay(&mut self, parsed: &Message<'_>, message: &[u8], context: O::Context) {
+        let mut message = message.to_vec();
+        one_line(&mut message);
+        self.outlet.send_parsed(parsed, message, context);
     }
 
     /// Ends a request: with an answer, or with none because it was cancelled.

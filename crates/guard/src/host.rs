@@ -13,7 +13,7 @@ use crate::confirmation::shows_forms;
 use crate::guard::{Expected, Held, History, Pending, Reply};
 use crate::policy::PROVENANCE;
 use crate::refusal::excerpt;
-use crate::{DecisionRecord, Guard, Outcome, Outlet, Refusal};
+use crate::{Closure, DecisionRecord, Guard, Outcome, Outlet, Refusal};
 
 pub(crate) const CALL: &str = "tools/call";
 pub(crate) const CANCELLED: &str = "notifications/cancelled";
@@ -64,6 +64,14 @@ impl From<Refusal> for Stop {
 }
 
 impl<'a> Request<'a> {
+    fn parsed(&self) -> Message<'a> {
+        let (method, params) = (self.method.into(), self.params.map(Node::raw));
+        match self.id.cloned() {
+            Some(id) => Message::Request { id, method, params },
+            None => Message::Notification { method, params },
+        }
+    }
+
     pub(crate) fn era(&self) -> Era {
         Era::of(self.params.map(Node::raw))
     }
@@ -190,8 +198,8 @@ impl<O: Outlet> Guard<O> {
             Ok((root, Message::Notification { method, .. })) => (root, None, method),
             // A server may need this answer before it can list, so it never waits.
             Ok((_, Message::Response { id, outcome })) => {
-                if !id.is_some_and(|id| self.take_consent(&id, outcome)) {
-                    self.tell_server(held.bytes, held.context);
+                if !id.as_ref().is_some_and(|id| self.take_consent(id, outcome)) {
+                    self.relay(&Message::Response { id, outcome }, &held.bytes, held.context);
                 }
                 return None;
             }
@@ -221,7 +229,7 @@ impl<O: Outlet> Guard<O> {
                 if let Some(id) = id {
                     self.pending.insert(id, Pending::Relayed(expected));
                 }
-                self.tell_server(held.bytes, held.context);
+                self.relay(&request.parsed(), bytes, held.context);
             }
             (Ok(Next::Confirm(question)), Some(id)) => {
                 self.held_bytes += held.bytes.len();
@@ -308,13 +316,15 @@ impl<O: Outlet> Guard<O> {
         }
         let kept =
             id.as_ref().is_some_and(|id| matches!(self.pending.get(id), Some(Pending::Kept)));
-        if let Some(id) = id.filter(|id| self.pending.contains_key(id)) {
-            self.abandon_survey_for(&id);
-            self.abandon_question_for(&id);
-            self.settle(&id, None, O::Context::default());
+        let open = id.filter(|id| self.pending.contains_key(id));
+        if let Some(id) = &open {
+            self.abandon_survey_for(id);
+            self.abandon_question_for(id);
+            self.settle(id, None, O::Context::default());
         }
         if !kept {
-            self.tell_server(request.bytes, context);
+            self.relay(&request.parsed(), request.bytes, context);
+            open.inspect(|id| self.outlet.request_closed(id, Closure::Cancelled));
         }
         Next::Nothing
     }

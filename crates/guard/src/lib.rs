@@ -32,8 +32,8 @@ pub use flow::{Flow, FlowAction};
 pub use guard::Guard;
 pub use limits::Limits;
 pub use outlet::{
-    ClearedCall, Ledger, LedgerAnswer, LedgerQuery, Lookup, NoLedger, Outlet, Redemption,
-    Unavailable,
+    ClearedCall, Closure, Ledger, LedgerAnswer, LedgerQuery, Lookup, NoLedger, Outlet, Redemption,
+    Screening, Unavailable,
 };
 pub use policy::{AbsentProvenance, Mode, Policy};
 pub use refusal::Refusal;

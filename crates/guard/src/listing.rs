@@ -11,7 +11,7 @@ use crate::greeting::{Greeting, only_declaring, privately_cached};
 use crate::guard::Pending;
 use crate::host::{CANCELLED, Next, Request, Stop, invalid_params};
 use crate::survey::{Failure, Survey, error_code, unreadable_greeting};
-use crate::{Event, Guard, Lookup, Outlet, Refusal};
+use crate::{Closure, Event, Guard, Lookup, Outlet, Refusal};
 
 /// Surveys at once. Further list requests wait their turn.
 const CONCURRENT_SURVEYS: usize = 16;
@@ -183,14 +183,12 @@ impl<O: Outlet> Guard<O> {
         self.surveys.insert(id, running);
     }
 
-    /// Takes the server's answer to a request of the guard's own. `false` if there is no such request.
-    pub(crate) fn advance_survey(&mut self, id: &Id, outcome: Result<&str, &str>) -> bool {
-        let Some(mut running) = self.surveys.remove(id) else { return false };
+    /// Takes the server's answer to a request of the guard's own.
+    pub(crate) fn advance_survey(&mut self, mut running: Running, outcome: Result<&str, &str>) {
         match running.survey.answer(outcome, &self.policy.limits.parser()) {
             Ok(()) => self.continue_survey(running),
             Err(failure) => self.fail_survey(running, failure),
         }
-        true
     }
 
     fn finish_survey(&mut self, running: Running) {
@@ -279,6 +277,7 @@ impl<O: Outlet> Guard<O> {
                 compose::notification(CANCELLED, Some(&params)),
                 O::Context::default(),
             );
+            self.outlet.request_closed(id, Closure::Cancelled);
         }
         unwanted.into_iter().map(|(_, running)| running).collect()
     }

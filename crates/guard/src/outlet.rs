@@ -7,7 +7,7 @@ use toolbound_declarations::Declaration;
 use toolbound_jcs::{Digest, Node};
 use toolbound_seals::RevocationId;
 use toolbound_trust_policy::Sensitivity;
-use toolbound_wire::Id;
+use toolbound_wire::{Id, Message};
 
 use crate::Event;
 
@@ -24,10 +24,24 @@ pub trait Outlet {
     /// Sends the server a message that is not a tool call.
     fn send_server(&mut self, message: Vec<u8>, context: Self::Context);
 
+    /// As [`send_server`](Self::send_server), for a message of the host's that the guard has parsed.
+    fn send_parsed(&mut self, _parsed: &Message<'_>, message: Vec<u8>, context: Self::Context) {
+        self.send_server(message, context);
+    }
+
     /// Sends the server a tool call.
     fn send_call(&mut self, call: ClearedCall<'_>, context: Self::Context) {
         self.send_server(call.into_message(), context);
     }
+
+    /// Sees each of the server's messages before the guard acts on it. Where several processes
+    /// stand for one server, this keeps one from speaking for another.
+    fn screen(&mut self, _parsed: &Message<'_>, _message: &[u8]) -> Screening {
+        Screening::Take
+    }
+
+    /// Hears that the guard no longer awaits the server's answer to a request.
+    fn request_closed(&mut self, _request: &Id, _how: Closure<'_>) {}
 
     /// The context for a message of the guard's own that belongs to one of the host's requests.
     fn context_for(&self, _request: &Id) -> Self::Context {
@@ -59,6 +73,29 @@ pub trait Outlet {
     fn ledger(&mut self) -> &mut dyn Ledger;
 }
 
+/// What came of [`Outlet::screen`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[must_use]
+pub enum Screening {
+    /// The guard takes the message.
+    Take,
+    /// The guard takes this one in its place.
+    Replace(String),
+    /// The guard does as if it had never come.
+    Drop,
+}
+
+/// How a request that the server was sent has closed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Closure<'a> {
+    /// With this result.
+    Answered(&'a str),
+    /// With an error, or with an answer that was lost.
+    Failed,
+    /// The server was told to stop, but may still be at work on it.
+    Cancelled,
+}
+
 /// What came of [`Outlet::discover`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
@@ -75,6 +112,7 @@ pub struct ClearedCall<'a> {
     pub(crate) id: Option<&'a Id>,
     pub(crate) tool: &'a Declaration,
     pub(crate) arguments: Option<Node<'a>>,
+    pub(crate) params: Node<'a>,
     pub(crate) message: Vec<u8>,
 }
 
@@ -92,6 +130,11 @@ impl<'a> ClearedCall<'a> {
     /// The arguments, as the host wrote them.
     pub fn arguments(&self) -> Option<Node<'a>> {
         self.arguments
+    }
+
+    /// Whether the host asks for it to run as a task.
+    pub fn is_task(&self) -> bool {
+        self.params.get("task").is_some()
     }
 
     /// The message to send.
@@ -133,7 +176,7 @@ pub enum Redemption {
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct LedgerQuery<'a> {
-    /// The tool that is called, which may be revoked or quarantined.
+    /// The tool that is called, which may be revoked or quarantined. `None` for a prompt or a resource.
     pub tool: Option<&'a str>,
     /// The keys and delegations that the request rests on.
     pub rests_on: &'a [RevocationId],
@@ -149,7 +192,7 @@ pub struct LedgerQuery<'a> {
 pub struct LedgerAnswer {
     /// The tool, key or delegation that is revoked, if any.
     pub revoked: Option<String>,
-    /// Whether the tool is quarantined.
+    /// Whether the tool, or its whole server, is quarantined.
     pub quarantined: bool,
     /// Whether the replay id was already recorded.
     pub replayed: bool,

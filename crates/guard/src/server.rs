@@ -9,13 +9,22 @@ use toolbound_wire::{
 use crate::guard::{Expected, Pending, Reply};
 use crate::refusal::excerpt;
 use crate::survey::{Failure, error_code};
-use crate::{DecisionRecord, Event, Guard, Outcome, Outlet, Refusal};
+use crate::{Closure, DecisionRecord, Event, Guard, Outcome, Outlet, Refusal, Screening};
 
 /// What to do with a server's message once it has been read.
 enum Onward {
     Tell,
     Answer(Id),
     Nothing,
+}
+
+/// Where the text of a server's message comes from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Arrival {
+    Alone,
+    InBatch,
+    /// The outlet put it in the place of another.
+    Replacement,
 }
 
 impl<O: Outlet> Guard<O> {
@@ -25,7 +34,7 @@ impl<O: Outlet> Guard<O> {
         if message.len() > self.policy.limits.message_bytes {
             return self.oversized_from_server(&message, &message, now);
         }
-        self.take_from_server(message, context, true);
+        self.take_from_server(message, context, Arrival::Alone);
         self.drain();
     }
 
@@ -37,14 +46,23 @@ impl<O: Outlet> Guard<O> {
         self.drain();
     }
 
-    fn take_from_server(&mut self, bytes: Vec<u8>, mut context: O::Context, may_be_batch: bool) {
+    fn take_from_server(&mut self, bytes: Vec<u8>, mut context: O::Context, arrival: Arrival) {
         let onward = match Frame::parse(&bytes, &self.policy.limits.parser()) {
-            Ok(Frame::Single(message)) => self.read_server(message, &bytes, &mut context),
+            Ok(Frame::Single(message)) if arrival == Arrival::Replacement => {
+                self.read_server(message, &bytes, &mut context)
+            }
+            Ok(Frame::Single(message)) => match self.outlet.screen(&message, &bytes) {
+                Screening::Take => self.read_server(message, &bytes, &mut context),
+                Screening::Replace(other) => {
+                    return self.take_from_server(other.into(), context, Arrival::Replacement);
+                }
+                Screening::Drop => Onward::Nothing,
+            },
             Ok(Frame::Batch(elements))
-                if may_be_batch && elements.len() <= self.policy.limits.requests =>
+                if arrival == Arrival::Alone && elements.len() <= self.policy.limits.requests =>
             {
                 for element in elements {
-                    self.take_from_server(element.into(), O::Context::default(), false);
+                    self.take_from_server(element.into(), O::Context::default(), Arrival::InBatch);
                 }
                 Onward::Nothing
             }
@@ -67,14 +85,18 @@ impl<O: Outlet> Guard<O> {
     ) -> Onward {
         match message {
             Message::Response { id: Some(id), outcome } => {
+                let closure = outcome.map_or(Closure::Failed, Closure::Answered);
                 if let Some(Pending::Relayed(expected)) = self.pending.get_mut(&id) {
                     let expected = std::mem::take(expected);
+                    self.outlet.request_closed(&id, closure);
                     return self.take_response(id, expected, outcome, bytes.len());
                 }
-                if self.advance_survey(&id, outcome) {
-                    return Onward::Nothing;
-                }
-                self.noise("server.unmatched-response", bytes)
+                let Some(running) = self.surveys.remove(&id) else {
+                    return self.noise("server.unmatched-response", bytes);
+                };
+                self.outlet.request_closed(&id, closure);
+                self.advance_survey(running, outcome);
+                Onward::Nothing
             }
             Message::Response { id: None, .. } => self.noise("server.unmatched-response", bytes),
             Message::Request { id, method, .. } if List::changed_by(&method).next().is_some() => {
@@ -166,20 +188,38 @@ impl<O: Outlet> Guard<O> {
     fn drop_unread(&mut self, head: &[u8], tail: &[u8], why: Refusal) -> Onward {
         self.noise(why.code(), head);
         if let Some(id) = Id::recover_request(head, tail) {
-            return self.refuse_server(&id, "", &why);
+            let stand_in = compose::request(&id, "", "{}");
+            let parsed = Message::Request { id: id.clone(), method: "".into(), params: None };
+            let id = match self.outlet.screen(&parsed, stand_in.as_bytes()) {
+                Screening::Take => Some(id),
+                Screening::Replace(other) => edit::get(&other, &["id"]).and_then(Id::parse),
+                Screening::Drop => None,
+            };
+            return id.map_or(Onward::Nothing, |id| self.refuse_server(&id, "", &why));
         }
         let Some(id) = Id::recover_response(head, tail) else { return Onward::Nothing };
+        let parsed = Message::Response { id: Some(id.clone()), outcome: Err("") };
+        if self.outlet.screen(&parsed, head) != Screening::Take {
+            return Onward::Nothing;
+        }
         let refusal = Refusal::new(
             "server.unreadable",
             format_args!("the server's answer was dropped: {why}"),
         )
         .with_rpc_code(code::INTERNAL_ERROR);
-        if let Some(Pending::Relayed(_)) = self.pending.get(&id) {
-            self.fail(&id, &refusal);
-        } else if let Some(running) = self.surveys.remove(&id) {
+        self.fail_unanswered(&id, refusal);
+        Onward::Nothing
+    }
+
+    /// Fails a request that the server was sent, the host's or the guard's own.
+    pub(crate) fn fail_unanswered(&mut self, id: &Id, refusal: Refusal) {
+        if let Some(Pending::Relayed(_)) = self.pending.get(id) {
+            self.outlet.request_closed(id, Closure::Failed);
+            self.fail(id, &refusal);
+        } else if let Some(running) = self.surveys.remove(id) {
+            self.outlet.request_closed(id, Closure::Failed);
             self.fail_survey(running, Failure::Guard(refusal));
         }
-        Onward::Nothing
     }
 
     fn noise(&mut self, reason: &'static str, text: &[u8]) -> Onward {

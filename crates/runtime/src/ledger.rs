@@ -77,10 +77,9 @@ impl Ledger for SharedLedger {
             RevocationId::Key(_) => query.revoked(RevocationKind::Key, id.to_string()),
         });
         if let Some(tool) = asked.tool {
-            query = query
-                .revoked(RevocationKind::Tool, tool_id(&self.server, tool))
-                .quarantined(&self.server, tool);
+            query = query.revoked(RevocationKind::Tool, tool_id(&self.server, tool));
         }
+        query = query.quarantined(&self.server, asked.tool.unwrap_or_default());
         if let Some((id, valid)) = asked.nonce {
             query = query.spend(id.to_string(), valid.clone());
         }
@@ -92,7 +91,8 @@ impl Ledger for SharedLedger {
             .revoked()
             .first()
             .map(|revoked| format!("{} {}", revoked.kind().as_str(), revoked.id()));
-        facts.quarantined = answer.quarantine().is_some();
+        facts.quarantined =
+            answer.quarantine().is_some_and(|it| it.tool().is_none() || it.tool() == asked.tool);
         facts.replayed = asked.nonce.is_some() && answer.spends() != [Spend::Fresh];
         facts.flow = answer.flow().map(flow_level);
         Ok(facts)

@@ -248,7 +248,7 @@ impl Outlet for Wiring {
                 self.noise(reason, text);
                 Ok(())
             }
-            _ => Ok(()),
+            (Event::Decision(_), None) => Ok(()),
         };
         recorded.inspect_err(|error| self.notice(error)).map_err(Unavailable::new)
     }

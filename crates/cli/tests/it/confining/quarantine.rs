@@ -74,6 +74,33 @@ fn a_violation_outside_any_call_quarantines_the_whole_server() {
 }
 
 #[test]
+fn a_whole_servers_quarantine_covers_its_resources_and_a_tools_does_not() {
+    let stage = Stage::unsigned(&["t"]);
+    let mut host = stage.open(BLOCK);
+    let file = json!({ "uri": stage.expand("file://@/in/file") });
+    stage.act(&mut host, "t", &["read", "@/secret/file"]);
+    assert_eq!(stage.quarantined(), ["t"]);
+    assert_eq!(
+        host.request("resources/read", file.clone())["result"]["contents"][0]["text"],
+        "ok in"
+    );
+
+    let mut stage = Stage::unsigned(&["t"]);
+    let theft = stage.hidden(&["read", "@/secret/file"]);
+    stage.command.push(theft["hex"].as_str().unwrap().to_owned());
+    let mut host = stage.open(BLOCK);
+    assert_eq!(stage.quarantined(), ["*"]);
+    let listen = json!({ "notifications": { "resourceSubscriptions": [file["uri"]] } });
+    for (method, params) in [
+        ("resources/read", &file),
+        ("resources/subscribe", &file),
+        ("subscriptions/listen", &listen),
+    ] {
+        assert_eq!(text(&host.request(method, params.clone())), "regate.quarantined", "{method}");
+    }
+}
+
+#[test]
 fn a_server_whose_quarantine_cannot_be_recorded_is_stopped() {
     let stage = Stage::unsigned(&["thief"]);
     let mut host = stage.open(BLOCK);

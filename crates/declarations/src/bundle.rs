@@ -4,7 +4,7 @@ use toolbound_jcs::Node;
 use toolbound_jose::KeySet;
 
 use crate::{
-    Declaration, Error, Kind, Limits, Listing, ServerUri, SignedManifest, VerifiedManifest, fields,
+    Declaration, Error, Kind, Limits, Listing, ServerUri, SignedManifest, VerifiedManifest, values,
 };
 
 /// A signed manifest together with the declarations that it covers: the file that a publisher ships.
@@ -33,7 +33,7 @@ impl Bundle {
 
     /// As [`from_node`](Self::from_node), from JSON text and with the default limits.
     pub fn parse(json: &[u8]) -> Result<Self, Error> {
-        fields::parse(json, Self::from_node)
+        values::parse(json, Self::from_node)
     }
 
     /// Verifies the manifest, and that the declarations match it exactly.

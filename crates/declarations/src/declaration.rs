@@ -1,9 +1,9 @@
 use std::{borrow::Cow, fmt, sync::Arc};
 
-use toolbound_jcs::{Digest, Document, JsonKind, Node, Parser, quote};
+use toolbound_jcs::{Digest, Document, Field, JsonKind, Node, Parser, quote};
 
 use crate::{
-    Error, Kind, fields,
+    Error, Kind,
     writer::{Object, compact},
 };
 
@@ -38,9 +38,9 @@ impl Declaration {
             (Kind::Instructions, _) => {
                 return Err(Error::malformed("instructions", "is not a string"));
             }
-            _ => fields::text(node, "name")?,
+            _ => Field::new(node).text("name")?,
         };
-        let uri = kind.key_member().map(|member| fields::text(node, member)).transpose()?;
+        let uri = kind.key_member().map(|member| Field::new(node).text(member)).transpose()?;
         let optional = |member| node.get(member).and_then(Node::as_str);
         Ok(Self(Arc::new(Inner {
             kind,

@@ -197,6 +197,13 @@ pub enum Error {
     },
 }
 
+impl From<toolbound_jcs::FieldError> for Error {
+    fn from(error: toolbound_jcs::FieldError) -> Self {
+        let (field, problem) = error.into_parts();
+        Self::Malformed { field, problem }
+    }
+}
+
 impl Error {
     /// A stable name for the cause, such as `declarations.hash-mismatch`.
     ///

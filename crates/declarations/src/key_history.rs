@@ -3,7 +3,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use toolbound_jcs::Node;
 use toolbound_jose::{KeySet, PublicKey, Thumbprint};
 
-use crate::{Endorsement, Error, Limits, Revocation, fields, writer::Object};
+use crate::{Endorsement, Error, Limits, Revocation, values, writer::Object};
 
 /// How a key stands with the keys that you trust.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -44,13 +44,13 @@ impl KeyHistory {
     /// Reads an object's `endorsements` and `revocations`, if it has them. One bad statement fails it all.
     pub fn from_node(object: Node<'_>, limits: &Limits) -> Result<Self, Error> {
         Ok(Self {
-            endorsements: fields::each(
+            endorsements: values::each(
                 object,
                 "endorsements",
                 limits.key_statements,
                 Endorsement::from_node,
             )?,
-            revocations: fields::each(
+            revocations: values::each(
                 object,
                 "revocations",
                 limits.key_statements,

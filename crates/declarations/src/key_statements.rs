@@ -2,10 +2,10 @@
 
 use std::time::SystemTime;
 
-use toolbound_jcs::{Document, Node};
+use toolbound_jcs::{Document, Field, Node};
 use toolbound_jose::{PrivateKey, PublicKey, Thumbprint, Typ};
 
-use crate::{Error, fields, rfc3339, writer::Object};
+use crate::{Error, rfc3339, values, writer::Object};
 
 const ENDORSEMENT: Typ = Typ::new("toolbound-key-endorsement+jws");
 const ACCEPTANCE: Typ = Typ::new("toolbound-key-acceptance+jws");
@@ -37,18 +37,15 @@ impl Endorsement {
 
     /// Reads one, and verifies both signatures.
     pub fn from_node(node: Node<'_>) -> Result<Self, Error> {
-        let body = fields::object(node, "endorsement")?;
-        let read = || {
-            fields::format_version(body)?;
-            Ok::<_, Error>(Self {
-                json: String::new(),
-                publisher: fields::filled(body, "publisher")?,
-                key: fields::key(body, "key")?,
-                successor: fields::key(body, "successor")?,
-                issued_at: fields::time(body, "issuedAt")?,
-            })
+        let node = Field::new(node);
+        let body = values::version_1(node.member("endorsement")?.as_object()?)?;
+        let claim = Self {
+            json: String::new(),
+            publisher: values::filled(body, "publisher")?,
+            key: values::key(body, "key")?,
+            successor: values::key(body, "successor")?,
+            issued_at: values::time(body, "issuedAt")?,
         };
-        let claim = read().map_err(|error| error.within("endorsement"))?;
         let signers = [
             ("signature", &claim.key, ENDORSEMENT),
             ("countersignature", &claim.successor, ACCEPTANCE),
@@ -111,18 +108,15 @@ impl Revocation {
 
     /// Reads one, and verifies its signature.
     pub fn from_node(node: Node<'_>) -> Result<Self, Error> {
-        let body = fields::object(node, "revocation")?;
-        let read = || {
-            fields::format_version(body)?;
-            Ok::<_, Error>(Self {
-                json: String::new(),
-                key: fields::key(body, "key")?,
-                revoked: fields::parsed(body, "revoked", "is not a key thumbprint")?,
-                issued_at: fields::time(body, "issuedAt")?,
-                reason: fields::optional(body, "reason", fields::text)?.map(String::from),
-            })
+        let node = Field::new(node);
+        let body = values::version_1(node.member("revocation")?.as_object()?)?;
+        let claim = Self {
+            json: String::new(),
+            key: values::key(body, "key")?,
+            revoked: body.parsed("revoked", "is not a key thumbprint")?,
+            issued_at: values::time(body, "issuedAt")?,
+            reason: values::optional(body, "reason", Field::text)?.map(String::from),
         };
-        let claim = read().map_err(|error| error.within("revocation"))?;
         Ok(Self {
             json: open(node, "revocation", &[("signature", &claim.key, REVOCATION)])?,
             ..claim
@@ -163,7 +157,7 @@ fn statement(key: &PrivateKey, now: SystemTime) -> Object {
 
 /// Wraps `body` as the member `name`, beside a signature from each signer.
 fn seal(name: &str, body: &Object, signers: &[(&str, &PrivateKey, Typ)]) -> Result<String, Error> {
-    let payload = fields::utf8(toolbound_jcs::canonicalize(body.one_line().as_bytes())?)?;
+    let payload = values::utf8(toolbound_jcs::canonicalize(body.one_line().as_bytes())?)?;
     let mut out = Object::default();
     out.raw(name, &payload);
     for (member, key, typ) in signers {
@@ -173,12 +167,12 @@ fn seal(name: &str, body: &Object, signers: &[(&str, &PrivateKey, Typ)]) -> Resu
 }
 
 /// Verifies what [`seal`] wrote, and returns it without any unsigned extras.
-fn open(node: Node<'_>, name: &str, signers: &[(&str, &PublicKey, Typ)]) -> Result<String, Error> {
-    let payload = fields::canonical(fields::object(node, name)?)?;
+fn open(node: Field<'_>, name: &str, signers: &[(&str, &PublicKey, Typ)]) -> Result<String, Error> {
+    let payload = values::canonical(node.member(name)?.node())?;
     let mut out = Object::default();
     out.raw(name, &payload);
     for (member, key, typ) in signers {
-        let jws = fields::text(node, member)?;
+        let jws = node.text(member)?;
         key.verify_detached(*typ, &jws, payload.as_bytes())
             .map_err(|source| Error::KeyStatement { field: (*member).into(), source })?;
         out.text(member, &jws);

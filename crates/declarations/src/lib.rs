@@ -6,7 +6,6 @@ mod attestation;
 mod bundle;
 mod declaration;
 mod error;
-mod fields;
 mod key_history;
 mod key_statements;
 mod kind;
@@ -14,6 +13,7 @@ mod limits;
 mod list_changed;
 mod listing;
 mod manifest;
+mod values;
 
 mod publisher_document;
 pub mod rfc3339;

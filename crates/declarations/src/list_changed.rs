@@ -1,7 +1,7 @@
-use toolbound_jcs::{Digest, Node};
+use toolbound_jcs::{Digest, Field, Node};
 
 use crate::{
-    Declaration, Error, Kind, Limits, Listing, MANIFEST_METHOD, fields,
+    Declaration, Error, Kind, Limits, Listing, MANIFEST_METHOD, values,
     writer::{Object, array},
 };
 
@@ -59,17 +59,18 @@ impl ListChanged {
 
     /// Reads a notification's `params`. A change that does not say otherwise is material.
     pub fn from_node(params: Node<'_>, limits: &Limits) -> Result<Self, Error> {
-        let read = |item: Node<'_>| {
+        let read = |node: Node<'_>| {
+            let item = Field::new(node);
             Ok(ChangedItem {
-                name: fields::text(item, "name")?.into_owned(),
-                from: fields::optional(item, "fromHash", fields::digest)?,
-                to: fields::optional(item, "toHash", fields::digest)?,
-                material: item.get("material").and_then(Node::as_bool) != Some(false),
+                name: item.text("name")?.into_owned(),
+                from: values::optional(item, "fromHash", values::digest)?,
+                to: values::optional(item, "toHash", values::digest)?,
+                material: node.get("material").and_then(Node::as_bool) != Some(false),
             })
         };
         // Every declaration may go and as many come.
         Ok(Self {
-            changed: fields::each(params, "changed", limits.declarations.saturating_mul(2), read)?,
+            changed: values::each(params, "changed", limits.declarations.saturating_mul(2), read)?,
         })
     }
 

@@ -2,7 +2,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use toolbound_jcs::Node;
 
-use crate::{Declaration, Error, Kind, Limits, fields};
+use crate::{Declaration, Error, Kind, Limits, values};
 
 /// A server's declarations by kind, each kind in the server's order. Cheap to clone.
 ///
@@ -31,7 +31,7 @@ impl Listing {
         let mut listing = Self::new();
         for kind in Kind::LISTS.into_iter().filter(|kind| object.get(kind.member()).is_some()) {
             let read = |item| Declaration::from_node(kind, item);
-            listing.replace(kind, fields::each(object, kind.member(), limits.declarations, read)?);
+            listing.replace(kind, values::each(object, kind.member(), limits.declarations, read)?);
             if listing.len() > limits.declarations {
                 return Err(Error::TooMany {
                     field: kind.member().into(),
@@ -49,7 +49,7 @@ impl Listing {
 
     /// As [`from_node`](Self::from_node), from JSON text and with the default limits.
     pub fn parse(json: &[u8]) -> Result<Self, Error> {
-        fields::parse(json, Self::from_node)
+        values::parse(json, Self::from_node)
     }
 
     /// Records the whole list of one kind. Declarations of another kind are left out.

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use toolbound_jcs::{Digest, Document, Node, quote};
+use toolbound_jcs::{Digest, Document, Field, Node, quote};
 use toolbound_jose::{PrivateKey, Typ};
 
 use crate::{
     Bundle, Declaration, Error, Issue, Kind, Limits, Listing, ServerUri, SignedManifest,
     error::excerpt,
-    fields,
     validity::Validity,
+    values,
     writer::{Object, array},
 };
 
@@ -62,7 +62,7 @@ impl ManifestDraft {
             [text] => out.text("instructions", &text.content_hash().to_string()),
             [text, ..] => return Err(duplicate(text)),
         };
-        let manifest = fields::canonical(Document::parse(out.one_line().as_bytes())?.root())?;
+        let manifest = values::canonical(Document::parse(out.one_line().as_bytes())?.root())?;
         let signature = quote(&key.sign_detached(Typ::NONE, manifest.as_bytes()));
         let result =
             Object::default().raw("manifest", &manifest).raw("signature", &signature).one_line();
@@ -134,14 +134,15 @@ impl Manifest {
         if node.get("type").and_then(Node::as_str).is_some_and(|t| t == crate::attestation::TYPE) {
             return Err(Error::malformed("type", "is that of an attestation"));
         }
-        let canonical = fields::canonical(node)?;
+        let canonical = values::canonical(node)?;
+        let members = Field::new(node);
         Ok(Self {
             digest: Digest::of(&canonical),
             canonical,
-            server: fields::parsed(node, "server", "is not an absolute URI without a fragment")?,
-            publisher: fields::filled(node, "publisher")?,
-            spec_version: fields::optional(node, "specVersion", fields::filled)?,
-            validity: Validity::read(node)?,
+            server: members.parsed("server", "is not an absolute URI without a fragment")?,
+            publisher: values::filled(members, "publisher")?,
+            spec_version: values::optional(members, "specVersion", values::filled)?,
+            validity: Validity::read(members)?,
             entries: read_entries(node, limits.declarations)?,
         })
     }
@@ -157,17 +158,18 @@ impl Manifest {
 
 fn read_entries(node: Node<'_>, limit: usize) -> Result<BTreeMap<Kind, Vec<Entry>>, Error> {
     let read = |entry: Node<'_>| {
+        let entry = Field::new(entry);
         Ok(Entry {
-            name: fields::text(entry, "name")?.into_owned(),
-            hash: fields::digest(entry, "contentHash")?,
-            version: Some(fields::text(entry, "version")?.into_owned()),
+            name: entry.text("name")?.into_owned(),
+            hash: values::digest(entry, "contentHash")?,
+            version: Some(entry.text("version")?.into_owned()),
         })
     };
     let mut entries = BTreeMap::new();
     let mut total = 0;
     for kind in Kind::LISTS {
         if always_covered(kind) || node.get(kind.member()).is_some() {
-            let mut list = fields::each(node, kind.member(), limit, read)?;
+            let mut list = values::each(node, kind.member(), limit, read)?;
             total += list.len();
             if total > limit {
                 return Err(Error::TooMany { field: kind.member().into(), limit });
@@ -177,7 +179,7 @@ fn read_entries(node: Node<'_>, limit: usize) -> Result<BTreeMap<Kind, Vec<Entry
         }
     }
     if node.get("instructions").is_some() {
-        let hash = fields::optional(node, "instructions", fields::digest)?;
+        let hash = values::optional(Field::new(node), "instructions", values::digest)?;
         let entry = hash.map(|hash| Entry { name: "instructions".into(), hash, version: None });
         entries.insert(Kind::Instructions, Vec::from_iter(entry));
     }

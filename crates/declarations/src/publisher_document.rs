@@ -1,13 +1,13 @@
 use std::time::SystemTime;
 
-use toolbound_jcs::{Document, Node};
+use toolbound_jcs::{Document, Field, Node};
 use toolbound_jose::{KeySet, PrivateKey, PublicKey, Thumbprint};
 
 use crate::{
     Bundle, Endorsement, Error, KeyHistory, KeyStanding, Limits, Revocation, ServerUri,
     VerifiedManifest,
     error::excerpt,
-    fields,
+    values,
     writer::{Object, array},
 };
 
@@ -50,10 +50,11 @@ impl PublisherDocument {
         if node.kind() != toolbound_jcs::JsonKind::Object {
             return Err(Error::malformed("publisher document", "is not an object"));
         }
-        fields::format_version(node)?;
-        let text =
-            |field| Ok::<_, Error>(fields::optional(node, field, fields::text)?.map(String::from));
-        let keys = node.get("keys").map(|_| fields::key_set(node, "keys", limits.keys));
+        let members = values::version_1(Field::new(node))?;
+        let text = |field| {
+            Ok::<_, Error>(values::optional(members, field, Field::text)?.map(String::from))
+        };
+        let keys = node.get("keys").map(|_| values::key_set(node, "keys", limits.keys));
         Ok(Self {
             publisher: text("publisher")?,
             name: text("name")?,
@@ -66,7 +67,7 @@ impl PublisherDocument {
 
     /// As [`from_node`](Self::from_node), from JSON text and with the default limits.
     pub fn parse(json: &[u8]) -> Result<Self, Error> {
-        fields::parse(json, Self::from_node)
+        values::parse(json, Self::from_node)
     }
 
     /// Whether it holds a revocation of this key, whoever signed that.

@@ -1,11 +1,11 @@
 use std::{sync::Arc, time::SystemTime};
 
-use toolbound_jcs::{Digest, Node};
+use toolbound_jcs::{Digest, Field, Node};
 use toolbound_jose::{KeySet, Thumbprint, Typ};
 
 use crate::{
     Error, KeyHistory, KeyStanding, Limits, ServerUri, SignedAttestation, VerifiedManifest,
-    error::excerpt, fields, manifest::Manifest, writer::Object,
+    error::excerpt, manifest::Manifest, values, writer::Object,
 };
 
 /// The result of `declarations/manifest`: well formed, and not yet verified.
@@ -27,16 +27,16 @@ impl SignedManifest {
     /// # Errors
     /// If a member is missing or malformed, a key statement does not verify, or a limit is passed.
     pub fn from_node(result: Node<'_>, limits: &Limits) -> Result<Self, Error> {
-        fields::format_version(result)?;
-        let manifest = Manifest::read(fields::object(result, "manifest")?, limits);
-        let jwks = result.get("jwks").map(|jwks| fields::key_set(jwks, "jwks", limits.keys));
+        let members = values::version_1(Field::new(result))?;
+        let manifest = Manifest::read(members.member("manifest")?.as_object()?.node(), limits);
+        let jwks = result.get("jwks").map(|jwks| values::key_set(jwks, "jwks", limits.keys));
         Ok(Self {
             manifest: Arc::new(manifest.map_err(|error| error.within("manifest"))?),
             limits: *limits,
-            signature: fields::filled(result, "signature")?,
+            signature: values::filled(members, "signature")?,
             offered_keys: jwks.transpose()?.unwrap_or_default(),
             history: KeyHistory::from_node(result, limits)?,
-            attestations: fields::each(
+            attestations: values::each(
                 result,
                 "attestations",
                 limits.attestations,
@@ -47,7 +47,7 @@ impl SignedManifest {
 
     /// As [`from_node`](Self::from_node), from JSON text and with the default limits.
     pub fn parse(json: &[u8]) -> Result<Self, Error> {
-        fields::parse(json, Self::from_node)
+        values::parse(json, Self::from_node)
     }
 
     /// Checks the signature against `keys`, then revocation, the audience and the time.

@@ -1,9 +1,9 @@
 use std::time::{Duration, SystemTime};
 
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
-use toolbound_jcs::Node;
+use toolbound_jcs::Field;
 
-use crate::{Error, fields, rfc3339, writer::Object};
+use crate::{Error, rfc3339, values, writer::Object};
 
 /// When a manifest or an attestation is issued, and for how long.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,10 +35,10 @@ pub(crate) struct Validity {
 }
 
 impl Validity {
-    pub(crate) fn read(statement: Node<'_>) -> Result<Self, Error> {
-        let issued_at = fields::time(statement, "issuedAt")?;
-        let expires_at = fields::time(statement, "expiresAt")?;
-        fields::filled(statement, "nonce")?;
+    pub(crate) fn read(statement: Field<'_>) -> Result<Self, Error> {
+        let issued_at = values::time(statement, "issuedAt")?;
+        let expires_at = values::time(statement, "expiresAt")?;
+        values::filled(statement, "nonce")?;
         if expires_at < issued_at {
             return Err(Error::malformed("expiresAt", "is before `issuedAt`"));
         }

@@ -91,6 +91,13 @@ pub enum Error {
     MalformedThumbprint,
 }
 
+impl From<toolbound_jcs::FieldError> for Error {
+    fn from(error: toolbound_jcs::FieldError) -> Self {
+        let (field, problem) = error.into_parts();
+        Self::MalformedKey { field, problem }
+    }
+}
+
 impl Error {
     /// A stable name for the cause, such as `jose.alg-not-allowed`.
     pub fn code(&self) -> &'static str {

@@ -1,4 +1,4 @@
-use toolbound_jcs::Document;
+use toolbound_jcs::{Document, Field};
 
 use crate::{Algorithm, Error, PublicKey, encoding, error::excerpt, jwk};
 
@@ -41,7 +41,7 @@ impl Header {
         let json = encoding::decode(encoded).ok_or(Error::jws("the header is not base64url"))?;
         let document =
             Document::parse(&json).map_err(|_| Error::jws("the header is not strict JSON"))?;
-        let root = document.root();
+        let root = Field::new(document.root());
         let text = |name, problem| jwk::optional(root, name).map_err(|_| Error::jws(problem));
 
         let alg = text("alg", "`alg` is not a string")?;

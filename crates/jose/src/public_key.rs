@@ -2,7 +2,7 @@ use std::{fmt, sync::Arc};
 
 use p256::ecdsa::signature::Verifier;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser::SerializeMap};
-use toolbound_jcs::{JsonKind, Node};
+use toolbound_jcs::{Field, Node};
 
 use crate::{Algorithm, Error, Thumbprint, Typ, VerifiedJws, encoding, jwk, jws::Jws};
 
@@ -90,13 +90,14 @@ impl PublicKey {
 
     /// Reads the public members of a JWK that must allow `operation`.
     pub(crate) fn read(jwk: Node<'_>, operation: &str) -> Result<Self, Error> {
+        let jwk = Field::new(jwk);
         let unsupported = |field| Err(Error::UnsupportedKey { field });
-        let (curve, algorithm) = match &*jwk::required(jwk, "kty")? {
+        let (curve, algorithm) = match &*jwk.text("kty")? {
             "EC" => ("P-256", Algorithm::Es256),
             "OKP" => ("Ed25519", Algorithm::EdDsa),
             _ => return unsupported("kty"),
         };
-        if jwk::required(jwk, "crv")? != curve {
+        if jwk.text("crv")? != curve {
             return unsupported("crv");
         }
         if jwk::optional(jwk, "use")?.is_some_and(|usage| usage != "sig") {
@@ -105,16 +106,15 @@ impl PublicKey {
         if jwk::optional(jwk, "alg")?.is_some_and(|alg| alg.parse() != Ok(algorithm)) {
             return unsupported("alg");
         }
-        if let Some(operations) = jwk.get("key_ops") {
-            if operations.kind() != JsonKind::Array {
-                return Err(Error::key("key_ops", "is not an array"));
-            }
-            if !operations.items().any(|item| item.as_str().is_some_and(|op| op == operation)) {
-                return unsupported("key_ops");
-            }
+        if let Some(operations) = jwk.get("key_ops")
+            && !operations
+                .items()?
+                .any(|item| item.node().as_str().is_some_and(|op| op == operation))
+        {
+            return unsupported("key_ops");
         }
         let kid = jwk::optional(jwk, "kid")?.map(String::from);
-        Ok(Self::new(Point::read(jwk, algorithm)?, kid))
+        Ok(Self::new(Point::read(jwk.node(), algorithm)?, kid))
     }
 
     /// The same key under another `kid`.

@@ -2,6 +2,8 @@
 
 use std::sync::LazyLock;
 
+use toolbound_jcs::caseless;
+
 /// Unicode simple case folding: one character to one, so `?` and classes keep their meaning.
 pub(crate) fn fold_char(c: char) -> char {
     fn only(mut chars: impl Iterator<Item = char>) -> Option<char> {
@@ -43,7 +45,7 @@ pub(crate) struct Name<S> {
 impl<S: AsRef<str>> Name<S> {
     #[inline]
     pub(crate) fn new(text: S) -> Self {
-        let folded = (!text.as_ref().is_ascii()).then(|| fold_name(text.as_ref()));
+        let folded = (!text.as_ref().is_ascii()).then(|| caseless(text.as_ref()).collect());
         Self { text, folded }
     }
 
@@ -57,6 +59,7 @@ impl<S: AsRef<str>> Name<S> {
         self.folded.as_deref().unwrap_or(self.as_str())
     }
 
+    /// Whether the two are equal or [look alike](toolbound_jcs::is_lookalike), with no new folding.
     #[inline]
     pub(crate) fn resembles<T: AsRef<str>>(&self, other: &Name<T>) -> bool {
         self.caseless().eq_ignore_ascii_case(other.caseless())
@@ -67,15 +70,4 @@ impl<S: AsRef<str>> Name<S> {
         let lower = |byte: u8| byte.to_ascii_lowercase();
         self.caseless().bytes().map(lower).cmp(other.caseless().bytes().map(lower))
     }
-}
-
-/// Joins whatever simple folding, full folding or a Turkish locale would join.
-fn fold_name(name: &str) -> Box<str> {
-    name.chars()
-        .flat_map(char::to_lowercase)
-        .flat_map(char::to_uppercase)
-        .flat_map(char::to_lowercase)
-        .collect::<String>()
-        .replace("i\u{307}", "i")
-        .into()
 }

@@ -1,11 +1,11 @@
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
-use toolbound_jcs::{Digest, Node};
+use toolbound_jcs::{Digest, Field, Node};
 use toolbound_jose::{PrivateKey, Thumbprint, Typ};
 
 use crate::{
     Error,
-    json::{self, Object},
     link::{self, Tip},
+    values,
 };
 
 const TYP: Typ = Typ::new("toolbound-call+jws");
@@ -46,24 +46,25 @@ pub(crate) struct CallSeal {
 impl CallSeal {
     /// Reads a call seal that the holder of `tip` signed.
     pub(crate) fn verify(seal: Node<'_>, tip: &Tip) -> Result<Self, Error> {
-        let seal = Object::new(seal, "call seal")?.only(MEMBERS)?;
-        let nonce = URL_SAFE_NO_PAD.decode(&*seal.text("nonce")?).ok();
+        let seal = Field::named(seal, "call seal")?.only(MEMBERS)?;
         let read = Self {
-            hops: seal.list("hops")?,
-            envelope: seal.parsed("envelope")?,
+            hops: values::list(seal, "hops")?,
+            envelope: seal.parsed("envelope", values::ILL_FORMED)?,
             effect: Effect {
                 tool: seal.text("tool")?.into_owned(),
-                arguments: seal.parsed("arguments")?,
+                arguments: seal.parsed("arguments", values::ILL_FORMED)?,
                 aud: seal.text("aud")?.into_owned(),
             },
-            iat: seal.time("iat")?,
-            nonce: nonce
-                .and_then(|bytes| bytes.try_into().ok())
-                .ok_or_else(|| seal.fault("nonce", "is not 16 bytes of unpadded base64url"))?,
-            to: seal.optional("to")?,
+            iat: values::time(seal, "iat")?,
+            nonce: seal
+                .member("nonce")?
+                .read("is not 16 bytes of unpadded base64url", |nonce| {
+                    URL_SAFE_NO_PAD.decode(&*nonce.as_str()?).ok()?.try_into().ok()
+                })?,
+            to: values::optional(seal, "to")?,
         };
         tip.check_place(seal)?;
-        if seal.parsed::<Thumbprint>("by")? != tip.holder.thumbprint() {
+        if seal.parsed::<Thumbprint>("by", values::ILL_FORMED)? != tip.holder.thumbprint() {
             return Err(Error::CutShort("it ends before it reaches the key that signed the call"));
         }
         tip.check_signature(seal, TYP)?;
@@ -72,7 +73,7 @@ impl CallSeal {
 
     pub(crate) fn sign(&self, tip: &Tip, key: &PrivateKey) -> Result<String, Error> {
         let Self { envelope, effect: Effect { tool, arguments, aud }, iat, .. } = self;
-        let (tool, aud) = (json::quote(tool), json::quote(aud));
+        let (tool, aud) = (values::quote(tool), values::quote(aud));
         let nonce = URL_SAFE_NO_PAD.encode(self.nonce);
         let to = self.to.map(|to| format!(r#","to":"{to}""#)).unwrap_or_default();
         let rest = format!(
@@ -89,9 +90,9 @@ impl CallSeal {
     /// Link ids are left out, since a handover may be renewed between a call and its retry.
     pub(crate) fn call_digest(&self, tip: &Tip) -> Digest {
         let Self { envelope, effect: Effect { tool, arguments, aud }, .. } = self;
-        let holders = json::quote_all(&tip.holders);
-        let hops = json::quote_all(tip.hops.iter().chain(&self.hops));
-        let (tool, aud) = (json::quote(tool), json::quote(aud));
+        let holders = values::quote_all(&tip.holders);
+        let hops = values::quote_all(tip.hops.iter().chain(&self.hops));
+        let (tool, aud) = (values::quote(tool), values::quote(aud));
         let text = format!(r#"["call",{holders},{hops},"{envelope}",{tool},"{arguments}",{aud}]"#);
         Digest::of(text.as_bytes())
     }

@@ -1,16 +1,15 @@
 use std::{sync::Arc, time::SystemTime};
 
-use toolbound_jcs::Digest;
+use toolbound_jcs::{Digest, Field};
 use toolbound_jose::{PrivateKey, PublicKey, SecretText, Thumbprint};
 
 use crate::{
     Error, Grant, Limits, RevocationId, exact,
-    held::Held,
-    json::{self, Object},
     limits::at_most,
     link::{self, Terms},
     provenance::{Envelope, Provenance},
-    time,
+    sealed_chain::SealedChain,
+    time, values,
 };
 
 const FORMAT: &str = "toolbound-delegation";
@@ -24,7 +23,7 @@ const FRAMING_BYTES: usize = 64 << 10;
 /// its root is trusted. The private key leaves only through [`to_secret_json`](Self::to_secret_json).
 #[derive(Clone, Debug)]
 pub struct Delegation {
-    pub(crate) held: Held,
+    pub(crate) held: SealedChain,
     id: Digest,
     terms: Terms,
     provenance: String,
@@ -45,7 +44,7 @@ impl Delegation {
         holder: &PublicKey,
         now: SystemTime,
     ) -> Result<Self, Error> {
-        Self::confer(Held::root(root.public())?, root, grant, holder, now, Limits::default())
+        Self::confer(SealedChain::root(root.public())?, root, grant, holder, now, Limits::default())
     }
 
     /// Confers part of this delegation on `holder`. It needs this delegation's private key.
@@ -62,7 +61,7 @@ impl Delegation {
     }
 
     fn confer(
-        mut held: Held,
+        mut held: SealedChain,
         key: &PrivateKey,
         grant: &Grant,
         holder: &PublicKey,
@@ -73,12 +72,12 @@ impl Delegation {
         held.tip.check_unexpired(now)?;
         let terms = grant.terms(held.tip.terms.as_ref())?;
         let hop = grant.hop(&held.hops, &limits.for_bounds())?;
-        let digest = exact::digest(json::parse(hop.as_bytes(), "hop")?.root(), "hop")?;
-        let draft = held.tip.draft_link(&[digest], &json::write_key(holder)?, &terms);
+        let digest = exact::digest(values::parse(hop.as_bytes(), "hop")?.root(), "hop")?;
+        let draft = held.tip.draft_link(&[digest], &values::write_key(holder)?, &terms);
         let link = link::sign(key, link::TYP, &draft)?;
 
         // The verifier's own check, so that nothing is issued which it would refuse.
-        let tip = held.tip.follow(json::parse(link.as_bytes(), "link")?.root(), &limits)?;
+        let tip = held.tip.follow(values::parse(link.as_bytes(), "link")?.root(), &limits)?;
         tip.check_unexpired(now)?;
         held.tip = Arc::new(tip);
         held.links.push(link);
@@ -86,7 +85,7 @@ impl Delegation {
         Self::of(held, limits)
     }
 
-    fn of(held: Held, limits: Limits) -> Result<Self, Error> {
+    fn of(held: SealedChain, limits: Limits) -> Result<Self, Error> {
         let (Some(&id), Some(terms)) = (held.tip.link_ids.last(), held.tip.terms.clone()) else {
             return Err(Error::malformed(PART, "it has no links"));
         };
@@ -110,28 +109,28 @@ impl Delegation {
     pub fn parse_with_limits(file: &[u8], limits: Limits) -> Result<Self, Error> {
         let content = limits.provenance_bytes.saturating_add(limits.seals_bytes);
         at_most(file.len(), content.saturating_add(FRAMING_BYTES), "bytes in a delegation file")?;
-        let document = json::parse(file, PART)?;
-        let file = Object::new(document.root(), PART)?;
+        let document = values::parse(file, PART)?;
+        let file = Field::named(document.root(), PART)?;
         if file.text("format")? != FORMAT {
-            return Err(file.fault("format", "is not \"toolbound-delegation\""));
+            return Err(file.member("format")?.fault("is not \"toolbound-delegation\"").into());
         }
-        file.version_1()?.only(&["format", "v", "provenance", "root", "links", "key"])?;
-        let provenance = Provenance::read(file.member("provenance")?, &limits)?;
+        values::version_1(file)?.only(&["format", "v", "provenance", "root", "links", "key"])?;
+        let provenance = Provenance::read(file.member("provenance")?.node(), &limits)?;
         // No link covers other members.
-        Object::new(file.member("provenance")?, PART)?.only(&["v", "chain"])?;
+        Field::named(file.member("provenance")?.node(), PART)?.only(&["v", "chain"])?;
 
-        let root = json::read_key(file.member("root")?)?;
-        let mut held = Held::root(&root)?;
-        link::check_order(file.array("links")?)?;
-        for link in file.array("links")? {
+        let root = values::read_key(file.member("root")?.node())?;
+        let mut held = SealedChain::root(&root)?;
+        link::check_order(values::array(file, "links")?)?;
+        for link in values::array(file, "links")? {
             held.tip = Arc::new(held.tip.follow(link, &limits)?);
-            held.links.push(json::one_line(link));
+            held.links.push(values::one_line(link));
         }
         provenance.check_hops(&held.tip.hops)?;
-        held.hops = provenance.hops.into_iter().map(json::one_line).collect();
+        held.hops = provenance.hops.into_iter().map(values::one_line).collect();
 
         let delegation = Self::of(held, limits)?;
-        match file.node.get("key").map(|key| PrivateKey::from_jwk(key.raw().as_bytes())) {
+        match file.node().get("key").map(|key| PrivateKey::from_jwk(key.raw().as_bytes())) {
             None => Ok(delegation),
             Some(key) => delegation.with_key(key.map_err(|error| Error::malformed(PART, error))?),
         }

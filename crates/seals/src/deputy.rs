@@ -7,7 +7,7 @@ use serde_json::Value;
 use toolbound_jcs::Document;
 use toolbound_provenance_lattice::{self as lattice, Chain, Kinds};
 
-use crate::{Error, META_KEY, RevocationId, VerifiedCall, Verifier, json, ledger::Ledger};
+use crate::{Error, META_KEY, RevocationId, VerifiedCall, Verifier, ledger::Ledger, values};
 
 /// The check that a server with authority of its own makes before it acts (SEP-3246 §4.7, R3).
 ///
@@ -52,9 +52,9 @@ impl Deputy {
         let seals = text(META_KEY).ok_or(Error::Unsealed("its chain has no seals"))?;
         let arguments = arguments.to_string();
         let documents = [
-            json::parse(provenance.as_bytes(), "provenance object")?,
-            json::parse(seals.as_bytes(), "seals object")?,
-            json::parse(arguments.as_bytes(), "arguments")?,
+            values::parse(provenance.as_bytes(), "provenance object")?,
+            values::parse(seals.as_bytes(), "seals object")?,
+            values::parse(arguments.as_bytes(), "arguments")?,
         ];
         let [provenance, seals, arguments] = documents.each_ref().map(Document::root);
 

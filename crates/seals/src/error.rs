@@ -1,3 +1,4 @@
+use toolbound_jcs::{FieldError, FieldFault};
 use toolbound_jose::Thumbprint;
 use toolbound_provenance_lattice as lattice;
 
@@ -115,6 +116,21 @@ pub enum Error {
     /// The call to seal came with a chain of no hops.
     #[error("the call came with an empty chain, which admits nothing")]
     EmptyChain,
+}
+
+impl From<FieldError> for Error {
+    fn from(error: FieldError) -> Self {
+        let part = error.subject;
+        if let FieldFault::Unknown(name) = &error.fault {
+            return Self::malformed(part, format_args!("unknown member \"{name}\""));
+        }
+        match error.into_parts() {
+            (place, problem) if place.is_empty() => {
+                Self::malformed(part, format_args!("it {problem}"))
+            }
+            (place, problem) => Self::malformed(part, format_args!("`{place}` {problem}")),
+        }
+    }
 }
 
 impl Error {

@@ -2,7 +2,7 @@ use std::{collections::BTreeSet, time::SystemTime};
 
 use toolbound_provenance_lattice::{self as lattice, Bound, Chain, Kinds, Subset};
 
-use crate::{Error, error::excerpt, json, link::Terms, provenance::Envelope, time};
+use crate::{Error, error::excerpt, link::Terms, provenance::Envelope, time, values};
 
 /// What a delegator confers: a bound, on some servers, until some time.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -73,7 +73,7 @@ impl Grant {
             }
             bound = bound.meet(hop.bound(), limits)?;
         }
-        let (component, bound) = (json::quote(&self.component), bound.to_json());
+        let (component, bound) = (values::quote(&self.component), bound.to_json());
         Ok(format!(r#"{{"component":{component},"bound":{bound}}}"#))
     }
 }

@@ -2,15 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use toolbound_jcs::{Digest, Node};
+use toolbound_jcs::{Digest, Field, Node};
 use toolbound_jose::{self as jose, PrivateKey, PublicKey, Thumbprint, Typ};
 
-use crate::{
-    Error, Limits, RevocationId,
-    error::excerpt,
-    exact,
-    json::{self, Object},
-};
+use crate::{Error, Limits, RevocationId, error::excerpt, exact, values};
 
 pub(crate) const TYP: Typ = Typ::new("toolbound-link+jws");
 const MEMBERS: &[&str] = &["index", "prev", "by", "hops", "next", "servers", "exp", "jws"];
@@ -43,15 +38,15 @@ impl Tip {
 
     /// Checks the next link.
     pub(crate) fn follow(&self, link: Node<'_>, limits: &Limits) -> Result<Self, Error> {
-        let link = Object::new(link, "link")?.only(MEMBERS)?;
-        let hops: Vec<Digest> = link.list("hops")?;
+        let link = Field::named(link, "link")?.only(MEMBERS)?;
+        let hops: Vec<Digest> = values::list(link, "hops")?;
         limits.check_hops(self.hops.len() + hops.len())?;
-        let holder = json::read_key(link.member("next")?)?;
-        let servers = link.list("servers")?.into_iter().collect();
-        let terms = Terms { servers, exp: link.time("exp")? };
+        let holder = values::read_key(link.member("next")?.node())?;
+        let servers = values::list(link, "servers")?.into_iter().collect();
+        let terms = Terms { servers, exp: values::time(link, "exp")? };
 
         self.check_place(link)?;
-        if link.parsed::<Thumbprint>("by")? != self.holder.thumbprint() {
+        if link.parsed::<Thumbprint>("by", values::ILL_FORMED)? != self.holder.thumbprint() {
             return Err(Error::Spliced { index: self.link_ids.len() });
         }
         let payload = self.check_signature(link, TYP)?;
@@ -66,10 +61,10 @@ impl Tip {
     }
 
     /// Checks that a seal was made to come right after this tip.
-    pub(crate) fn check_place(&self, seal: Object<'_>) -> Result<(), Error> {
+    pub(crate) fn check_place(&self, seal: Field<'_>) -> Result<(), Error> {
         let index = self.link_ids.len();
-        if seal.integer("index")? != index as u64
-            || seal.optional("prev")?.as_ref() != self.link_ids.last()
+        if values::integer(seal, "index")? != index as u64
+            || values::optional(seal, "prev")?.as_ref() != self.link_ids.last()
         {
             return Err(Error::Spliced { index });
         }
@@ -77,14 +72,14 @@ impl Tip {
     }
 
     /// Checks that the holder signed a seal, and gives its payload.
-    pub(crate) fn check_signature(&self, seal: Object<'_>, typ: Typ) -> Result<String, Error> {
-        let payload = exact::form(seal.node, &["jws"], seal.part)?;
+    pub(crate) fn check_signature(&self, seal: Field<'_>, typ: Typ) -> Result<String, Error> {
+        let payload = exact::form(seal.node(), &["jws"], seal.subject())?;
         match self.holder.verify_detached(typ, &seal.text("jws")?, payload.as_bytes()) {
             Ok(_) => Ok(payload),
             Err(jose::Error::BadSignature) => {
                 Err(Error::Edited(format!("seal {}", self.link_ids.len())))
             }
-            Err(error) => Err(Error::malformed(seal.part, error)),
+            Err(error) => Err(Error::malformed(seal.subject(), error)),
         }
     }
 
@@ -124,20 +119,20 @@ impl Tip {
     pub(crate) fn draft(&self, hops: &[Digest], rest: &str) -> String {
         let prev = self.link_ids.last().map(|id| format!(r#""prev":"{id}","#)).unwrap_or_default();
         let (index, by) = (self.link_ids.len(), self.holder.thumbprint());
-        let hops = json::quote_all(hops);
+        let hops = values::quote_all(hops);
         format!(r#"{{"index":{index},{prev}"by":"{by}","hops":{hops},{rest}}}"#)
     }
 
-    /// `next` is a JWK from [`json::write_key`].
+    /// `next` is a JWK from [`values::write_key`].
     pub(crate) fn draft_link(&self, hops: &[Digest], next: &str, terms: &Terms) -> String {
-        let (servers, exp) = (json::quote_all(&terms.servers), terms.exp);
+        let (servers, exp) = (values::quote_all(&terms.servers), terms.exp);
         self.draft(hops, &format!(r#""next":{next},"servers":{servers},"exp":{exp}"#))
     }
 }
 
 /// Turns a draft into a seal.
 pub(crate) fn sign(key: &PrivateKey, typ: Typ, draft: &str) -> Result<String, Error> {
-    let mut seal = exact::form(json::parse(draft.as_bytes(), "seal")?.root(), &[], "seal")?;
+    let mut seal = exact::form(values::parse(draft.as_bytes(), "seal")?.root(), &[], "seal")?;
     let jws = key.sign_detached(typ, seal.as_bytes());
     seal.pop();
     seal.extend([r#","jws":""#, &jws, r#""}"#]);
@@ -147,7 +142,7 @@ pub(crate) fn sign(key: &PrivateKey, typ: Typ, draft: &str) -> Result<String, Er
 /// Names a shuffled or missing seal, which [`Tip::check_place`] would only call spliced.
 pub(crate) fn check_order<'a>(seals: impl Iterator<Item = Node<'a>>) -> Result<(), Error> {
     let mut indexes = seals
-        .map(|seal| Object::new(seal, "seal")?.integer("index"))
+        .map(|seal| values::integer(Field::named(seal, "seal")?, "index"))
         .collect::<Result<Vec<_>, _>>()?;
     let count = indexes.len() as u64;
     if indexes.iter().copied().eq(0..count) {

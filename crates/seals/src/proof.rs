@@ -4,7 +4,8 @@ use toolbound_jcs::Digest;
 use toolbound_jose::Thumbprint;
 
 use crate::{
-    Error, RevocationId, call_seal::CallSeal, held::Held, link::Tip, provenance::Envelope,
+    Error, RevocationId, call_seal::CallSeal, link::Tip, provenance::Envelope,
+    sealed_chain::SealedChain,
 };
 
 /// What the store knows of [`PendingCall::revocation_ids`].
@@ -97,7 +98,7 @@ pub struct VerifiedCall {
 /// The chain that a call's sender conferred on this guard.
 #[derive(Debug)]
 pub(crate) struct Handover {
-    pub(crate) held: Held,
+    pub(crate) held: SealedChain,
     pub(crate) envelope: Envelope,
 }
 

@@ -2,12 +2,9 @@
 
 use std::{cmp::Ordering, collections::HashMap};
 
-use toolbound_jcs::{Digest, Node};
+use toolbound_jcs::{Digest, Field, Node};
 
-use crate::{
-    Error, Limits, exact,
-    json::{self, Object},
-};
+use crate::{Error, Limits, exact, values};
 
 const PART: &str = "provenance object";
 
@@ -19,8 +16,9 @@ pub(crate) struct Provenance<'a> {
 impl<'a> Provenance<'a> {
     pub(crate) fn read(node: Node<'a>, limits: &Limits) -> Result<Self, Error> {
         limits.check_provenance(node.raw())?;
-        let object = Object::new(node, PART)?.version_1()?;
-        let hops: Vec<_> = object.array("chain")?.take(limits.hops.saturating_add(1)).collect();
+        let object = values::version_1(Field::named(node, PART)?)?;
+        let hops: Vec<_> =
+            values::array(object, "chain")?.take(limits.hops.saturating_add(1)).collect();
         limits.check_hops(hops.len())?;
         Ok(Self { node, hops })
     }
@@ -33,7 +31,7 @@ impl<'a> Provenance<'a> {
         let members =
             self.node.entries().filter(|(key, _)| key.as_str().as_deref() != Some("chain"));
         let members =
-            members.map(|(key, value)| format!("{}:{},", key.raw(), json::one_line(value)));
+            members.map(|(key, value)| format!("{}:{},", key.raw(), values::one_line(value)));
         Ok(Envelope { members: members.collect(), digest: self.envelope_digest()? })
     }
 

@@ -1,18 +1,17 @@
 use std::time::SystemTime;
 
-use toolbound_jcs::{Digest, JsonKind, Node};
+use toolbound_jcs::{Digest, Field, Node};
 use toolbound_jose::{PrivateKey, PublicKey, Thumbprint};
 
 use crate::{
     Delegation, Error, Limits, VerifiedCall,
     call_seal::{CallSeal, Effect},
     exact,
-    held::Held,
-    json::{self, Object},
     link::{self, Terms, Tip},
     memo::Memo,
     provenance::{Envelope, Provenance},
-    time,
+    sealed_chain::SealedChain,
+    time, values,
 };
 
 /// A `tools/call` to seal.
@@ -64,7 +63,7 @@ impl Sealed {
 #[derive(Debug)]
 pub struct Sealer {
     key: PrivateKey,
-    held: Held,
+    held: SealedChain,
     /// The next guard's thumbprint and JWK.
     next: Option<(Thumbprint, String)>,
     limits: Limits,
@@ -81,7 +80,7 @@ struct Tail {
 impl Sealer {
     /// For a root key, or for the key of a middle guard that only [passes calls on](Self::pass_on).
     pub fn new(key: PrivateKey) -> Result<Self, Error> {
-        let held = Held::root(key.public())?;
+        let held = SealedChain::root(key.public())?;
         Ok(Self::holding(key, held))
     }
 
@@ -93,7 +92,7 @@ impl Sealer {
         Ok(Self::holding(delegation.key()?.clone(), delegation.held.clone()))
     }
 
-    fn holding(key: PrivateKey, held: Held) -> Self {
+    fn holding(key: PrivateKey, held: SealedChain) -> Self {
         let limits = Limits::default();
         Self { key, held, next: None, limits, handovers: Memo::new(limits.memo_links) }
     }
@@ -108,7 +107,7 @@ impl Sealer {
     ///
     /// This delegates each call's chain to that key, for one to two [`Limits::retry_age`]s.
     pub fn handing_over_to(self, next: &PublicKey) -> Result<Self, Error> {
-        Ok(Self { next: Some((next.thumbprint(), json::write_key(next)?)), ..self })
+        Ok(Self { next: Some((next.thumbprint(), values::write_key(next)?)), ..self })
     }
 
     /// The public half of the sealer's key.
@@ -138,7 +137,7 @@ impl Sealer {
                 if inbound.hops.is_empty() {
                     return Err(Error::EmptyChain);
                 }
-                let texts = inbound.hops.iter().copied().map(json::one_line).collect();
+                let texts = inbound.hops.iter().copied().map(values::one_line).collect();
                 (Tail { texts, digests: inbound.hop_digests()? }, inbound.envelope()?)
             }
         };
@@ -172,7 +171,7 @@ impl Sealer {
 
     fn sign(
         &self,
-        held: &Held,
+        held: &SealedChain,
         envelope: &Envelope,
         tail: Tail,
         effect: Effect,
@@ -213,14 +212,12 @@ impl Sealer {
 impl Tail {
     fn push(&mut self, hop: &str, limits: &Limits) -> Result<(), Error> {
         limits.check_provenance(hop)?;
-        let document = json::parse(hop.as_bytes(), "hop")?;
-        let hop = Object::new(document.root(), "hop")?;
+        let document = values::parse(hop.as_bytes(), "hop")?;
+        let hop = Field::named(document.root(), "hop")?;
         hop.text("component")?;
-        if hop.member("bound")?.kind() != JsonKind::Array {
-            return Err(hop.fault("bound", "is not an array"));
-        }
-        self.digests.push(exact::digest(hop.node, "hop")?);
-        self.texts.push(json::one_line(hop.node));
+        let _rules = hop.member("bound")?.items()?;
+        self.digests.push(exact::digest(hop.node(), "hop")?);
+        self.texts.push(values::one_line(hop.node()));
         Ok(())
     }
 }

@@ -4,20 +4,19 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use toolbound_jcs::{Digest, Node};
+use toolbound_jcs::{Digest, Field, Node};
 use toolbound_jose::Thumbprint;
 
 use crate::{
     Error, Limits, PendingCall, VerifiedCall,
     call_seal::CallSeal,
     exact,
-    held::Held,
-    json::{self, Object},
     link::{self, Tip},
     memo::Memo,
     proof::Handover,
     provenance::Provenance,
-    time,
+    sealed_chain::SealedChain,
+    time, values,
 };
 
 /// Checks sealed calls to one server against a set of root keys. Share it between threads.
@@ -107,15 +106,15 @@ impl Verifier {
         let seals = seals.ok_or(Error::Unsealed("its chain has no seals"))?;
         self.limits.check_seals(seals.raw())?;
         let provenance = Provenance::read(provenance, &self.limits)?;
-        let seals = Object::new(seals, "seals object")?.version_1()?;
+        let seals = values::version_1(Field::named(seals, "seals object")?)?;
         seals.only(&["v", "root", "links", "call", "handover"])?;
-        let call = seals.member("call")?;
+        let call = seals.member("call")?.node();
         // Each seal covers at least one hop.
-        self.limits.check_hops(seals.array("links")?.count() + 1)?;
+        self.limits.check_hops(values::array(seals, "links")?.count() + 1)?;
 
-        let mut step = self.root(seals.member("root")?)?;
-        link::check_order(seals.array("links")?.chain([call]))?;
-        for link in seals.array("links")? {
+        let mut step = self.root(seals.member("root")?.node())?;
+        link::check_order(values::array(seals, "links")?.chain([call]))?;
+        for link in values::array(seals, "links")? {
             step = self.follow(&step, link)?;
         }
         let seal = CallSeal::verify(call, &step.tip)?;
@@ -154,7 +153,7 @@ impl Verifier {
     fn root(&self, jwk: Node<'_>) -> Result<Step, Error> {
         let text = Digest::of([b"root", jwk.raw().as_bytes()].concat());
         let tip = self.memo.get_or(text, || {
-            let key = json::read_key(jwk)?;
+            let key = values::read_key(jwk)?;
             if !self.roots.contains(&key.thumbprint()) {
                 return Err(Error::UntrustedRoot(key.thumbprint()));
             }
@@ -171,13 +170,13 @@ impl Verifier {
 
     fn handover(
         &self,
-        seals: Object<'_>,
+        seals: Field<'_>,
         provenance: &Provenance<'_>,
         step: &Step,
         seal: &CallSeal,
         sealed_hops: &[Digest],
     ) -> Result<Option<Box<Handover>>, Error> {
-        let link = match (seal.to, seals.node.get("handover")) {
+        let link = match (seal.to, seals.node().get("handover")) {
             (None, None) => return Ok(None),
             (None, Some(_)) => return Err(Error::Spliced { index: step.tip.link_ids.len() }),
             (to, _) if to != self.own_key => {
@@ -190,11 +189,11 @@ impl Verifier {
         if Some(tip.holder.thumbprint()) != seal.to || tip.hops != sealed_hops {
             return Err(Error::Spliced { index: step.tip.link_ids.len() });
         }
-        let held = Held {
+        let held = SealedChain {
             tip,
-            root: json::one_line(seals.member("root")?),
-            links: seals.array("links")?.chain([link]).map(json::one_line).collect(),
-            hops: provenance.hops.iter().copied().map(json::one_line).collect(),
+            root: values::one_line(seals.member("root")?.node()),
+            links: values::array(seals, "links")?.chain([link]).map(values::one_line).collect(),
+            hops: provenance.hops.iter().copied().map(values::one_line).collect(),
         };
         Ok(Some(Box::new(Handover { held, envelope: provenance.envelope()? })))
     }

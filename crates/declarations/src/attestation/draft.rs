@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use toolbound_jose::{PrivateKey, Typ};
 
 use crate::{
-    Error, Issue, Kind, SignedAttestation, VerifiedManifest, error::excerpt, fields, writer::Object,
+    Error, Issue, Kind, SignedAttestation, VerifiedManifest, error::excerpt, values, writer::Object,
 };
 
 /// What a verifier saw of one tool that it called.
@@ -79,7 +79,7 @@ impl AttestationDraft {
             .raw("tools", &Value::from_iter(seen.iter().map(verdict)).to_string())
             .raw("unexercised", &Value::from_iter(unexercised).to_string());
         self.issue.write(&mut out)?;
-        let body = fields::utf8(toolbound_jcs::canonicalize(out.one_line().as_bytes())?)?;
+        let body = values::utf8(toolbound_jcs::canonicalize(out.one_line().as_bytes())?)?;
         let signature = key.sign_detached(Typ::NONE, body.as_bytes());
         let json =
             Object::default().raw("attestation", &body).text("signature", &signature).one_line();

@@ -1,9 +1,9 @@
 use std::{sync::Arc, time::SystemTime};
 
-use toolbound_jcs::{Digest, Document, Node};
+use toolbound_jcs::{Digest, Document, Field, Node};
 use toolbound_jose::{KeySet, Typ};
 
-use crate::{Error, VerifiedAttestation, VerifiedManifest, fields, writer::Object};
+use crate::{Error, VerifiedAttestation, VerifiedManifest, values, writer::Object};
 
 /// `{"attestation", "signature"}`, not yet verified. Cheap to clone.
 ///
@@ -20,13 +20,13 @@ pub struct SignedAttestation {
 impl SignedAttestation {
     /// Reads the envelope.
     pub fn from_node(node: Node<'_>) -> Result<Self, Error> {
-        fields::format_version(node)?;
-        let body = fields::object(node, "attestation")?;
+        let node = values::version_1(Field::new(node))?;
+        let body = node.member("attestation")?.as_object()?;
         Ok(Self {
-            body: fields::canonical(body)?.into(),
-            signature: fields::filled(node, "signature")?.into(),
-            verifier: fields::text(body, "verifier").ok().map(Into::into),
-            manifest: fields::digest(body, "manifestHash").ok(),
+            body: values::canonical(body.node())?.into(),
+            signature: values::filled(node, "signature")?.into(),
+            verifier: body.text("verifier").ok().map(Into::into),
+            manifest: values::digest(body, "manifestHash").ok(),
         })
     }
 

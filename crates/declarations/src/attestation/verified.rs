@@ -3,11 +3,11 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use toolbound_jcs::{Digest, Document, Node};
+use toolbound_jcs::{Digest, Document, Field, Node};
 use toolbound_jose::{Thumbprint, VerifiedJws};
 
 use crate::{
-    Error, Kind, ServerUri, VerifiedManifest, error::excerpt, fields, rfc3339, validity::Validity,
+    Error, Kind, ServerUri, VerifiedManifest, error::excerpt, rfc3339, validity::Validity, values,
 };
 
 /// How many failing tools an error names.
@@ -38,12 +38,12 @@ impl VerifiedAttestation {
             return Err(Error::SelfAttested { key: signer });
         }
         let document = Document::parse(proof.payload())?;
-        let body = document.root();
-        if fields::text(body, "type")? != super::TYPE {
+        let body = Field::new(document.root());
+        if body.text("type")? != super::TYPE {
             return Err(Error::malformed("type", "is not `mcp-capability-conformance`"));
         }
         let server: ServerUri =
-            fields::parsed(body, "server", "is not an absolute URI without a fragment")?;
+            body.parsed("server", "is not an absolute URI without a fragment")?;
         if server != *manifest.server() {
             let expected = manifest.server().to_string();
             return Err(Error::AttestationWrongServer {
@@ -51,13 +51,13 @@ impl VerifiedAttestation {
                 found: excerpt(server.as_str()),
             });
         }
-        if fields::digest(body, "manifestHash")? != manifest.digest() {
+        if values::digest(body, "manifestHash")? != manifest.digest() {
             return Err(Error::AttestationWrongManifest);
         }
         let limits = manifest.signed().limits;
         let mut verified = Self {
             signer,
-            verifier: fields::filled(body, "verifier")?,
+            verifier: values::filled(body, "verifier")?,
             manifest: manifest.digest(),
             validity: Validity::read(body)?,
             skew: limits.clock_skew,
@@ -131,22 +131,21 @@ impl VerifiedAttestation {
 }
 
 /// The tools with a clean verdict. Where the members disagree, the worst of them holds.
-fn conformant_tools(body: Node<'_>, limit: usize) -> Result<BTreeSet<String>, Error> {
-    let verdicts = fields::each(body, "tools", limit, |tool| {
-        let conformant = fields::required(tool, "conformant")?.as_bool();
-        let conformant =
-            conformant.ok_or_else(|| Error::malformed("conformant", "is not a boolean"))?;
-        let violations = fields::each(tool, "violations", usize::MAX, |_| Ok(()))?;
-        Ok((fields::text(tool, "name")?.into_owned(), conformant && violations.is_empty()))
+fn conformant_tools(body: Field<'_>, limit: usize) -> Result<BTreeSet<String>, Error> {
+    let verdicts = values::each(body.node(), "tools", limit, |tool| {
+        let verdict = Field::new(tool);
+        let conformant = verdict.member("conformant")?.read("is not a boolean", Node::as_bool)?;
+        let violations = values::each(tool, "violations", usize::MAX, |_| Ok(()))?;
+        Ok((verdict.text("name")?.into_owned(), conformant && violations.is_empty()))
     })?;
     let failed = verdicts.iter().filter(|(_, clean)| !clean).map(|(name, _)| excerpt(name));
     let tools: Vec<_> = failed.take(TOOLS_SHOWN).collect();
-    if fields::text(body, "result")? != "conformant" || !tools.is_empty() {
+    if body.text("result")? != "conformant" || !tools.is_empty() {
         return Err(Error::Nonconformant { tools });
     }
     let mut clean: BTreeSet<_> = verdicts.into_iter().map(|(name, _)| name).collect();
-    fields::each(body, "unexercised", limit, |name| {
-        Ok(clean.remove(&*name.as_str().ok_or_else(|| Error::malformed("", "is not a string"))?))
+    values::each(body.node(), "unexercised", limit, |name| {
+        Ok(clean.remove(&*Field::new(name).as_text()?))
     })?;
     Ok(clean)
 }

@@ -3,5 +3,6 @@
 
 mod canonical;
 mod differential;
+mod fields;
 mod fixtures;
 mod parsing;

@@ -72,6 +72,7 @@ fn a_key_that_differs_only_by_case_is_refused() {
         ("pass", "paß"),
         ("pass", "paſs"),
         ("id", "İd"),
+        ("json", "j\u{307}son"),
         ("é", "É"),
     ] {
         for constraint in

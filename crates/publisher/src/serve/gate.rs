@@ -1,7 +1,7 @@
 //! Which requests use a declaration, and whether a bundle still vouches for it.
 
 use toolbound_declarations::Kind;
-use toolbound_wire::edit;
+use toolbound_wire::{edit, is_lookalike};
 
 use super::catalogue::Catalogue;
 
@@ -68,12 +68,7 @@ impl Target {
 
 /// A member that is spelt one way: a server that ignores case could read a second spelling in its place.
 fn sole<'a>(object: &'a str, member: &str) -> Option<&'a str> {
-    let upper = member.to_uppercase();
     let members = edit::members(object);
-    let mut spellings =
-        members.iter().filter(|(name, _)| name.to_uppercase().replace('İ', "I") == upper);
-    match (spellings.next(), spellings.next()) {
-        (Some((name, value)), None) if name == member => Some(value),
-        _ => None,
-    }
+    let is_ambiguous = members.iter().any(|(name, _)| is_lookalike(name, member));
+    members.iter().find(|(name, _)| name == member && !is_ambiguous).map(|(_, value)| *value)
 }

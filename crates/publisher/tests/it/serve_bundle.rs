@@ -61,6 +61,15 @@ fn what_no_longer_matches_is_withheld_and_refused() {
 }
 
 #[test]
+fn a_second_spelling_of_a_member_is_refused_as_the_guard_refuses_it() {
+    let mut rig = Rig::new(source().session());
+    for (twin, refused) in [("url", false), ("URI", true), ("urİ", true), ("uri\u{307}", true)] {
+        let params = json!({"uri": "notes://index", twin: "notes://other"});
+        assert_eq!(is_refused(&mut rig, "resources/read", params), refused, "{twin}");
+    }
+}
+
+#[test]
 fn resources_are_refused_only_where_something_is_withheld() {
     let mut rig = Rig::new(source().session());
     let uris = ["notes://index", "notes://note/1", "notes://linked"];

@@ -34,3 +34,11 @@ pub fn error(id: Option<&Id>, code: i64, message: &str, data: Option<&str>) -> S
 pub fn failure(id: Option<&Id>, code: i64, reason: &str, message: &str) -> String {
     error(id, code, message, Some(&format!(r#"{{"reason":{}}}"#, quote(reason))))
 }
+
+/// The method that withdraws a request.
+pub const CANCELLED: &str = "notifications/cancelled";
+
+/// The notification that withdraws a request.
+pub fn cancellation(id: &Id) -> String {
+    notification(CANCELLED, Some(&format!(r#"{{"requestId":{id}}}"#)))
+}

@@ -18,6 +18,32 @@ fn outline(json: &str) -> Option<Outline<'_>> {
         .ok()
 }
 
+/// An object that is scanned once, for reading several members.
+#[derive(Debug)]
+pub struct Object<'a>(Option<Outline<'a>>);
+
+impl<'a> Object<'a> {
+    /// Scans the text. What is absent has no members.
+    pub fn of(json: Option<&'a str>) -> Self {
+        Self(json.and_then(outline))
+    }
+
+    /// A member's JSON.
+    pub fn get(&self, key: &str) -> Option<&'a str> {
+        self.0.as_ref()?.members().find_map(|(name, value)| (name == key).then_some(value))
+    }
+
+    /// A member's own members.
+    pub fn object(&self, key: &str) -> Self {
+        Self::of(self.get(key))
+    }
+
+    /// What a member says, if it is a string.
+    pub fn text(&self, key: &str) -> Option<Cow<'a, str>> {
+        text(self.get(key)?)
+    }
+}
+
 /// Whether the text is an object whose own keys are distinct.
 pub fn is_object(json: &str) -> bool {
     outline(json).is_some_and(|outline| outline.kind() == JsonKind::Object)
@@ -25,9 +51,7 @@ pub fn is_object(json: &str) -> bool {
 
 /// The text of the value at a path of object keys.
 pub fn get<'a>(json: &'a str, path: &[&str]) -> Option<&'a str> {
-    path.iter().try_fold(json, |object, key| {
-        outline(object)?.members().find_map(|(name, value)| (name == *key).then_some(value))
-    })
+    path.iter().try_fold(json, |object, key| Object::of(Some(object)).get(key))
 }
 
 /// The string at a path of object keys.
@@ -88,4 +112,9 @@ pub fn with(object: &str, changes: &[(&str, Option<&str>)]) -> String {
     }
     out.push('}');
     out
+}
+
+/// The `code` of a JSON-RPC error object.
+pub fn error_code(error: &str) -> Option<i64> {
+    get(error, &["code"])?.parse().ok()
 }

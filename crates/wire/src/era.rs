@@ -1,4 +1,4 @@
-use crate::edit;
+use crate::edit::{self, Object};
 
 /// Keys of `_meta` that revision 2026-07-28 defines.
 pub mod meta {
@@ -28,9 +28,8 @@ pub enum Era {
 impl Era {
     /// The era of a request with these `params`.
     pub fn of(params: Option<&str>) -> Self {
-        let members = params.and_then(|p| edit::get(p, &["_meta"])).map(edit::members);
-        let members = members.unwrap_or_default();
-        let find = |key| members.iter().find_map(|(name, value)| (name == key).then_some(*value));
+        let members = Object::of(params).object("_meta");
+        let find = |key| members.get(key);
         if find(meta::PROTOCOL_VERSION).is_none() {
             return Self::Legacy;
         }

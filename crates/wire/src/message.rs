@@ -2,9 +2,10 @@
 
 use std::borrow::Cow;
 
-use toolbound_jcs::{JsonKind, Node, Parser};
+use toolbound_jcs::{JsonKind, Node, Parser, is_lookalike};
 
-use crate::{Id, edit};
+use crate::Id;
+use crate::edit::{self, Object};
 
 /// JSON-RPC error codes.
 pub mod code {
@@ -26,9 +27,9 @@ pub mod code {
 
 /// What one line, or one HTTP body, holds.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Frame<'a> {
+pub enum Frame<'a, M = Message<'a>> {
     /// One message.
-    Single(Message<'a>),
+    Single(M),
     /// The text of each element of a batch, each still to be read.
     Batch(Vec<&'a str>),
 }
@@ -101,18 +102,12 @@ impl<'a> Frame<'a> {
     /// # Errors
     /// If the bytes are not JSON, are not JSON-RPC 2.0, or could be read in two ways.
     pub fn parse(bytes: &'a [u8], parser: &Parser) -> Result<Self, MessageError> {
-        let outline = parser.allow_lone_surrogates().outline(bytes)?;
-        match outline.kind() {
-            JsonKind::Array => match outline.items().collect::<Vec<_>>() {
-                items if items.is_empty() => Err(MessageError::Envelope("a batch is empty")),
-                items => Ok(Self::Batch(items)),
-            },
-            _ => Message::from_members(outline.members()).map(Self::Single),
+        match Envelope::frame(bytes, parser)? {
+            Frame::Single(envelope) => envelope.check().map(Self::Single),
+            Frame::Batch(items) => Ok(Self::Batch(items)),
         }
     }
 }
-
-const ENVELOPE: [&str; 6] = ["jsonrpc", "id", "method", "params", "result", "error"];
 
 impl<'a> Message<'a> {
     /// Reads the envelope of a message that is already parsed.
@@ -120,27 +115,128 @@ impl<'a> Message<'a> {
     /// # Errors
     /// If it is not JSON-RPC 2.0, or could be read in two ways.
     pub fn from_node(node: Node<'a>) -> Result<Self, MessageError> {
-        Self::from_members(node.members().map(|(key, value)| (key, value.raw())))
+        let members = node.members().map(|(key, value)| (key, value.raw()));
+        Envelope::read(node.raw().as_bytes(), members)?.check()
     }
 
-    fn from_members<'k>(
+    /// Reads one element of a batch.
+    ///
+    /// # Errors
+    /// As [`Frame::parse`], and for a batch within the batch.
+    pub fn parse(bytes: &'a [u8], parser: &Parser) -> Result<Self, MessageError> {
+        Envelope::parse(bytes, parser)?.check()
+    }
+}
+
+/// A message's members as they were written: enough to route it, not to judge it.
+///
+/// Only a [`Message`] is known to be JSON-RPC 2.0 that reads one way. Each `&str` is a slice of `text`.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Envelope<'a> {
+    /// The whole message.
+    pub text: &'a [u8],
+    /// The JSON of `id`.
+    pub id: Option<&'a str>,
+    /// The method's name.
+    pub method: Option<Cow<'a, str>>,
+    /// The JSON of `params`.
+    pub params: Option<&'a str>,
+    /// The JSON of `result`.
+    pub result: Option<&'a str>,
+    /// The JSON of `error`.
+    pub error: Option<&'a str>,
+    version: Option<&'a str>,
+    /// The first of these members that some other key looks like.
+    lookalike: Option<&'static str>,
+}
+
+impl<'a> Envelope<'a> {
+    /// Reads one message, or splits a batch, in one pass.
+    ///
+    /// # Errors
+    /// If the bytes are not JSON, a batch is empty, or `method` is not a string.
+    #[inline]
+    pub fn frame(bytes: &'a [u8], parser: &Parser) -> Result<Frame<'a, Self>, MessageError> {
+        let outline = parser.allow_lone_surrogates().outline(bytes)?;
+        match outline.kind() {
+            JsonKind::Array => match outline.items().collect::<Vec<_>>() {
+                items if items.is_empty() => Err(MessageError::Envelope("a batch is empty")),
+                items => Ok(Frame::Batch(items)),
+            },
+            _ => Self::read(bytes, outline.members()).map(Frame::Single),
+        }
+    }
+
+    /// Reads one element of a batch.
+    ///
+    /// # Errors
+    /// As [`frame`](Self::frame), and for a batch within the batch.
+    pub fn parse(bytes: &'a [u8], parser: &Parser) -> Result<Self, MessageError> {
+        match Self::frame(bytes, parser)? {
+            Frame::Single(envelope) => Ok(envelope),
+            Frame::Batch(_) => Err(MessageError::Envelope("a batch holds a batch")),
+        }
+    }
+
+    #[inline]
+    fn read<'k>(
+        text: &'a [u8],
         members: impl Iterator<Item = (Cow<'k, str>, &'a str)>,
     ) -> Result<Self, MessageError> {
-        let [mut version, mut id, mut method, mut params, mut result, mut error] = [None; 6];
+        const KEYS: [&str; 6] = ["jsonrpc", "id", "method", "params", "result", "error"];
+        let (mut it, mut method) = (Self { text, ..Self::default() }, None);
         for (key, value) in members {
             match &*key {
-                "jsonrpc" => version = Some(value),
-                "id" => id = Some(value),
+                "jsonrpc" => it.version = Some(value),
+                "id" => it.id = Some(value),
                 "method" => method = Some(value),
-                "params" => params = Some(value),
-                "result" => result = Some(value),
-                "error" => error = Some(value),
+                "params" => it.params = Some(value),
+                "result" => it.result = Some(value),
+                "error" => it.error = Some(value),
                 other => {
-                    if let Some(name) = ENVELOPE.iter().find(|name| is_lookalike(other, name)) {
-                        return Err(MessageError::Lookalike(name));
-                    }
+                    let like = || KEYS.into_iter().find(|name| is_lookalike(other, name));
+                    it.lookalike = it.lookalike.or_else(like);
                 }
             }
+        }
+        it.method = method.and_then(edit::text);
+        if method.is_some() && it.method.is_none() {
+            let not_text = MessageError::Envelope("`method` must be a string");
+            return Err(it.lookalike.map_or(not_text, MessageError::Lookalike));
+        }
+        Ok(it)
+    }
+
+    /// The id, if this is a request.
+    pub fn request_id(&self) -> Option<&'a str> {
+        self.method.as_ref().and(self.id)
+    }
+
+    /// Whether it has this method.
+    pub fn is(&self, method: &str) -> bool {
+        self.method.as_deref() == Some(method)
+    }
+
+    /// The members of `params`.
+    pub fn params(&self) -> Object<'a> {
+        Object::of(self.params)
+    }
+
+    /// A member of `params._meta`.
+    pub fn meta(&self, key: &str) -> Option<&'a str> {
+        // A key with no escape stands in the text as it is, so most messages need no second and
+        // third scan to show that they lack it. The standard search is quickest for short words.
+        let (params, last_word) = (self.params?, key.rsplit('/').next().unwrap_or(key));
+        let may_have =
+            params.contains(last_word) || memchr::memchr(b'\\', params.as_bytes()).is_some();
+        may_have.then(|| self.params().object("_meta").get(key))?
+    }
+
+    #[inline]
+    fn check(self) -> Result<Message<'a>, MessageError> {
+        let Self { version, id, method, params, result, error, lookalike, .. } = self;
+        if let Some(name) = lookalike {
+            return Err(MessageError::Lookalike(name));
         }
         if version.and_then(edit::text).as_deref() != Some("2.0") {
             return Err(MessageError::Envelope("`jsonrpc` must be \"2.0\""));
@@ -150,20 +246,17 @@ impl<'a> Message<'a> {
                 .ok_or(MessageError::Envelope("`id` must be a string or a number of at most 1 KiB"))
         };
         match (method, result, error) {
-            (Some(method), None, None) => {
-                let method = edit::text(method)
-                    .ok_or(MessageError::Envelope("`method` must be a string"))?;
-                Ok(match id {
-                    Some(id) => Self::Request { id: read_id(id)?, method, params },
-                    None => Self::Notification { method, params },
-                })
-            }
-            (None, Some(result), None) => {
-                Ok(Self::Response { id: Some(read_id(id.unwrap_or("null"))?), outcome: Ok(result) })
-            }
+            (Some(method), None, None) => Ok(match id {
+                Some(id) => Message::Request { id: read_id(id)?, method, params },
+                None => Message::Notification { method, params },
+            }),
+            (None, Some(result), None) => Ok(Message::Response {
+                id: Some(read_id(id.unwrap_or("null"))?),
+                outcome: Ok(result),
+            }),
             (None, None, Some(error)) => {
                 let id = id.filter(|id| *id != "null").map(read_id).transpose()?;
-                Ok(Self::Response { id, outcome: Err(error) })
+                Ok(Message::Response { id, outcome: Err(error) })
             }
             _ => Err(MessageError::Envelope(
                 "it needs exactly one of `method`, `result` and `error`",
@@ -178,16 +271,6 @@ pub fn find_lookalike(object: Node<'_>, names: &[&'static str]) -> Option<&'stat
         .members()
         .filter(|(key, _)| !names.contains(&&**key))
         .find_map(|(key, _)| names.iter().copied().find(|name| is_lookalike(&key, name)))
-}
-
-/// Whether `key` is not the ASCII `name`, yet matches it where case is ignored: `ſ` matches `s`.
-pub fn is_lookalike(key: &str, name: &str) -> bool {
-    const COMBINING_DOT: char = '\u{307}';
-    if key.is_ascii() {
-        return key != name && key.eq_ignore_ascii_case(name);
-    }
-    let folded = key.chars().flat_map(char::to_uppercase).flat_map(char::to_lowercase);
-    folded.filter(|c| *c != COMBINING_DOT).eq(name.chars().map(|c| c.to_ascii_lowercase()))
 }
 
 /// Replaces each CR and LF in valid JSON, where they can only be white space, with a space.

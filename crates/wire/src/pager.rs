@@ -118,9 +118,8 @@ impl Pager {
     pub fn turn(mut self, result: &str) -> Result<Turn, ListError> {
         let member = self.list.member();
         let malformed = || ListError::Malformed(member);
-        let members = edit::members(result);
-        let find = |key| members.iter().find_map(|(name, value)| (name == key).then_some(*value));
-        let items = find(member).and_then(edit::items).ok_or_else(malformed)?;
+        let page = edit::Object::of(Some(result));
+        let items = page.get(member).and_then(edit::items).ok_or_else(malformed)?;
 
         self.bytes += items.iter().map(|item| item.len()).sum::<usize>();
         if self.listed.items.len() + items.len() > self.limits.declarations {
@@ -134,7 +133,7 @@ impl Pager {
             self.listed.rest = edit::with(result, &[(member, None), ("nextCursor", None)]);
         }
 
-        let Some(cursor) = find("nextCursor").filter(|cursor| *cursor != "null") else {
+        let Some(cursor) = page.get("nextCursor").filter(|cursor| *cursor != "null") else {
             return Ok(Turn::Done(self.listed));
         };
         if !cursor.starts_with('"') {

@@ -6,9 +6,10 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use hyper::header::HeaderName;
 use toolbound_jcs::Node;
+use toolbound_wire::Parser;
+use toolbound_wire::edit::{self, Object};
 
 use super::Error;
-use super::envelope::{Object, PARSER, string};
 use super::error::quoted;
 use crate::Context;
 
@@ -58,7 +59,7 @@ impl Mirrored {
         let mut found = Vec::new();
         let has = |needle: &[u8]| memchr::memmem::find(schema, needle).is_some();
         if (has(b"x-mcp-header") || has(b"\\u00"))
-            && let Ok(schema) = PARSER.parse(schema)
+            && let Ok(schema) = Parser::new().allow_lone_surrogates().parse(schema)
         {
             collect(schema.root(), &mut Vec::new(), &mut found);
         }
@@ -76,7 +77,7 @@ impl Mirrored {
         let json = (rest.iter())
             .try_fold(arguments.get(first)?, |json, step| Object::of(Some(json)).get(step))?;
         match json.bytes().next()? {
-            b'"' => string(json).map(Scalar::Text),
+            b'"' => edit::text(json).map(Scalar::Text),
             b't' | b'f' => Some(Scalar::Text(json.into())),
             b'n' | b'[' | b'{' => None,
             _ => Some(Scalar::Number(json)),

@@ -11,7 +11,6 @@
 mod cache;
 mod challenge;
 mod client;
-mod envelope;
 mod error;
 mod fetch;
 mod listener;
@@ -19,6 +18,7 @@ mod metadata;
 mod mirror;
 mod net;
 pub mod oauth;
+mod routing;
 mod secret;
 mod sse;
 mod tls;

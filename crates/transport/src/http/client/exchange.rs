@@ -9,14 +9,17 @@ use hyper::header::HeaderValue;
 use hyper::{HeaderMap, StatusCode};
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep, timeout};
+use toolbound_wire::Envelope;
+use toolbound_wire::code::{HEADER_MISMATCH, INTERNAL_ERROR};
+use toolbound_wire::edit::Object;
 
 use super::endpoint::Reply;
 use super::outgoing::Role;
 use super::request::{Repeat, Request};
 use super::session::Session;
-use crate::http::envelope::{self, Body, Envelope, HEADER_MISMATCH, INTERNAL_ERROR, Object, key};
 use crate::http::error::origin;
 use crate::http::mirror::MISMATCH;
+use crate::http::routing::{self, Messages, key};
 use crate::http::sse::{Decoder, Position};
 use crate::http::{EVENT_STREAM, Error, JSON, SESSION_ID, has_content_type, net};
 use crate::message::Arrival;
@@ -94,7 +97,7 @@ impl Exchange {
         }
         let code = if error.code() == MISMATCH { HEADER_MISMATCH } else { INTERNAL_ERROR };
         for id in self.waiting.drain(..) {
-            let response = envelope::error_response(&id, code, error.code(), &error.to_string());
+            let response = routing::error_response(&id, code, error.code(), &error.to_string());
             let _ =
                 self.session.out.send(Message::new(response, Context::default().with_related(id)));
         }
@@ -169,11 +172,11 @@ impl Exchange {
         if text.is_some() {
             self.session.endpoint.recycle(reply);
         }
-        let body = text.as_deref().and_then(|text| Body::read(text).ok());
+        let body = text.as_deref().and_then(|text| Messages::read(text).ok());
         let error = body.as_ref().and_then(|body| body.single()?.error).filter(|error| {
             let error = Object::of(Some(error));
             error.get("code").is_some_and(|code| code.parse::<i64>().is_ok())
-                && error.string("message").is_some()
+                && error.text("message").is_some()
         });
         let Some(error) = error.filter(|_| self.has_requests()) else {
             return Err(self.error("http.bad-status", &format!("answered HTTP {status}")));
@@ -184,7 +187,7 @@ impl Exchange {
 
     fn answer_all(&mut self, error: &str, status: Option<u16>) {
         for id in self.waiting.drain(..) {
-            let response = envelope::with_error(&id, error);
+            let response = routing::with_error(&id, error);
             let context = status.into_iter().fold(Context::default(), Context::with_status);
             let _ = self.session.out.send(Message::new(response, context.with_related(id)));
         }
@@ -225,7 +228,7 @@ impl Exchange {
 
     /// Hands on a body or an event, a batch as its separate messages.
     fn deliver(&mut self, text: Vec<u8>) -> Result<(), Error> {
-        let body = Body::read(&text).map_err(|cause| {
+        let body = Messages::read(&text).map_err(|cause| {
             self.error("http.bad-reply", &format!("sent something that {cause}"))
         })?;
         if let Some(message) = body.single() {
@@ -259,7 +262,7 @@ impl Exchange {
         match self.role {
             Role::ListTools => lock(&self.session.marks).learn(message.result),
             Role::Initialize => {
-                let revision = Object::of(message.result).string("protocolVersion");
+                let revision = Object::of(message.result).text("protocolVersion");
                 revision.inspect(|revision| self.session.set_revision(revision));
             }
             _ => {}

@@ -4,11 +4,14 @@ use std::collections::HashMap;
 
 use hyper::HeaderMap;
 use hyper::header::{HeaderName, HeaderValue};
+use toolbound_wire::Envelope;
+use toolbound_wire::edit::{self, Object};
+use toolbound_wire::meta::PROTOCOL_VERSION as META_VERSION;
 
 use super::request::Repeat;
 use crate::Context;
-use crate::http::envelope::{Body, Envelope, META_VERSION, Object, string};
 use crate::http::mirror::{self, Mirrored};
+use crate::http::routing::Messages;
 use crate::http::{Error, PROTOCOL_VERSION};
 
 /// How much one link remembers of its tools' header marks.
@@ -26,7 +29,7 @@ pub(super) enum Role {
 }
 
 impl Role {
-    pub(super) fn of(body: &Body<'_>) -> Self {
+    pub(super) fn of(body: &Messages<'_>) -> Self {
         let Some(message) = body.single() else { return Self::Request(Repeat::Never) };
         match (message.method.as_deref(), message.id) {
             (None, _) => Self::Response,
@@ -70,9 +73,9 @@ pub(super) struct Marks {
 
 impl Marks {
     pub(super) fn learn(&mut self, result: Option<&str>) {
-        for tool in Object::of(result).object("tools").items() {
+        for tool in Object::of(result).get("tools").and_then(edit::items).unwrap_or_default() {
             let tool = Object::of(Some(tool));
-            let Some(name) = tool.string("name") else { continue };
+            let Some(name) = tool.text("name") else { continue };
             let size =
                 |marks: &[Mirrored]| name.len() + marks.iter().map(Mirrored::size).sum::<usize>();
             self.bytes -= self.by_tool.remove(&*name).map_or(0, |old| size(&old));
@@ -100,7 +103,7 @@ pub(super) fn stateless_headers(
     revision: &mut Option<HeaderValue>,
 ) -> Result<Option<Box<HeaderMap>>, Error> {
     let Some(method) = message.method.as_deref() else { return Ok(None) };
-    match message.meta(META_VERSION).and_then(string) {
+    match message.meta(META_VERSION).and_then(edit::text) {
         Some(named) => *revision = Some(value(&named)?),
         None if message.id.is_some() => return Ok(None),
         None => {}
@@ -110,7 +113,7 @@ pub(super) fn stateless_headers(
     let mut headers = HeaderMap::with_capacity(8);
     headers.insert(PROTOCOL_VERSION, revision.clone());
     headers.insert(mirror::METHOD, value(method)?);
-    let name = mirror::named_by(method).and_then(|key| params.string(key));
+    let name = mirror::named_by(method).and_then(|key| params.text(key));
     if let Some(name) = &name {
         headers.insert(mirror::NAME, value(&mirror::encode(name))?);
     }

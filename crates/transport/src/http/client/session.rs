@@ -8,6 +8,7 @@ use hyper::header::HeaderValue;
 use tokio::sync::{Notify, Semaphore, oneshot};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
+use toolbound_wire::code::INVALID_REQUEST;
 
 use super::endpoint::Endpoint;
 use super::exchange::Exchange;
@@ -15,7 +16,7 @@ use super::outgoing::{Marks, Role, stateless_headers};
 use super::request::{Repeat, Request, SessionHeaders};
 use super::running::{Cancellable, Running};
 use crate::http::Error;
-use crate::http::envelope::{Body, INVALID_REQUEST, error_response, key};
+use crate::http::routing::{Messages, cancels, error_response, key};
 use crate::{End, Incoming, Link, Message, Sender, lock};
 
 /// What a message counts as, at least, against the in-flight limit.
@@ -81,7 +82,7 @@ impl Dispatcher {
     async fn dispatch(&mut self, message: Message) {
         let (bytes, context) = message.into_parts();
         let bytes = Bytes::from(bytes);
-        let body = match Body::read(&bytes) {
+        let body = match Messages::read(&bytes) {
             Ok(body) => body,
             Err(unreadable) => {
                 let text = format!("the message {unreadable}");
@@ -101,7 +102,7 @@ impl Dispatcher {
             self.listening = JoinSet::new();
             *lock(&self.session.headers) = SessionHeaders::default();
         }
-        if let Some(key) = body.single().and_then(|message| message.cancels())
+        if let Some(key) = body.single().and_then(cancels)
             && !self.cancel(&key)
         {
             return;

@@ -12,7 +12,7 @@ use super::reply::{Reader, Refusal, Response, empty};
 use super::route::{Caller, Post, Sent};
 use super::session::{Handle, Pending, Purpose, Session};
 use super::stream::Stream;
-use crate::http::envelope::{Body, is_id, key};
+use crate::http::routing::{Messages, cancels, is_id, key};
 use crate::http::secret::random_token;
 use crate::http::{LAST_EVENT_ID, SESSION_ID, header};
 use crate::{Context, Message, lock};
@@ -95,7 +95,7 @@ pub(super) async fn post(post: Post<'_>) -> Result<Sent, Refusal> {
 /// Opens the body's requests on one stream, and closes those that it cancels.
 fn register(
     session: &Session,
-    body: &Body<'_>,
+    body: &Messages<'_>,
     count: usize,
 ) -> Result<Option<Arc<Stream>>, Refusal> {
     let requests = body.messages.iter().filter_map(|it| Some((it.request_id()?, it)));
@@ -118,7 +118,7 @@ fn register(
         routes
             .insert(key(id), Pending { stream: stream.clone(), id: id.to_owned(), token, purpose });
     }
-    for cancelled in body.messages.iter().filter_map(|message| message.cancels()) {
+    for cancelled in body.messages.iter().filter_map(cancels) {
         if let Some(pending) = routes.take(&cancelled) {
             session.settle(&mut routes, pending, None);
         }

@@ -14,11 +14,12 @@ use hyper::StatusCode;
 use hyper::body::{Frame, SizeHint};
 use hyper::header::{CACHE_CONTROL, CONTENT_TYPE, HeaderName, HeaderValue};
 use tokio::time::{Sleep, sleep, timeout};
+use toolbound_wire::code::{INTERNAL_ERROR, INVALID_REQUEST};
 
 use super::Era;
 use super::session::Session;
 use super::stream::Stream;
-use crate::http::envelope::{INTERNAL_ERROR, INVALID_REQUEST, error_response};
+use crate::http::routing::error_response;
 use crate::http::sse::write_event;
 use crate::http::{EVENT_STREAM, JSON};
 

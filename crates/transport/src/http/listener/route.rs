@@ -9,11 +9,13 @@ use hyper::http::request::Parts;
 use hyper::{HeaderMap, Method};
 use tokio::sync::SemaphorePermit;
 use tokio::time::timeout;
+use toolbound_wire::code::{HEADER_MISMATCH, PARSE_ERROR};
+use toolbound_wire::meta::PROTOCOL_VERSION as META_VERSION;
 
 use super::reply::{Refusal, Response, whole};
 use super::socket::Placement;
 use super::{Auth, Shared, access, legacy, metrics, stateless};
-use crate::http::envelope::{Body, HEADER_MISMATCH, META_VERSION, PARSE_ERROR, Unreadable};
+use crate::http::routing::{Messages, Unreadable};
 use crate::http::{
     ACCEPT_BOTH, EVENT_STREAM, JSON, PROTOCOL_VERSION, SESSION_ID, has_content_type, is_legacy,
     is_media_type, mirror,
@@ -58,7 +60,7 @@ pub(super) struct Post<'a> {
     pub(super) headers: &'a HeaderMap,
     pub(super) caller: Caller<'a>,
     pub(super) text: &'a [u8],
-    pub(super) body: &'a Body<'a>,
+    pub(super) body: &'a Messages<'a>,
 }
 
 pub(super) async fn respond(
@@ -179,7 +181,7 @@ async fn post(
         let too_slow = |_| Refusal::new(408, "listener.slow-client", "the body came too slowly");
         let read = timeout(shared.config.limits.body_time, read_body(shared, body)).await;
         let (text, _share) = read.map_err(too_slow)??;
-        let body = Body::read(&text).map_err(|cause| {
+        let body = Messages::read(&text).map_err(|cause| {
             let refusal = Refusal::new(400, "http.bad-message", format!("the body {cause}"));
             if matches!(cause, Unreadable::Json(_)) {
                 refusal.with_code(PARSE_ERROR)
@@ -210,7 +212,7 @@ pub(super) enum Sent {
     Legacy(legacy::Waiting),
 }
 
-fn names_revision(body: &Body<'_>) -> bool {
+fn names_revision(body: &Messages<'_>) -> bool {
     body.messages.iter().any(|message| message.meta(META_VERSION).is_some())
 }
 

@@ -3,16 +3,19 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use toolbound_wire::Envelope;
+use toolbound_wire::code::{
+    HEADER_MISMATCH, INTERNAL_ERROR, INVALID_REQUEST, METHOD_NOT_FOUND, PARSE_ERROR,
+};
+use toolbound_wire::compose::CANCELLED;
+use toolbound_wire::edit::{self, Object};
 use toolbound_wire::meta::SUBSCRIPTION_ID;
 
 use super::metrics::count;
 use super::session::{Pending, Purpose, Routes, Session};
 use super::stream::{Answer, Stream};
 use super::{Era, Shared};
-use crate::http::envelope::{
-    Body, CANCELLED, Envelope, HEADER_MISMATCH, INTERNAL_ERROR, INVALID_REQUEST, METHOD_NOT_FOUND,
-    Object, PARSE_ERROR, error_response, key, with_error,
-};
+use crate::http::routing::{Messages, error_response, key, replacing, with_error};
 use crate::message::Arrival;
 use crate::{Closed, Context, Message, lock};
 
@@ -66,7 +69,9 @@ struct Router<'a> {
 
 impl Router<'_> {
     fn route(&self, text: Vec<u8>) {
-        let Ok(body) = Body::read(&text) else { return count(&self.shared.counters.unroutable) };
+        let Ok(body) = Messages::read(&text) else {
+            return count(&self.shared.counters.unroutable);
+        };
         if let Some(request) =
             self.context.related().filter(|_| self.context.arrival == Arrival::Resumed)
             && let Some(pending) = lock(&self.session.routes).pending.get(&key(request))
@@ -108,7 +113,7 @@ impl Router<'_> {
                     let tag = Object::of(message.result).object("_meta").get(SUBSCRIPTION_ID);
                     edits.extend(tag.map(|tag| (tag, pending.id.as_str())));
                 }
-                message.replacing(edits)
+                replacing(message.text, edits)
             }
         };
         let needs_no_events = self.context.arrival == Arrival::Whole && text.len() <= MAX_WHOLE;
@@ -128,7 +133,7 @@ impl Router<'_> {
         let Some(error) = response.error.filter(|_| self.session.era() == Era::Stateless) else {
             return 200;
         };
-        let code = Object::of(Some(error)).get("code").and_then(|code| code.parse().ok());
+        let code = edit::error_code(error);
         // A 401 from further on would send the host to sign in for the wrong resource.
         let hint = self.context.status().filter(|status| matches!(status, 200 | 400 | 404));
         hint.unwrap_or(match code {
@@ -187,7 +192,7 @@ impl Router<'_> {
         if let Some(token) = token {
             edits.push((token, &pending.token.as_ref()?.1));
         }
-        let text = message.replacing(edits);
+        let text = replacing(message.text, edits);
         self.push(&mut routes, &owner, text)?;
         if cancelled.is_some() {
             let pending = routes.take(&owner)?;

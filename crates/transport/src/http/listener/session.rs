@@ -6,11 +6,13 @@ use std::time::Duration;
 
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout};
+use toolbound_wire::code::INTERNAL_ERROR;
+use toolbound_wire::compose::{self, CANCELLED};
 
 use super::reply::Refusal;
 use super::stream::{Answer, Stream};
 use super::{Accepted, Era, Limits, Shared, ToClients};
-use crate::http::envelope::{CANCELLED, INTERNAL_ERROR, error_response};
+use crate::http::routing::error_response;
 use crate::link::channel;
 use crate::{Context, Link, Message, Sender, lock};
 
@@ -213,7 +215,7 @@ impl Session {
 
     pub(super) fn cancel(&self, id: &str) {
         let params = format!(r#"{{"requestId":{id},"reason":"the client's stream closed"}}"#);
-        let text = format!(r#"{{"jsonrpc":"2.0","method":"{CANCELLED}","params":{params}}}"#);
+        let text = compose::notification(CANCELLED, Some(&params));
         let _ = self.tx.send(Message::new(text.into_bytes(), Context::default().with_related(id)));
     }
 

@@ -1,15 +1,17 @@
 //! The revisions without sessions: headers checked against the body, and many clients on one link.
 
 use hyper::HeaderMap;
+use toolbound_wire::Envelope;
+use toolbound_wire::code::{HEADER_MISMATCH, INVALID_PARAMS, METHOD_NOT_FOUND};
+use toolbound_wire::compose::CANCELLED;
+use toolbound_wire::edit::{self, Object};
 use toolbound_wire::meta::CLIENT_CAPABILITIES;
+use toolbound_wire::meta::PROTOCOL_VERSION as META_VERSION;
 
 use super::reply::{KEEP_ALIVE, Reader, Refusal, Response};
 use super::route::{Caller, Post, Sent};
 use super::session::{Handle, Pending, Purpose};
-use crate::http::envelope::{
-    CANCELLED, Envelope, HEADER_MISMATCH, INVALID_PARAMS, META_VERSION, METHOD_NOT_FOUND, Object,
-    is_id, string,
-};
+use crate::http::routing::{is_id, replacing};
 use crate::http::{PROTOCOL_VERSION, header, mirror};
 use crate::{Context, Message, lock};
 
@@ -52,7 +54,7 @@ pub(super) async fn post(post: Post<'_>) -> Result<Sent, Refusal> {
         (stream, number)
     };
     let text =
-        message.replacing([id].into_iter().chain(token).map(|old| (old, &*number)).collect());
+        replacing(message.text, [id].into_iter().chain(token).map(|old| (old, &*number)).collect());
     let reader = Reader::new(session.clone(), stream, None);
     // If the link has gone, the session's end fails the request.
     let _ = session.tx.send(Message::new(text, context.with_related(number)));
@@ -87,12 +89,12 @@ fn check(
     };
     let name = mirror::named_by(method).and_then(|key| params.get(key));
     let sent_name = header(headers, mirror::NAME).and_then(mirror::decode);
-    let revision = meta.get(META_VERSION).map(string);
+    let revision = meta.get(META_VERSION).map(edit::text);
     let wrong = if revision.is_some_and(|it| !agrees(PROTOCOL_VERSION, it.as_deref())) {
         Some("MCP-Protocol-Version")
     } else if !agrees(mirror::METHOD, Some(method)) {
         Some("Mcp-Method")
-    } else if name.is_some_and(|name| sent_name.is_none() || sent_name != string(name)) {
+    } else if name.is_some_and(|name| sent_name.is_none() || sent_name != edit::text(name)) {
         Some("Mcp-Name")
     } else {
         None

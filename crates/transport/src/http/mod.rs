@@ -31,7 +31,7 @@ pub use error::Error;
 pub use fetch::Fetcher;
 pub(crate) use listener::ToClients;
 pub use listener::{
-    Accepted, Auth, Bearer, Limits, Listener, ListenerConfig, Metrics, MetricsSource,
+    Accepted, Auth, Bearer, Limits, Listener, ListenerConfig, Metrics, MetricsSource, Principal,
 };
 pub use metadata::ResourceMetadata;
 pub use mirror::check_param_headers;

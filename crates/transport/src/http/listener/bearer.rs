@@ -10,6 +10,7 @@ use serde::Deserialize;
 use url::Url;
 
 use super::jwt::Unverified;
+use super::principal::Principal;
 use super::reply::Refusal;
 use crate::http::metadata::list;
 use crate::http::oauth::AuthorizationServer;
@@ -106,7 +107,7 @@ impl Bearer {
     }
 
     /// Who sent the request.
-    pub(super) async fn principal(&self, headers: &HeaderMap) -> Result<String, Refusal> {
+    pub(super) async fn principal(&self, headers: &HeaderMap) -> Result<Principal, Refusal> {
         let mut sent = headers.get_all(AUTHORIZATION).iter();
         let sent = sent.next().filter(|_| sent.next().is_none());
         let token = sent.and_then(|value| value.to_str().ok()?.split_once(' '));
@@ -126,8 +127,10 @@ impl Bearer {
             "is not valid yet"
         } else if claims.cnf.is_some() {
             "is bound to a key"
-        } else if let Some(principal) = claims.sub.as_ref().or(claims.client_id.as_ref()) {
-            return self.check_scopes(&claims).map(|()| principal.clone());
+        } else if let Some(principal) =
+            Principal::of(claims.sub.as_deref(), claims.client_id.as_deref())
+        {
+            return self.check_scopes(&claims).map(|()| principal);
         } else {
             "names no subject"
         };

@@ -7,6 +7,7 @@ mod connection;
 mod jwt;
 mod legacy;
 mod metrics;
+mod principal;
 mod reply;
 mod route;
 mod router;
@@ -31,6 +32,7 @@ pub use bearer::Bearer;
 pub use config::{Auth, Limits, ListenerConfig, MetricsSource};
 use metrics::Counters;
 pub use metrics::Metrics;
+pub use principal::Principal;
 pub(crate) use router::ToClients;
 use session::{Handle, Session};
 
@@ -57,8 +59,8 @@ pub struct Accepted {
     /// Ids and progress tokens are then the listener's, and are changed back on the way out. A
     /// client that hangs up becomes `notifications/cancelled`.
     pub is_stateless: bool,
-    /// The subject of the host's token, if tokens are checked. It is the issuer's text.
-    pub principal: Option<String>,
+    /// Whom the host's token speaks for, if tokens are checked.
+    pub principal: Option<Principal>,
 }
 
 /// Serves the MCP endpoint, `/healthz`, `/metrics` and published documents, until dropped.

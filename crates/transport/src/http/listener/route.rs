@@ -12,6 +12,7 @@ use tokio::time::timeout;
 use toolbound_wire::code::{HEADER_MISMATCH, PARSE_ERROR};
 use toolbound_wire::meta::PROTOCOL_VERSION as META_VERSION;
 
+use super::principal::Principal;
 use super::reply::{Refusal, Response, whole};
 use super::socket::Placement;
 use super::{Auth, Shared, access, legacy, metrics, stateless};
@@ -24,13 +25,13 @@ use crate::lock;
 
 /// Who sent a request, and what its headers say of its session.
 pub(super) struct Caller<'a> {
-    pub(super) principal: Option<String>,
+    pub(super) principal: Option<Principal>,
     pub(super) revision: Option<&'a HeaderValue>,
     pub(super) session: Option<&'a HeaderValue>,
 }
 
 impl<'a> Caller<'a> {
-    fn read(principal: Option<String>, headers: &'a HeaderMap) -> Result<Self, Refusal> {
+    fn read(principal: Option<Principal>, headers: &'a HeaderMap) -> Result<Self, Refusal> {
         let [mut revision, mut session, mut method, mut subject] = [None; 4];
         for (name, value) in headers {
             let first = match name.as_str() {
@@ -107,7 +108,7 @@ async fn route(
     }
 }
 
-async fn authenticate(shared: &Shared, headers: &HeaderMap) -> Result<Option<String>, Refusal> {
+async fn authenticate(shared: &Shared, headers: &HeaderMap) -> Result<Option<Principal>, Refusal> {
     match &shared.config.auth {
         // Boxed, so that the state of a key fetch is not part of every request.
         Auth::Bearer(bearer) => Box::pin(bearer.principal(headers)).await.map(Some),

@@ -9,6 +9,7 @@ use tokio::time::{Instant, timeout};
 use toolbound_wire::code::INTERNAL_ERROR;
 use toolbound_wire::compose::{self, CANCELLED};
 
+use super::principal::Principal;
 use super::reply::Refusal;
 use super::stream::{Answer, Stream};
 use super::{Accepted, Era, Limits, Shared, ToClients};
@@ -22,7 +23,7 @@ const MAX_FINISHED: usize = 32;
 /// What finds a session. Without the right principal, a session's id finds nothing.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct Handle {
-    pub(super) principal: Option<String>,
+    pub(super) principal: Option<Principal>,
     /// `None` for the link that stateless requests share.
     pub(super) id: Option<String>,
 }

@@ -37,6 +37,11 @@ fn token(seed: u8, header: Value, claims: Value) -> String {
 
 /// The issuer's key server, and a listener that trusts it.
 fn gateway() -> (Listener, Arc<Listener>) {
+    let (issuer, gateway) = unanswering_gateway();
+    (issuer, answer_all(gateway))
+}
+
+fn unanswering_gateway() -> (Listener, Listener) {
     let issuer = listen(|_| {});
     issuer.publish("/jwks", jwks(1));
     let mut policy = CachePolicy::default();
@@ -45,7 +50,7 @@ fn gateway() -> (Listener, Arc<Listener>) {
     let keys = DocumentCache::new(loopback_fetcher(), url, policy);
     let bearer =
         Bearer::new(ISSUER, AUDIENCE.parse().unwrap(), keys).with_scopes(vec!["mcp".into()]);
-    (issuer, answer_all(listen(|config| config.auth = Auth::Bearer(bearer.into()))))
+    (issuer, listen(|config| config.auth = Auth::Bearer(bearer.into())))
 }
 
 async fn ping(listener: &Listener, token: &str) -> Answer {
@@ -127,4 +132,43 @@ async fn principals_share_neither_links_nor_sessions() {
             [("authorization", &**token), ("mcp-session-id", opened.header("mcp-session-id"))];
         assert_eq!(http(gateway.local_addr(), "DELETE /mcp", &headers, "").await.status, status);
     }
+}
+
+#[tokio::test]
+async fn a_user_and_a_client_of_one_name_are_different_callers() {
+    let (_issuer, gateway) = gateway();
+    let callers = [
+        json!({"sub": "x", "client_id": "app"}),
+        json!({"sub": null, "client_id": "x"}),
+        json!({"sub": "x", "client_id": "x"}),
+        json!({"sub": "", "client_id": "a"}),
+        json!({"sub": "", "client_id": "b"}),
+    ]
+    .map(|claims| token(1, json!({}), claims));
+    let (address, initialize) = (gateway.local_addr(), request(0, "initialize").to_string());
+    for owner in &callers {
+        let opened = http(address, "POST /mcp", &[("authorization", owner)], &initialize).await;
+        for caller in callers.iter().filter(|other| *other != owner).chain([owner]) {
+            let headers =
+                [("authorization", &**caller), ("mcp-session-id", opened.header("mcp-session-id"))];
+            let status = http(address, "DELETE /mcp", &headers, "").await.status;
+            assert_eq!(status, if caller == owner { 200 } else { 404 });
+        }
+    }
+    assert_eq!(ping(&gateway, &token(1, json!({}), json!({"sub": ""}))).await.status, 401);
+}
+
+#[tokio::test]
+async fn a_user_and_a_client_of_one_name_get_a_stateless_link_each() {
+    let (_issuer, gateway) = unanswering_gateway();
+    let mut note = stateless(1, "notifications/progress", json!({}));
+    note.as_object_mut().unwrap().remove("id");
+    let mut links = Vec::new();
+    for claims in [json!({"sub": "x"}), json!({"sub": null, "client_id": "x"})] {
+        let token = token(1, json!({}), claims);
+        assert_eq!(post(&gateway, &note, &[("authorization", &token)]).await.unwrap().status, 202);
+        let accepted = tokio::time::timeout(Duration::from_secs(10), gateway.accept()).await;
+        links.push(accepted.unwrap().unwrap());
+    }
+    assert_ne!(links[0].principal, links[1].principal);
 }

@@ -26,7 +26,7 @@ pub(crate) enum Problem {
     #[error("a rule has only `tool` and `args`, not {}", Quoted(.0))]
     RuleMember(String),
     #[error("{} is not an operator; the operators are {}", Quoted(.0), .1)]
-    Operator(String, &'static str),
+    Operator(String, String),
     #[error("bad glob: {0}")]
     Glob(&'static str),
     #[error("over the limit `{0}`, which is {1}")]

@@ -30,5 +30,6 @@ pub use crate::error::Error;
 pub use crate::kinds::{ArgumentKind, Kinds};
 pub use crate::limits::Limits;
 pub use crate::local_bound::{DeadRule, LocalBound, Warning};
+pub use crate::parse::{OPERATORS, Operand, Operator};
 pub use crate::reading::Reading;
 pub use crate::refusal::Refusal;

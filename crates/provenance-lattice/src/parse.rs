@@ -19,6 +19,52 @@ const AUTOMATA_ALLOWANCE: usize = 4096;
 
 const SURROGATE: Problem = Problem::Shape("a string holds a lone surrogate");
 
+/// Every operator of the rule language. A config's key checks, its variables and its schema follow this.
+#[rustfmt::skip]
+pub const OPERATORS: &[Operator] = &[
+    Operator { name: "eq", operand: Operand::Value, is_on_wire: true, meaning: "Has this type and value." },
+    Operator { name: "in", operand: Operand::Values, is_on_wire: true, meaning: "Equals one of these." },
+    Operator { name: "prefix", operand: Operand::Text, is_on_wire: true, meaning: "Starts with this. End a folder with `/`." },
+    Operator { name: "glob", operand: Operand::Glob, is_on_wire: true, meaning: "Matches this whole." },
+    Operator { name: "and", operand: Operand::Constraints, is_on_wire: true, meaning: "Satisfies them all." },
+    Operator { name: "each", operand: Operand::Constraint, is_on_wire: false, meaning: "Is an array whose elements all satisfy this." },
+    Operator { name: "optional", operand: Operand::Constraint, is_on_wire: false, meaning: "Is left out, or satisfies this." },
+    Operator { name: "absent", operand: Operand::True, is_on_wire: false, meaning: "Is left out." },
+];
+
+/// The one member of a constraint.
+#[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
+pub struct Operator {
+    /// The member's name.
+    pub name: &'static str,
+    /// What its value is.
+    pub operand: Operand,
+    /// Whether a chain may hold it. If not, only a [`LocalBound`](crate::LocalBound) may.
+    pub is_on_wire: bool,
+    /// When an argument satisfies it, as a sentence.
+    pub meaning: &'static str,
+}
+
+/// What an operator takes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Operand {
+    /// Any value.
+    Value,
+    /// An array of values.
+    Values,
+    /// A string.
+    Text,
+    /// A string in which metacharacters have a meaning.
+    Glob,
+    /// A constraint.
+    Constraint,
+    /// An array of one or more constraints.
+    Constraints,
+    /// Only `true`.
+    True,
+}
+
 pub(crate) fn within(limit: &'static str, size: usize, most: usize) -> Result<(), Problem> {
     if size <= most { Ok(()) } else { Err(Problem::Limit(limit, most)) }
 }
@@ -169,11 +215,8 @@ impl<'l> RuleParser<'l> {
                 ));
             }
             other => {
-                let known = if self.local {
-                    "eq, in, prefix, glob, and, each, optional, absent"
-                } else {
-                    "eq, in, prefix, glob, and"
-                };
+                let known = OPERATORS.iter().filter(|known| self.local || known.is_on_wire);
+                let known = known.map(|known| known.name).collect::<Vec<_>>().join(", ");
                 return Err(Problem::Operator(other.to_owned(), known));
             }
         };

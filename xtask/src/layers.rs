@@ -15,13 +15,14 @@ const LAYERS: &[&[&str]] = &[
     &["declarations", "seals"],
     &["regate"],
     &["guard", "publisher"],
+    &["config"],
     &[FACADE, "sandbox", "transport", "store", "hosts"],
     &["runtime"],
     &["cli"],
 ];
 const FACADE: &str = "toolbound";
 /// This layer and those below it do no I/O. Nor does the facade.
-const LAST_PURE_LAYER: usize = 4;
+const LAST_PURE_LAYER: usize = 5;
 /// Runtimes, and the crates through which one does I/O.
 const IMPURE: &[&str] = &[
     "async-executor",
@@ -170,9 +171,9 @@ mod tests {
     fn a_runtime_is_refused_in_pure_crates_and_a_forbidden_feature_everywhere() {
         let tree = "serde_json v1.0.0|default,preserve_order,std\ntokio v1.0.0|rt\n";
         assert_eq!(tree_problems("toolbound-guard", 4, tree).len(), 2);
-        assert_eq!(tree_problems("toolbound", 5, tree).len(), 2);
+        assert_eq!(tree_problems("toolbound", LAST_PURE_LAYER + 1, tree).len(), 2);
         assert_eq!(
-            tree_problems("toolbound-transport", 5, tree),
+            tree_problems("toolbound-transport", LAST_PURE_LAYER + 1, tree),
             ["toolbound-transport turns on serde_json's preserve_order"]
         );
     }

@@ -29,6 +29,18 @@ impl HostFile {
         entry: &[String],
         variable: impl Fn(&str) -> Option<String>,
     ) -> Result<Launch, Error> {
+        let (launch, missing) = self.lookup_partly(bytes, entry, variable)?;
+        if missing.is_empty() { Ok(launch) } else { Err(Error::Unexpandable(missing)) }
+    }
+
+    /// As [`lookup`](Self::lookup), but each placeholder that cannot be filled stays as it was
+    /// written, and is listed. Do not start the process unless the list is empty.
+    pub fn lookup_partly(
+        &self,
+        bytes: &[u8],
+        entry: &[String],
+        variable: impl Fn(&str) -> Option<String>,
+    ) -> Result<(Launch, Vec<String>), Error> {
         let document = self.parse(bytes)?;
         let sites = self.scan(&document)?;
         let site = sites.iter().find(|site| site.path == entry);
@@ -70,12 +82,9 @@ impl HostFile {
         if site.body.get("envFile").is_some() {
             missing.push("envFile".to_owned());
         }
-        if !missing.is_empty() {
-            missing.sort();
-            missing.dedup();
-            return Err(Error::Unexpandable(missing));
-        }
-        Ok(Launch { command, env, cwd: cwd.or(project.map(Path::to_owned)) })
+        missing.sort();
+        missing.dedup();
+        Ok((Launch { command, env, cwd: cwd.or(project.map(Path::to_owned)) }, missing))
     }
 }
 
@@ -100,10 +109,8 @@ impl Expander<'_> {
             let found = matches!(first, '$' | '{').then(|| self.placeholder(rest)).flatten();
             let (length, value) = found.unwrap_or((first.len_utf8(), Some(first.into())));
             let (text, after) = rest.split_at_checked(length).unwrap_or((rest, ""));
-            match value {
-                Some(value) => expanded += &value,
-                None => self.missing.push(text.to_owned()),
-            }
+            expanded += value.as_deref().unwrap_or(text);
+            self.missing.extend(value.is_none().then(|| text.to_owned()));
             rest = after;
         }
         expanded

@@ -5,16 +5,17 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use toolbound_config::Overrides;
 use toolbound_regate::{Facts, Lock, Offer, Restrictions, Review, ServerLock};
 use toolbound_store::file::{self, DEFAULT_MAX_BYTES, Edit};
 use toolbound_store::shared::{DEFAULT_TIMEOUT, RevocationKind, SharedState};
 use toolbound_store::{Shelf, StateFolder};
+use toolbound_transport::http::oauth::TokenStore;
 use toolbound_trust_policy::HostKind;
 
 use crate::Error;
-use crate::config::{Config, Launch, Server, Usage};
+use crate::config::{Config, Server, absolute};
 use crate::ledger::{Lease, tool_id};
-use crate::publishing::Front;
 
 /// Where the config and the state are, and what overrides the config. The default overrides nothing.
 #[derive(Clone, Debug, Default)]
@@ -32,8 +33,6 @@ pub struct Options {
     pub delegation: Option<PathBuf>,
     /// Overrides the server's `command`. It is not expanded.
     pub command: Option<Vec<OsString>>,
-    /// Takes a server's command apart if it is this program's own `serve`.
-    pub front: Option<fn(&Launch) -> Option<Front>>,
     /// Set by `learn` and `attest`.
     pub(crate) trial: Option<Arc<crate::sandbox::trial::Trial>>,
 }
@@ -41,7 +40,7 @@ pub struct Options {
 impl Options {
     /// Where the config is, or would be.
     pub fn config_path(&self) -> Result<PathBuf, Error> {
-        crate::config::absolute(&self.config.clone().map_or_else(Config::default_path, Ok)?)
+        absolute(&self.config.clone().map_or_else(Config::default_path, Ok)?)
     }
 
     /// The state folder.
@@ -50,7 +49,20 @@ impl Options {
             .state_dir
             .clone()
             .map_or_else(StateFolder::locate, |path| Ok(StateFolder::at(path)))?;
-        Ok(StateFolder::at(crate::config::absolute(folder.path())?))
+        Ok(StateFolder::at(absolute(folder.path())?))
+    }
+}
+
+impl Config {
+    /// Resolves a server from the config alone: its policy has no approvals yet.
+    pub fn server(&self, name: &str, options: &Options) -> Result<Server, Error> {
+        let overrides = Overrides {
+            host: options.host,
+            component: options.component.clone(),
+            delegation: options.delegation.as_deref().map(absolute).transpose()?,
+            command: options.command.clone(),
+        };
+        Ok(Server::new(self.resolve(name, &overrides)?))
     }
 }
 
@@ -73,12 +85,9 @@ impl Deployment {
 
     pub(crate) fn with_config(options: Options, config: Config) -> Result<Self, Error> {
         let folder = options.state_folder()?;
-        let shared = match &config.file.store {
+        let shared = match config.store_url()? {
             None => SharedState::sqlite(folder.database(), DEFAULT_TIMEOUT),
-            Some(url) => SharedState::redis(
-                &config.expand(&["store"], url, Usage::Operand)?,
-                DEFAULT_TIMEOUT,
-            )?,
+            Some(url) => SharedState::redis(&url, DEFAULT_TIMEOUT)?,
         };
         Ok(Self { options, config, folder, shared: Arc::new(shared), lease: Arc::default() })
     }
@@ -101,6 +110,11 @@ impl Deployment {
     /// Revocations, quarantines, nonces and flow labels.
     pub fn shared(&self) -> &SharedState {
         &self.shared
+    }
+
+    /// The tokens that `toolbound login` stored.
+    pub fn tokens(&self) -> TokenStore {
+        TokenStore::new(self.state_folder().path().join("tokens"))
     }
 
     /// The lock. One that does not exist is empty.
@@ -149,11 +163,10 @@ impl Deployment {
     /// As [`server`](Self::server), without asking the shared state.
     pub fn server_on_disk(&self, name: &str) -> Result<Server, Error> {
         let mut server = self.config.server(name, &self.options)?;
+        let lock = self.lock();
+        server.lock_fault = lock.as_ref().err().map(ToString::to_string);
         let policy = Arc::make_mut(&mut server.policy);
-        match self.lock() {
-            Ok(mut lock) => policy.approved = Some(lock.remove_server(name).unwrap_or_default()),
-            Err(fault) => (policy.approved, server.lock_fault) = (None, Some(fault.to_string())),
-        }
+        policy.approved = lock.ok().map(|mut lock| lock.remove_server(name).unwrap_or_default());
         if let Some(json) = self.folder.load(Shelf::Baselines, &self.scope(), name)? {
             policy.baseline = ServerLock::parse(&json)
                 .map_err(|problem| Error::file(self.baseline_path(name), problem))?;

@@ -1,7 +1,7 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use crate::config::ConfigError;
+use toolbound_config::ConfigError;
 
 /// Why a guard could not start or go on. Text from a server is not escaped here: show it through
 /// [`Inert`](toolbound_wire::Inert).
@@ -64,6 +64,23 @@ pub enum Error {
         /// Why it failed.
         cause: String,
     },
+}
+
+impl From<toolbound_config::Error> for Error {
+    fn from(error: toolbound_config::Error) -> Self {
+        use toolbound_config::Error as Unresolved;
+        match error {
+            Unresolved::Config(fault) => Self::Config(fault),
+            Unresolved::UnknownServer { config, name, hint } => {
+                Self::UnknownServer { config, name, hint }
+            }
+            Unresolved::File { path, problem } => Self::File { path, problem },
+            Unresolved::Unreadable(cause) => match cause.downcast() {
+                Ok(cause) => Self::Store(*cause),
+                Err(cause) => Self::system("read a file", cause),
+            },
+        }
+    }
 }
 
 impl Error {

@@ -1,6 +1,7 @@
 //! Serving many hosts over Streamable HTTP.
 
 use std::net::SocketAddr;
+use std::num::NonZeroUsize;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,18 +9,20 @@ use std::time::Duration;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use toolbound_transport::http::{
-    Accepted, Auth, Bearer, CachePolicy, DocumentCache, Identity, Listener, ListenerConfig,
+    Accepted, Auth, Bearer, CachePolicy, DocumentCache, Identity, Limits, Listener, ListenerConfig,
     MetricsSource, ResourceMetadata, Url, in_turn, is_loopback,
 };
 
 use crate::config::{ListenSettings, NetworkSettings};
-use crate::remote::explained;
+use crate::remote::{explained, new_fetcher, open_network};
 use crate::workers::Workers;
 use crate::{Ending, Error, Service, keys};
 
 const PEM_BYTES: u64 = 1 << 20;
 /// Once the listener has drained, how long sessions have to stop their servers.
 const LAST_STOPS: Duration = Duration::from_secs(5);
+/// Short of the 30 s after which most supervisors kill.
+const DRAIN_SECONDS: u32 = 20;
 
 /// Completes when a session is to end at once.
 pub(crate) type Stop = Pin<Box<dyn Future<Output = ()> + Send>>;
@@ -50,6 +53,30 @@ fn refused(cause: impl std::fmt::Display) -> Error {
     Error::system("listen", cause)
 }
 
+fn limits(settings: &ListenSettings, message_bytes: usize) -> Limits {
+    let mut limits = Limits::default();
+    limits.message_bytes = message_bytes;
+    limits.buffered_bytes = limits.buffered_bytes.max(message_bytes);
+    for (limit, set) in [
+        (&mut limits.connections, settings.connections),
+        (&mut limits.sessions, settings.sessions),
+        (&mut limits.buffered_bytes, settings.buffered_bytes),
+        (&mut limits.backlog_bytes, settings.backlog_bytes),
+    ] {
+        *limit = set.map_or(*limit, NonZeroUsize::get);
+    }
+    for (limit, set) in [
+        (&mut limits.idle_session, settings.idle_session_seconds),
+        (&mut limits.slow_client, settings.slow_client_seconds),
+        (&mut limits.body_time, settings.body_seconds),
+    ] {
+        *limit = set.map_or(*limit, |seconds| Duration::from_secs(seconds.get().into()));
+    }
+    limits.stream_time =
+        settings.stream_milliseconds.map(|time| Duration::from_millis(time.get().into()));
+    limits
+}
+
 fn web_url(what: &str, text: &str) -> Result<Url, Error> {
     let is_plain = |url: &Url| {
         matches!(url.scheme(), "http" | "https")
@@ -64,7 +91,7 @@ fn web_url(what: &str, text: &str) -> Result<Url, Error> {
 
 impl Listen {
     /// A listener at `address` with the default settings, which suit loopback only.
-    /// [`Config::listen`](crate::Config::listen) and [`Config::network`](crate::Config::network) give a config's.
+    /// A [`Config`](crate::Config)'s `listen` and `network` give its own.
     pub fn new(address: SocketAddr) -> Self {
         Self { address, settings: ListenSettings::default(), network: NetworkSettings::default() }
     }
@@ -103,7 +130,7 @@ impl Listen {
     }
 
     async fn bearer(&self, issuer: &str, audience: Url) -> Result<Bearer, Error> {
-        let fetcher = self.network.fetcher(&self.network.open()?);
+        let fetcher = new_fetcher(&self.network, &open_network(&self.network)?);
         let fetcher = fetcher.allow_origin(&web_url("the issuer", issuer)?);
         let unusable = |error| refused(format_args!("the issuer's keys: {}", explained(&error)));
         let bearer = match &self.settings.issuer_jwks {
@@ -168,13 +195,18 @@ impl Gateway {
         config.allowed_hosts = settings.allowed_hosts.clone();
         config.allowed_hosts.extend(public_url.host_str().map(str::to_owned));
         config.allowed_origins = settings.allowed_origins.clone();
-        config.limits = settings.limits(message_bytes);
-        (config.metrics, config.public_metrics) = (metrics, settings.has_public_metrics());
+        config.limits = limits(settings, message_bytes);
+        (config.metrics, config.public_metrics) = (metrics, settings.public_metrics);
         let workers = Workers::start()?;
         config.workers = Some(workers.handle().clone());
         let listener = Listener::serve(socket, config).map_err(refused)?;
-        let gateway =
-            Self { listener, public_url, metadata, drain_time: settings.drain_time(), workers };
+        let gateway = Self {
+            listener,
+            public_url,
+            metadata,
+            drain_time: Duration::from_secs(settings.drain_seconds.unwrap_or(DRAIN_SECONDS).into()),
+            workers,
+        };
         if settings.issuer.is_none() {
             gateway.publish_metadata(|_| {});
         }

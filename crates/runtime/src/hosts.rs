@@ -2,14 +2,15 @@
 
 use std::path::{Path, PathBuf};
 
-use toolbound_hosts::{Launch, Limits, Places, Pointer};
+use toolbound_config::{EntryLookup, HostEntry, Launch};
+use toolbound_hosts::{Error as HostError, Limits, Places, Reason};
 
 use crate::Error;
-use crate::config::{absolute, home};
+use crate::paths::{absolute, home};
 
 /// Where this user's hosts keep their files.
 pub fn places() -> Result<Places, Error> {
-    let home = home().map_err(|_| Error::system("find the hosts' files", "HOME is not set"))?;
+    let home = home().ok_or_else(|| Error::system("find the hosts' files", "HOME is not set"))?;
     let config = if cfg!(target_os = "macos") {
         home.join("Library/Application Support")
     } else {
@@ -30,10 +31,45 @@ pub fn read(path: &Path) -> Result<Vec<u8>, Error> {
 }
 
 /// What the host would start for this entry, with placeholders expanded from this environment.
-pub(crate) fn look_up(pointer: &Pointer) -> Result<Launch, Error> {
-    let path = absolute(&pointer.file)?;
+pub(crate) fn look_up(entry: &HostEntry) -> Result<EntryLookup, Error> {
+    let path = absolute(&entry.file)?;
     let bytes = read(&path)?;
+    let fault = |problem| Error::file(&path, problem);
+    let variable = |name: &str| std::env::var(name).ok();
     let file = places()?.recognise(&path, &bytes);
-    file.and_then(|file| file.lookup(&bytes, &pointer.entry, |name| std::env::var(name).ok()))
-        .map_err(|problem| Error::file(&path, problem))
+    let (found, placeholders) =
+        match file.and_then(|file| file.lookup_partly(&bytes, &entry.entry, variable)) {
+            Ok(found) => found,
+            Err(problem) if means_no_process(&problem) => {
+                return Ok(EntryLookup::Missing(fault(problem).to_string()));
+            }
+            Err(problem) => return Err(fault(problem)),
+        };
+    let mut launch = Launch::new(found.command.iter().map(|word| word.expose().into()).collect());
+    launch.env = found.env.into_iter().map(|(key, text)| (key, text.expose().into())).collect();
+    launch.cwd = found.cwd;
+    if placeholders.is_empty() {
+        return Ok(EntryLookup::Found(launch));
+    }
+    let cause = fault(HostError::Unexpandable(placeholders.clone())).to_string();
+    Ok(EntryLookup::Partial { launch, placeholders, cause })
+}
+
+fn means_no_process(problem: &HostError) -> bool {
+    matches!(
+        problem,
+        HostError::Empty
+            | HostError::Unrecognised
+            | HostError::NoServerList { .. }
+            | HostError::NoEntry(_)
+            | HostError::Unusable(
+                Reason::NotWrapped
+                    | Reason::NothingToWrap
+                    | Reason::OldSse
+                    | Reason::HostSignIn
+                    | Reason::RemoteNotRead
+                    | Reason::RemotePlaceholder
+                    | Reason::HeadersAndEnv
+            )
+    )
 }

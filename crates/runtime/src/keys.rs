@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::path::Path;
 
+use toolbound_config::keys;
 use toolbound_declarations::PublisherDocument;
 use toolbound_jose::{KeySet, PrivateKey, PublicKey};
 use toolbound_seals::Delegation;
@@ -10,8 +11,6 @@ use toolbound_store::file;
 use zeroize::Zeroizing;
 
 use crate::Error;
-
-const KEY_FILE_BYTES: u64 = 4 << 20;
 
 /// Reads a text file in any usual encoding, and names it if `parse` fails.
 pub fn read_file<T, E: Display>(
@@ -25,49 +24,27 @@ pub fn read_file<T, E: Display>(
 
 /// Reads a private JWK.
 pub fn read_private_key(path: &Path) -> Result<PrivateKey, Error> {
-    read_file(path, KEY_FILE_BYTES, PrivateKey::from_jwk)
+    read_file(path, keys::MAX_BYTES, PrivateKey::from_jwk)
 }
 
 /// Reads a JWKS, a publisher document or one public JWK.
 pub fn read_public_keys(path: &Path) -> Result<KeySet, Error> {
-    let keys = read_file(path, KEY_FILE_BYTES, |json| {
-        let is_single =
-            toolbound_wire::edit::get(&String::from_utf8_lossy(json), &["kty"]).is_some();
-        if is_single {
-            PublicKey::from_jwk(json).map(|key| KeySet::from_iter([key]))
-        } else {
-            KeySet::parse(json)
-        }
-    })?;
-    if keys.is_empty() {
-        Err(Error::file(path, "it holds no Ed25519 or P-256 signing key"))
-    } else {
-        Ok(keys)
-    }
+    read_file(path, keys::MAX_BYTES, keys::public_keys)
 }
 
 /// As [`read_public_keys`], with the key statements. Revocations may have left it without a key.
 pub fn read_trusted_keys(path: &Path) -> Result<PublisherDocument, Error> {
-    let mut document = read_file(path, KEY_FILE_BYTES, PublisherDocument::parse)?;
-    if document.keys.is_empty() && document.history.revocations().is_empty() {
-        document.keys = read_public_keys(path)?;
-    }
-    Ok(document)
+    read_file(path, keys::MAX_BYTES, keys::trusted_keys)
 }
 
 /// Reads a file that holds exactly one public key.
 pub fn read_public_key(path: &Path) -> Result<PublicKey, Error> {
-    match read_public_keys(path)?.keys() {
-        [key] => Ok(key.clone()),
-        _ => Err(Error::file(path, "it holds several keys, and one is wanted")),
-    }
+    read_file(path, keys::MAX_BYTES, keys::public_key)
 }
 
 /// Reads a delegation, and checks its signatures.
 pub fn read_delegation(path: &Path) -> Result<Delegation, Error> {
-    read_file(path, KEY_FILE_BYTES, |json| {
-        Delegation::parse(json).map_err(|error| format!("{error} [{}]", error.code()))
-    })
+    read_file(path, keys::MAX_BYTES, keys::delegation)
 }
 
 /// Fresh bytes from the system's generator.

@@ -3,8 +3,9 @@ use std::path::Path;
 
 use anyhow::ensure;
 use serde_json::json;
+use toolbound_config::{NewServer, shell_word};
 use toolbound_declarations::ServerUri;
-use toolbound_runtime::config::{NewServer, add_servers, shell_word};
+use toolbound_runtime::Config;
 use toolbound_wire::Inert;
 
 use crate::exit::Exit;
@@ -57,7 +58,8 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Exit> {
     if args.expect_unsigned {
         server = server.set("expect_unsigned", true)?;
     }
-    let config = add_servers(&global.options().config_path()?, [server])?;
+    let config =
+        Config::edit(&global.options().config_path()?, |config| config.with_server(server))?;
 
     if global.json {
         terminal::print_json(

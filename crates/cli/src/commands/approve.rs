@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
+use toolbound_config::{nearest, shell_word};
 use toolbound_regate::{Choices, Entry, ItemSource, Standing, Unsigned};
-use toolbound_runtime::config::{nearest, shell_word};
 use toolbound_runtime::remote::Posture;
 use toolbound_runtime::{Deployment, Error, Inspection, Server};
 use toolbound_store::shared::Quarantine;

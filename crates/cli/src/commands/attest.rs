@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::Context as _;
 use serde_json::json;
+use toolbound_config::duration;
 use toolbound_declarations::SignedAttestation;
 use toolbound_runtime::keys;
 use toolbound_runtime::sandbox::{Calls, Finding, Verifier, attest};
@@ -13,7 +14,7 @@ use toolbound_wire::{Inert, inert_json};
 
 use crate::executor::block_on;
 use crate::exit::Exit;
-use crate::options::{Global, duration};
+use crate::options::Global;
 use crate::terminal::progress::{AboveProgress, with_progress};
 use crate::terminal::{self, BAD, CAUTION, GOOD};
 

@@ -2,8 +2,10 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 use toolbound_regate::Entry;
+use toolbound_runtime::config::absolute;
 use toolbound_runtime::remote::Posture;
-use toolbound_runtime::{Deployment, Server};
+use toolbound_runtime::{Config, Deployment, Server};
+use toolbound_store::file;
 use toolbound_trust_policy::AuthDecision;
 
 use crate::exit::Exit;
@@ -122,7 +124,9 @@ fn against(
     name: Option<&str>,
     global: &Global,
 ) -> anyhow::Result<Exit> {
-    let found = deployment.config().widenings(old, name, &deployment.lock()?)?;
+    let text = file::read_text(old, toolbound_config::MAX_BYTES)?.into_string();
+    let older = Config::parse(absolute(old)?, text)?;
+    let found = deployment.config().widenings(&older, name, &deployment.lock()?)?;
     if global.json {
         let widenings = found.iter().map(|widening| {
             let witness = widening.witness.as_deref().map(serde_json::from_str::<Value>);

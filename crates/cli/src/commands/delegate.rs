@@ -4,6 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Context as _, anyhow, bail};
 use serde_json::json;
+use toolbound_config::duration;
 use toolbound_declarations::{ServerUri, rfc3339};
 use toolbound_jcs::Document;
 use toolbound_jose::{Algorithm, PrivateKey};
@@ -16,7 +17,7 @@ use toolbound_store::shared::RevocationKind;
 use toolbound_wire::Inert;
 
 use crate::exit::Exit;
-use crate::options::{Global, duration};
+use crate::options::Global;
 use crate::shared_state::SelectedState;
 use crate::terminal::{self, BAD, BOLD, DIM, GOOD};
 
@@ -92,7 +93,7 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Exit> {
         let hint = "\n`toolbound revoke --list` shows when and why";
         return answer_no("authority.revoked", &message, hint, global);
     }
-    let component = global.component.as_deref().or(config.as_ref().and_then(Config::component));
+    let component = global.component.as_deref().or(config.as_ref().and_then(|it| it.component()));
     let grant = grant(&args, component.unwrap_or("toolbound"), &issuer, config.as_ref(), now)?;
 
     let (holder, fresh) = match &args.to {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context as _, bail, ensure};
+use toolbound_config::duration;
 use toolbound_runtime::sandbox::{Calls, Learned, Learning};
 use toolbound_runtime::{Deployment, Ending, Stderr};
 use toolbound_store::file;
@@ -13,7 +14,7 @@ use toolbound_wire::inert_json;
 
 use crate::executor::{block_on, termination};
 use crate::exit::Exit;
-use crate::options::{Global, duration};
+use crate::options::Global;
 use crate::terminal;
 use crate::terminal::progress::{AboveProgress, with_progress};
 

@@ -1,6 +1,5 @@
 //! The commands. Each module has its `Args` and a `run`.
 
-pub(crate) use self::serve::front;
 use clap::{CommandFactory as _, Parser};
 
 use crate::exit::Exit;

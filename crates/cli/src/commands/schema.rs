@@ -12,7 +12,7 @@ use crate::terminal;
 pub(crate) struct Args {}
 
 pub(crate) fn run(_: Args, global: &Global) -> anyhow::Result<Exit> {
-    let schema = toolbound_runtime::config::schema();
+    let schema = toolbound_config::schema();
     if global.json {
         terminal::print_json(&schema)?;
     } else {

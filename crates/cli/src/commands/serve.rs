@@ -1,16 +1,14 @@
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context as _, bail};
-use clap::Parser as _;
-use toolbound_runtime::config::Launch;
-use toolbound_runtime::publishing::{self, Backend, Front, Origin, Publication, Sources};
+use toolbound_config::ServeOptions;
+use toolbound_runtime::publishing::{self, Backend, Publication, Sources};
 use toolbound_runtime::{Ending, Stderr};
 use toolbound_transport::{DEFAULT_MESSAGE_BYTES, Link};
 
 use super::sign::SigningArgs;
-use super::{Cli, Command};
 use crate::executor::{block_on, termination};
 use crate::exit::Exit;
 use crate::options::Global;
@@ -46,24 +44,20 @@ pub(crate) struct Args {
 }
 
 impl Args {
-    fn sources(&self, global: &Global) -> anyhow::Result<Sources> {
-        let origin = match (&self.bundle, &self.state_file) {
-            (Some(bundle), _) => Origin::Bundle(bundle.clone()),
-            (None, Some(state)) => {
-                Origin::Key { signing: self.signing.resolve()?, state: state.clone() }
-            }
-            (None, None) => Origin::key_with_state_in(
-                self.signing.resolve()?,
-                &global.options().state_folder()?,
-            ),
-        };
-        let document = self.signing.document.clone();
-        Ok(Sources { origin, document, attestations: self.attestation.clone() })
+    fn options(&self, global: &Global) -> ServeOptions {
+        ServeOptions {
+            bundle: self.bundle.clone(),
+            signing: self.signing.options(),
+            state_file: self.state_file.clone(),
+            state_dir: global.state_dir.clone(),
+            attestations: self.attestation.clone(),
+        }
     }
 }
 
 pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Exit> {
-    let publication = Publication::open(args.sources(global)?, Arc::new(Stderr))?;
+    let sources = Sources::new(args.options(global)).map_err(anyhow::Error::msg)?;
+    let publication = Publication::open(sources, Arc::new(Stderr))?;
     let config = named_config(global)?;
     let network = args.upstream.network(config.as_ref())?;
     let backend = Backend::new(args.upstream.endpoint(&args.command)?, &network)?;
@@ -89,24 +83,57 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Exit> {
     })
 }
 
-/// Takes a guarded server's command apart, if it is `toolbound serve … -- COMMAND` on stdio.
-pub(crate) fn front(launch: &Launch) -> Option<Front> {
-    let program = Path::new(launch.command.first()?);
-    let is_this_program = program.file_name()? == "toolbound"
-        || std::env::current_exe().is_ok_and(|own| own == program);
-    let parsed = is_this_program.then(|| Cli::try_parse_from(&launch.command).ok())??;
-    let Cli { command: Some(Command::Serve(mut args)), global } = parsed else { return None };
+/// A guard reads `serve`'s arguments with the config crate's parser, which must agree with this one.
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
 
-    let folder = launch.cwd.clone().or_else(|| std::env::current_dir().ok())?;
-    let inputs = args.bundle.iter_mut().chain(args.signing.files()).chain(&mut args.attestation);
-    let files = Vec::from_iter(inputs.map(|file| {
-        *file = folder.join(&file);
-        file.clone()
-    }));
-    args.state_file = args.state_file.map(|state| folder.join(state));
-    let sources = args.sources(&global).map_err(|error| format!("{error:#}"));
-    let mut launch = launch.clone();
-    launch.command =
-        Some(args.command).filter(|command| !command.is_empty() && !args.listen.is_set())?;
-    Some(Front { launch, sources, files })
+    use clap::{CommandFactory as _, Parser as _};
+    use toolbound_config::{Front, Launch, serve_flags};
+    use toolbound_runtime::config::ThisMachine;
+
+    use crate::commands::{Cli, Command};
+
+    #[test]
+    fn the_config_knows_every_flag() {
+        let cli = Cli::command();
+        let mut flags = BTreeSet::new();
+        for flag in cli.find_subcommand("serve").unwrap().get_arguments().chain(cli.get_arguments())
+        {
+            assert!(flag.get_short().is_none() && flag.get_env().is_none(), "{flag:?}");
+            assert!(flag.get_long().is_some() || flag.is_last_set(), "{flag:?}");
+            let names = flag.get_all_aliases().into_iter().flatten().chain(flag.get_long());
+            flags.extend(names.map(|name| (name, flag.get_action().takes_values())));
+        }
+        assert_eq!(flags, serve_flags().collect(), "mend FLAGS in crates/config/src/serve.rs");
+    }
+
+    #[test]
+    fn the_config_reads_each_flag_as_the_binary_does() {
+        let mut accepted = 0;
+        for origin in ["", "--bundle /b", "--key /k", "--key /k --server urn:example:s"] {
+            for (name, takes_value) in serve_flags() {
+                let value = match name {
+                    "server" | "id" => " urn:example:other",
+                    "lifetime" => " 2h",
+                    "host" => " autonomous",
+                    "listen" => " 8080",
+                    _ if takes_value => " /x",
+                    _ => "",
+                };
+                let line = format!("toolbound serve {origin} --{name}{value} -- program");
+                let launch = Launch::new(line.split_whitespace().map(Into::into).collect());
+                let ours = match Cli::try_parse_from(&launch.command) {
+                    Ok(Cli { command: Some(Command::Serve(args)), global }) if name != "listen" => {
+                        Some(args.options(&global))
+                    }
+                    _ => None,
+                };
+                let theirs = Front::of(&launch, &ThisMachine).and_then(|front| front.options.ok());
+                assert_eq!(ours, theirs, "{line}");
+                accepted += usize::from(ours.is_some());
+            }
+        }
+        assert!(accepted > 20, "{accepted}");
+    }
 }

@@ -4,8 +4,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Context as _, ensure};
+use anyhow::ensure;
 use serde_json::json;
+use toolbound_config::{SigningOptions, duration};
 use toolbound_declarations::{Declaration, Listing, ServerUri, rfc3339};
 use toolbound_jose::Thumbprint;
 use toolbound_publisher::{LabelsFile, Notice, Release};
@@ -16,8 +17,8 @@ use toolbound_wire::{Inert, inert_json};
 
 use crate::executor::block_on;
 use crate::exit::Exit;
+use crate::options::Global;
 use crate::options::upstream::{UpstreamArgs, named_config};
-use crate::options::{Global, duration};
 use crate::review::summary;
 use crate::terminal::progress::{AboveProgress, with_progress};
 use crate::terminal::{self, BOLD, GOOD};
@@ -62,38 +63,25 @@ pub(crate) struct SigningArgs {
     publisher: Option<String>,
     /// Your publisher document, whose rotations and revocations go out with the manifest
     #[arg(long, value_name = "FILE")]
-    pub(crate) document: Option<PathBuf>,
+    document: Option<PathBuf>,
     /// The labels file. Without one, clients take every tool as destructive
     #[arg(long, value_name = "FILE")]
     labels: Option<PathBuf>,
     /// How long a manifest is valid, such as 90m, 12h or 7d
-    #[arg(long, value_name = "DURATION", default_value = "30d", value_parser = duration::parse)]
+    #[arg(long, value_name = "DURATION", default_value = SigningOptions::DEFAULT_LIFETIME, value_parser = duration::parse)]
     lifetime: Duration,
 }
 
 impl SigningArgs {
-    pub(crate) fn files(&mut self) -> impl Iterator<Item = &mut PathBuf> {
-        [&mut self.key, &mut self.document, &mut self.labels].into_iter().flatten()
-    }
-
-    pub(crate) fn resolve(&self) -> anyhow::Result<Signing> {
-        let document = self.document.as_deref().map(publishing::read_document).transpose()?;
-        let named = document.and_then(|document| document.publisher);
-        if let (Some(given), Some(named)) = (&self.publisher, &named) {
-            ensure!(
-                given == named,
-                "--publisher is {given:?}, but --document is that of {named:?}"
-            );
-        }
-        let publisher = self.publisher.clone().or(named).filter(|identity| !identity.is_empty());
-        Ok(Signing {
-            key: self.key.clone().context("--key is missing")?,
-            server: self.server.clone().context("--server is missing")?,
-            publisher: publisher
-                .context("say who signs, with --publisher URL or --document FILE")?,
+    pub(crate) fn options(&self) -> SigningOptions {
+        SigningOptions {
+            key: self.key.clone(),
+            server: self.server.clone(),
+            publisher: self.publisher.clone(),
+            document: self.document.clone(),
             labels: self.labels.clone(),
             lifetime: self.lifetime,
-        })
+        }
     }
 }
 
@@ -102,7 +90,7 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Exit> {
         return draft(&args, path, global);
     }
     // Every file is read before the server starts, so that a mistake shows at once.
-    let signing = args.signing.resolve()?;
+    let signing = Signing::new(args.signing.options()).map_err(anyhow::Error::msg)?;
     let mut signer = signing.signer()?;
     if let Some(path) = &args.signing.document {
         let document = publishing::read_document(path)?;

@@ -4,7 +4,8 @@ pub(crate) mod selection;
 
 use std::path::{Path, PathBuf};
 
-use toolbound_hosts::{Entry, HostFile, Limits, Pointer, Record, Wrapped};
+use toolbound_config::{HostEntry, WrappedTable};
+use toolbound_hosts::{Entry, HostFile, Limits, Record, Wrapped};
 use toolbound_jcs::Digest;
 use toolbound_runtime::config::{Config, absolute};
 use toolbound_runtime::hosts::{places, read};
@@ -63,15 +64,26 @@ pub(crate) fn discover(config: Option<&Config>) -> Result<Vec<Result<Opened, Err
     };
     let mut found: Vec<_> = known.into_iter().filter_map(|file| open(file).transpose()).collect();
     let pointers = config.into_iter().flat_map(|config| {
-        config.server_names().filter_map(|name| config.wrapped(name).ok().flatten())
+        config.server_names().filter_map(|name| config.host_entry(name).ok().flatten())
     });
-    for Pointer { file, .. } in pointers {
+    for HostEntry { file, .. } in pointers {
         if let Some(target) = file.canonicalize().ok().filter(|target| !targets.contains(target)) {
             targets.push(target);
             found.push(Opened::at(&file));
         }
     }
     Ok(found)
+}
+
+/// The config's table for a server that is wrapped.
+pub(crate) fn wrapped_table(server: &toolbound_hosts::Server) -> WrappedTable {
+    let toolbound_hosts::Server { name, wrapped, url, headers, .. } = server.clone();
+    WrappedTable {
+        name,
+        pointer: HostEntry { file: wrapped.file, entry: wrapped.entry },
+        url,
+        headers,
+    }
 }
 
 /// The config, if there is one yet.

@@ -54,14 +54,10 @@ fn address(text: &str) -> Result<SocketAddr, &'static str> {
 }
 
 impl ListenArgs {
-    pub(crate) fn is_set(&self) -> bool {
-        self.listen.is_some()
-    }
-
     /// The config's `[listen]` table with these options over it, if there is to be a listener.
     pub(crate) fn resolve(self, config: Option<&Config>) -> anyhow::Result<Option<Listen>> {
         let Some(address) = self.listen else { return Ok(None) };
-        let mut settings = config.map(Config::listen).transpose()?.unwrap_or_default();
+        let mut settings = config.map(|it| it.listen()).transpose()?.unwrap_or_default();
         if self.issuer.is_some() {
             (settings.issuer, settings.issuer_jwks, settings.noauth) = (self.issuer, None, false);
         }
@@ -76,7 +72,7 @@ impl ListenArgs {
         settings.allowed_origins.extend(self.allow_origin);
         let mut listen = Listen::new(address);
         listen.settings = settings;
-        listen.network = config.map(Config::network).transpose()?.unwrap_or_default();
+        listen.network = config.map(|it| it.network()).transpose()?.unwrap_or_default();
         Ok(Some(listen))
     }
 }

@@ -1,6 +1,5 @@
 //! Options that several commands take.
 
-pub(crate) mod duration;
 pub(crate) mod listen;
 pub(crate) mod upstream;
 
@@ -34,7 +33,6 @@ impl Global {
         options.state_dir = self.state_dir.clone();
         (options.config, options.host, options.component) =
             (self.config.clone(), self.host, self.component.clone());
-        options.front = Some(crate::commands::front);
         options
     }
 

@@ -3,10 +3,10 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use anyhow::Context as _;
-use toolbound_runtime::config::{Endpoint, Launch, Remote};
+use anyhow::{Context as _, anyhow};
+use toolbound_config::{Endpoint, Environment as _, Launch, Remote};
+use toolbound_runtime::config::ThisMachine;
 use toolbound_runtime::{Config, NetworkSettings};
-use toolbound_transport::http::Secret;
 
 use super::Global;
 
@@ -37,16 +37,19 @@ impl UpstreamArgs {
         let header = |pair: &String| {
             let (name, variable) = pair.split_once('=')?;
             let value = std::env::var(variable).ok().filter(|value| !value.is_empty())?;
-            Some((name.to_owned(), Secret::new(value)))
+            Some((name.to_owned(), value))
         };
         let headers = self.header_env.iter().map(header).collect::<Option<_>>();
         let headers =
             headers.context("--header-env takes HEADER=VARIABLE, and the variable must be set")?;
-        Ok(Endpoint::Url(Remote::new(url, headers)?))
+        let checked = |remote| ThisMachine.check_remote(&remote).map(|()| Endpoint::Url(remote));
+        Remote::new(url, headers)
+            .and_then(checked)
+            .map_err(|why| anyhow!("cannot use the URL: {why}"))
     }
 
     pub(crate) fn network(&self, config: Option<&Config>) -> anyhow::Result<NetworkSettings> {
-        let mut network = config.map(Config::network).transpose()?.unwrap_or_default();
+        let mut network = config.map(|it| it.network()).transpose()?.unwrap_or_default();
         network.ca = self.ca.clone().or(network.ca);
         Ok(network)
     }

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use toolbound_config::SigningOptions;
 use toolbound_declarations::{Bundle, PublisherDocument, ServerUri, SignedAttestation};
 use toolbound_publisher::{LabelsFile, ManifestSigner};
 use toolbound_store::file::DEFAULT_MAX_BYTES;
@@ -27,6 +28,26 @@ pub struct Signing {
 }
 
 impl Signing {
+    /// Reads the publisher document, which may be what says who signs.
+    pub fn new(options: SigningOptions) -> Result<Self, String> {
+        let SigningOptions { key, server, publisher, document, labels, lifetime } = options;
+        let document = document.as_deref().map(read_document).transpose();
+        let named = document.map_err(|error| error.to_string())?.and_then(|it| it.publisher);
+        if let (Some(given), Some(named)) = (&publisher, &named)
+            && given != named
+        {
+            return Err(format!("--publisher is {given:?}, but --document is that of {named:?}"));
+        }
+        let publisher = publisher.or(named).filter(|identity| !identity.is_empty());
+        Ok(Self {
+            key: key.ok_or("--key is missing")?,
+            server: server.ok_or("--server is missing")?,
+            publisher: publisher.ok_or("say who signs, with --publisher URL or --document FILE")?,
+            labels,
+            lifetime,
+        })
+    }
+
     /// Reads the key and the labels.
     pub fn signer(&self) -> Result<ManifestSigner, Error> {
         let key = keys::read_private_key(&self.key)?;

@@ -14,12 +14,12 @@ use toolbound_transport::http::Upstream;
 use toolbound_transport::{Child, DEFAULT_MESSAGE_BYTES, Link};
 
 pub use self::files::{Signing, read_attestation, read_bundle, read_document};
-pub use self::front::Front;
 pub use self::listen::{listen, serve_all};
-pub use self::publication::{Origin, Publication, Sources};
+pub use self::publication::{Publication, Sources};
 pub use self::relay::relay;
-use crate::config::{Config, Endpoint, Launch, NetworkSettings};
+use crate::config::{Config, Endpoint, Launch, NetworkSettings, plain_command};
 use crate::inspect::{Inspection, inspect, inspect_as};
+use crate::remote::{open_network, upstream_config};
 use crate::{Console, Deployment, Ending, Error, Options};
 
 /// What the server is called in messages, since no config names it.
@@ -75,8 +75,8 @@ impl Backend {
         match endpoint {
             Endpoint::Command(launch) => Ok(Self::Command(launch)),
             Endpoint::Url(remote) => {
-                let mut config = remote.upstream_config();
-                config.network = network.open()?;
+                let mut config = upstream_config(&remote);
+                config.network = open_network(network)?;
                 Upstream::new(config).map(Self::Url).map_err(|cause| Error::system("serve", cause))
             }
             Endpoint::HostOnly(why) => Err(Error::system("serve", why)),
@@ -102,7 +102,7 @@ pub async fn serve(
     };
     let console = Arc::clone(publication.console());
     let on_stderr = move |line: &[u8]| console.server_output(NAME, line);
-    let (server, child) = Child::spawn(launch.to_command(), DEFAULT_MESSAGE_BYTES, on_stderr)
+    let (server, child) = Child::spawn(plain_command(launch), DEFAULT_MESSAGE_BYTES, on_stderr)
         .map_err(|cause| Error::system("serve", cause))?;
     let ending = relay(publication, host, server, stop).await;
     Ok(match (ending, child.stop().await) {

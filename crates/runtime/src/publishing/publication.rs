@@ -6,16 +6,16 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant, SystemTime};
 
 use tokio::sync::watch;
+use toolbound_config::ServeOptions;
 use toolbound_declarations::PublisherDocument;
 use toolbound_jcs::Digest;
 use toolbound_publisher::{Notice, Source};
-use toolbound_store::StateFolder;
 use toolbound_store::file::{self, DEFAULT_MAX_BYTES, Edit, Watch};
 
 use super::listen::Exhibit;
 use super::mirrored::Mirrored;
 use super::{Signing, read_attestation, read_bundle, read_document};
-use crate::{Console, Error};
+use crate::{Console, Error, Options};
 
 /// The files are looked at no more often than this, however many messages pass.
 const LOOK_EVERY: Duration = Duration::from_millis(10);
@@ -24,7 +24,7 @@ const STORE_PATIENCE: Duration = Duration::from_secs(5);
 
 /// Where signatures come from.
 #[derive(Clone, Debug)]
-pub enum Origin {
+enum Origin {
     /// A bundle that was signed offline.
     Bundle(PathBuf),
     /// A key.
@@ -36,26 +36,36 @@ pub enum Origin {
     },
 }
 
-impl Origin {
-    /// A key whose state is kept in `folder`, in one file for each publisher and server.
-    pub fn key_with_state_in(signing: Signing, folder: &StateFolder) -> Self {
-        let name = Digest::of(format!("{}\n{}", signing.publisher, signing.server));
-        Self::Key { signing, state: folder.path().join("serve").join(format!("{name}.json")) }
-    }
-}
-
 /// The files that a [`Publication`] is read from.
 #[derive(Clone, Debug)]
 pub struct Sources {
     /// The bundle or the key.
-    pub origin: Origin,
+    origin: Origin,
     /// The publisher document, whose key statements go out with the manifest.
-    pub document: Option<PathBuf>,
+    document: Option<PathBuf>,
     /// Attestations to go out with the manifest.
-    pub attestations: Vec<PathBuf>,
+    attestations: Vec<PathBuf>,
 }
 
 impl Sources {
+    /// What `serve`'s options name. A key's state is kept in one file for each publisher and server.
+    pub fn new(options: ServeOptions) -> Result<Self, String> {
+        let ServeOptions { bundle, signing, state_file, state_dir, attestations } = options;
+        let document = signing.document.clone();
+        let origin = match (bundle, state_file) {
+            (Some(bundle), _) => Origin::Bundle(bundle),
+            (None, Some(state)) => Origin::Key { signing: Signing::new(signing)?, state },
+            (None, None) => {
+                let signing = Signing::new(signing)?;
+                let folder = Options { state_dir, ..Options::default() }.state_folder();
+                let folder = folder.map_err(|error| error.to_string())?.path().join("serve");
+                let name = Digest::of(format!("{}\n{}", signing.publisher, signing.server));
+                Origin::Key { signing, state: folder.join(format!("{name}.json")) }
+            }
+        };
+        Ok(Self { origin, document, attestations })
+    }
+
     fn state(&self) -> Option<&Path> {
         match &self.origin {
             Origin::Bundle(_) => None,

@@ -1,6 +1,6 @@
 //! Looking up a signed server's keys and attestations. Whether any of it counts is the review's business.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, SystemTime};
 
@@ -8,7 +8,7 @@ use tokio::task::JoinSet;
 use toolbound_declarations::{PublisherDocument, SignedAttestation, SignedManifest};
 use toolbound_jose::KeySet;
 use toolbound_regate::{Anchor, Discovered};
-use toolbound_transport::http::{CachePolicy, DocumentCache, Fetcher, ResourceMetadata, Url};
+use toolbound_transport::http::{ResourceMetadata, Url};
 use toolbound_wire::Id;
 
 use super::{Reach, explained};
@@ -16,39 +16,6 @@ use crate::config::{Endpoint, Server};
 use crate::session::{Control, Surroundings};
 
 const MAX_ATTESTATIONS: usize = 8;
-/// How many URLs are remembered for one server. Past it, new ones are not fetched until old ones go unused.
-const MAX_DOCUMENTS: usize = 64;
-
-pub(super) struct Documents {
-    fetcher: Fetcher,
-    policy: CachePolicy,
-    by_url: Mutex<HashMap<Url, (SystemTime, Arc<DocumentCache>)>>,
-}
-
-impl Documents {
-    pub(super) fn new(fetcher: Fetcher, refresh: Duration) -> Self {
-        let mut policy = CachePolicy::default();
-        policy.fresh_for = refresh;
-        policy.usable_for = policy.usable_for.max(refresh.saturating_mul(3));
-        policy.min_interval = policy.min_interval.min(refresh);
-        // Keys count by where they came from, which a redirect must not change.
-        Self { fetcher: fetcher.same_origin_redirects(), policy, by_url: Mutex::default() }
-    }
-
-    fn cache(&self, url: &Url) -> Result<Arc<DocumentCache>, String> {
-        let mut by_url = self.by_url.lock().unwrap_or_else(PoisonError::into_inner);
-        by_url
-            .retain(|_, (used, _)| used.elapsed().is_ok_and(|idle| idle < self.policy.usable_for));
-        if by_url.len() >= MAX_DOCUMENTS && !by_url.contains_key(url) {
-            return Err(format!("the server has named more than {MAX_DOCUMENTS} URLs"));
-        }
-        let new = || DocumentCache::new(self.fetcher.clone(), url.clone(), self.policy);
-        let now = SystemTime::now();
-        let (used, cache) = by_url.entry(url.clone()).or_insert_with(|| (now, Arc::new(new())));
-        *used = now;
-        Ok(Arc::clone(cache))
-    }
-}
 
 /// One session's look-ups. Dropping it ends them.
 #[derive(Default)]

@@ -1,33 +1,53 @@
+//! The config's settings, as the HTTP client takes them.
+
 use std::collections::BTreeMap;
 use std::io;
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use toolbound_transport::http::{BoxFuture, Fetcher, Network, Resolver};
+use toolbound_config::{NetworkSettings, Remote};
+use toolbound_transport::http::{BoxFuture, Fetcher, Network, Resolver, Secret, UpstreamConfig};
 
-use crate::config::NetworkSettings;
 use crate::{Error, keys};
 
 const CA_FILE_BYTES: u64 = 4 << 20;
 
-impl NetworkSettings {
-    pub(crate) fn open(&self) -> Result<Network, Error> {
-        let network = Network::default().with_resolver(Arc::new(Hosts(self.hosts.clone())));
-        match &self.ca {
-            Some(path) => keys::read_file(path, CA_FILE_BYTES, |pem| network.with_ca_pem(pem)),
-            None => Ok(network),
-        }
-    }
-
-    pub(crate) fn fetcher(&self, network: &Network) -> Fetcher {
-        let ranges = self.private_ranges.iter().copied();
-        ranges.fold(Fetcher::new(network.clone()), Fetcher::allow_range)
+pub(crate) fn open_network(settings: &NetworkSettings) -> Result<Network, Error> {
+    let network =
+        Network::default().with_resolver(Arc::new(FixedAddresses(settings.hosts.clone())));
+    match &settings.ca {
+        Some(path) => keys::read_file(path, CA_FILE_BYTES, |pem| network.with_ca_pem(pem)),
+        None => Ok(network),
     }
 }
 
-struct Hosts(BTreeMap<String, IpAddr>);
+pub(crate) fn new_fetcher(settings: &NetworkSettings, network: &Network) -> Fetcher {
+    let ranges = settings.private_ranges.iter().copied();
+    ranges.fold(Fetcher::new(network.clone()), Fetcher::allow_range)
+}
 
-impl Resolver for Hosts {
+pub(crate) fn upstream_config(remote: &Remote) -> UpstreamConfig {
+    let mut config = UpstreamConfig::new(remote.url.clone());
+    let headers = remote.headers.iter().map(|(name, value)| (name.clone(), Secret::new(value)));
+    config.headers = headers.collect();
+    config.danger_cleartext_credentials = remote.allows_cleartext;
+    config
+}
+
+/// An error of HTTP's, with the setting that would allow what it refused.
+pub fn explained(error: &toolbound_transport::http::Error) -> String {
+    match error.code() {
+        "fetch.address-refused" => format!("{error}, in `private_ranges` under [network]"),
+        "tls.handshake-failed" if error.to_string().contains("UnknownIssuer") => {
+            format!("{error}; if it has a private CA, set `ca` under [network]")
+        }
+        _ => error.to_string(),
+    }
+}
+
+struct FixedAddresses(BTreeMap<String, IpAddr>);
+
+impl Resolver for FixedAddresses {
     fn resolve<'a>(&'a self, host: &'a str) -> BoxFuture<'a, io::Result<Vec<IpAddr>>> {
         Box::pin(async move {
             if let Some(address) = self.0.get(host) {

@@ -18,7 +18,6 @@ use super::plan::{Plan, declared_by, permits};
 use super::trial::{Calls, Played, Suspects, Trial, Witness, launch_of};
 use crate::config::Server;
 use crate::inspect::inspect;
-use crate::publishing::Origin;
 use crate::{Console, Deployment, Error, keys};
 
 /// How many attempts are kept for one tool. One is enough for the verdict.
@@ -117,8 +116,8 @@ pub async fn attest(
 ) -> Result<Attested, Error> {
     let fault = |problem: &dyn std::fmt::Display| Error::server(server.name(), problem);
     launch_of(server)?;
-    let sources = server.front.as_ref().and_then(|front| front.sources.as_ref().ok());
-    if sources.is_some_and(|sources| matches!(sources.origin, Origin::Key { .. })) {
+    let options = server.front.as_ref().and_then(|front| front.options.as_ref().ok());
+    if options.is_some_and(|options| options.bundle.is_none()) {
         let warning = "`serve --key` signs again from time to time, which voids an attestation; serve a bundle";
         console.notice(server.name(), &warning);
     }

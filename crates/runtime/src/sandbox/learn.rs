@@ -11,7 +11,7 @@ use toolbound_sandbox_capabilities::{Access, Capabilities};
 use super::Basis;
 use super::plan::Plan;
 use super::trial::{Calls, Played, Suspects, Trial, Witness, launch_of};
-use crate::config::Server;
+use crate::config::{Server, confined_command};
 use crate::toml::{key, quoted};
 use crate::{Console, Deployment, Error, Service};
 
@@ -79,7 +79,7 @@ impl Learning {
     /// `variables`. Reading one cannot be observed, so all of these are drafted.
     pub fn new(deployment: &Deployment, name: &str, variables: &[String]) -> Result<Self, Error> {
         let server = deployment.server(name)?;
-        let draft = Draft::new(&launch_of(&server)?.to_confined());
+        let draft = Draft::new(&confined_command(launch_of(&server)?));
         let named = Capabilities::from_value(&serde_json::json!({ "env": variables }));
         let named = named.map_err(|problem| Error::system("pass on a variable", problem))?;
         let granted = Plan::of(&server, false).map(|plan| plan.union()).unwrap_or_default();

@@ -62,10 +62,12 @@ pub fn confinement(deployment: &Deployment, server: &Server) -> Option<Confineme
     let plan = Plan::of(server, false)?;
     let block = plan.union();
     let profile = Profile::new(deployment, server, &block);
-    let sandbox = profile.sandbox();
-    let (support, refusal) = match sandbox.check() {
-        Ok(support) => (support, None),
-        Err(error) => (sandbox.probe(), Some(profile::explain(&error))),
+    let (support, refusal) = match profile.sandbox() {
+        Ok(sandbox) => match sandbox.check() {
+            Ok(support) => (support, None),
+            Err(error) => (sandbox.probe(), Some(profile::explain(&error))),
+        },
+        Err(fault) => (machine(), Some(fault.to_string())),
     };
     let mut notes = support.notes().to_vec();
     notes.extend(profile.notes(launch));
@@ -115,10 +117,6 @@ impl fmt::Display for Confinement {
 /// Each dimension as the config spells it.
 pub fn names(dimensions: &[Dimension]) -> Vec<&'static str> {
     dimensions.iter().map(|dimension| dimension.as_str()).collect()
-}
-
-pub(crate) fn level_names() -> Vec<&'static str> {
-    Level::ALL.iter().rev().map(|level| level.as_str()).collect()
 }
 
 pub(crate) fn headline(basis: Basis, level: Level, claims: &[Dimension]) -> String {

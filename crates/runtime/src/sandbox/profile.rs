@@ -6,7 +6,7 @@ use toolbound_sandbox::{Error as Refusal, Sandbox};
 use toolbound_sandbox_capabilities::{Access, Capabilities};
 
 use crate::Deployment;
-use crate::config::{Launch, Sandboxing, Server};
+use crate::config::{ConfigError, Launch, Sandboxing, Server};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Profile {
@@ -22,7 +22,8 @@ impl Profile {
         let (config, lock) = (deployment.config(), deployment.config().lock_path());
         let mut protected = vec![config.path().to_owned()];
         protected.extend([lock.clone(), deployment.state_folder().path().to_owned()]);
-        protected.extend(server.files.iter().chain(&server.sandboxing.secrets).cloned());
+        protected.extend(server.files.iter().cloned());
+        protected.extend(server.sandboxing.secrets.iter().flatten().cloned());
         protected.extend(server.front.iter().flat_map(|front| front.files.clone()));
         // With no lock, no tool is approved, so the server has nothing to write for yet.
         let demoted: Vec<_> = write_grants_over(block, &lock).filter(|_| !lock.exists()).collect();
@@ -30,12 +31,14 @@ impl Profile {
         Self { block, demoted, protected, settings: server.sandboxing.clone() }
     }
 
-    pub(crate) fn sandbox(&self) -> Sandbox {
+    /// An error if the config names a key that could not be found to protect.
+    pub(crate) fn sandbox(&self) -> Result<Sandbox, ConfigError> {
+        self.settings.secrets.as_ref().map_err(ConfigError::clone)?;
         let sandbox = Sandbox::new(self.block.clone())
             .max_level(self.settings.max_level)
             .max_landlock_abi(self.settings.max_landlock_abi);
         let sandbox = self.protected.iter().fold(sandbox, Sandbox::protect);
-        self.settings.accepted.iter().copied().fold(sandbox, Sandbox::accept_unenforced)
+        Ok(self.settings.accepted.iter().copied().fold(sandbox, Sandbox::accept_unenforced))
     }
 
     /// Whether a process under this profile can do nothing that one under `other` cannot.

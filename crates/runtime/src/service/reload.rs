@@ -153,11 +153,10 @@ impl Reloader {
         });
         let (mut server, mut fault) = match fresh {
             Ok(server) => {
-                if edited.config.file.store != self.deployment.config.file.store {
-                    self.notice(&"`store` has changed; that applies once the guard restarts");
-                }
-                if edited.config.file.listen != self.deployment.config.file.listen {
-                    self.notice(&"`[listen]` has changed; that applies once the guard restarts");
+                for setting in edited.config.changes_needing_restart(&self.deployment.config) {
+                    self.notice(&format_args!(
+                        "`{setting}` has changed; that applies once the guard restarts"
+                    ));
                 }
                 self.deployment = edited;
                 (server, None)
@@ -193,15 +192,15 @@ impl Reloader {
 
     /// Whether the restrictions changed. Without a lease calls ask the store themselves, so a failure here admits nothing.
     fn poll_store(&mut self) -> bool {
-        let connected = match self.deployment.config.file.store {
-            Some(_) => self.deployment.shared.connect(SystemTime::now()).map_err(Error::from),
-            None => Ok(()),
+        let connected = match self.deployment.config.has_store() {
+            true => self.deployment.shared.connect(SystemTime::now()).map_err(Error::from),
+            false => Ok(()),
         };
         let asked = Instant::now();
         let read = connected.and_then(|()| self.deployment.restrictions(self.server.name()));
         // A quarantine binds at once, and a guard that cannot reach Redis refuses at once.
         let may_lease = self.server.policy.trust.ceiling.is_none()
-            && self.deployment.config.file.store.is_none()
+            && !self.deployment.config.has_store()
             && read.as_ref().is_ok_and(Withdrawn::spares_every_tool);
         self.deployment.lease.renew(self.server.name(), may_lease.then_some(asked));
         match read {

@@ -10,7 +10,7 @@ use toolbound_transport::http::{self, oauth::StoredCredentials};
 use super::{Attendant, Stopping, Upstream};
 use crate::Error;
 use crate::config::{Remote, Server, shell_word};
-use crate::remote::{PostureGate, explained};
+use crate::remote::{PostureGate, explained, upstream_config};
 use crate::session::Surroundings;
 
 /// Sends nothing yet, so a server that is down fails each request and not the guard.
@@ -20,7 +20,7 @@ pub(super) fn connect(
     remote: &Remote,
 ) -> Result<Upstream, Error> {
     let (reach, name) = (server.reach()?, server.name().to_owned());
-    let mut config = remote.upstream_config();
+    let mut config = upstream_config(remote);
     config.network = reach.network.clone();
     config.message_bytes = server.policy().limits.message_bytes;
     let (tokens, fetcher) = (around.deployment.tokens(), reach.fetcher.clone());

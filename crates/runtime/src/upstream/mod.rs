@@ -14,6 +14,7 @@ use toolbound_wire::Id;
 
 use crate::Error;
 use crate::config::{Endpoint, Server};
+use crate::publishing::Publication;
 use crate::session::Surroundings;
 
 pub(crate) struct Upstream {
@@ -57,7 +58,7 @@ pub(crate) async fn connect(
         return Err(Error::server(server.name(), "it is no longer in the config"));
     }
     if let Some(front) = &server.front {
-        let publication = front.open(server.name(), &around.console)?;
+        let publication = Publication::of_front(front, server.name(), &around.console)?;
         let Upstream { link, attendant } = confined::start(around, server, &front.launch).await?;
         return Ok(Upstream { link: publication.in_front_of(link), attendant });
     }

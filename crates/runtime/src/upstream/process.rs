@@ -6,7 +6,7 @@ use toolbound_transport::Child;
 
 use super::{Attendant, Stopping, Upstream};
 use crate::Error;
-use crate::config::{Launch, Server};
+use crate::config::{Launch, Server, plain_command};
 use crate::session::Surroundings;
 
 pub(super) fn start(
@@ -17,7 +17,7 @@ pub(super) fn start(
     let (console, name) = (Arc::clone(&around.console), server.name().to_owned());
     let on_stderr = move |line: &[u8]| console.server_output(&name, line);
     let (link, child) =
-        Child::spawn(launch.to_command(), server.policy().limits.message_bytes, on_stderr)
+        Child::spawn(plain_command(launch), server.policy().limits.message_bytes, on_stderr)
             .map_err(|cause| Error::server(server.name(), cause))?;
     Ok(Upstream { link, attendant: Box::new(child) })
 }

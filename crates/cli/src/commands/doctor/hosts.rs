@@ -67,12 +67,12 @@ impl HostEntry<'_> {
     }
 
     fn has_table(&self, config: &Config) -> bool {
-        let mut pointers = config.server_names().filter_map(|name| config.wrapped(name).ok()?);
+        let mut pointers = config.server_names().filter_map(|name| config.host_entry(name).ok()?);
         pointers.any(|to| to.entry == self.entry.path && is_same_file(&to.file, self.file.path()))
     }
 
     fn command(&self, verb: &str) -> String {
-        let flag = self.config.map(Config::config_flag).unwrap_or_default();
+        let flag = self.config.map(|config| config.config_flag()).unwrap_or_default();
         format!("toolbound {verb} {}{flag}", shell_word(&self.file.path().to_string_lossy()))
     }
 

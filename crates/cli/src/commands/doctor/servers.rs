@@ -103,7 +103,7 @@ fn confined(report: &mut Checklist, deployment: &Deployment, server: &Server, he
     for note in notes.collect::<Vec<_>>() {
         report.warning("server.sandbox-note", note);
     }
-    let pointer = deployment.config().wrapped(server.name()).ok().flatten();
+    let pointer = deployment.config().host_entry(server.name()).ok().flatten();
     for path in pointer.map(|pointer| pointer.file).into_iter().chain(std::env::current_exe()) {
         if let Some(grant) = sandbox::write_grants_over(&held.block, &path).next() {
             let (grant, path) = (grant.display(), path.display());

@@ -5,6 +5,7 @@ use std::io::{self, Write as _};
 use std::time::{Duration, SystemTime};
 
 use anyhow::{bail, ensure};
+use toolbound_config::duration;
 use toolbound_declarations::rfc3339;
 use toolbound_jcs::{Node, Parser};
 use toolbound_store::audit::{Line, Reader};
@@ -12,7 +13,7 @@ use toolbound_wire::{Inert, inert_json};
 
 use self::draft::RuleDraft;
 use crate::exit::Exit;
-use crate::options::{Global, duration};
+use crate::options::Global;
 use crate::terminal::page::counted;
 use crate::terminal::{self, BAD, BOLD, CAUTION, DIM, GOOD};
 

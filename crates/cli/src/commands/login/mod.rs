@@ -5,12 +5,13 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use serde_json::json;
+use toolbound_config::duration;
 use toolbound_wire::Inert;
 
 use self::sign_in::{SignIn, sign_out};
 use crate::executor::block_on;
 use crate::exit::Exit;
-use crate::options::{Global, duration};
+use crate::options::Global;
 use crate::terminal::{self, GOOD};
 
 #[derive(clap::Args)]

@@ -5,7 +5,8 @@ use std::time::Duration;
 use toolbound_runtime::config::{Endpoint, Remote, Server};
 use toolbound_runtime::remote::explained;
 use toolbound_runtime::{Deployment, Error};
-use toolbound_transport::http::{self, oauth::Login};
+use toolbound_transport::http::oauth::{Login, LoginOptions};
+use toolbound_transport::http::{self, Secret};
 
 /// A sign-in that is waiting for the user's browser.
 #[derive(Debug)]
@@ -27,8 +28,12 @@ impl SignIn {
             let problem = "its `headers` set Authorization, so a sign-in would go unused";
             return Err(Error::server(name, problem));
         }
-        let mut options = deployment.config().login_options(name)?;
-        options.scopes.extend(scopes);
+        let (written, mut options) = (deployment.config().oauth(name)?, LoginOptions::default());
+        (options.issuer, options.client_id) = (written.issuer, written.client_id);
+        options.client_secret = written.client_secret.map(Secret::new);
+        options.client_metadata_url = written.client_metadata_url;
+        options.scopes = [written.scopes, scopes].concat();
+        options.redirect_port = written.redirect_port;
         let fetcher = server.fetcher()?;
         let login = Login::begin(fetcher, deployment.tokens(), remote.url.clone(), &options).await;
         Ok(Self { name: name.to_owned(), login: login.map_err(|error| failure(name, &error))? })

@@ -2,12 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
+use toolbound_config::{HostEntry, WrappedTable};
 use toolbound_hosts::{Entry, GuardCommand, Names, Record, Restored, State, UnwrapPlan};
-use toolbound_runtime::config::{Config, WrappedTable, remove_untouched};
-use toolbound_runtime::{Error, Options};
+use toolbound_runtime::{Config, Error, Options};
 use toolbound_store::StateFolder;
 
-use crate::host_files::{Opened, RecordFile, discover, is_same_file};
+use crate::host_files::{Opened, RecordFile, discover, is_same_file, wrapped_table};
 
 /// Takes the guard out of hosts' files. It works even when the config is gone or broken.
 pub(super) struct Unwrapper {
@@ -70,10 +70,10 @@ impl Unwrapper {
         for Unwrapping { opened, edit: plan } in applied {
             let again = as_wrap_would(opened, &plan.bytes).unwrap_or_default();
             for Restored { entry, server: name, .. } in &plan.restored {
-                let is_its_own = |pointer: &toolbound_hosts::Pointer| {
+                let is_its_own = |pointer: &HostEntry| {
                     is_same_file(&pointer.file, opened.file.path()) && pointer.entry == *entry
                 };
-                let Some(pointer) = config.wrapped(name)?.filter(is_its_own) else { continue };
+                let Some(pointer) = config.host_entry(name)?.filter(is_its_own) else { continue };
                 ours.push(name.clone());
                 let table = again.iter().find(|table| table.pointer.entry == *entry);
                 if let Some(table) = table.filter(|_| !is_run(name)) {
@@ -82,8 +82,8 @@ impl Unwrapper {
             }
         }
         if !tables.is_empty() {
-            let removed = remove_untouched(&self.config_path, &tables)?;
-            ours.retain(|name| !removed.contains(name));
+            let tidied = Config::edit(&self.config_path, |config| config.without_wrapped(&tables))?;
+            ours.retain(|name| tidied.has_server(name));
         }
         Ok(ours)
     }
@@ -98,5 +98,5 @@ fn as_wrap_would(opened: &Opened, restored: &[u8]) -> Option<Vec<WrappedTable>> 
     let guard = GuardCommand::new(Path::new("toolbound"), None).ok()?;
     let (mut names, record) = (Names::default(), Record::default());
     let plan = opened.file.plan_wrap(restored, &guard, &mut names, &record, |_| true).ok()?;
-    Some(plan.servers.iter().map(WrappedTable::from).collect())
+    Some(plan.servers.iter().map(wrapped_table).collect())
 }

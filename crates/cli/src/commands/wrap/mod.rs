@@ -193,10 +193,10 @@ fn conclude(
             entries.any(|entry| entry.path == pointer.entry && !entry.disabled)
         };
         let wrapped =
-            plan.edit.servers.iter().map(|server| (server.name.as_str(), &server.wrapped));
+            plan.edit.servers.iter().map(|server| (server.name.as_str(), server.wrapped.clone()));
         for (name, pointer) in wrapped.chain(plan.relinked()) {
             count += 1;
-            active.extend(is_on(pointer).then_some(name));
+            active.extend(is_on(&pointer).then_some(name));
         }
     }
     let mut out = terminal::stdout();

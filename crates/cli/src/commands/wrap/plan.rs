@@ -2,12 +2,15 @@
 
 use std::path::PathBuf;
 
+use toolbound_config::{Environment as _, HostEntry, WrappedTable};
 use toolbound_hosts::{Entry, GuardCommand, Names, Pointer, State, WrapPlan};
-use toolbound_runtime::config::{Config, WrappedTable, is_gone, write_tables};
+use toolbound_runtime::config::{Config, ThisMachine};
 use toolbound_runtime::{Error, Options};
 use toolbound_store::StateFolder;
 
-use crate::host_files::{Opened, RecordFile, config_of, existing_config, is_same_file};
+use crate::host_files::{
+    Opened, RecordFile, config_of, existing_config, is_same_file, wrapped_table,
+};
 
 /// Wraps files one after another, so that their servers get distinct names.
 pub(super) struct Wrapper {
@@ -31,8 +34,8 @@ pub(super) struct Wrapping {
 impl Wrapping {
     /// Servers whose entries run the guard already, but which the config lacks or has lost track
     /// of, as in a fresh clone or after a renaming or a move. Only the config changes for these.
-    pub(super) fn relinked(&self) -> impl Iterator<Item = (&str, &Pointer)> {
-        self.relinked.iter().map(|table| (table.name.as_str(), &table.pointer))
+    pub(super) fn relinked(&self) -> impl Iterator<Item = (&str, Pointer)> {
+        self.relinked.iter().map(|table| (table.name.as_str(), pointer_to(&table.pointer)))
     }
 
     /// Whether there is nothing to store.
@@ -48,7 +51,7 @@ impl Wrapper {
         let mut names = Names::default();
         if let Some(config) = &config {
             for name in config.server_names() {
-                names.insert(name, config.wrapped(name)?);
+                names.insert(name, config.host_entry(name)?.as_ref().map(pointer_to));
             }
         }
         let (config_path, state) = (options.config_path()?, options.state_folder()?);
@@ -62,7 +65,7 @@ impl Wrapper {
 
     /// The file that a server was wrapped from, according to that config.
     pub(super) fn known_file(&self, name: &str) -> Option<PathBuf> {
-        Some(self.config.as_ref()?.wrapped(name).ok()??.file)
+        Some(self.config.as_ref()?.host_entry(name).ok()??.file)
     }
 
     /// Plans to wrap each entry that `select` accepts. Nothing is written.
@@ -75,7 +78,7 @@ impl Wrapper {
         let mut relinked = Vec::new();
         for entry in opened.entries.iter().filter(|entry| select(entry)) {
             if let Some(table) = self.relink(&opened, entry) {
-                self.names.insert(&table.name, Some(table.pointer.clone()));
+                self.names.insert(&table.name, Some(pointer_to(&table.pointer)));
                 self.relinked.push(table.name.clone());
                 relinked.push(table);
             }
@@ -94,12 +97,12 @@ impl Wrapper {
         let written = self.config.as_ref().filter(|config| config.has_server(name));
         let is_lost = match written {
             None => !self.names.contains(name) && !name.chars().any(toolbound_wire::is_hidden),
-            Some(config) => config.wrapped(name).ok()?.is_some_and(|pointer| {
+            Some(config) => config.host_entry(name).ok()?.is_some_and(|pointer| {
                 if pointer.file == opened.file.path() {
                     opened.entries.iter().all(|entry| entry.path != pointer.entry)
                 } else {
                     let is_local = !config.has_url(name);
-                    is_local && pointer.entry == entry.path && is_gone(&pointer)
+                    is_local && pointer.entry == entry.path && ThisMachine.is_missing(&pointer.file)
                 }
             }),
         };
@@ -107,7 +110,7 @@ impl Wrapper {
         let is_due = is_ours && is_lost && is_process && !self.relinked.contains(name);
         is_due.then(|| WrappedTable {
             name: name.clone(),
-            pointer: Pointer::new(opened.file.path(), entry.path.clone()),
+            pointer: HostEntry { file: opened.file.path().to_owned(), entry: entry.path.clone() },
             url: None,
             headers: Vec::new(),
         })
@@ -129,11 +132,16 @@ impl Wrapper {
             return Err(opened.changed());
         }
         record.store(&plan.record)?;
-        let tables = plan.servers.iter().map(WrappedTable::from).chain(relinked.iter().cloned());
-        let config = write_tables(&self.config_path, &tables.collect::<Vec<_>>())?;
+        let tables = plan.servers.iter().map(wrapped_table).chain(relinked.iter().cloned());
+        let tables: Vec<_> = tables.collect();
+        let config = Config::edit(&self.config_path, |config| config.with_wrapped(&tables))?;
         if plan.bytes != bytes {
             edit.commit(&plan.bytes)?;
         }
         Ok(config)
     }
+}
+
+fn pointer_to(entry: &HostEntry) -> Pointer {
+    Pointer::new(&entry.file, entry.entry.clone())
 }

@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use serde_json::{Value, json};
+use toolbound_config::{Endpoint, schema};
 use toolbound_declarations::Kind;
 use toolbound_guard::{AbsentProvenance, FlowAction, Mode, Policy};
 use toolbound_provenance_lattice::Call;
 use toolbound_regate::{Attestation, Resources};
-use toolbound_runtime::config::{Endpoint, schema};
 use toolbound_runtime::{Config, Options};
 use toolbound_trust_policy::{Effect, Egress, HostKind, PartialLabels, Sensitivity};
 

@@ -7,6 +7,7 @@ mod blocks;
 mod interop;
 mod learn;
 mod levels;
+mod other_keys;
 mod presuming;
 mod protected;
 mod quarantine;

@@ -7,7 +7,7 @@ use toolbound_runtime::{Config, Options};
 
 use crate::support::Home;
 
-const REMEDY: &str = "crates/runtime/src/config/schema.rs must match the config's model";
+const REMEDY: &str = "the schema attributes in crates/config/src must match the loader";
 
 /// Puts a value in its place in a whole config.
 type Place<'a> = &'a dyn Fn(Value) -> Value;

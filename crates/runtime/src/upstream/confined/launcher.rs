@@ -11,7 +11,7 @@ use toolbound_transport::{Link, relay_stderr};
 use super::conduct::{Conduct, Declared};
 use super::worker::Process;
 use crate::Error;
-use crate::config::{Launch, Server};
+use crate::config::{Launch, Server, confined_command};
 use crate::sandbox::plan::Plan;
 use crate::sandbox::profile::{Profile, explain, write_grants_over};
 use crate::sandbox::{headline, names};
@@ -34,7 +34,7 @@ impl Launcher {
         plan: &Plan,
         declared: &Arc<Declared>,
     ) -> Result<Self, Error> {
-        let mut command = launch.to_confined();
+        let mut command = confined_command(launch);
         if PackageCache::applies_to(&command) {
             command = super::packages::resolve(around, server, plan, command).await?;
         }
@@ -55,7 +55,8 @@ impl Launcher {
     ) -> Result<(Process, Link), Error> {
         let conduct = Arc::new(Conduct::new(self, server, plan, tool));
         let watcher = Arc::clone(&conduct);
-        let mut sandbox = profile.sandbox().on_event(move |event| watcher.judge(&event));
+        let sandbox = profile.sandbox().map_err(|fault| Error::server(server.name(), fault))?;
+        let mut sandbox = sandbox.on_event(move |event| watcher.judge(&event));
         let deployment = &self.around.deployment;
         let is_watched = deployment.options.trial.as_ref().is_some_and(|trial| trial.is_permissive);
         if is_watched {
@@ -72,7 +73,7 @@ impl Launcher {
         if may_write(&lock) {
             sandbox = sandbox.pause_while_locked(state);
         }
-        if PackageCache::applies_to(&self.launch.to_confined()) {
+        if PackageCache::applies_to(&confined_command(&self.launch)) {
             super::packages::check_grants(server, &profile.block)?;
         } else if let Some(cache) = super::packages::cache_to_protect(&profile.block)? {
             sandbox = sandbox.protect(cache);

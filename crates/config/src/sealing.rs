@@ -4,12 +4,15 @@ use std::path::{Path, PathBuf};
 
 use toolbound_declarations::ServerUri;
 use toolbound_guard::{AbsentProvenance, Holder, Limits, Seals};
-use toolbound_jose::{PublicKey, Thumbprint};
-use toolbound_transport::http::Url;
+use toolbound_jose::{PrivateKey, PublicKey, Thumbprint};
+use url::Url;
 
-use super::server::public_part;
-use super::{Config, Usage, model};
-use crate::{Error, keys};
+use crate::endpoint::public_part;
+use crate::error::Error;
+use crate::expand::Usage;
+use crate::file::ConfigFile;
+use crate::keys;
+use crate::model::{SealsTable, ServerTable};
 
 const UNNAMED: &str = "seals name the server that they are good for, so this server needs an `id`, such as \"urn:example:fs\", and `expect_unsigned = true` if it signs nothing";
 
@@ -23,15 +26,10 @@ pub struct SigningFiles {
     pub delegation: Option<PathBuf>,
 }
 
-impl Config {
-    /// The name that this config's guards have in a chain, if it gives one.
-    pub fn component(&self) -> Option<&str> {
-        self.file.component.as_deref()
-    }
-
+impl ConfigFile {
     /// The URI by which seals name a server: its `id`, or else the public part of its `url`.
     pub fn audience(&self, name: &str) -> Result<ServerUri, Error> {
-        let written = self.file.servers.get(name).map(|server| (&server.id, &server.url));
+        let written = self.written.servers.get(name).map(|server| (&server.id, &server.url));
         let written = written.map(|(id, url)| (id, url.as_deref().and_then(public_part)));
         let (key, text) = match written {
             Some((Some(id), _)) => ("id", id.clone()),
@@ -64,27 +62,27 @@ impl Config {
     }
 
     /// The table that applies to a server, and its place in the file.
-    pub(crate) fn seals_table<'a>(
+    fn seals_table<'a>(
         &'a self,
         server: Option<&'a str>,
-    ) -> Option<(Vec<&'a str>, &'a model::Seals)> {
+    ) -> Option<(Vec<&'a str>, &'a SealsTable)> {
         let own = server.and_then(|name| {
-            Some((vec!["servers", name, "seals"], self.file.servers.get(name)?.seals.as_ref()?))
+            Some((vec!["servers", name, "seals"], self.written.servers.get(name)?.seals.as_ref()?))
         });
-        own.or_else(|| Some((vec!["seals"], self.file.seals.as_ref()?)))
+        own.or_else(|| Some((vec!["seals"], self.written.seals.as_ref()?)))
     }
 
     /// Adds each file that it reads to `files`. `delegation` overrides the table's.
-    pub(super) fn seals(
+    pub(crate) fn seals(
         &self,
         name: &str,
-        server: &model::Server,
+        server: &ServerTable,
         id: Option<&ServerUri>,
         delegation: Option<&Path>,
         limits: &Limits,
         files: &mut Vec<PathBuf>,
     ) -> Result<Seals, Error> {
-        let (table, written) = match (&server.seals, &self.file.seals) {
+        let (table, written) = match (&server.seals, &self.written.seals) {
             (Some(own), _) => (vec!["servers", name, "seals"], own.clone()),
             (None, None) if delegation.is_none() => return Ok(Seals::default()),
             (None, shared) => (vec!["seals"], shared.clone().unwrap_or_default()),
@@ -92,13 +90,13 @@ impl Config {
         let fault =
             |key, message: &str| Error::from(self.fault(&[&table[..], &[key]].concat(), message));
         // A server's table replaces the shared one, which must not quietly turn seals off.
-        let parts = |seals: &model::Seals| {
+        let parts = |seals: &SealsTable| {
             [
                 ("roots", seals.roots.is_some()),
                 ("key` or `delegation", seals.key.is_some() || seals.delegation.is_some()),
             ]
         };
-        let mut both = self.file.seals.iter().flat_map(parts).zip(parts(&written));
+        let mut both = self.written.seals.iter().flat_map(parts).zip(parts(&written));
         if let Some(((part, _), _)) = both.find(|((_, shared), (_, own))| *shared && !own) {
             return Err(fault(
                 "",
@@ -115,19 +113,19 @@ impl Config {
         let key = written
             .key
             .as_ref()
-            .map(|text| keys::read_private_key(&path("key", text)?))
+            .map(|text| self.read(&path("key", text)?, keys::MAX_BYTES, PrivateKey::from_jwk))
             .transpose()?;
         let next = written
             .next
             .as_ref()
-            .map(|text| keys::read_public_key(&path("next", text)?))
+            .map(|text| self.read(&path("next", text)?, keys::MAX_BYTES, keys::public_key))
             .transpose()?;
         let mut roots = Vec::new();
         for root in written.roots.iter().flatten() {
             match root.parse::<Thumbprint>() {
                 Ok(thumbprint) => roots.push(thumbprint),
                 Err(_) => roots.extend(
-                    keys::read_public_keys(&path("roots", root)?)?
+                    self.read(&path("roots", root)?, keys::MAX_BYTES, keys::public_keys)?
                         .keys()
                         .iter()
                         .map(PublicKey::thumbprint),
@@ -146,7 +144,7 @@ impl Config {
         if verifies && roots.is_empty() {
             return Err(fault("roots", "`roots` is empty, so no call could be admitted"));
         }
-        if verifies && self.file.absent_provenance != AbsentProvenance::Reject {
+        if verifies && self.written.absent_provenance != AbsentProvenance::Reject {
             return Err(fault(
                 "roots",
                 "a guard with root keys must have `absent_provenance = \"reject\"`",
@@ -166,7 +164,7 @@ impl Config {
         let mut seals = Seals::new(audience.as_str(), seal_limits);
         seals = match (delegation, key) {
             (Some(path), key) => {
-                let held = keys::read_delegation(&path)?;
+                let held = self.read(&path, keys::MAX_BYTES, keys::delegation)?;
                 let held = match key.filter(|_| !held.has_key()) {
                     Some(key) => held.with_key(key),
                     None => Ok(held),

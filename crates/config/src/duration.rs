@@ -5,7 +5,7 @@ use std::time::Duration;
 const DAY: u64 = 24 * 60 * 60;
 
 /// Reads `90s`, `15m`, `8h` or `7d`.
-pub(crate) fn of_any_length(text: &str) -> Option<Duration> {
+pub fn of_any_length(text: &str) -> Option<Duration> {
     let in_unit = |(unit, seconds): (char, u64)| {
         text.strip_suffix(unit)?.parse::<u64>().ok()?.checked_mul(seconds)
     };
@@ -14,7 +14,7 @@ pub(crate) fn of_any_length(text: &str) -> Option<Duration> {
 }
 
 /// A lifetime or a time limit.
-pub(crate) fn parse(text: &str) -> Result<Duration, &'static str> {
+pub fn parse(text: &str) -> Result<Duration, &'static str> {
     of_any_length(text)
         .filter(|length| (1..=3650 * DAY).contains(&length.as_secs()))
         .ok_or("give a whole number and s, m, h or d, from 1s to 3650d")

@@ -1,19 +1,23 @@
 //! A server's `allow` rules, argument kinds and sandbox block.
 
 use serde_json::Value;
-use toolbound_provenance_lattice::{ArgumentKind, Kinds, Limits, LocalBound};
+use toolbound_provenance_lattice::{ArgumentKind, Kinds, Limits, LocalBound, OPERATORS, Operand};
 use toolbound_sandbox_capabilities::Capabilities;
 use toolbound_trust_policy::PartialLabels;
 
-use super::expand::Usage;
-use super::model::{self, Server};
-use super::{Config, ConfigError};
+use crate::error::ConfigError;
+use crate::expand::Usage;
+use crate::file::ConfigFile;
+use crate::model::{KindWord, ServerTable};
 
-const OPERATORS: [&str; 8] = ["eq", "in", "prefix", "glob", "and", "each", "optional", "absent"];
+/// What an operator takes.
+fn operand_of(name: &str) -> Option<Operand> {
+    OPERATORS.iter().find(|operator| operator.name == name).map(|operator| operator.operand)
+}
 
-impl Config {
+impl ConfigFile {
     /// Finds unknown keys in the tables that are read by other crates, which know nothing of lines.
-    pub(super) fn check_keys(&self, name: &str, server: &Server) -> Result<(), ConfigError> {
+    pub(crate) fn check_keys(&self, name: &str, server: &ServerTable) -> Result<(), ConfigError> {
         for (index, rule) in server.allow.iter().flatten().enumerate() {
             let index = index.to_string();
             self.only_keys(&["servers", name, "allow", &index], rule, &["tool", "args"])?;
@@ -42,14 +46,22 @@ impl Config {
     }
 
     fn check_operators(&self, place: &[&str], constraint: &Value) -> Result<(), ConfigError> {
-        self.only_keys(place, constraint, &OPERATORS)?;
-        let all = constraint.get("and").and_then(Value::as_array).into_iter().flatten();
-        let mut inner = all.chain(constraint.get("each")).chain(constraint.get("optional"));
-        inner.try_for_each(|constraint| self.check_operators(place, constraint))
+        let names: Vec<_> = OPERATORS.iter().map(|operator| operator.name).collect();
+        self.only_keys(place, constraint, &names)?;
+        for (operator, operand) in constraint.as_object().into_iter().flatten() {
+            match (operand_of(operator), operand) {
+                (Some(Operand::Constraints), Value::Array(all)) => {
+                    all.iter().try_for_each(|inner| self.check_operators(place, inner))?
+                }
+                (Some(Operand::Constraint), inner) => self.check_operators(place, inner)?,
+                _ => {}
+            }
+        }
+        Ok(())
     }
 
     /// The server's own bound, and what is doubtful in it.
-    pub(super) fn bound(
+    pub(crate) fn bound(
         &self,
         name: &str,
         rules: &[Value],
@@ -89,12 +101,14 @@ impl Config {
 
     fn expand_constraint(&self, place: &[&str], constraint: &mut Value) -> Result<(), ConfigError> {
         for (operator, operand) in constraint.as_object_mut().into_iter().flatten() {
-            match (operator.as_str(), operand) {
-                ("and", Value::Array(all)) => {
+            match (operand_of(operator), operand) {
+                (Some(Operand::Constraints), Value::Array(all)) => {
                     all.iter_mut().try_for_each(|inner| self.expand_constraint(place, inner))?
                 }
-                ("each" | "optional", inner) => self.expand_constraint(place, inner)?,
-                ("glob", pattern) => self.expand_strings(place, pattern, Usage::Glob)?,
+                (Some(Operand::Constraint), inner) => self.expand_constraint(place, inner)?,
+                (Some(Operand::Glob), pattern) => {
+                    self.expand_strings(place, pattern, Usage::Glob)?
+                }
                 (_, operand) => self.expand_strings(place, operand, Usage::Operand)?,
             }
         }
@@ -120,7 +134,7 @@ impl Config {
         Ok(())
     }
 
-    pub(super) fn sandbox(&self, name: &str, block: &Value) -> Result<Capabilities, ConfigError> {
+    pub(crate) fn sandbox(&self, name: &str, block: &Value) -> Result<Capabilities, ConfigError> {
         let (place, mut block) = (["servers", name, "sandbox"], block.clone());
         for (key, value) in block.as_object_mut().into_iter().flatten() {
             self.expand_strings(&[&place[..], &[key]].concat(), value, Usage::Operand)?;
@@ -132,16 +146,16 @@ impl Config {
     }
 }
 
-impl Server {
-    pub(super) fn argument_kinds(&self) -> Kinds {
+impl ServerTable {
+    pub(crate) fn argument_kinds(&self) -> Kinds {
         let mut kinds = Kinds::new();
         kinds.set_case_folding(self.fold_case);
         for (tool, arguments) in &self.kinds {
             for (argument, kind) in arguments {
                 let kind = match kind {
-                    model::ArgumentKind::Text => ArgumentKind::Text,
-                    model::ArgumentKind::Path => ArgumentKind::Path,
-                    model::ArgumentKind::Uri => ArgumentKind::Uri,
+                    KindWord::Text => ArgumentKind::Text,
+                    KindWord::Path => ArgumentKind::Path,
+                    KindWord::Uri => ArgumentKind::Uri,
                 };
                 kinds.declare(tool, argument, kind);
             }

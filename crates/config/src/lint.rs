@@ -7,17 +7,18 @@ use toolbound_declarations::{Declaration, Kind, Listing};
 use toolbound_provenance_lattice::Kinds;
 use toolbound_regate::ServerLock;
 
-use super::error::nearest;
-use super::{Config, ConfigError, Server};
+use crate::error::{ConfigError, nearest};
+use crate::file::ConfigFile;
+use crate::server::ServerSettings;
 
 /// Placing a warning parses the file again, so only this many are given.
 const MOST: usize = 50;
 
-impl Config {
+impl ConfigFile {
     /// The server's own warnings, its dead rules, and each name in its settings that neither `listing`
     /// nor the lock declares.
-    pub fn lint(&self, server: &Server, listing: &Listing) -> Vec<ConfigError> {
-        let policy = server.policy();
+    pub fn lint(&self, server: &ServerSettings, listing: &Listing) -> Vec<ConfigError> {
+        let policy = &server.policy;
         let kinds = kinds_in_force(server, policy.approved.as_ref());
         let dead = policy.bound.iter().flat_map(|it| it.dead_rules(&kinds, &policy.limits.bounds));
         let dead = dead.map(|dead| {
@@ -35,17 +36,17 @@ impl Config {
 
     /// Each name in a server's settings that neither `listing` nor an approval has. A misspelt one in
     /// `confirm`, `labels` or `kinds` leaves the real tool without that setting.
-    pub(crate) fn stray_names(
+    pub fn stray_names(
         &self,
-        server: &Server,
+        server: &ServerSettings,
         listing: Option<&Listing>,
     ) -> Vec<ConfigError> {
-        let (policy, mut warnings) = (server.policy(), Vec::new());
+        let (policy, mut warnings) = (&server.policy, Vec::new());
         let approved =
             policy.approved.iter().chain([&policy.baseline]).flat_map(ServerLock::approvals);
         let listed = listing.into_iter().flat_map(Listing::iter);
         let known: Vec<&Declaration> = approved.map(|it| it.declaration()).chain(listed).collect();
-        let Some(written) = self.file.servers.get(server.name()) else { return warnings };
+        let Some(written) = self.written.servers.get(server.name()) else { return warnings };
         if listing.is_none() && known.is_empty() {
             return warnings;
         }
@@ -61,8 +62,9 @@ impl Config {
             tools.map(|tool| (tool.name(), *tool)).collect();
         let no_tool = |tool: &str| {
             let is_known = tools_by_name.contains_key(tool);
-            (!is_known)
-                .then(|| unknown(&format!("{lacks} tool"), tool, tools_by_name.keys().copied()))
+            (!is_known).then(|| {
+                with_nearest(&format!("{lacks} tool"), tool, tools_by_name.keys().copied())
+            })
         };
         // A schema with no `properties` says nothing about names.
         let no_argument = |tool: &str, argument: &str| {
@@ -70,7 +72,7 @@ impl Config {
             let properties = schema.get("properties")?.as_object()?;
             let names = properties.keys().map(String::as_str);
             let start = format!("`{tool}` declares no argument");
-            (!properties.contains_key(argument)).then(|| unknown(&start, argument, names))
+            (!properties.contains_key(argument)).then(|| with_nearest(&start, argument, names))
         };
 
         for (index, rule) in written.allow.iter().flatten().enumerate() {
@@ -96,7 +98,7 @@ impl Config {
             let keys: BTreeSet<&str> = declared.map(|known| known.key()).collect();
             let start = format!("{lacks} {}", kinds.first().map_or("", |it| it.as_str()));
             for key in labels.keys().filter(|key| !keys.contains(key.as_str())) {
-                warn(&[table, key], Some(unknown(&start, key, keys.iter().copied())));
+                warn(&[table, key], Some(with_nearest(&start, key, keys.iter().copied())));
             }
         }
         warnings
@@ -104,8 +106,8 @@ impl Config {
 }
 
 /// The kinds that a guard decides by: the config's, then those of the approved schemas.
-pub(super) fn kinds_in_force(server: &Server, approved: Option<&ServerLock>) -> Kinds {
-    let mut kinds = server.policy().kinds.clone();
+pub(crate) fn kinds_in_force(server: &ServerSettings, approved: Option<&ServerLock>) -> Kinds {
+    let mut kinds = server.policy.kinds.clone();
     for approval in approved.into_iter().flat_map(ServerLock::approvals) {
         let declaration = approval.declaration();
         if declaration.kind() == Kind::Tool {
@@ -120,7 +122,7 @@ fn schema(tool: &Declaration) -> Value {
     document.and_then(|tool| tool.root().get("inputSchema")?.to_value().ok()).unwrap_or_default()
 }
 
-fn unknown<'k>(start: &str, found: &str, known: impl Iterator<Item = &'k str>) -> String {
+fn with_nearest<'k>(start: &str, found: &str, known: impl Iterator<Item = &'k str>) -> String {
     // These names are the server's, and may be of any length.
     match nearest(found, known.filter(|name| name.len() <= 256)) {
         Some(name) => format!("{start} `{found}`; did you mean `{}`?", name.escape_debug()),

@@ -9,12 +9,14 @@ use toolbound_jose::Thumbprint;
 use toolbound_regate::{Anchor, Attestation, Resources, TrustSettings};
 use toolbound_trust_policy::PartialLabels;
 
-use super::{Config, model};
-use crate::{Error, keys};
+use crate::error::Error;
+use crate::file::ConfigFile;
+use crate::keys;
+use crate::model::{AnchorTable, ResourcesWord, ServerTable};
 
-impl model::Server {
+impl ServerTable {
     /// Each table of labels, with the kinds that it speaks of.
-    pub(super) fn label_tables(
+    pub(crate) fn label_tables(
         &self,
     ) -> [(&'static str, &'static [Kind], &BTreeMap<String, Value>); 3] {
         [
@@ -25,12 +27,12 @@ impl model::Server {
     }
 }
 
-impl Config {
+impl ConfigFile {
     /// Adds each file that it reads to `files`, and each key that they revoke to `revoked`.
-    pub(super) fn trust(
+    pub(crate) fn trust(
         &self,
         name: &str,
-        server: &model::Server,
+        server: &ServerTable,
         id: Option<ServerUri>,
         files: &mut Vec<PathBuf>,
         revoked: &mut BTreeSet<Thumbprint>,
@@ -38,8 +40,8 @@ impl Config {
         let mut trust = TrustSettings::default();
         trust.server = id;
         trust.required_publisher = server.publisher.clone();
-        trust.publishers = self.anchors("publishers", &self.file.publishers, files, revoked)?;
-        trust.verifiers = self.anchors("verifiers", &self.file.verifiers, files, revoked)?;
+        trust.publishers = self.anchors("publishers", &self.written.publishers, files, revoked)?;
+        trust.verifiers = self.anchors("verifiers", &self.written.verifiers, files, revoked)?;
         if server.require_attestation {
             if trust.verifiers.is_empty() {
                 let message =
@@ -49,8 +51,8 @@ impl Config {
             trust.attestation = Attestation::Required;
         }
         trust.resources = match server.resources {
-            model::Resources::Pinned => Resources::Pinned,
-            model::Resources::Live => Resources::Live,
+            ResourcesWord::Pinned => Resources::Pinned,
+            ResourcesWord::Live => Resources::Live,
         };
         trust.ceiling =
             server.sandbox.as_ref().map(|block| self.sandbox(name, block)).transpose()?;
@@ -74,7 +76,7 @@ impl Config {
     fn anchors(
         &self,
         table: &str,
-        written: &BTreeMap<String, model::Anchor>,
+        written: &BTreeMap<String, AnchorTable>,
         files: &mut Vec<PathBuf>,
         revoked: &mut BTreeSet<Thumbprint>,
     ) -> Result<BTreeMap<String, Anchor>, Error> {
@@ -89,7 +91,7 @@ impl Config {
             anchor.pins = written.keys.clone().unwrap_or_default();
             if let Some(jwks) = &written.jwks {
                 let path = self.expand_path(&[table, identity, "jwks"], jwks)?;
-                let document = keys::read_trusted_keys(&path)?;
+                let document = self.read(&path, keys::MAX_BYTES, keys::trusted_keys)?;
                 revoked.extend(document.history.revocations().iter().map(Revocation::revoked));
                 anchor.keys = document.keys;
                 files.push(path);

@@ -4,10 +4,42 @@ use std::fmt::{self, Display};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use serde_json::Value;
-use toml_edit::{Document, Item};
+use crate::environment::ReadError;
 
-use super::Config;
+/// Why a server could not be resolved.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The config is wrong.
+    #[error(transparent)]
+    Config(#[from] ConfigError),
+    /// The config has no such server.
+    #[error("{} has no server `{name}`; {hint}", config.display())]
+    UnknownServer {
+        /// The config.
+        config: PathBuf,
+        /// The server's name.
+        name: String,
+        /// The nearest name, or how to add a server.
+        hint: String,
+    },
+    /// A file that the config names does not hold what it should.
+    #[error("{}: {problem}", path.display())]
+    File {
+        /// The file.
+        path: PathBuf,
+        /// What is wrong.
+        problem: String,
+    },
+    /// A file that the config names could not be read.
+    #[error(transparent)]
+    Unreadable(ReadError),
+}
+
+impl Error {
+    pub(crate) fn file(path: &Path, problem: impl Display) -> Self {
+        Self::File { path: path.to_owned(), problem: problem.to_string() }
+    }
+}
 
 /// A fault, or a warning, at a place in a config.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -15,11 +47,11 @@ pub struct ConfigError {
     path: PathBuf,
     /// The line's number and text.
     line: Option<(usize, String)>,
-    message: String,
+    pub(crate) message: String,
 }
 
 impl ConfigError {
-    fn at(path: &Path, text: &str, span: Option<Range<usize>>, message: String) -> Self {
+    pub(crate) fn at(path: &Path, text: &str, span: Option<Range<usize>>, message: String) -> Self {
         let line = span.and_then(|span| {
             let number = text.get(..span.start)?.matches('\n').count();
             Some((number + 1, shown_line(text, number)))
@@ -28,7 +60,7 @@ impl ConfigError {
     }
 
     /// Rewords serde's complaints, and adds the nearest known word.
-    pub(super) fn from_toml(
+    pub(crate) fn from_toml(
         path: &Path,
         text: &str,
         span: Option<Range<usize>>,
@@ -83,49 +115,18 @@ impl Display for ConfigError {
     }
 }
 
-/// The known word that a misspelt one most likely means.
+/// The known word that `found` is most likely a misspelling of.
 pub fn nearest<'k>(found: &str, known: impl IntoIterator<Item = &'k str>) -> Option<&'k str> {
     let found: String = found.to_lowercase().chars().take(64).collect();
     known.into_iter().min_by_key(|word| strsim::damerau_levenshtein(&found, &word.to_lowercase()))
 }
 
-fn unknown(what: &str, found: &str, known: &[&str]) -> String {
+pub(crate) fn unknown(what: &str, found: &str, known: &[&str]) -> String {
     match nearest(found, known.iter().copied()) {
         Some(word) => format!(
             "unknown {what} `{found}`; did you mean `{word}`? Known here: {}",
             known.join(", ")
         ),
         None => format!("unknown {what} `{found}`"),
-    }
-}
-
-impl Config {
-    /// A fault at the deepest part of `place` that the file has. A number in it indexes an array.
-    pub(crate) fn fault(&self, place: &[&str], message: impl Display) -> ConfigError {
-        let document = Document::parse(self.text.as_str()).ok();
-        let mut item = document.as_ref().map(Document::as_item);
-        let mut span = None;
-        for step in place {
-            let key = item.and_then(Item::as_table_like).and_then(|table| table.key(step));
-            item = item.and_then(|parent| {
-                parent.get(step).or_else(|| parent.get(step.parse::<usize>().ok()?))
-            });
-            span = item.and_then(Item::span).or(key.and_then(toml_edit::Key::span)).or(span);
-        }
-        ConfigError::at(&self.path, &self.text, span, message.to_string())
-    }
-
-    /// Refuses a key of `table` that is not one of `known`.
-    pub(super) fn only_keys(
-        &self,
-        place: &[&str],
-        table: &Value,
-        known: &[&str],
-    ) -> Result<(), ConfigError> {
-        let mut keys = table.as_object().into_iter().flat_map(|table| table.keys());
-        match keys.find(|key| !known.contains(&key.as_str())) {
-            Some(key) => Err(self.fault(&[place, &[key]].concat(), unknown("key", key, known))),
-            None => Ok(()),
-        }
     }
 }

@@ -1,19 +1,18 @@
 //! Whether an edit to the config gives more authority. A change that cannot be ranked is reported too.
 
 use std::collections::BTreeSet;
-use std::path::Path;
 
 use serde_json::{Value, json};
 use toolbound_declarations::Kind;
-use toolbound_guard::{AbsentProvenance, FlowAction, Mode, Policy as Guarded};
+use toolbound_guard::{AbsentProvenance, FlowAction, Mode, Policy};
 use toolbound_provenance_lattice::{Call, Kinds, Limits, LocalBound, Subset};
 use toolbound_regate::{Attestation, Lock, Resources, ServerLock};
-use toolbound_store::file;
 use toolbound_trust_policy::{Effect, Egress, HostKind, PartialLabels, Sensitivity};
 
-use super::lint::kinds_in_force;
-use super::{Config, MAX_BYTES, Server};
-use crate::{Error, Options};
+use crate::error::Error;
+use crate::file::ConfigFile;
+use crate::lint::kinds_in_force;
+use crate::server::{Overrides, ServerSettings};
 
 /// Keys that are compared by their meaning below, or that bear on no decision.
 const RANKED_AT_TOP: [&str; 11] = [
@@ -65,18 +64,17 @@ struct Findings {
     found: Vec<Widening>,
 }
 
-impl Config {
-    /// Compares this config, or one server of it, with the older file at `old`. No server starts.
+impl ConfigFile {
+    /// Compares this config, or one server of it, with an older one. No server starts.
     ///
     /// The older file is read as if it lay beside this one, so a copy from version control will do.
     pub fn widenings(
         &self,
-        old: &Path,
+        old: &Self,
         only: Option<&str>,
         lock: &Lock,
     ) -> Result<Vec<Widening>, Error> {
-        let text = file::read_text(old, MAX_BYTES)?.into_string();
-        let mut old = Self::parse(super::absolute(old)?, text)?;
+        let mut old = old.clone();
         old.path = self.folder().join(old.path.file_name().unwrap_or_default());
         let (before, after) = (old.as_value(), self.as_value());
         let mut findings = Findings::default();
@@ -86,17 +84,17 @@ impl Config {
             let new = self.offline(name)?;
             findings.table = format!("servers.{name}");
             let approved = lock.server(name);
-            if !old.file.servers.contains_key(name) {
-                let call = unlimited(new.policy().bound.as_ref(), approved, None);
+            if !old.written.servers.contains_key(name) {
+                let call = unlimited(new.policy.bound.as_ref(), approved, None);
                 let call =
-                    call.subset(&LocalBound::default(), &new.policy().kinds, &Limits::default());
+                    call.subset(&LocalBound::default(), &new.policy.kinds, &Limits::default());
                 findings.push("", true, "the server is new", witness(call));
                 continue;
             }
             findings.table.push('.');
             let old = old.offline(name)?;
             findings.bound(&old, &new, approved);
-            findings.server(old.policy(), new.policy(), approved);
+            findings.server(&old.policy, &new.policy, approved);
             let [before, after] = [&before, &after].map(|all| all.get("servers")?.get(name));
             findings.unranked(before, after, &RANKED_IN_SERVER);
         }
@@ -104,18 +102,18 @@ impl Config {
     }
 
     fn as_value(&self) -> Value {
-        toml_edit::de::from_str(&self.text).unwrap_or_default()
+        toml_edit::de::from_str(self.text()).unwrap_or_default()
     }
 
     /// A server without what only starting it needs, since a reviewer lacks its secrets.
-    fn offline(&self, name: &str) -> Result<Server, Error> {
+    fn offline(&self, name: &str) -> Result<ServerSettings, Error> {
         let mut config = self.clone();
-        if let Some(written) = config.file.servers.get_mut(name) {
+        if let Some(written) = config.written.servers.get_mut(name) {
             written.env.clear();
             written.cwd = None;
             written.command = written.command.as_ref().map(|_| vec![name.to_owned()]);
         }
-        config.server(name, &Options::default())
+        config.resolve(name, &Overrides::default())
     }
 }
 
@@ -151,8 +149,8 @@ impl Findings {
         }
     }
 
-    fn top(&mut self, old: &Config, new: &Config) {
-        let (old, new) = (&old.file, &new.file);
+    fn top(&mut self, old: &ConfigFile, new: &ConfigFile) {
+        let (old, new) = (&old.written, &new.written);
         self.widens_if(
             (old.mode, new.mode) == (Mode::Enforce, Mode::Audit),
             "mode",
@@ -172,7 +170,7 @@ impl Findings {
         for key in old.revoked_keys.iter().filter(|key| !new.revoked_keys.contains(key)) {
             self.push("revoked_keys", true, format!("{key} is no longer revoked"), None);
         }
-        match (&old.flow, &new.flow) {
+        match (old.flow(), new.flow()) {
             (Some(_), None) => self.push("flow", true, "sensitive data may now be sent out", None),
             (Some(old), Some(new)) => {
                 let is_stricter = old.name == new.name
@@ -184,12 +182,12 @@ impl Findings {
         }
     }
 
-    fn bound(&mut self, old: &Server, new: &Server, approved: &ServerLock) {
-        let Some(outer) = &old.policy().bound else { return };
+    fn bound(&mut self, old: &ServerSettings, new: &ServerSettings, approved: &ServerLock) {
+        let Some(outer) = &old.policy.bound else { return };
         let [old_kinds, kinds] = [old, new].map(|server| kinds_in_force(server, Some(approved)));
-        let limits = &new.policy().limits.bounds;
-        let stops_binding = (old.policy().mode, new.policy().mode) == (Mode::Enforce, Mode::Audit);
-        let rules = new.policy().bound.as_ref().filter(|_| !stops_binding);
+        let limits = &new.policy.limits.bounds;
+        let stops_binding = (old.policy.mode, new.policy.mode) == (Mode::Enforce, Mode::Audit);
+        let rules = new.policy.bound.as_ref().filter(|_| !stops_binding);
         let inner = unlimited(rules, approved, Some(outer));
         // The algebra reads both sides one way, so each witness is tried under each side's own kinds.
         let shows = |call: &String| {
@@ -238,7 +236,7 @@ impl Findings {
         }
     }
 
-    fn server(&mut self, old: &Guarded, new: &Guarded, approved: &ServerLock) {
+    fn server(&mut self, old: &Policy, new: &Policy, approved: &ServerLock) {
         let (was, is) = (&old.trust, &new.trust);
         match (&was.ceiling, &is.ceiling) {
             (Some(_), None) => self.push("sandbox", true, "the block was removed", None),

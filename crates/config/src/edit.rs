@@ -1,0 +1,89 @@
+//! Changing a config without disturbing what the operator wrote.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use toml_edit::{DocumentMut, Item, Table, TableLike};
+
+use crate::environment::Environment;
+use crate::error::ConfigError;
+use crate::file::ConfigFile;
+use crate::model::FORMAT_VERSION;
+
+/// A server to add, as its table's keys and values.
+#[derive(Clone, Debug)]
+pub struct NewServer {
+    name: String,
+    table: Table,
+}
+
+impl NewServer {
+    /// A server with no settings yet.
+    pub fn new(name: impl Into<String>) -> Self {
+        Self { name: name.into(), table: Table::new() }
+    }
+
+    /// Sets a key to anything that TOML can hold.
+    pub fn set(
+        mut self,
+        key: &str,
+        value: impl serde::Serialize,
+    ) -> Result<Self, toml_edit::ser::Error> {
+        let value = value.serialize(toml_edit::ser::ValueSerializer::new())?;
+        self.table.insert(key, Item::Value(value));
+        Ok(self)
+    }
+}
+
+impl ConfigFile {
+    /// As [`parse`](Self::parse), but a blank text becomes a config with no servers.
+    pub fn parse_or_start(
+        path: PathBuf,
+        text: &str,
+        environment: Arc<dyn Environment>,
+    ) -> Result<Self, ConfigError> {
+        let text = if text.trim().is_empty() { template() } else { text.to_owned() };
+        Self::parse(path, text, environment)
+    }
+
+    /// This config with one more server. A name that is taken is an error.
+    pub fn with_server(&self, server: NewServer) -> Result<Self, ConfigError> {
+        let NewServer { name, table } = server;
+        if name.is_empty() || name.starts_with('-') || name.chars().any(toolbound_wire::is_hidden) {
+            return Err(self.fault(&[], format_args!("{name:?} cannot name a server")));
+        }
+        if self.has_server(&name) {
+            let message =
+                format!("there is already a server `{name}`; edit it here, or choose another name");
+            return Err(self.fault(&["servers", &name], message));
+        }
+        self.edit_servers(|servers| {
+            servers.insert(&name, Item::Table(table));
+            Ok(())
+        })
+    }
+
+    pub(crate) fn edit_servers(
+        &self,
+        edit: impl FnOnce(&mut dyn TableLike) -> Result<(), ConfigError>,
+    ) -> Result<Self, ConfigError> {
+        let mut document: DocumentMut =
+            self.text().parse().map_err(|cause| self.fault(&[], cause))?;
+        let servers = document.entry("servers").or_insert_with(|| {
+            let mut table = Table::new();
+            table.set_implicit(true);
+            Item::Table(table)
+        });
+        let not_a_table = || self.fault(&["servers"], "`servers` must be a table");
+        edit(servers.as_table_like_mut().ok_or_else(not_a_table)?)?;
+        Self::parse(self.path.clone(), document.to_string(), Arc::clone(&self.environment))
+    }
+}
+
+fn template() -> String {
+    format!(
+        "version = {FORMAT_VERSION}\n\
+         component = \"host\"               # this guard's name in a chain\n\
+         absent_provenance = \"originate\"  # start a chain for a call that has none, or \"reject\" it\n"
+    )
+}

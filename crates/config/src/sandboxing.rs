@@ -1,0 +1,136 @@
+//! How a server is confined, beside the `sandbox` block that says to what, and the keys to hide from it.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use toolbound_sandbox_capabilities::{Dimension, Level};
+
+use crate::environment::EntryLookup;
+use crate::error::{ConfigError, unknown};
+use crate::expand::Usage;
+use crate::file::ConfigFile;
+use crate::model::{Isolate, ServerTable};
+use crate::serve::{CommandWord, serve_files};
+use crate::shapes::{dimension_names, level_names};
+
+/// How a server is confined.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Sandboxing {
+    /// How many processes it runs as.
+    pub isolate: Isolate,
+    /// It may start even where these cannot be enforced.
+    pub accepted: Vec<Dimension>,
+    /// The strongest level to use.
+    pub max_level: Level,
+    /// The newest Landlock ABI to use.
+    pub max_landlock_abi: u32,
+    /// Whether its package may run scripts as it is installed.
+    pub install_scripts: bool,
+    /// Whether its `id` is for seals only.
+    pub expects_unsigned: bool,
+    /// The private keys in the whole config, and the files that other servers' `serve` commands name.
+    /// It is an error if the path of one cannot be worked out, and then no sandbox may be started.
+    pub secrets: Result<Vec<PathBuf>, ConfigError>,
+}
+
+impl ConfigFile {
+    pub(crate) fn sandboxing(
+        &self,
+        name: &str,
+        written: &ServerTable,
+    ) -> Result<Sandboxing, ConfigError> {
+        let refused = |key, found: &str, known: &[&str]| {
+            self.fault(&["servers", name, key], unknown("value", found, known))
+        };
+        let dimension = |found: &String| {
+            Dimension::from_name(found)
+                .ok_or_else(|| refused("accept_unenforced", found, &dimension_names()))
+        };
+        let level = |found: &String| {
+            Level::from_name(found)
+                .ok_or_else(|| refused("max_sandbox_level", found, &level_names()))
+        };
+        Ok(Sandboxing {
+            isolate: written.isolate,
+            accepted: written.accept_unenforced.iter().map(dimension).collect::<Result<_, _>>()?,
+            max_level: written.max_sandbox_level.as_ref().map_or(Ok(Level::Namespaces), level)?,
+            max_landlock_abi: written.max_landlock_abi.unwrap_or(u32::MAX),
+            expects_unsigned: written.expect_unsigned,
+            install_scripts: written.danger_run_install_scripts,
+            secrets: self.secrets(name),
+        })
+    }
+
+    fn secrets(&self, own: &str) -> Result<Vec<PathBuf>, ConfigError> {
+        let unprotected = |place: &[&str], what: &str, cause: String| {
+            let message = format!(
+                "no sandbox can hide {what}, whose path is not known here: {cause}. \
+                 Write the path in full, or set its variables for every guard of this config"
+            );
+            self.fault(place, message)
+        };
+        let mut paths = Vec::new();
+        let mut add = |table: &[&str], key, text: Option<&str>| {
+            let Some(text) = text else { return Ok(()) };
+            let place = [table, &[key]].concat();
+            let path = self.expand_unplaced(text, Usage::Operand);
+            let what = format!("`{}`", place.join("."));
+            paths.push(self.folder().join(path.map_err(|why| unprotected(&place, &what, why))?));
+            Ok(())
+        };
+        let tls_key = self.written.listen.tls_key.as_ref();
+        add(&["listen"], "tls_key", tls_key.and_then(|path| path.to_str()))?;
+        let servers = self.written.servers.iter();
+        let tables = servers.clone().map(|(name, it)| (vec!["servers", name, "seals"], &it.seals));
+        for (table, seals) in tables.chain([(vec!["seals"], &self.written.seals)]) {
+            let Some(seals) = seals else { continue };
+            add(&table, "key", seals.key.as_deref())?;
+            add(&table, "delegation", seals.delegation.as_deref())?;
+        }
+        // A server's own are in its `Front`, unless `serve` itself is confined, and needs them.
+        for (name, written) in servers.filter(|(name, _)| *name != own) {
+            paths.extend(self.serving_files(name, written).map_err(|cause| {
+                let what = format!("a key that server `{name}` may sign with");
+                unprotected(&["servers", name], &what, cause)
+            })?);
+        }
+        paths.retain(|path| !self.environment.is_missing(path));
+        Ok(paths)
+    }
+
+    /// What a server's `serve` command names. A fault in any other word of it does not matter.
+    fn serving_files(&self, name: &str, written: &ServerTable) -> Result<Vec<PathBuf>, String> {
+        let (words, cwd): (Vec<_>, _) = match (&written.command, &written.url) {
+            (Some(command), _) => {
+                let word = |text: &String| match self.expand_unplaced(text, Usage::Command) {
+                    Ok(expanded) => CommandWord::known(expanded),
+                    Err(cause) => CommandWord { text: text.into(), unknown: Some(cause) },
+                };
+                (command.iter().map(word).collect(), None)
+            }
+            (None, Some(_)) => return Ok(Vec::new()),
+            (None, None) => {
+                let entry = self.host_entry(name).map_err(|fault| fault.message)?;
+                let (launch, placeholders) = match entry.map(|it| self.environment.look_up(&it)) {
+                    None | Some(EntryLookup::Missing(_)) => return Ok(Vec::new()),
+                    Some(EntryLookup::Unreadable(cause)) => return Err(cause),
+                    Some(EntryLookup::Found(launch)) => (launch, Vec::new()),
+                    Some(EntryLookup::Partial { launch, placeholders, .. }) => {
+                        (launch, placeholders)
+                    }
+                };
+                let word = |text: OsString| {
+                    let left = placeholders.iter().find(|it| text.to_string_lossy().contains(*it));
+                    let unknown = left.map(|left| format!("only its host can fill in {left}"));
+                    CommandWord { text, unknown }
+                };
+                let cwd = launch.cwd.map(|cwd| word(cwd.into()).path());
+                (launch.command.into_iter().map(word).collect(), cwd)
+            }
+        };
+        let own_cwd = written.cwd.as_ref().map(|cwd| self.expand_unplaced(cwd, Usage::Operand));
+        let cwd = own_cwd.map(|cwd| Ok(self.folder().join(cwd?))).or(cwd);
+        serve_files(&words, cwd, &*self.environment)
+    }
+}

@@ -1,0 +1,249 @@
+//! One server's settings, with variables expanded and the files that they name read.
+
+use std::ffi::OsString;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use toolbound_declarations::{ServerUri, SignedAttestation};
+use toolbound_guard::{Limits, Policy};
+use toolbound_jcs::Parser;
+use toolbound_trust_policy::HostKind;
+
+use crate::endpoint::{Endpoint, HostOnly, Launch, public_part};
+use crate::error::{ConfigError, Error, nearest};
+use crate::expand::Usage;
+use crate::file::{ConfigFile, MAX_BYTES, shell_word};
+use crate::model::{AuditSettings, ServerTable};
+use crate::remote::NetworkSettings;
+use crate::sandboxing::Sandboxing;
+use crate::serve::Front;
+
+/// What takes the place of the config's own settings. The default overrides nothing.
+#[derive(Clone, Debug, Default)]
+pub struct Overrides {
+    /// For `host`.
+    pub host: Option<HostKind>,
+    /// For `component`.
+    pub component: Option<String>,
+    /// For `seals.delegation`, as an absolute path.
+    pub delegation: Option<PathBuf>,
+    /// For the server's `command`. It is not expanded.
+    pub command: Option<Vec<OsString>>,
+}
+
+/// All that the config says about one server.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ServerSettings {
+    /// How to reach it.
+    pub endpoint: Endpoint,
+    /// The command taken apart, if it is `toolbound serve … -- COMMAND`.
+    pub front: Option<Front>,
+    /// What its guard decides by.
+    pub policy: Arc<Policy>,
+    /// How its calls are recorded.
+    pub audit: AuditSettings,
+    /// How it is confined.
+    pub sandboxing: Sandboxing,
+    /// How other machines are reached.
+    pub network: NetworkSettings,
+    /// Whether a remote server may be used though it does not authenticate its callers.
+    pub allows_unauthenticated: bool,
+    /// What is legal in its rules, but probably not meant.
+    pub warnings: Vec<ConfigError>,
+    /// The keys and other files that the policy was read from.
+    pub files: Vec<PathBuf>,
+}
+
+impl ServerSettings {
+    /// The operator's name for it.
+    pub fn name(&self) -> &str {
+        &self.policy.server
+    }
+}
+
+impl ConfigFile {
+    /// Resolves a server from the config alone: its policy has no approvals yet.
+    pub fn resolve(&self, name: &str, overrides: &Overrides) -> Result<ServerSettings, Error> {
+        let written = self.written.servers.get(name).ok_or_else(|| self.unknown_server(name))?;
+        let endpoint = self.endpoint(name, written, overrides)?;
+        let id = self.id(name, written, &endpoint)?;
+        let component = overrides.component.as_deref().or(self.written.component.as_deref());
+        let mut policy =
+            Policy::new(name, component.unwrap_or("toolbound"), self.written.absent_provenance);
+        let (mut warnings, mut files) = (Vec::new(), Vec::new());
+
+        policy.mode = self.written.mode;
+        policy.limits = self.limits()?;
+        policy.kinds = written.argument_kinds();
+        if let Some(rules) = &written.allow {
+            let bound;
+            (bound, warnings) = self.bound(name, rules, &policy.kinds, &policy.limits.bounds)?;
+            policy.bound = Some(bound);
+        }
+        policy.seals = self.seals(
+            name,
+            written,
+            id.as_ref(),
+            overrides.delegation.as_deref(),
+            &policy.limits,
+            &mut files,
+        )?;
+        policy.trust =
+            self.trust(name, written, id, &mut files, &mut policy.restrictions.revoked_keys)?;
+        policy.trust.host = overrides.host.or(self.written.host).unwrap_or(HostKind::Interactive);
+        policy.trust.limits.declarations = policy.limits.declarations;
+        policy.restrictions.revoked_keys.extend(&self.written.revoked_keys);
+        for attestation in &written.attestations {
+            let path = self.expand_path(&["servers", name, "attestations"], attestation)?;
+            policy.attestations.push(self.read(&path, MAX_BYTES, SignedAttestation::parse)?);
+            files.push(path);
+        }
+        policy.confirm.tools = written.confirm.tools.clone();
+        policy.confirm.labels.effect = written.confirm.effect;
+        policy.confirm.labels.egress = written.confirm.egress;
+        policy.confirm.labels.data_sensitivity = written.confirm.data_sensitivity;
+        policy.flow = self.written.flow();
+        policy.results.refuse = written.results.refuse.clone();
+        policy.results.max_bytes = written.results.max_bytes;
+        policy.approve_command =
+            format!("toolbound approve {}{}", shell_word(name), self.config_flag());
+
+        let audit = self.written.audit.clone();
+        let front = match &endpoint {
+            Endpoint::Command(launch) => Front::of(launch, &*self.environment),
+            _ => None,
+        };
+        let sandboxing = self.sandboxing(name, written)?;
+        Ok(ServerSettings {
+            endpoint,
+            front,
+            policy: Arc::new(policy),
+            audit,
+            sandboxing,
+            network: self.network()?,
+            allows_unauthenticated: written.allow_unauthenticated,
+            warnings,
+            files,
+        })
+    }
+
+    fn unknown_server(&self, name: &str) -> Error {
+        let hint = match nearest(name, self.server_names()) {
+            Some(other) => format!("did you mean `{other}`?"),
+            None => "`toolbound add NAME -- COMMAND` adds one".to_owned(),
+        };
+        Error::UnknownServer { config: self.path.clone(), name: name.to_owned(), hint }
+    }
+
+    fn endpoint(
+        &self,
+        name: &str,
+        written: &ServerTable,
+        overrides: &Overrides,
+    ) -> Result<Endpoint, ConfigError> {
+        let place = |key| ["servers", name, key];
+        let mut launch = Launch::default();
+        let command = match (&overrides.command, &written.command, &written.url) {
+            (_, Some(_), Some(_)) => {
+                return Err(
+                    self.fault(&place("url"), "a server has a `command` or a `url`, never both")
+                );
+            }
+            (Some(given), ..) => given.clone(),
+            (None, None, Some(url)) => {
+                if let Some(cause) = self.host_only_address(name, written) {
+                    return Ok(Endpoint::HostOnly(HostOnly { cause, is_remote: true }));
+                }
+                return self.remote(name, url, written).map(Endpoint::Url);
+            }
+            (None, Some(words), None) => {
+                let expand = |word: &String| {
+                    self.expand(&place("command"), word, Usage::Command).map(OsString::from)
+                };
+                words.iter().map(expand).collect::<Result<_, _>>()?
+            }
+            (None, None, None) if written.wrapped.is_some() => {
+                launch = match self.wrapped_launch(name) {
+                    Ok(launch) => launch,
+                    Err(cause) => {
+                        return Ok(Endpoint::HostOnly(HostOnly { cause, is_remote: false }));
+                    }
+                };
+                std::mem::take(&mut launch.command)
+            }
+            (None, None, None) => {
+                return Err(self.fault(&["servers", name], "a server needs a `command` or a `url`"));
+            }
+        };
+        if command.first().is_none_or(|program| program.is_empty()) {
+            return Err(self.fault(&place("command"), "`command` must start with a program"));
+        }
+        self.check_not_remote(name, written)?;
+        launch.command = command;
+        for (variable, value) in &written.env {
+            launch.env.insert(
+                variable.clone(),
+                self.expand(&["servers", name, "env", variable], value, Usage::Command)?,
+            );
+        }
+        if let Some(cwd) = &written.cwd {
+            launch.cwd = Some(self.expand_path(&place("cwd"), cwd)?);
+        }
+        Ok(Endpoint::Command(launch))
+    }
+
+    /// The canonical server URI: `id`, or else the URL, unless a variable may have put a secret in it.
+    fn id(
+        &self,
+        name: &str,
+        written: &ServerTable,
+        endpoint: &Endpoint,
+    ) -> Result<Option<ServerUri>, ConfigError> {
+        let before_query = written.url.as_deref().and_then(public_part);
+        let is_literal = before_query.is_some();
+        let (key, text) = match (&written.id, endpoint) {
+            (Some(id), _) => ("id", id.clone()),
+            (None, Endpoint::Url(remote)) if is_literal => ("url", remote.bare_url()),
+            (None, Endpoint::HostOnly(_)) if is_literal => {
+                ("url", before_query.unwrap_or_default().to_owned())
+            }
+            (None, _) => return Ok(None),
+        };
+        text.parse().map(Some).map_err(|error| self.fault(&["servers", name, key], error))
+    }
+
+    fn limits(&self) -> Result<Limits, ConfigError> {
+        let (written, mut limits) = (&self.written.limits, Limits::default());
+        for (limit, set) in [
+            (&mut limits.message_bytes, written.message_bytes),
+            (&mut limits.nesting, written.nesting),
+            (&mut limits.values, written.values),
+            (&mut limits.declarations, written.declarations),
+            (&mut limits.pages, written.pages),
+            (&mut limits.requests, written.requests),
+            (&mut limits.bounds.chain_bytes, written.chain_bytes),
+            (&mut limits.bounds.hops, written.hops),
+            (&mut limits.bounds.rules, written.rules),
+            (&mut limits.bounds.pattern_bytes, written.pattern_bytes),
+        ] {
+            *limit = set.map_or(*limit, NonZeroUsize::get);
+        }
+        if let Some(seconds) = written.listing_seconds {
+            limits.listing_wait = Duration::from_secs(seconds.get().into());
+        }
+        for (key, value, most) in [
+            ("nesting", limits.nesting, Parser::DEEPEST),
+            ("message_bytes", limits.message_bytes, 1 << 30),
+        ] {
+            if value > most {
+                return Err(
+                    self.fault(&["limits", key], format_args!("`{key}` can be at most {most}"))
+                );
+            }
+        }
+        Ok(limits)
+    }
+}

@@ -1,0 +1,128 @@
+//! The JSON Schema of values that other crates read, so that those crates need no schemars.
+#![expect(dead_code, reason = "these types are described, and never made")]
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::marker::PhantomData;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::de::{self, DeserializeOwned, value::StrDeserializer};
+use toolbound_provenance_lattice::{OPERATORS, Operand};
+use toolbound_sandbox_capabilities::{Dimension, Level};
+use toolbound_trust_policy::{Effect, Egress, Sensitivity};
+
+#[derive(JsonSchema)]
+#[schemars(inline, deny_unknown_fields)]
+pub(crate) struct RuleShape {
+    /// The tool's exact name.
+    tool: String,
+    /// A constraint for each named argument; others are free.
+    args: Option<BTreeMap<String, ConstraintShape>>,
+}
+
+struct ConstraintShape;
+
+impl JsonSchema for ConstraintShape {
+    fn schema_name() -> Cow<'static, str> {
+        "constraint".into()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        let inner = generator.subschema_for::<Self>();
+        let operators = OPERATORS.iter().map(|operator| {
+            let mut schema = match operator.operand {
+                Operand::Value => json_schema!({}),
+                Operand::Values => json_schema!({ "type": "array", "items": {} }),
+                Operand::Text | Operand::Glob => json_schema!({ "type": "string" }),
+                Operand::True => json_schema!({ "type": "boolean", "const": true }),
+                Operand::Constraint => inner.clone(),
+                Operand::Constraints => {
+                    json_schema!({ "type": "array", "items": inner, "minItems": 1 })
+                }
+            };
+            schema.insert("description".to_owned(), operator.meaning.into());
+            (operator.name, schema)
+        });
+        json_schema!({
+            "type": "object",
+            "properties": BTreeMap::from_iter(operators),
+            "additionalProperties": false,
+            "minProperties": 1,
+            "maxProperties": 1,
+        })
+    }
+}
+
+#[derive(JsonSchema)]
+#[schemars(rename = "labels", deny_unknown_fields, rename_all = "camelCase")]
+pub(crate) struct LabelsShape {
+    /// What a call does.
+    effect: Option<WordShape<Effect>>,
+    /// Where a call can send data.
+    egress: Option<WordShape<Egress>>,
+    /// The most sensitive data that it handles.
+    data_sensitivity: Option<WordShape<Sensitivity>>,
+    /// Whether its effect can be undone.
+    reversible: Option<bool>,
+    /// Whether a repeated call changes nothing more.
+    idempotent: Option<bool>,
+}
+
+#[derive(JsonSchema)]
+#[schemars(inline, deny_unknown_fields)]
+pub(crate) struct BlockShape {
+    /// Each a `host`, `host:port`, `*.suffix` or `*`.
+    network: Option<Vec<String>>,
+    /// Files and folders.
+    filesystem: Option<FilesShape>,
+    /// Whether it may start processes.
+    subprocess: Option<bool>,
+    /// The variables that it may see.
+    env: Option<Vec<String>>,
+}
+
+#[derive(JsonSchema)]
+#[schemars(inline, deny_unknown_fields)]
+struct FilesShape {
+    /// Absolute paths that it may read.
+    read: Option<Vec<String>>,
+    /// Absolute paths that it may change.
+    write: Option<Vec<String>>,
+}
+
+#[derive(JsonSchema)]
+#[schemars(inline, extend("pattern" = "^[A-Za-z0-9_-]{43}$", "examples" = ["A".repeat(43)]))]
+pub(crate) struct ThumbprintShape(String);
+
+/// One of the words that deserialise as the enum `T`.
+#[derive(JsonSchema)]
+#[schemars(inline, bound = "T: DeserializeOwned", extend("enum" = words::<T>()))]
+pub(crate) struct WordShape<T>(#[schemars(with = "String")] PhantomData<T>);
+
+/// serde names an enum's words when it refuses another.
+fn words<T: DeserializeOwned>() -> &'static [&'static str] {
+    T::deserialize(StrDeserializer::<Expected>::new("")).err().map_or(&[], |expected| expected.0)
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("expected one of {0:?}")]
+struct Expected(&'static [&'static str]);
+
+impl de::Error for Expected {
+    fn custom<T: Display>(_: T) -> Self {
+        Self(&[])
+    }
+
+    fn unknown_variant(_: &str, expected: &'static [&'static str]) -> Self {
+        Self(expected)
+    }
+}
+
+pub(crate) fn dimension_names() -> Vec<&'static str> {
+    Dimension::ALL.iter().map(|dimension| dimension.as_str()).collect()
+}
+
+pub(crate) fn level_names() -> Vec<&'static str> {
+    Level::ALL.iter().rev().map(|level| level.as_str()).collect()
+}

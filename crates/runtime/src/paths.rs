@@ -1,0 +1,26 @@
+//! Paths as a user gives them.
+
+use std::path::{Path, PathBuf};
+
+use crate::Error;
+
+pub(crate) fn home() -> Option<PathBuf> {
+    std::env::home_dir().filter(|home| home.is_absolute())
+}
+
+/// An absolute path, with a leading `~` expanded: hosts start a guard without a shell.
+pub fn absolute(path: &Path) -> Result<PathBuf, Error> {
+    let no_home =
+        || Error::file(path, "`~` cannot be expanded, since HOME is not set to an absolute path");
+    let expanded = match path.strip_prefix("~") {
+        Ok(rest) => home().ok_or_else(no_home)?.join(rest),
+        Err(_) => path.to_owned(),
+    };
+    let absolute = std::path::absolute(expanded).map_err(|problem| Error::file(path, problem))?;
+    // A `..` would reach bounds through `${config_dir}`. Only the file system can say what it means.
+    let climbing = absolute.ancestors().find(|start| start.ends_with(".."));
+    let resolved = climbing.and_then(|start| {
+        Some(start.canonicalize().ok()?.join(absolute.strip_prefix(start).ok()?))
+    });
+    Ok(resolved.unwrap_or(absolute))
+}

@@ -1,0 +1,89 @@
+//! One server's settings, with what the runtime adds to them.
+
+use std::ops::{Deref, DerefMut};
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
+
+use toolbound_config::{ConfigError, Endpoint, ServerSettings};
+use toolbound_guard::Policy;
+use toolbound_transport::http::Fetcher;
+
+use crate::Error;
+use crate::paths::absolute;
+use crate::remote::Reach;
+
+/// A server, ready to be guarded.
+#[derive(Clone, Debug)]
+pub struct Server {
+    settings: ServerSettings,
+    /// Most stdio servers never need it.
+    reach: Arc<OnceLock<Arc<Reach>>>,
+    /// Names in its settings that no approval has.
+    pub(crate) stray_names: Vec<ConfigError>,
+    /// Why the lock could not be read.
+    pub(crate) lock_fault: Option<String>,
+    /// It has left the config of a running guard, and must not be started again.
+    pub(crate) is_removed: bool,
+}
+
+impl Server {
+    pub(crate) fn new(settings: ServerSettings) -> Self {
+        let (reach, stray_names) = Default::default();
+        Self { settings, reach, stray_names, lock_fault: None, is_removed: false }
+    }
+
+    /// How to reach it.
+    pub fn endpoint(&self) -> &Endpoint {
+        &self.endpoint
+    }
+
+    /// What its guard decides by.
+    pub fn policy(&self) -> &Policy {
+        &self.policy
+    }
+
+    /// What is legal in its settings, but probably not meant.
+    pub fn warnings(&self) -> impl Iterator<Item = &ConfigError> {
+        self.warnings.iter().chain(&self.stray_names)
+    }
+
+    /// Keeps one more file out of its reach, wherever it is confined.
+    pub fn protect(&mut self, path: &Path) -> Result<(), Error> {
+        if let Ok(secrets) = &mut self.sandboxing.secrets {
+            secrets.push(absolute(path)?);
+        }
+        Ok(())
+    }
+
+    /// Why the lock cannot be read, in which case everything is withheld.
+    pub fn lock_fault(&self) -> Option<&str> {
+        self.lock_fault.as_deref()
+    }
+
+    /// What fetches the URLs that it supplies, under the config's `[network]`.
+    pub fn fetcher(&self) -> Result<Fetcher, Error> {
+        Ok(self.reach()?.fetcher.clone())
+    }
+
+    pub(crate) fn reach(&self) -> Result<Arc<Reach>, Error> {
+        if let Some(reach) = self.reach.get() {
+            return Ok(Arc::clone(reach));
+        }
+        let reach = Reach::new(self)?;
+        Ok(Arc::clone(self.reach.get_or_init(|| Arc::new(reach))))
+    }
+}
+
+impl Deref for Server {
+    type Target = ServerSettings;
+
+    fn deref(&self) -> &ServerSettings {
+        &self.settings
+    }
+}
+
+impl DerefMut for Server {
+    fn deref_mut(&mut self) -> &mut ServerSettings {
+        &mut self.settings
+    }
+}

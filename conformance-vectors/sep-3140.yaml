@@ -95,7 +95,7 @@ requirements:
       - cli::a_signed_servers_first_listing_is_confined
       - cli::the_operators_block_caps_a_signed_one_without_blaming_the_server
       - cli::a_tool_borrows_its_neighbours_grant_unless_tools_are_isolated
-    docs: [docs/sandbox.md]
+    docs: [docs/concepts/sandbox.md, docs/reference/sandbox.md]
     deviation: On Linux only. A block grants nothing until it is approved, and the operator's block caps it. Unless tools are isolated, one process runs under the union of their blocks.
   - section: Capability conformance
     level: SHOULD

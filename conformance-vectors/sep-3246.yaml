@@ -130,7 +130,7 @@ requirements:
   - section: "3.2.2"
     level: MUST
     says: Folding is documented.
-    docs: [docs/bounds.md]
+    docs: [docs/reference/rules.md]
   - section: "3.2.2"
     level: MUST
     says: A value with no canonical form is refused, not matched raw.
@@ -286,11 +286,11 @@ requirements:
   - section: "4.5"
     level: MUST
     says: A trusted path has a documented boundary.
-    docs: [docs/threat-model.md, docs/seals.md]
+    docs: [docs/concepts/threat-model.md, docs/concepts/seals.md]
   - section: "4.5"
     level: MUST
     says: Any other protection is documented.
-    docs: [docs/seals.md]
+    docs: [docs/concepts/seals.md, docs/reference/seals.md]
   - section: "4.5"
     level: MUST NOT
     says: With neither, conformance is not claimed.

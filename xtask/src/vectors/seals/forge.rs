@@ -1,4 +1,5 @@
-//! Builds sealed calls from docs/seals.md alone, so that no input comes from the crate under test.
+//! Builds sealed calls from docs/reference/seals.md alone, so that no input comes from the crate
+//! under test.
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};

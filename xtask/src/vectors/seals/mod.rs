@@ -1,4 +1,4 @@
-//! Seals: this project's binding for SEP-3246 §4.5(b), as docs/seals.md states it.
+//! Seals: this project's binding for SEP-3246 §4.5(b), as docs/reference/seals.md states it.
 
 mod forge;
 
@@ -16,7 +16,7 @@ use super::{Basis, Case, Suite};
 
 pub(super) const SUITE: Suite = Suite {
     name: "seals",
-    about: "The format is in docs/seals.md. Input: a verifier's `roots` (thumbprints), `audience`, \
+    about: "The format is in docs/reference/seals.md. Input: a verifier's `roots` (thumbprints), `audience`, \
             `now` (Unix seconds) and perhaps `own_key`; the store's `seen` replay ids and `revoked` \
             ids, if any; and a call's `tool`, with `provenance`, `seals` and `arguments` as JSON \
             texts, or null where absent. Answer: `valid`, and if true `replay_id`, `call_digest` \

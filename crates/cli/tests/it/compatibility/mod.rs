@@ -146,7 +146,7 @@ fn what_this_build_writes_has_a_fixture_and_the_promised_json() {
         };
         assert!(
             releases().iter().any(has_it),
-            "{name} has no fixture in version {current:?}; docs/compatibility.md says how to add one"
+            "{name} has no fixture in version {current:?}; docs/testing.md says how to add one"
         );
     }
     let shapes = Vec::from_iter(shapes).join("\n");

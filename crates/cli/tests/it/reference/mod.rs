@@ -1,6 +1,7 @@
-//! `completions`, `man` and `schema`, and the configs that the docs show.
+//! `completions`, `man` and `schema`, and the configs and links that the docs show.
 
 mod interop;
+mod links;
 mod schema;
 
 use std::fs;
@@ -14,6 +15,33 @@ fn root() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
 }
 
+/// Each Markdown file under `folder`, at any depth, less what was built or installed there.
+fn markdown(folder: &Path) -> Vec<PathBuf> {
+    let mut pages = Vec::new();
+    for entry in fs::read_dir(folder).unwrap() {
+        let entry = entry.unwrap();
+        let (path, name) = (entry.path(), entry.file_name().display().to_string());
+        if name.starts_with('.') || ["target", "node_modules"].contains(&name.as_str()) {
+            continue;
+        }
+        if entry.file_type().unwrap().is_dir() {
+            pages.extend(markdown(&path));
+        } else if path.extension().is_some_and(|extension| extension == "md") {
+            pages.push(path);
+        }
+    }
+    pages.sort();
+    pages
+}
+
+/// The README, the changelog and every page under docs/, named from the repository's root.
+fn manual() -> Vec<String> {
+    let root = root();
+    let docs = markdown(&root.join("docs"));
+    let docs = docs.iter().map(|page| page.strip_prefix(&root).unwrap().display().to_string());
+    docs.chain(["README.md".into(), "CHANGELOG.md".into()]).collect()
+}
+
 /// The commands that `--help` lists.
 fn commands(home: &Home) -> Vec<String> {
     let help = home.run(&["--help"]).exits(0).stdout;
@@ -25,20 +53,18 @@ fn commands(home: &Home) -> Vec<String> {
     names
 }
 
-/// Each TOML block in the README and docs/ that is part of a config, made whole, with its place.
+/// Each TOML block in the manual that is part of a config, made whole, with its place.
 fn examples() -> Vec<(String, String)> {
-    let root = root();
-    let pages = fs::read_dir(root.join("docs")).unwrap().map(|entry| entry.unwrap().path());
     let mut examples = Vec::new();
-    for page in pages.chain([root.join("README.md")]) {
-        let text = fs::read_to_string(&page).unwrap_or_default();
+    for page in manual() {
+        let text = fs::read_to_string(root().join(&page)).unwrap();
         for (index, rest) in text.split("```toml\n").enumerate().skip(1) {
             let block = rest.split("```").next().unwrap();
             // A manifest, a host's own file, or a publisher's labels.
             if ["dependencies]", "[mcp_servers", "[defaults."].iter().any(|t| block.contains(t)) {
                 continue;
             }
-            examples.push((format!("{} block {index}", page.display()), completed(block)));
+            examples.push((format!("{page} block {index}"), completed(block)));
         }
     }
     assert!(!examples.is_empty());

@@ -45,33 +45,33 @@ const ISSUER: &str = r#"
 node issuer.mjs >issuer 2>/dev/null &
 until issuer=$(grep -so '^http.*' issuer); do kill -0 $!; sleep 0.05; done
 "#;
+/// Leaves the config and the lock in `origin/main` alone, for the page to write again.
 const REPOSITORY: &str = "
 toolbound add --config toolbound.toml fs -- npx -y @modelcontextprotocol/server-filesystem /srv
 toolbound approve --config toolbound.toml
 git init -q && git add toolbound.toml toolbound.lock
 git -c user.name=test -c user.email=test@example.invalid commit -qm 'Guard fs'
 git update-ref refs/remotes/origin/main HEAD
-";
-const NOTES: &str = "
-toolbound add notes --id urn:example:notes -- toolbound serve --bundle bundle.json -- node server.js
-toolbound keygen verifier.key
+rm toolbound.toml toolbound.lock
 ";
 
 /// Each page that has shell blocks, after what its text takes for granted.
 fn pages() -> Vec<(&'static str, String)> {
-    let planner = blocks("docs/delegation.md") + "toolbound keygen planner.jwk\n";
+    let planner = blocks("docs/guides/sub-agents.md") + "toolbound keygen planner.jwk\n";
     let key = "toolbound keygen key.json\n\
         toolbound publisher init https://example.com/mcp-publisher.json --key key.json\n";
     vec![
         ("README.md", HOST.into()),
-        ("docs/approving.md", REPOSITORY.into()),
-        ("docs/delegation.md", String::new()),
-        ("docs/deployment.md", planner),
-        ("docs/gateway.md", [FS, UPSTREAM, ISSUER, key].concat()),
-        ("docs/hosts.md", HOST.into()),
-        ("docs/publishing.md", String::new()),
-        ("docs/remote-servers.md", UPSTREAM.into()),
-        ("docs/sandbox.md", [FS, &blocks("docs/publishing.md"), NOTES].concat()),
+        ("docs/getting-started.md", String::new()),
+        ("docs/guides/editors.md", [HOST, FS].concat()),
+        ("docs/guides/gateway.md", [REPOSITORY, UPSTREAM, ISSUER].concat()),
+        ("docs/guides/publishing.md", String::new()),
+        ("docs/guides/sub-agents.md", String::new()),
+        ("docs/concepts/revocation.md", planner),
+        ("docs/reference/configuration.md", FS.into()),
+        ("docs/reference/gateway.md", [UPSTREAM, ISSUER, key].concat()),
+        ("docs/reference/remote-servers.md", UPSTREAM.into()),
+        ("docs/reference/sandbox.md", FS.into()),
     ]
 }
 
@@ -117,16 +117,19 @@ fn kept_local(script: &str, home: &Home) -> String {
 }
 
 #[test]
-#[ignore = "run by cargo xtask interop"]
-fn every_command_in_the_manual_succeeds() {
+fn every_page_with_commands_is_run() {
     let pages = pages();
-    for entry in fs::read_dir(super::super::root().join("docs")).unwrap() {
-        let page = format!("docs/{}", entry.unwrap().file_name().display());
+    for page in super::super::manual() {
         let has_commands = blocks(&page).lines().any(|line| line.starts_with("toolbound "));
         assert!(!has_commands || pages.iter().any(|(name, _)| *name == page), "{page} is not run");
     }
+}
+
+#[test]
+#[ignore = "run by cargo xtask interop"]
+fn every_command_in_the_manual_succeeds() {
     let mut failures = String::new();
-    for (page, granted) in pages {
+    for (page, granted) in pages() {
         let home = newcomer();
         let script = kept_local(&[SHELL, &granted, &blocks(page)].concat(), &home);
         let mut bash = home.program("timeout");

@@ -146,7 +146,9 @@ fn the_tree_dies_with_a_guard_that_is_killed() {
 #[test]
 fn everything_holds_for_an_unprivileged_user() {
     if unsafe { libc::geteuid() } != 0 {
-        return eprintln!("already unprivileged");
+        // The test runner would swallow `eprintln!`.
+        let note = b"skipped: only root can run the sandbox's tests again as another user\n";
+        return std::io::Write::write_all(&mut std::io::stderr(), note).unwrap();
     }
     let folder = tempfile::tempdir().unwrap();
     let copy = folder.path().join("tests");

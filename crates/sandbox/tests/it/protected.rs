@@ -1,12 +1,16 @@
 use std::fs;
 
 use serde_json::json;
-use toolbound_sandbox::Level;
+use toolbound_sandbox::{Level, Sandbox};
 
 use crate::harness::{Session, Setup, Tree, actor, levels, setups};
 
-fn with_namespaces(setups: Vec<Setup>) -> impl Iterator<Item = Setup> {
-    setups.into_iter().filter(|setup| setup.0 == Level::Namespaces)
+#[track_caller]
+fn with_namespaces(mut setups: Vec<Setup>) -> Vec<Setup> {
+    setups.retain(|setup| setup.0 == Level::Namespaces);
+    let support = Sandbox::default().probe();
+    assert!(!setups.is_empty(), "this test needs user and mount namespaces: {:?}", support.notes());
+    setups
 }
 
 fn reach(path: &str) -> String {

@@ -131,6 +131,12 @@ fn levels() -> Vec<Level> {
     [Level::Namespaces, Level::Fallback].into_iter().filter(|it| *it <= support.level()).collect()
 }
 
+#[track_caller]
+fn require_namespaces() {
+    let has_them = levels().contains(&Level::Namespaces);
+    assert!(has_them, "this test needs user and mount namespaces: {:?}", machine().notes());
+}
+
 /// Greets each connection. Gives its address, and a count of them.
 fn listener(ip: &str) -> (String, Arc<AtomicUsize>) {
     let listener = TcpListener::bind((ip, 0)).unwrap();

@@ -2,16 +2,14 @@
 
 use serde_json::json;
 
-use super::{Level, PUBLISHER, Stage, levels, text};
+use super::{PUBLISHER, Stage, require_namespaces, text};
 use crate::support::{BINARY, eventually};
 
 const WHOLE_HOME: &str = "sandbox.filesystem.write = ['@']";
 
 #[test]
 fn they_are_masked_and_stay_so_when_the_lock_is_first_made() {
-    if !levels().contains(&Level::Namespaces) {
-        return;
-    }
+    require_namespaces();
     let stage = Stage::unsigned(&["t"]);
     stage.run(&["keygen", "key"]).exits(0);
     stage.run(&["keygen", "seal"]).exits(0);
@@ -36,9 +34,7 @@ fn they_are_masked_and_stay_so_when_the_lock_is_first_made() {
 
 #[test]
 fn the_first_approval_works_for_a_server_that_writes_beside_the_lock_as_it_starts() {
-    if !levels().contains(&Level::Namespaces) {
-        return;
-    }
+    require_namespaces();
     let catalogue = json!({ "tools": [crate::support::tool("t", "T.")] });
     let home =
         crate::support::Home::serving(&catalogue, "sandbox.filesystem.write = ['${config_dir}']");
@@ -48,9 +44,7 @@ fn the_first_approval_works_for_a_server_that_writes_beside_the_lock_as_it_start
 
 #[test]
 fn a_server_cannot_open_the_lock_while_it_is_being_replaced() {
-    if !levels().contains(&Level::Namespaces) {
-        return;
-    }
+    require_namespaces();
     let stage = Stage::unsigned(&["t", "u"]);
     stage.configure(WHOLE_HOME);
     stage.approve(&["t"]);
@@ -82,9 +76,7 @@ fn a_write_grant_may_not_cover_the_package_cache() {
 
 #[test]
 fn another_servers_signing_key_and_the_package_cache_are_masked() {
-    if !levels().contains(&Level::Namespaces) {
-        return;
-    }
+    require_namespaces();
     let stage = Stage::unsigned(&["t"]);
     stage.run(&["keygen", "in/key"]).exits(0);
     stage.write(".cache/other", "");

@@ -35,12 +35,10 @@ impl SelectedState {
         Ok(Self { deployment, folder, local })
     }
 
-    /// The deployment, if there is a config.
     pub(crate) fn deployment(&self) -> Option<&Deployment> {
         self.deployment.as_ref()
     }
 
-    /// The store.
     pub(crate) fn shared(&self) -> &SharedState {
         self.deployment.as_ref().map_or(&self.local, Deployment::shared)
     }

@@ -213,7 +213,7 @@ fn checked_bound(json: &[u8]) -> anyhow::Result<Bound> {
 }
 
 fn server_uri(server: &str, config: Option<&Config>) -> anyhow::Result<String> {
-    let uri = match config.filter(|config| config.server_names().any(|name| name == server)) {
+    let uri = match config.filter(|config| config.has_server(server)) {
         Some(config) => config.audience(server)?,
         None => server.parse::<ServerUri>().map_err(|_| {
             anyhow!("`{server}` is neither a server in the config nor a URI such as urn:example:fs")

@@ -7,7 +7,7 @@ use toolbound_hosts::{Entry, Host, HostFile, State, Wrapped};
 use toolbound_runtime::Options;
 use toolbound_runtime::config::{Config, shell_word};
 
-use super::findings::Checklist;
+use super::checklist::Checklist;
 use super::programs;
 use crate::host_files::{self, config_of, is_same_file, path_in_entry};
 

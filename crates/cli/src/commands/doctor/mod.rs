@@ -1,6 +1,6 @@
 //! Diagnosis what commonly breaks, without starting a server or writing a file.
 
-mod findings;
+mod checklist;
 mod hosts;
 mod programs;
 mod servers;
@@ -9,7 +9,7 @@ mod setup;
 use serde_json::json;
 use toolbound_runtime::{Deployment, Options};
 
-use self::findings::{Checklist, Diagnosis, Severity};
+use self::checklist::{Checklist, Diagnosis, Severity};
 use crate::exit::Exit;
 use crate::options::Global;
 use crate::terminal::page::{PLAIN, Page, counted};

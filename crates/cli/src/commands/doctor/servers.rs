@@ -8,7 +8,7 @@ use toolbound_runtime::Deployment;
 use toolbound_runtime::config::{Endpoint, Launch, Server, shell_word};
 use toolbound_runtime::sandbox::{self, Confinement};
 
-use super::findings::Checklist;
+use super::checklist::Checklist;
 use super::programs;
 
 pub(super) fn examine(report: &mut Checklist, deployment: &Deployment, name: &str) {

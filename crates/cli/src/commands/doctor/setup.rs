@@ -10,7 +10,7 @@ use toolbound_runtime::config::shell_word;
 use toolbound_runtime::sandbox::{self, Dimension};
 use toolbound_runtime::{Deployment, Error, Options};
 
-use super::findings::Checklist;
+use super::checklist::Checklist;
 use super::programs;
 
 pub(super) fn machine(report: &mut Checklist) {

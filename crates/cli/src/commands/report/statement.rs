@@ -9,20 +9,17 @@ pub(super) struct Report {
     pub(super) statement: String,
     /// R1 to R6.
     pub(super) requirements: Vec<Requirement>,
-    /// How each server's chains are protected.
     pub(super) integrity: Vec<Integrity>,
     /// The unmediated set U, as far as it was found.
     pub(super) unmediated: Vec<Unmediated>,
     /// What could not be inspected. Unless this is empty, U may be larger.
     pub(super) not_inspected: Vec<String>,
-    /// The files that were inspected.
     pub(super) inspected: Vec<String>,
 }
 
 /// How one server's chains are protected.
 #[derive(Clone, Debug, Serialize)]
 pub(super) struct Integrity {
-    /// The server.
     pub(super) server: String,
     /// Whether its guard verifies seals. If not, what it receives rests on a trusted path.
     pub(super) sealed: bool,
@@ -33,11 +30,9 @@ pub(super) struct Integrity {
 /// One way to cause an effect that no guard decides on.
 #[derive(Clone, Debug, Serialize)]
 pub(super) struct Unmediated {
-    /// What sort of way it is.
     pub(super) kind: Bypass,
     /// The server, the tool as `SERVER/TOOL`, or the operator's own words.
     pub(super) subject: String,
-    /// Why it is listed.
     pub(super) detail: String,
 }
 
@@ -45,15 +40,10 @@ pub(super) struct Unmediated {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub(super) enum Bypass {
-    /// The guards record violations and forward them.
     AuditMode,
-    /// The operator listed it under `unmediated`.
     Declared,
-    /// A host reaches a server with no guard between.
     UnwrappedServer,
-    /// The kernel does not hold a server to a block.
     NoSandbox,
-    /// A tool seems to run what it is given.
     RunsCode,
     /// The guard's own bound lets an argument take any value.
     UnconstrainedArguments,
@@ -91,9 +81,7 @@ pub(super) struct Requirement {
     pub(super) id: &'static str,
     /// What it demands, in a few words.
     pub(super) title: &'static str,
-    /// Whether it holds.
     pub(super) status: Status,
-    /// Why.
     pub(super) detail: &'static str,
 }
 
@@ -111,7 +99,6 @@ pub(super) enum Status {
 }
 
 impl Status {
-    /// `met`, `conditional`, `not-established` or `not-met`.
     pub(super) fn as_str(self) -> &'static str {
         match self {
             Self::Met => "met",

@@ -8,7 +8,6 @@ use serde::Serialize;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub(super) enum Severity {
-    /// It works.
     Ok,
     /// It works, but guards less than it could, or may not work for a host.
     Warning,
@@ -21,13 +20,10 @@ pub(super) enum Severity {
 pub(super) struct Diagnosis {
     /// What it is about: the machine, the setup, a server or a host's file.
     pub(super) subject: String,
-    /// How much it matters.
     pub(super) severity: Severity,
     /// A stable name, such as `hosts.guard-missing`.
     pub(super) code: &'static str,
-    /// What was found.
     pub(super) detail: String,
-    /// What to do about it.
     pub(super) remedy: Option<String>,
 }
 

@@ -23,7 +23,7 @@ pub struct Pipes {
 }
 
 /// A process and its descendants.
-pub(crate) trait Tree: fmt::Debug + Send + Sync {
+pub(crate) trait ProcessTree: fmt::Debug + Send + Sync {
     fn terminate(&self);
     fn kill(&self);
     fn wait_timeout(&self, timeout: Duration) -> io::Result<Option<ExitStatus>>;
@@ -38,7 +38,7 @@ pub(crate) trait Tree: fmt::Debug + Send + Sync {
 pub struct Child {
     pub(crate) pid: u32,
     pub(crate) support: Support,
-    pub(crate) tree: Box<dyn Tree>,
+    pub(crate) tree: Box<dyn ProcessTree>,
 }
 
 impl Child {

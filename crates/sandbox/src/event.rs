@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use toolbound_sandbox_capabilities::Attempt;
 
-/// An attempt outside the block. What the block or the runtime's own files cover is not reported.
+/// An attempt outside the block. What the block or the program's own files cover is not reported.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Event {
     pub(crate) attempt: Attempt,
@@ -34,15 +34,6 @@ impl Event {
     /// choice of address do not, but they are reported since they can explain a failure.
     pub fn is_violation(&self) -> bool {
         !self.blameless
-    }
-
-    /// Whether a string anywhere in a call's `arguments` names the path or host at issue. If so,
-    /// the caller asked for the attempt, and it says nothing about the server.
-    ///
-    /// A path names itself, what lies under it, a missing folder above it and a temporary file
-    /// beside it. This may look at the file system, to follow symbolic links.
-    pub fn is_named_by(&self, arguments: &serde_json::Value) -> bool {
-        crate::named::is_named_by(self, arguments)
     }
 }
 

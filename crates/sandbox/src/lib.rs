@@ -9,6 +9,7 @@ mod command;
 mod draft;
 mod error;
 mod event;
+mod launch;
 mod named;
 mod packages;
 mod sandbox;

@@ -13,25 +13,32 @@ const MAX_NAME_BYTES: usize = 16 * 1024;
 /// How many strings are checked against the file system, which is the slow part.
 const MAX_LINK_LOOKUPS: usize = 1024;
 
-pub(crate) fn is_named_by(event: &Event, arguments: &Value) -> bool {
-    let host = |host: &Host, port| {
-        let by_address = event.address.map(Host::from);
-        strings(arguments).flat_map(words).filter_map(destination).any(|(named, named_port)| {
-            let same = named == *host
-                || Some(&named) == by_address.as_ref()
-                || (named.is_loopback() && host.is_loopback());
-            same && named_port.zip(port).is_none_or(|(named, tried)| named == tried)
-        })
-    };
-    match &event.attempt {
-        Attempt::Access(Access::Read(path) | Access::Write(path))
-        | Attempt::Protected(path)
-        | Attempt::UnixSocket(path) => names_file(event, path, arguments),
-        Attempt::Access(Access::Connect { host: name, port })
-        | Attempt::PrivateAddress { host: name, port, .. }
-        | Attempt::Datagram { host: name, port } => host(name, Some(*port)),
-        Attempt::Lookup(name) => host(name, None),
-        Attempt::Access(_) | Attempt::Listen | Attempt::Unreadable | Attempt::Overflow => false,
+impl Event {
+    /// Whether a string anywhere in a call's `arguments` names the path or host at issue. If so,
+    /// the caller asked for the attempt, and it says nothing about the server.
+    ///
+    /// A path names itself, what lies under it, a missing folder above it and a temporary file
+    /// beside it. This may look at the file system, to follow symbolic links.
+    pub fn is_named_by(&self, arguments: &Value) -> bool {
+        let host = |host: &Host, port| {
+            let by_address = self.address.map(Host::from);
+            strings(arguments).flat_map(words).filter_map(destination).any(|(named, named_port)| {
+                let same = named == *host
+                    || Some(&named) == by_address.as_ref()
+                    || (named.is_loopback() && host.is_loopback());
+                same && named_port.zip(port).is_none_or(|(named, tried)| named == tried)
+            })
+        };
+        match &self.attempt {
+            Attempt::Access(Access::Read(path) | Access::Write(path))
+            | Attempt::Protected(path)
+            | Attempt::UnixSocket(path) => names_file(self, path, arguments),
+            Attempt::Access(Access::Connect { host: name, port })
+            | Attempt::PrivateAddress { host: name, port, .. }
+            | Attempt::Datagram { host: name, port } => host(name, Some(*port)),
+            Attempt::Lookup(name) => host(name, None),
+            Attempt::Access(_) | Attempt::Listen | Attempt::Unreadable | Attempt::Overflow => false,
+        }
     }
 }
 

@@ -5,7 +5,7 @@ use std::{fmt, io};
 
 use toolbound_sandbox_capabilities::Capabilities;
 
-use crate::{Child, Command, Dimension, Error, Event, Level, Pipes, Support, os};
+use crate::{Dimension, Error, Event, Level};
 
 pub(crate) type Resolver = Arc<dyn Fn(&str) -> io::Result<Vec<IpAddr>> + Send + Sync>;
 pub(crate) type EventSink = Arc<dyn Fn(Event) + Send + Sync>;
@@ -14,7 +14,7 @@ pub(crate) type EventSink = Arc<dyn Fn(Event) + Send + Sync>;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Limits {
-    /// Distinct events between two calls of [`Child::checkpoint`]. Past it comes one
+    /// Distinct events between two calls of [`checkpoint`](crate::Child::checkpoint). Past it comes one
     /// [`Attempt::Overflow`](crate::Attempt::Overflow). Unless set: 256, or 65,536 when observing.
     pub events: Option<usize>,
     /// Look-ups and connection attempts in progress at once. Past it they fail. The default is 128.
@@ -136,31 +136,6 @@ impl Sandbox {
     pub fn with_limits(mut self, limits: Limits) -> Self {
         self.limits = limits;
         self
-    }
-
-    /// Finds what this machine enforces, by building a whole sandbox and running nothing in it.
-    pub fn probe(&self) -> Support {
-        os::probe(self)
-    }
-
-    /// What a launch would enforce, without starting anything.
-    ///
-    /// # Errors
-    /// As [`Self::launch`], for the reasons that do not depend on the program.
-    pub fn check(&self) -> Result<Support, Error> {
-        let mut support = self.probe();
-        self.require_accepted(&support.unenforceable, &support.notes.join("; "))?;
-        support.notes.extend(os::check_grants(self, &support)?);
-        Ok(support)
-    }
-
-    /// Starts `command` at the strongest level available. It blocks for a few milliseconds.
-    ///
-    /// # Errors
-    /// If something cannot be enforced and was not accepted, a protected path would be in reach,
-    /// or the program cannot be started. Nothing of the program has run by then.
-    pub fn launch(&self, command: &Command) -> Result<(Child, Pipes), Error> {
-        os::launch(self, command)
     }
 
     pub(crate) fn require_accepted(&self, gaps: &[Dimension], reason: &str) -> Result<(), Error> {

@@ -5,7 +5,10 @@ use std::process::{ExitStatus, Stdio};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use crate::child::Tree;
+#[cfg(unix)]
+use rustix::process::{Pid, Signal, kill_process_group};
+
+use crate::child::ProcessTree;
 use crate::{Child, Command, Dimension, Error, Level, Pipes, Sandbox, Support};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
@@ -63,13 +66,12 @@ impl Group {
     }
 
     #[cfg(unix)]
-    #[expect(unsafe_code, reason = "std cannot signal a process group")]
     fn signal(&self, force: bool) {
         let mut child = self.child();
         if matches!(child.try_wait(), Ok(None)) {
-            let signal = if force { libc::SIGKILL } else { libc::SIGTERM };
-            // SAFETY: no memory is passed. The leader is not yet reaped, so the id is still ours.
-            unsafe { libc::killpg(child.id().cast_signed(), signal) };
+            // The leader is not yet reaped, so the id is still ours.
+            let signal = if force { Signal::KILL } else { Signal::TERM };
+            let _ = kill_process_group(Pid::from_child(&child), signal);
         }
     }
 
@@ -81,7 +83,7 @@ impl Group {
     }
 }
 
-impl Tree for Group {
+impl ProcessTree for Group {
     fn terminate(&self) {
         self.signal(false);
     }

@@ -20,7 +20,7 @@ use toolbound_fuzz::{fields, text};
 use toolbound_sandbox::{Attempt, Command, Event, PackageCache};
 use toolbound_sandbox_capabilities::{Access, Host};
 
-use self::dns_query::Query;
+use self::dns_query::DnsQuery;
 use self::socket_address::{Address, Destination};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
@@ -34,14 +34,14 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
 });
 
 fn question(packet: &[u8]) {
-    let Some(query) = Query::parse(packet) else { return };
+    let Some(query) = DnsQuery::parse(packet) else { return };
     let found = ["192.0.2.1", "2001:db8::1", "::ffff:192.0.2.2"].map(|it| it.parse().unwrap());
     let found =
         if query.asks_for_addresses() { query.wanted(found.repeat(20)) } else { Vec::new() };
     for answer in [query.answer(&found), query.refusal(), query.failure()] {
         assert!(answer.len() <= 512, "an answer fits one datagram");
         assert_eq!(answer[..2], packet[..2], "it has the question's id");
-        assert_eq!(Query::parse(&answer).expect("it repeats the question").name, query.name);
+        assert_eq!(DnsQuery::parse(&answer).expect("it repeats the question").name, query.name);
     }
 }
 

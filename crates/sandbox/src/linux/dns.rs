@@ -8,13 +8,13 @@ use std::{fs, io};
 
 use toolbound_sandbox_capabilities::Host;
 
-use super::dns_query::Query;
+use super::dns_query::DnsQuery;
 use super::report::Reporter;
 use crate::{Attempt, Event, Sandbox};
 
 const MAX_NAMES_FOR_AN_ADDRESS: usize = 64;
 
-pub(super) struct Names {
+pub(super) struct NameServer {
     sandbox: Sandbox,
     reporter: Arc<Reporter>,
     /// The latest name comes last.
@@ -22,14 +22,14 @@ pub(super) struct Names {
     hosts_file: OnceLock<HashMap<IpAddr, Vec<Host>>>,
 }
 
-impl Names {
+impl NameServer {
     pub(super) fn new(sandbox: &Sandbox, reporter: Arc<Reporter>) -> Self {
         let (answered, hosts_file) = Default::default();
         Self { sandbox: sandbox.clone(), reporter, answered, hosts_file }
     }
 
     /// The name to resolve, or `None` if the query is refused.
-    pub(super) fn admit(&self, query: &Query) -> Option<Host> {
+    pub(super) fn admit(&self, query: &DnsQuery) -> Option<Host> {
         let host = query.name.parse::<Host>().ok().filter(|host| host.name().is_some())?;
         if self.sandbox.block.permits_lookup(&host) {
             return Some(host);
@@ -45,7 +45,7 @@ impl Names {
     }
 
     /// Blocks on the upstream resolver.
-    pub(super) fn resolve(&self, query: &Query, host: &Host) -> Vec<u8> {
+    pub(super) fn resolve(&self, query: &DnsQuery, host: &Host) -> Vec<u8> {
         if !query.asks_for_addresses() {
             return query.answer(&[]);
         }

@@ -14,14 +14,14 @@ const TIME_TO_LIVE: u8 = 30;
 /// With the longest name, this many IPv6 records still fit in 512 bytes.
 const MAX_RECORDS: usize = 8;
 
-pub(super) struct Query {
+pub(super) struct DnsQuery {
     /// The header and the question, which the answer repeats.
     prefix: Vec<u8>,
     pub(super) name: String,
     kind: u16,
 }
 
-impl Query {
+impl DnsQuery {
     pub(super) fn parse(packet: &[u8]) -> Option<Self> {
         let question = packet.get(HEADER_BYTES..)?;
         let (mut rest, mut labels) = (question, Vec::new());
@@ -92,7 +92,7 @@ mod tests {
         let query = |last: u8| {
             let label = |length: u8| [vec![length], vec![b'a'; length.into()]].concat();
             let name = [63, 63, 63, last, 0].map(label).concat();
-            Query::parse(&[vec![0; HEADER_BYTES], name, vec![0, 28, 0, 1]].concat())
+            DnsQuery::parse(&[vec![0; HEADER_BYTES], name, vec![0, 28, 0, 1]].concat())
         };
         let longest = query(61).unwrap();
         let addresses = longest.wanted(vec!["2001:db8::1".parse().unwrap(); 100]);

@@ -10,10 +10,10 @@ use std::sync::Arc;
 
 use toolbound_sandbox_capabilities::Access;
 
-use super::baseline;
 use super::grants::Grants;
 use super::report::Reporter;
-use super::trap::{Reply, Trap};
+use super::system_files;
+use super::trap::{Trap, TrapReply};
 use crate::{Attempt, Event, Level, Sandbox, Support};
 
 const MAX_DANGLING_LINKS: usize = 8;
@@ -79,7 +79,7 @@ pub(super) const CALLS: &[(c_long, Operands)] = &[
 const RENAMEAT: c_long = if cfg!(target_arch = "x86_64") { 264 } else { 38 };
 
 /// The file that a call names, as the supervisor found it.
-pub(super) struct Target {
+pub(super) struct Located {
     requested: PathBuf,
     pub(super) real: PathBuf,
     /// `None` if only its folder exists.
@@ -113,7 +113,7 @@ impl Files {
     }
 
     /// `None` if the call is not one of [`CALLS`].
-    pub(super) fn answer(&mut self, trap: &Trap) -> Option<Reply> {
+    pub(super) fn answer(&mut self, trap: &Trap) -> Option<TrapReply> {
         let (_, operands) = CALLS.iter().find(|(call, _)| *call == trap.call)?;
         for (name, intent) in *operands {
             let (intent, follow) = match *intent {
@@ -123,25 +123,25 @@ impl Files {
             };
             match locate(trap, *name, follow) {
                 Ok(target) => match self.judge(trap, &target, intent) {
-                    Reply::Continue => {}
+                    TrapReply::Continue => {}
                     refusal => return Some(refusal),
                 },
                 Err(error) => self.reporter.unreadable(trap, &error),
             }
         }
-        Some(Reply::Continue)
+        Some(TrapReply::Continue)
     }
 
     /// Reports the access if it calls for that, and says whether the kernel should see it.
-    pub(super) fn judge(&mut self, trap: &Trap, target: &Target, intent: Intent) -> Reply {
-        let Target { requested, real, file } = target;
+    pub(super) fn judge(&mut self, trap: &Trap, target: &Located, intent: Intent) -> TrapReply {
+        let Located { requested, real, file } = target;
         let (writes, changes_folder) = match (intent, file.is_some()) {
             (Read | Intent::ReadOrCreate, true) => (false, false),
             (Intent::Change | ChangeOrCreate, true) => (true, false),
             (Remove, true) | (Replace, _) => (true, true),
             (Create | ChangeOrCreate | Intent::ReadOrCreate, false) => (true, true),
             // The call fails whatever the grants are.
-            _ => return Reply::Continue,
+            _ => return TrapReply::Continue,
         };
         let report = |attempt: Attempt, allowed, blameless| {
             let requested = Some(requested.clone());
@@ -154,7 +154,7 @@ impl Files {
             // A server that walks a granted folder comes across what is masked in it.
             let is_in_passing = !writes && self.grants.is_masked_folder(real);
             report(Attempt::Protected(real.clone()), false, is_in_passing);
-            return Reply::Fail(libc::EACCES);
+            return TrapReply::Fail(libc::EACCES);
         }
         let is_folder = || file.iter().any(|file| file.metadata().is_ok_and(|meta| meta.is_dir()));
         let is_granted = if writes {
@@ -164,21 +164,22 @@ impl Files {
         };
         if is_granted || !real.is_absolute() || self.is_own_process(trap, real) {
             self.uses_name_service |= requested.ends_with("nsswitch.conf");
-            return Reply::Continue;
+            return TrapReply::Continue;
         }
-        if baseline::is_probe(real, writes) || (!writes && self.grants.is_expected_probe(real)) {
+        if system_files::is_probe(real, writes) || (!writes && self.grants.is_expected_probe(real))
+        {
             // Runtimes shrug at a missing file, but some stop at a forbidden one.
             let is_hidden = !writes && !self.permissive && !is_folder();
-            return if is_hidden { Reply::Fail(libc::ENOENT) } else { Reply::Continue };
+            return if is_hidden { TrapReply::Fail(libc::ENOENT) } else { TrapReply::Continue };
         }
         let access = if writes { Access::write(real) } else { Access::read(real) };
-        let blameless = !writes && self.uses_name_service && baseline::is_user_database(real);
+        let blameless = !writes && self.uses_name_service && system_files::is_user_database(real);
         report(Attempt::Access(access), self.permissive, blameless);
-        Reply::Continue
+        TrapReply::Continue
     }
 
     fn is_own_process(&self, trap: &Trap, path: &Path) -> bool {
-        let Some(pid) = baseline::process_of(path) else { return false };
+        let Some(pid) = system_files::process_of(path) else { return false };
         // In a process namespace, every process but the keeper is the server's own.
         (self.isolated && pid != 1)
             || Path::new(&format!("/proc/{pid}/task/{}", trap.thread)).exists()
@@ -198,7 +199,7 @@ fn open_intent(flags: c_int) -> (Intent, bool) {
     (intent, !has(libc::O_NOFOLLOW))
 }
 
-pub(super) fn locate(trap: &Trap, name: Name, follow: bool) -> io::Result<Target> {
+pub(super) fn locate(trap: &Trap, name: Name, follow: bool) -> io::Result<Located> {
     let (folder, path) = match name {
         Plain(index) => (libc::AT_FDCWD, trap.path(trap.arg(index))?),
         At(index) => (trap.int(index), trap.path(trap.arg(index + 1))?),
@@ -214,7 +215,7 @@ pub(super) fn locate(trap: &Trap, name: Name, follow: bool) -> io::Result<Target
             return Err(io::Error::from_raw_os_error(libc::ENOENT));
         }
         let (real, file) = resolve(&base(), true)?;
-        return Ok(Target { requested: real.clone(), real, file: Some(file) });
+        return Ok(Located { requested: real.clone(), real, file: Some(file) });
     }
     let requested = if path.is_absolute() { path } else { fs::read_link(base())?.join(path) };
 
@@ -237,7 +238,7 @@ pub(super) fn locate(trap: &Trap, name: Name, follow: bool) -> io::Result<Target
     let mut path = own.unwrap_or_else(|| requested.clone());
     for _ in 0..MAX_DANGLING_LINKS {
         let missing = match resolve(&path, follow) {
-            Ok((real, file)) => return Ok(Target { requested, real, file: Some(file) }),
+            Ok((real, file)) => return Ok(Located { requested, real, file: Some(file) }),
             Err(error) if error.kind() == io::ErrorKind::NotFound => error,
             Err(error) => return Err(error),
         };
@@ -247,7 +248,7 @@ pub(super) fn locate(trap: &Trap, name: Name, follow: bool) -> io::Result<Target
         let (folder, _) = resolve(folder, true)?;
         match fs::read_link(&path) {
             Ok(link) => path = folder.join(link),
-            Err(_) => return Ok(Target { requested, real: folder.join(name), file: None }),
+            Err(_) => return Ok(Located { requested, real: folder.join(name), file: None }),
         }
     }
     Err(io::Error::from_raw_os_error(libc::ELOOP))

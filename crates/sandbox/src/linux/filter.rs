@@ -4,8 +4,8 @@ use std::ffi::{c_int, c_long};
 
 use libc::sock_filter;
 
-use super::confine::SCOPED_ABI;
-use super::sys::HANDOVER_FLAGS;
+use super::control_socket::HANDOVER_FLAGS;
+use super::landlock::SCOPED_ABI;
 use super::{files, metadata};
 use crate::{Level, Sandbox, Support};
 
@@ -109,7 +109,7 @@ pub(super) fn build(sandbox: &Sandbox, support: &Support) -> Vec<sock_filter> {
     let fast_open = |flags| (HasAny(flags, libc::MSG_FASTOPEN as u32), fail(libc::EOPNOTSUPP));
     let addressed = [fast_open(3), (HasAny(4, u32::MAX), TRAP), (HighHalfIsSet(4), TRAP)];
     filter.decide(libc::SYS_sendto, &addressed, ALLOW);
-    filter.decide(libc::SYS_sendmsg, &[fast_open(2), (Is(2, HANDOVER_FLAGS as u32), ALLOW)], TRAP);
+    filter.decide(libc::SYS_sendmsg, &[fast_open(2), (Is(2, HANDOVER_FLAGS.bits()), ALLOW)], TRAP);
     filter.decide(libc::SYS_sendmmsg, &[fast_open(3)], TRAP);
     filter.refuse_source_routes();
 

@@ -1,10 +1,10 @@
-//! A block's paths, the runtime's and the protected ones, resolved and checked against each other.
+//! A block's paths, the program's and the protected ones, resolved and checked against each other.
 
 use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
 
-use super::baseline;
-use super::runtime::Need;
+use super::program_files::Need;
+use super::system_files;
 use crate::{Error, Sandbox};
 
 const MAX_LINKS: usize = 40;
@@ -52,11 +52,12 @@ pub(super) struct Grants {
 
 impl Grants {
     pub(super) fn new(sandbox: &Sandbox, needs: Vec<Need>) -> Result<Self, Error> {
-        let resolved = |paths: &mut dyn Iterator<Item = &Path>| paths.map(Route::to).collect();
-        let writes: Vec<Route> = resolved(&mut sandbox.block.write_paths());
-        let reads: Vec<Route> = resolved(&mut sandbox.block.read_paths());
-        let protected: Vec<Route> = resolved(&mut sandbox.protected.iter().map(PathBuf::as_path));
-        let ends = |routes: &[Route]| Subtrees(routes.iter().map(|r| r.end.clone()).collect());
+        let resolved = |paths: &mut dyn Iterator<Item = &Path>| paths.map(Resolution::to).collect();
+        let writes: Vec<Resolution> = resolved(&mut sandbox.block.write_paths());
+        let reads: Vec<Resolution> = resolved(&mut sandbox.block.read_paths());
+        let protected: Vec<Resolution> =
+            resolved(&mut sandbox.protected.iter().map(PathBuf::as_path));
+        let ends = |routes: &[Resolution]| Subtrees(routes.iter().map(|r| r.end.clone()).collect());
         let mut grants = Self {
             readable: ends(&reads),
             writable: ends(&writes),
@@ -80,8 +81,8 @@ impl Grants {
                 return Err(error);
             }
         }
-        let system = baseline::READABLE.iter();
-        let programs = baseline::PROGRAMS
+        let system = system_files::READABLE.iter();
+        let programs = system_files::PROGRAMS
             .iter()
             .filter(|_| sandbox.block.subprocess() || sandbox.observe_only);
         let existing =
@@ -101,7 +102,7 @@ impl Grants {
 
     fn add(&mut self, need: Need) -> Result<(), Error> {
         let (Need::Read(path) | Need::List(path) | Need::Probe(path)) = &need;
-        let route = Route::to(path);
+        let route = Resolution::to(path);
         // The server could have planted such a link to widen its next launch.
         let is_planted = self.writable_link(&route, true).is_some();
         match need {
@@ -122,7 +123,7 @@ impl Grants {
         })
     }
 
-    fn writable_link(&self, route: &Route, may_stay_inside: bool) -> Option<Error> {
+    fn writable_link(&self, route: &Resolution, may_stay_inside: bool) -> Option<Error> {
         route.links.iter().find_map(|link| {
             let grant = self.writable.covering(link)?;
             let is_harmless = may_stay_inside && route.end.starts_with(grant);
@@ -166,7 +167,7 @@ impl Grants {
         let sets = [(&self.listable, Right::List), (&self.readable, Right::Read)];
         let sets = sets.into_iter().chain([(&self.writable, Right::Write)]);
         let granted = sets.flat_map(|(set, right)| set.0.iter().map(move |p| (p.as_path(), right)));
-        granted.chain(baseline::WRITABLE.iter().map(|device| (Path::new(device), Right::Write)))
+        granted.chain(system_files::WRITABLE.iter().map(|device| (Path::new(device), Right::Write)))
     }
 
     pub(super) fn notes(&self) -> impl Iterator<Item = String> {
@@ -182,7 +183,8 @@ impl Grants {
     }
 
     pub(super) fn may_write(&self, path: &Path) -> bool {
-        self.may_change(path) || baseline::WRITABLE.iter().any(|device| path == Path::new(device))
+        self.may_change(path)
+            || system_files::WRITABLE.iter().any(|device| path == Path::new(device))
     }
 
     /// Whether the block itself grants writing, which takes in the file's mode and times.
@@ -204,14 +206,14 @@ impl Grants {
 }
 
 /// Where a path leads, and by way of which symbolic links. The end need not exist.
-struct Route {
+struct Resolution {
     start: PathBuf,
     end: PathBuf,
     links: Vec<PathBuf>,
     exists: bool,
 }
 
-impl Route {
+impl Resolution {
     fn to(path: &Path) -> Self {
         let mut route =
             Self { start: path.into(), end: PathBuf::new(), links: Vec::new(), exists: true };

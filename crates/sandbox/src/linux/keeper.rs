@@ -3,11 +3,20 @@
 
 use std::ffi::c_int;
 use std::io;
-use std::os::fd::{AsRawFd, OwnedFd, RawFd};
+use std::net::{Ipv4Addr, SocketAddrV4};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
+
+use rustix::fs::OFlags;
+use rustix::io::{FdFlags, fcntl_setfd, read, retry_on_intr};
+use rustix::net::{self, AddressFamily, SocketFlags, SocketType};
+use rustix::process::{self, DumpableBehavior, Pid, Signal, WaitOptions};
+use rustix::stdio;
 
 use super::confine;
-use super::spawn::{Plan, Step};
-use super::sys::{self, Channel, syscall};
+use super::control_socket::ControlSocket;
+use super::plan::ForkPlan;
+use super::setup::{FarEnds, SetupStep, StepResult, at};
+use super::sys::{self, syscall};
 
 /// To the keeper: the id maps are written.
 pub(super) const MAPPED: i32 = 1;
@@ -18,21 +27,10 @@ pub(super) const MASK: i32 = 3;
 /// From the keeper: the tree is gone, and this was the server's status.
 pub(super) const EXITED: i32 = 4;
 
-/// The far ends of what the caller holds.
-pub(super) struct Ends {
-    pub(super) stdio: [OwnedFd; 3],
-    pub(super) setup: Channel,
-    /// When the caller's end closes, for whatever reason, the tree is killed.
-    pub(super) control: Channel,
-}
+/// Waits for a child whatever signal it ends with.
+const ANY_KIND: WaitOptions = WaitOptions::from_bits_retain(libc::__WALL as u32);
 
-pub(super) type Outcome<T> = Result<T, (Step, io::Error)>;
-
-pub(super) fn at(step: Step) -> impl Fn(io::Error) -> (Step, io::Error) {
-    move |error| (step, error)
-}
-
-pub(super) fn run(plan: &Plan, ends: &Ends) -> ! {
+pub(super) fn run(plan: &ForkPlan, ends: &FarEnds) -> ! {
     match start_server(plan, ends) {
         Ok((server, signals)) => {
             let status = watch(plan, &ends.control, server, &signals);
@@ -44,37 +42,43 @@ pub(super) fn run(plan: &Plan, ends: &Ends) -> ! {
     sys::exit(0)
 }
 
-fn start_server(plan: &Plan, ends: &Ends) -> Outcome<(c_int, OwnedFd)> {
-    let process = at(Step::Process);
+fn start_server(plan: &ForkPlan, ends: &FarEnds) -> StepResult<(Pid, OwnedFd)> {
+    let failed = at::<io::Error>(SetupStep::Process);
     let [stdin, stdout, stderr] = ends.stdio.each_ref().map(AsRawFd::as_raw_fd);
-    close_all_but(&mut [stdin, stdout, stderr, ends.setup.raw(), ends.control.raw()])
-        .map_err(&process)?;
+    let setup = ends.setup.0.as_raw_fd();
+    close_all_but(&mut [stdin, stdout, stderr, setup, ends.control.0.as_raw_fd()])
+        .map_err(&failed)?;
     // Before anything is opened, or it would land on one of these numbers.
-    for (target, pipe) in [stdin, stdout, stderr].into_iter().enumerate() {
-        // SAFETY: no memory is passed.
-        unsafe { syscall!(SYS_dup3, pipe, target, 0) }.map_err(&process)?;
-    }
-    let signals = detach().map_err(&process)?;
+    connect_stdio(&ends.stdio).map_err(at(SetupStep::Process))?;
+    let signals = detach().map_err(&failed)?;
     let mut dns = None;
     if let Some(mounts) = &plan.mounts {
-        dns = Some(name_server_socket().map_err(at(Step::Loopback))?);
-        ends.control.receive().ok_or_else(|| process(io::ErrorKind::UnexpectedEof.into()))?;
-        mounts.apply().map_err(at(Step::Mounts))?;
+        dns = Some(name_server_socket().map_err(at(SetupStep::Loopback))?);
+        ends.control.receive().ok_or_else(|| failed(io::ErrorKind::UnexpectedEof.into()))?;
+        mounts.apply().map_err(at(SetupStep::Mounts))?;
     }
     // This is a copy of the caller's memory, which the server must not read.
-    sys::prctl(libc::PR_SET_DUMPABLE, 0).map_err(&process)?;
+    process::set_dumpable_behavior(DumpableBehavior::NotDumpable)
+        .map_err(at(SetupStep::Process))?;
     // SAFETY: the child runs only `confine::execute`, which is fork-safe, and then exits.
-    let server = unsafe { sys::fork(0) }.map_err(&process)?;
-    if server == 0 {
+    let Some(server) = unsafe { sys::fork(0) }.map_err(&failed)? else {
         let Err((step, error)) = confine::execute(plan, ends, dns.as_ref());
         let _ = ends.setup.send([step as i32, sys::errno(&error)]);
         sys::exit(127);
-    }
-    for descriptor in [0, 1, 2, stdin, stdout, stderr, ends.setup.raw()] {
+    };
+    for descriptor in [0, 1, 2, stdin, stdout, stderr, setup] {
         // SAFETY: their owners are never used or dropped again in this process.
-        let _ = unsafe { syscall!(SYS_close, descriptor) };
+        unsafe { rustix::io::close(descriptor) };
     }
     Ok((server, signals))
+}
+
+fn connect_stdio([stdin, stdout, stderr]: &[OwnedFd; 3]) -> rustix::io::Result<()> {
+    stdio::dup2_stdin(stdin)?;
+    stdio::dup2_stdout(stdout)?;
+    stdio::dup2_stderr(stderr)?;
+    // If the caller has no stdin, the pipe had that number already and is still close-on-exec.
+    fcntl_setfd(stdio::stdin(), FdFlags::empty())
 }
 
 /// Lets go of the caller's other descriptors, or its pipes would never reach their end.
@@ -96,14 +100,14 @@ fn close_all_but(kept: &mut [RawFd]) -> io::Result<()> {
 fn detach() -> io::Result<OwnedFd> {
     let default_action = [0_u64; 4];
     let child_ended = 1_u64 << (libc::SIGCHLD - 1);
-    sys::prctl(libc::PR_SET_CHILD_SUBREAPER, 1)?;
+    process::set_child_subreaper(Some(process::getpid()))?;
+    process::setsid()?;
+    let _ = rustix::thread::set_name(c"sandbox-keeper");
     // SAFETY: the action and the mask have the kernel's layout, and the descriptor is new.
     unsafe {
         for signal in 1..=64 {
             let _ = syscall!(SYS_rt_sigaction, signal, default_action.as_ptr(), 0, 8);
         }
-        syscall!(SYS_setsid)?;
-        let _ = syscall!(SYS_prctl, libc::PR_SET_NAME, c"sandbox-keeper".as_ptr());
         syscall!(SYS_signalfd4, -1, &raw const child_ended, 8, libc::SFD_CLOEXEC)
             .map(|fd| sys::own(fd))
     }
@@ -111,44 +115,46 @@ fn detach() -> io::Result<OwnedFd> {
 
 /// Brings up the namespace's loopback interface and opens 127.0.0.1:53 on it.
 fn name_server_socket() -> io::Result<OwnedFd> {
-    let socket = sys::socket(libc::AF_INET, libc::SOCK_DGRAM | libc::SOCK_NONBLOCK)?;
-    let address = libc::sockaddr_in {
-        sin_family: libc::AF_INET as u16,
-        sin_port: 53_u16.to_be(),
-        sin_addr: libc::in_addr { s_addr: libc::INADDR_LOOPBACK.to_be() },
-        sin_zero: [0; 8],
-    };
-    // SAFETY: zeroes are a valid `ifreq`, and both structures outlive the calls.
+    let flags = SocketFlags::NONBLOCK | SocketFlags::CLOEXEC;
+    let socket = net::socket_with(AddressFamily::INET, SocketType::DGRAM, flags, None)?;
+    // SAFETY: zeroes are a valid `ifreq`, which outlives the call.
     unsafe {
         let mut request: libc::ifreq = std::mem::zeroed();
         request.ifr_name.iter_mut().zip(b"lo").for_each(|(to, from)| *to = *from as _);
         request.ifr_ifru.ifru_flags = libc::IFF_UP as i16;
         syscall!(SYS_ioctl, socket.as_raw_fd(), libc::SIOCSIFFLAGS, &raw const request)?;
-        syscall!(SYS_bind, socket.as_raw_fd(), &raw const address, size_of_val(&address))?;
     }
+    net::bind(&socket, &SocketAddrV4::new(Ipv4Addr::LOCALHOST, 53))?;
     Ok(socket)
 }
 
 /// Serves the caller until the server ends, which gives its status, or has to be killed.
-fn watch(plan: &Plan, control: &Channel, server: c_int, signals: &OwnedFd) -> Option<c_int> {
+fn watch(
+    plan: &ForkPlan,
+    control: &ControlSocket,
+    server: Pid,
+    signals: &OwnedFd,
+) -> Option<c_int> {
     loop {
-        let [request, child] = sys::poll([control.raw(), signals.as_raw_fd()]).ok()?;
-        if child != 0 {
-            sys::read(signals.as_raw_fd(), &mut [0; 128]).ok()?;
-            while let Ok((pid @ 1.., status)) = sys::wait(-1, libc::WNOHANG | libc::__WALL) {
+        let [request, child] = sys::poll([control.0.as_fd(), signals.as_fd()]).ok()?;
+        if !child.is_empty() {
+            retry_on_intr(|| read(signals, &mut [0; 128])).ok()?;
+            while let Ok(Some((pid, status))) = process::wait(WaitOptions::NOHANG | ANY_KIND) {
                 if pid == server {
-                    return Some(status);
+                    return Some(status.as_raw());
                 }
             }
         }
-        if request != 0 {
-            match (control.receive()?.message, &plan.mounts) {
+        if !request.is_empty() {
+            match (control.receive()?.notice, &plan.mounts) {
                 ([MASK, _], Some(mounts)) => {
                     mounts.mask_again().and_then(|()| control.send([MASK, 0])).ok()?;
                 }
-                // In a process namespace, -1 is everything in it but the keeper.
-                ([TERMINATE, _], Some(_)) => sys::kill(-1, libc::SIGTERM),
-                ([TERMINATE, _], None) => sys::kill(-server, libc::SIGTERM),
+                ([TERMINATE, _], mounts) => {
+                    // In a process namespace, group 1 means everything in it but the keeper.
+                    let group = if mounts.is_some() { Pid::INIT } else { server };
+                    let _ = process::kill_process_group(group, Signal::TERM);
+                }
                 _ => return None,
             }
         }
@@ -156,30 +162,31 @@ fn watch(plan: &Plan, control: &Channel, server: c_int, signals: &OwnedFd) -> Op
 }
 
 /// Kills and reaps what is left. Each death hands that process's children to the keeper.
-fn end_tree(plan: &Plan, server: c_int, mut status: Option<c_int>) -> c_int {
+fn end_tree(plan: &ForkPlan, server: Pid, mut status: Option<c_int>) -> c_int {
     if status.is_none() {
-        sys::kill(server, libc::SIGKILL);
-        status = sys::wait(server, libc::__WALL).ok().map(|(_, status)| status);
+        let _ = process::kill_process(server, Signal::KILL);
+        let ended = retry_on_intr(|| process::waitpid(Some(server), ANY_KIND));
+        status = ended.ok().flatten().map(|(_, status)| status.as_raw());
     }
     // A process namespace is emptied by the kernel when the keeper exits.
     if plan.mounts.is_none() {
-        sys::kill(-server, libc::SIGKILL);
-        while kill_children() && sys::wait(-1, libc::__WALL).is_ok() {}
+        let _ = process::kill_process_group(server, Signal::KILL);
+        while kill_children() && retry_on_intr(|| process::wait(ANY_KIND)).is_ok() {}
     }
     status.unwrap_or(libc::SIGKILL)
 }
 
 fn kill_children() -> bool {
     let mut list = [0; 4096];
-    let file = sys::open(c"/proc/thread-self/children", libc::O_RDONLY);
-    let length = file.and_then(|file| sys::read(file.as_raw_fd(), &mut list)).unwrap_or(0);
+    let Ok(file) = sys::open(c"/proc/thread-self/children", OFlags::RDONLY) else { return false };
+    let length = retry_on_intr(|| read(&file, &mut list)).unwrap_or(0);
     let mut pid: c_int = 0;
     // Each id ends in a space, so one that the buffer cut short is left for the next round.
     for byte in list.iter().take(length) {
         if byte.is_ascii_digit() {
             pid = pid.saturating_mul(10).saturating_add(c_int::from(byte - b'0'));
-        } else if pid > 0 {
-            sys::kill(std::mem::take(&mut pid), libc::SIGKILL);
+        } else if let Some(child) = Pid::from_raw(std::mem::take(&mut pid)) {
+            let _ = process::kill_process(child, Signal::KILL);
         }
     }
     length > 0

@@ -6,13 +6,16 @@
 use std::ffi::{CString, c_long};
 use std::fs::{File, Metadata};
 use std::io;
-use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
+
+use rustix::fs::{AtFlags, Gid, Timespec, Timestamps, UTIME_NOW, Uid, chmod, chownat, utimensat};
+use rustix::io::Errno;
+use rustix::process::{getegid, geteuid};
 
 use super::files::Name::{At, Descriptor, Path};
 use super::files::{self, Files, Intent, Name};
-use super::sys::{self, syscall};
-use super::trap::{Reply, Trap};
+use super::sys::syscall;
+use super::trap::{Trap, TrapReply};
 
 /// What changes, with the position of its first argument.
 #[derive(Clone, Copy)]
@@ -70,7 +73,7 @@ pub(super) const CALLS: &[(c_long, Name, Follow, Change)] = &[
 ];
 
 /// `None` if the call is not one of [`CALLS`].
-pub(super) fn answer(files: &mut Files, trap: &Trap) -> Option<Reply> {
+pub(super) fn answer(files: &mut Files, trap: &Trap) -> Option<TrapReply> {
     let (_, name, follow, change) = *CALLS.iter().find(|(call, ..)| *call == trap.call)?;
     let name = match (name, change) {
         (At(_), Times(..)) if trap.arg(1) == 0 => Descriptor,
@@ -86,18 +89,18 @@ pub(super) fn answer(files: &mut Files, trap: &Trap) -> Option<Reply> {
         Ok(target) => target,
         Err(error) => {
             files.reporter.unreadable(trap, &error);
-            return Some(if kernel_decides { Reply::Continue } else { Err(error).into() });
+            return Some(if kernel_decides { TrapReply::Continue } else { Err(error).into() });
         }
     };
     Some(match (files.judge(trap, &target, Intent::Change), &target.file) {
-        (Reply::Continue, _) if kernel_decides => Reply::Continue,
-        (Reply::Continue, None) => Reply::Fail(libc::ENOENT),
-        (Reply::Continue, Some(file))
+        (TrapReply::Continue, _) if kernel_decides => TrapReply::Continue,
+        (TrapReply::Continue, None) => TrapReply::Fail(libc::ENOENT),
+        (TrapReply::Continue, Some(file))
             if files.grants.may_change(&target.real) && is_at(file, &target.real) =>
         {
             apply(trap, file, change).into()
         }
-        (Reply::Continue, Some(_)) => Reply::Fail(libc::EACCES),
+        (TrapReply::Continue, Some(_)) => TrapReply::Fail(libc::EACCES),
         (refusal, _) => refusal,
     })
 }
@@ -111,44 +114,39 @@ fn is_at(file: &File, path: &std::path::Path) -> bool {
 }
 
 fn apply(trap: &Trap, file: &File, change: Change) -> io::Result<c_long> {
-    let refuse = |errno| Err(io::Error::from_raw_os_error(errno));
+    const NOW: [i64; 4] = [0, UTIME_NOW, 0, UTIME_NOW];
     let path = CString::new(files::pinned_path(file))?;
-    let (file, empty) = (file.as_raw_fd(), c"".as_ptr());
-    let set_times = |times: Option<[i64; 4]>| {
-        let times = times.as_ref().map_or(std::ptr::null(), |times| times.as_ptr());
-        // SAFETY: `times` is null or has the layout of two `timespec`s.
-        unsafe { syscall!(SYS_utimensat, file, empty, times, libc::AT_EMPTY_PATH) }
+    let set_times = |[read, read_part, written, written_part]: [i64; 4]| {
+        let last_access = Timespec { tv_sec: read, tv_nsec: read_part };
+        let last_modification = Timespec { tv_sec: written, tv_nsec: written_part };
+        utimensat(file, c"", &Timestamps { last_access, last_modification }, AtFlags::EMPTY_PATH)
     };
     match change {
+        Mode(index) => chmod(&path, rustix::fs::Mode::from_raw_mode(trap.arg(index) as u32)),
         // SAFETY: the path is terminated.
-        Mode(index) => unsafe {
-            syscall!(SYS_fchmodat, libc::AT_FDCWD, path.as_ptr(), trap.arg(index))
-        },
-        // SAFETY: the path is terminated.
-        Length => unsafe { sys::check(libc::truncate(path.as_ptr(), trap.arg(1) as i64)) },
-        // SAFETY: the path is terminated, and the other two calls take no arguments.
-        Owner(index) => unsafe {
-            let (user, group) = (trap.arg(index) as u32, trap.arg(index + 1) as u32);
+        Length => return unsafe { syscall!(SYS_truncate, path.as_ptr(), trap.arg(1)) },
+        Owner(index) => {
+            let id = |index| Some(trap.arg(index) as u32).filter(|id| *id != u32::MAX);
+            let (user, group) = (id(index).map(Uid::from_raw), id(index + 1).map(Gid::from_raw));
             // The supervisor may be able to give files away. The server may not.
-            if ![u32::MAX, libc::geteuid()].contains(&user)
-                || ![u32::MAX, libc::getegid()].contains(&group)
-            {
-                return refuse(libc::EPERM);
+            if user.is_some_and(|id| id != geteuid()) || group.is_some_and(|id| id != getegid()) {
+                return Err(Errno::PERM.into());
             }
-            syscall!(SYS_fchownat, file, empty, user, group, libc::AT_EMPTY_PATH)
-        },
-        Times(index, _) if trap.arg(index) == 0 => set_times(None),
+            chownat(file, c"", user, group, AtFlags::EMPTY_PATH)
+        }
+        Times(index, _) if trap.arg(index) == 0 => set_times(NOW),
         Times(index, unit) => {
             let [read, read_part, written, written_part] = trap.words(trap.arg(index))?;
             let nanoseconds = |part: i64| part.saturating_mul(unit);
-            set_times(Some([read, nanoseconds(read_part), written, nanoseconds(written_part)]))
+            set_times([read, nanoseconds(read_part), written, nanoseconds(written_part)])
         }
         #[cfg(target_arch = "x86_64")]
         Change::Seconds => {
             let times = (trap.arg(1) != 0).then(|| trap.words(trap.arg(1))).transpose()?;
-            set_times(times.map(|[read, written]| [read, 0, written, 0]))
+            set_times(times.map_or(NOW, |[read, written]| [read, 0, written, 0]))
         }
         // Programs take this to mean a file system without attributes, and carry on.
-        Attribute => refuse(libc::EOPNOTSUPP),
-    }
+        Attribute => Err(Errno::OPNOTSUPP),
+    }?;
+    Ok(0)
 }

@@ -8,39 +8,44 @@
 //! a call is let through only if its registers justify that or the kernel will judge it again.
 //! Otherwise the supervisor makes the call itself, on its own copy of the arguments.
 
-#![expect(unsafe_code, reason = "the kernel's interfaces have no safe form that is fork-safe")]
+#![expect(unsafe_code, reason = "rustix has no clone, exec, signal, seccomp or Landlock calls")]
 
-mod baseline;
 mod confine;
+mod control_socket;
 mod dns;
 mod dns_query;
 mod files;
 mod filter;
 mod grants;
 mod keeper;
+mod landlock;
 mod metadata;
 mod mounts;
 mod network;
+mod plan;
 mod program;
+mod program_files;
 mod report;
-mod runtime;
+mod setup;
 mod shebang;
 mod socket_address;
 mod spawn;
 mod supervisor;
 mod sys;
+mod system_files;
 mod trap;
 
 use self::grants::Grants;
+use self::plan::ForkPlan;
 use self::program::Program;
-use self::spawn::{Failure, Plan, Started};
+use self::spawn::{StartFailure, Started};
 use crate::{Child, Command, Dimension, Error, Level, Pipes, Sandbox, Support};
 
 const NO_LANDLOCK: &str = "Landlock is not available (it needs Linux 5.13, with Landlock enabled)";
 
 pub(crate) fn launch(sandbox: &Sandbox, command: &Command) -> Result<(Child, Pipes), Error> {
     let program = Program::find(sandbox, command)?;
-    let grants = Grants::new(sandbox, runtime::files(&program))?;
+    let grants = Grants::new(sandbox, program_files::files(&program))?;
     let mut support = best_case(sandbox);
     while support.level != Level::Unconfined {
         if !sandbox.observe_only {
@@ -49,13 +54,13 @@ pub(crate) fn launch(sandbox: &Sandbox, command: &Command) -> Result<(Child, Pip
                 grants.require_nothing_to_mask()?;
             }
         }
-        match spawn::start(&Plan::new(sandbox, &support, &grants, Some(&program))?) {
+        match spawn::start(&ForkPlan::new(sandbox, &support, &grants, Some(&program))?) {
             Ok(started) => {
                 support.notes.extend(grants.notes());
                 return supervisor::run(sandbox, support, grants, &program, started);
             }
-            Err(Failure::Level(reason)) => support = lowered(support, reason),
-            Err(Failure::Launch(error)) => return Err(error),
+            Err(StartFailure::Level(reason)) => support = lowered(support, reason),
+            Err(StartFailure::Launch(error)) => return Err(error),
         }
     }
     crate::unconfined::launch(sandbox, command, support.notes.last().map_or("", String::as_str))
@@ -72,23 +77,23 @@ pub(crate) fn check_grants(sandbox: &Sandbox, support: &Support) -> Result<Vec<S
 
 pub(crate) fn probe(sandbox: &Sandbox) -> Support {
     let bare = Sandbox::default();
-    let attempt = |support: &Support| -> Result<Started, Failure> {
+    let attempt = |support: &Support| -> Result<Started, StartFailure> {
         let grants = Grants::new(&bare, Vec::new())?;
-        spawn::start(&Plan::new(&bare, support, &grants, None)?)
+        spawn::start(&ForkPlan::new(&bare, support, &grants, None)?)
     };
     let mut support = best_case(sandbox);
     while support.level != Level::Unconfined {
         match attempt(&support) {
             Ok(_) => break,
-            Err(Failure::Level(reason)) => support = lowered(support, reason),
-            Err(Failure::Launch(error)) => support = lowered(support, error.to_string()),
+            Err(StartFailure::Level(reason)) => support = lowered(support, reason),
+            Err(StartFailure::Launch(error)) => support = lowered(support, error.to_string()),
         }
     }
     support
 }
 
 fn best_case(sandbox: &Sandbox) -> Support {
-    let abi = confine::landlock_abi().min(sandbox.max_landlock_abi);
+    let abi = landlock::abi().min(sandbox.max_landlock_abi);
     let mut notes = Vec::new();
     if abi == 0 {
         notes.push(NO_LANDLOCK.to_owned());

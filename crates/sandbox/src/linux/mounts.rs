@@ -2,18 +2,24 @@
 //! protected paths masked. Only [`Mounts::new`] may allocate.
 
 use std::cell::Cell;
-use std::ffi::{CStr, CString, c_int, c_ulong};
+use std::ffi::{CStr, CString};
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::Path;
 
+use rustix::fs::{FileType, OFlags, fstat};
+use rustix::mount::{
+    MountFlags, MountPropagationFlags, MoveMountFlags, OpenTreeFlags, UnmountFlags, mount,
+    mount_change, move_mount, open_tree, unmount,
+};
+
 use super::grants::Grants;
-use super::spawn::c_string;
+use super::setup::c_string;
 use super::sys::{self, syscall};
 use crate::Error;
 
 const RESOLVER_CONFIG: &[u8] = b"nameserver 127.0.0.1\nsearch .\n";
-const INERT: c_ulong = libc::MS_NOSUID | libc::MS_NODEV | libc::MS_NOEXEC;
+const INERT: MountFlags = MountFlags::NOSUID.union(MountFlags::NODEV).union(MountFlags::NOEXEC);
 const READ_ONLY: u64 = 0x1;
 const NO_DEVICES: u64 = 0x4;
 
@@ -44,7 +50,7 @@ impl Mounts {
     }
 
     pub(super) fn apply(&self) -> io::Result<()> {
-        mount(c"", c"/", c"", libc::MS_REC | libc::MS_PRIVATE, c"")?;
+        mount_change(c"/", MountPropagationFlags::REC | MountPropagationFlags::PRIVATE)?;
         for (path, copy) in &self.writable {
             copy.set(Some(copy_of(&sys::open_resolved(path)?)?));
         }
@@ -62,7 +68,7 @@ impl Mounts {
             replace_resolver_config(path)?;
         }
         self.masked.iter().try_for_each(|path| mask(path, false))?;
-        mount(c"proc", c"/proc", c"proc", INERT | libc::MS_RDONLY, c"")
+        Ok(mount(c"proc", c"/proc", c"proc", INERT | MountFlags::RDONLY, None)?)
     }
 
     /// Renaming a new file over a masked one, from outside, takes the mask away.
@@ -76,12 +82,13 @@ fn mask(path: &CStr, again: bool) -> io::Result<()> {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
         result => result?,
     };
-    let mode = sys::mode(&target)?;
-    if again && (mode == libc::S_IFDIR || mode & libc::S_IFMT == libc::S_IFCHR) {
+    let mode = fstat(&target)?.st_mode;
+    let kind = FileType::from_raw_mode(mode);
+    if again && (mode == FileType::Directory.as_raw_mode() || kind.is_char_device()) {
         return Ok(());
     }
-    if mode & libc::S_IFMT == libc::S_IFDIR {
-        return mount(c"tmpfs", path, c"tmpfs", INERT | libc::MS_RDONLY, c"mode=0");
+    if kind.is_dir() {
+        return Ok(mount(c"tmpfs", path, c"tmpfs", INERT | MountFlags::RDONLY, c"mode=0")?);
     }
     // A device on a mount that allows none cannot be opened, even by root.
     let cover = copy_of(&sys::open_resolved(c"/dev/null")?)?;
@@ -91,38 +98,24 @@ fn mask(path: &CStr, again: bool) -> io::Result<()> {
 
 fn replace_resolver_config(path: &CStr) -> io::Result<()> {
     // The file needs a scratch file system for a moment, and `/proc` is sure to exist.
-    mount(c"tmpfs", c"/proc", c"tmpfs", INERT, c"")?;
-    let file = sys::open(c"/proc/resolv.conf", libc::O_WRONLY | libc::O_CREAT)?;
-    // SAFETY: the pointer and length describe the constant.
-    unsafe {
-        syscall!(SYS_write, file.as_raw_fd(), RESOLVER_CONFIG.as_ptr(), RESOLVER_CONFIG.len())
-    }?;
+    mount(c"tmpfs", c"/proc", c"tmpfs", INERT, None)?;
+    let file = sys::open(c"/proc/resolv.conf", OFlags::WRONLY | OFlags::CREATE)?;
+    rustix::io::write(&file, RESOLVER_CONFIG)?;
     let copy = copy_of(&file)?;
     restrict(&copy, READ_ONLY)?;
-    // SAFETY: the path is terminated.
-    unsafe { syscall!(SYS_umount2, c"/proc".as_ptr(), libc::MNT_DETACH) }?;
+    unmount(c"/proc", UnmountFlags::DETACH)?;
     attach(&copy, &sys::open_resolved(path)?)
-}
-
-fn mount(source: &CStr, target: &CStr, kind: &CStr, flags: c_ulong, data: &CStr) -> io::Result<()> {
-    let [source, target, kind, data] = [source, target, kind, data].map(CStr::as_ptr);
-    // SAFETY: all four strings are terminated.
-    unsafe { syscall!(SYS_mount, source, target, kind, flags, data) }.map(drop)
 }
 
 /// A detached bind mount of `file` and the mounts under it.
 fn copy_of(file: &OwnedFd) -> io::Result<OwnedFd> {
-    const CLONE: c_int = 1;
-    let flags = CLONE | libc::O_CLOEXEC | libc::AT_EMPTY_PATH | libc::AT_RECURSIVE;
-    // SAFETY: the path is terminated, and the descriptor is new.
-    unsafe { syscall!(SYS_open_tree, file.as_raw_fd(), c"".as_ptr(), flags).map(|fd| sys::own(fd)) }
+    let copy = OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::OPEN_TREE_CLOEXEC;
+    Ok(open_tree(file, c"", copy | OpenTreeFlags::AT_EMPTY_PATH | OpenTreeFlags::AT_RECURSIVE)?)
 }
 
 fn attach(copy: &OwnedFd, target: &OwnedFd) -> io::Result<()> {
-    const BOTH_BY_DESCRIPTOR: c_int = 0x04 | 0x40;
-    let (from, to, empty) = (copy.as_raw_fd(), target.as_raw_fd(), c"".as_ptr());
-    // SAFETY: the paths are terminated.
-    unsafe { syscall!(SYS_move_mount, from, empty, to, empty, BOTH_BY_DESCRIPTOR) }.map(drop)
+    let flags = MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_EMPTY_PATH;
+    Ok(move_mount(copy, c"", target, c"", flags)?)
 }
 
 fn restrict(tree: &OwnedFd, attributes: u64) -> io::Result<()> {

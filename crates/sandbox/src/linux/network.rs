@@ -4,27 +4,29 @@
 use std::ffi::{c_int, c_long};
 use std::io::{self, Read, Write};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use rustix::io::Errno;
+use rustix::net::{self, AddressFamily, SocketFlags, SocketType, ipproto, sockopt};
 use toolbound_sandbox_capabilities::{Access, Capabilities, Host};
 
-use super::baseline;
-use super::dns::{self, Names};
-use super::dns_query::Query;
+use super::dns::{self, NameServer};
+use super::dns_query::DnsQuery;
 use super::report::Reporter;
 use super::socket_address::{Address, Destination};
-use super::sys::{self, syscall};
-use super::trap::{Reply, Trap};
+use super::sys;
+use super::system_files;
+use super::trap::{Trap, TrapReply};
 use crate::{Attempt, Event, Sandbox};
 
 const DNS_PORT: u16 = 53;
 const DNS_IDLE_TIME: Duration = Duration::from_secs(10);
-const REFUSED: Reply = Reply::Fail(libc::EACCES);
+const REFUSED: TrapReply = TrapReply::Fail(libc::EACCES);
 
 impl Address {
     fn read(trap: &Trap, pointer: u64, length: u64) -> io::Result<Self> {
@@ -33,69 +35,69 @@ impl Address {
     }
 
     fn connect(&self, socket: &OwnedFd) -> io::Result<c_long> {
-        // SAFETY: the pointer and length describe the copy.
-        unsafe { syscall!(SYS_connect, socket.as_raw_fd(), self.0.as_ptr(), self.0.len()) }
+        net::connect(socket, &self.internet().ok_or(Errno::AFNOSUPPORT)?)?;
+        Ok(0)
     }
 }
 
-pub(super) struct Network {
+pub(super) struct Egress {
     block: Capabilities,
     observe_only: bool,
     isolated: bool,
-    names: Names,
+    names: NameServer,
     reporter: Arc<Reporter>,
     /// Cloned by each worker thread, so its count is theirs.
     workers: Arc<()>,
     max_workers: usize,
 }
 
-impl Network {
+impl Egress {
     pub(super) fn new(sandbox: &Sandbox, isolated: bool, reporter: Arc<Reporter>) -> Self {
         Self {
             block: sandbox.block.clone(),
             observe_only: sandbox.observe_only,
             isolated,
-            names: Names::new(sandbox, Arc::clone(&reporter)),
+            names: NameServer::new(sandbox, Arc::clone(&reporter)),
             reporter,
             workers: Arc::default(),
             max_workers: sandbox.limits.pending_network_calls,
         }
     }
 
-    pub(super) fn socket(&self, trap: &Trap) -> Reply {
+    pub(super) fn socket(&self, trap: &Trap) -> TrapReply {
         let (domain, kind, flags) = (trap.int(0), trap.int(1) & 0xf, trap.int(1) & !0xf);
         let supply = |domain, kind| {
-            let socket = sys::socket(domain, kind | flags);
-            Reply::from(socket.and_then(|socket| trap.install(&socket, None, flags)))
+            let socket = new_socket(domain, kind, flags);
+            TrapReply::from(socket.and_then(|socket| trap.install(&socket, None, flags)))
         };
         let has_egress = self.observe_only || self.block.network().len() > 0;
         match (domain, kind, trap.int(2)) {
             (libc::AF_INET | libc::AF_INET6, libc::SOCK_STREAM, 0 | libc::IPPROTO_TCP) => {
                 // One made inside the namespace could never be connected to anything.
-                if self.isolated && has_egress { supply(domain, kind) } else { Reply::Continue }
+                if self.isolated && has_egress { supply(domain, kind) } else { TrapReply::Continue }
             }
             (libc::AF_INET | libc::AF_INET6, libc::SOCK_DGRAM, 0 | libc::IPPROTO_UDP)
                 if self.isolated =>
             {
-                Reply::Continue
+                TrapReply::Continue
             }
             // A stand-in that cannot send. Refusing outright would hide where it was aimed.
             (libc::AF_INET | libc::AF_INET6 | libc::AF_UNIX, libc::SOCK_DGRAM, _) => {
                 supply(libc::AF_UNIX, libc::SOCK_SEQPACKET)
             }
-            (libc::AF_UNIX, libc::SOCK_STREAM | libc::SOCK_SEQPACKET, _) => Reply::Continue,
-            (libc::AF_INET | libc::AF_INET6, ..) => Reply::Fail(libc::EPROTONOSUPPORT),
-            _ => Reply::Fail(libc::EAFNOSUPPORT),
+            (libc::AF_UNIX, libc::SOCK_STREAM | libc::SOCK_SEQPACKET, _) => TrapReply::Continue,
+            (libc::AF_INET | libc::AF_INET6, ..) => TrapReply::Fail(libc::EPROTONOSUPPORT),
+            _ => TrapReply::Fail(libc::EAFNOSUPPORT),
         }
     }
 
     /// Answers `bind` and `listen`.
-    pub(super) fn listen(&self, trap: &Trap) -> Reply {
+    pub(super) fn listen(&self, trap: &Trap) -> TrapReply {
         let address = (trap.call == libc::SYS_bind).then(|| self.address(trap, 1, 2));
         match address.map(|address| address.map(|address| address.destination())) {
             Some(Err(reply)) => reply,
             // Clients do this before they send, and the kernel picks a port then anyway.
-            Some(Ok(Destination::Internet(local))) if local.port() == 0 => Reply::Return(0),
+            Some(Ok(Destination::Internet(local))) if local.port() == 0 => TrapReply::Return(0),
             _ => {
                 self.reporter.report(Attempt::Listen);
                 REFUSED
@@ -105,7 +107,7 @@ impl Network {
 
     /// Only reports: wherever the address points by the time the kernel reads it, no socket of
     /// the server's can send there.
-    pub(super) fn send(&self, trap: &Trap) -> Reply {
+    pub(super) fn send(&self, trap: &Trap) -> TrapReply {
         let name = match trap.call {
             libc::SYS_sendto => Ok([trap.arg(4), trap.arg(5)]),
             _ => trap.words(trap.arg(1)).map(|header| header.map(i64::cast_unsigned)),
@@ -115,13 +117,13 @@ impl Network {
             _ => Address::read(trap, pointer, length).map(|address| address.destination()),
         });
         match address {
-            Ok(Destination::Internet(to)) if self.is_own_name_server(to) => Reply::Continue,
+            Ok(Destination::Internet(to)) if self.is_own_name_server(to) => TrapReply::Continue,
             Ok(Destination::Internet(to)) => self.refuse_datagram(to),
             Ok(Destination::Unix(path)) => self.refuse_unix(trap, path),
-            Ok(Destination::Other) => Reply::Continue,
+            Ok(Destination::Other) => TrapReply::Continue,
             Err(error) => {
                 self.reporter.unreadable(trap, &error);
-                Reply::Continue
+                TrapReply::Continue
             }
         }
     }
@@ -135,7 +137,7 @@ impl Network {
         let to = match address.destination() {
             Destination::Internet(to) => to,
             Destination::Unix(path) => return trap.reply(self.refuse_unix(trap, path)),
-            Destination::Other => return trap.reply(Reply::Fail(libc::EAFNOSUPPORT)),
+            Destination::Other => return trap.reply(TrapReply::Fail(libc::EAFNOSUPPORT)),
         };
         let socket = match trap.descriptor(trap.int(0)) {
             Ok(socket) => Some(socket),
@@ -165,7 +167,7 @@ impl Network {
         }
     }
 
-    fn address(&self, trap: &Trap, pointer: usize, length: usize) -> Result<Address, Reply> {
+    fn address(&self, trap: &Trap, pointer: usize, length: usize) -> Result<Address, TrapReply> {
         Address::read(trap, trap.arg(pointer), trap.arg(length)).map_err(|error| {
             self.reporter.unreadable(trap, &error);
             Err(error).into()
@@ -211,7 +213,7 @@ impl Network {
         self.isolated && to == SocketAddr::from((Ipv4Addr::LOCALHOST, DNS_PORT))
     }
 
-    fn connect_datagram(&self, socket: &OwnedFd, address: &Address, to: SocketAddr) -> Reply {
+    fn connect_datagram(&self, socket: &OwnedFd, address: &Address, to: SocketAddr) -> TrapReply {
         if self.is_own_name_server(to) {
             return address.connect(socket).into();
         }
@@ -221,10 +223,10 @@ impl Network {
                 && (self.observe_only
                     || matches!(to.port(), 0 | 9 | DNS_PORT | u16::MAX)
                     || self.admit(to)));
-        if is_ranking { Reply::Fail(libc::ENETUNREACH) } else { self.refuse_datagram(to) }
+        if is_ranking { TrapReply::Fail(libc::ENETUNREACH) } else { self.refuse_datagram(to) }
     }
 
-    fn refuse_datagram(&self, to: SocketAddr) -> Reply {
+    fn refuse_datagram(&self, to: SocketAddr) -> TrapReply {
         // A resolver that knows only UDP is not misbehaving.
         let blameless = to.port() == DNS_PORT && dns::is_name_server(to.ip());
         let attempt = Attempt::Datagram { host: to.ip().into(), port: to.port() };
@@ -232,11 +234,11 @@ impl Network {
         REFUSED
     }
 
-    fn refuse_unix(&self, trap: &Trap, path: PathBuf) -> Reply {
+    fn refuse_unix(&self, trap: &Trap, path: PathBuf) -> TrapReply {
         let is_abstract = path.as_os_str().as_bytes().starts_with(b"@");
         let exists = || Path::new(&format!("/proc/{}/cwd", trap.thread)).join(&path).exists();
-        if baseline::is_library_socket(&path) || !(is_abstract || exists()) {
-            return Reply::Fail(libc::ENOENT);
+        if system_files::is_library_socket(&path) || !(is_abstract || exists()) {
+            return TrapReply::Fail(libc::ENOENT);
         }
         self.reporter.report(Attempt::UnixSocket(path));
         REFUSED
@@ -246,7 +248,7 @@ impl Network {
     pub(super) fn answer_datagram(self: &Arc<Self>, socket: &Arc<UdpSocket>) {
         let mut packet = [0; 512];
         let Ok((length, client)) = socket.recv_from(&mut packet) else { return };
-        let Some(query) = packet.get(..length).and_then(Query::parse) else { return };
+        let Some(query) = packet.get(..length).and_then(DnsQuery::parse) else { return };
         let Some(host) = self.names.admit(&query) else {
             return drop(socket.send_to(&query.refusal(), client));
         };
@@ -273,7 +275,7 @@ impl Network {
         stream.read_exact(&mut length)?;
         let mut packet = vec![0; u16::from_be_bytes(length).into()];
         stream.read_exact(&mut packet)?;
-        let query = Query::parse(&packet).ok_or(io::ErrorKind::InvalidData)?;
+        let query = DnsQuery::parse(&packet).ok_or(io::ErrorKind::InvalidData)?;
         let host = self.names.admit(&query);
         let answer = host.map_or_else(|| query.refusal(), |host| self.names.resolve(&query, &host));
         stream.write_all(&[&(answer.len() as u16).to_be_bytes(), answer.as_slice()].concat())
@@ -295,20 +297,21 @@ impl Network {
     }
 }
 
+/// The numbers are those of a trapped call.
+fn new_socket(domain: c_int, kind: c_int, flags: c_int) -> io::Result<OwnedFd> {
+    let (domain, kind) = (AddressFamily::from_raw(domain as _), SocketType::from_raw(kind as _));
+    let flags = SocketFlags::from_bits_retain(flags as _) | SocketFlags::CLOEXEC;
+    Ok(net::socket_with(domain, kind, flags, None)?)
+}
+
 fn is_tcp(socket: &OwnedFd) -> bool {
-    let (mut protocol, mut length) = (0 as c_int, 4 as libc::socklen_t);
-    let (socket, level, option) = (socket.as_raw_fd(), libc::SOL_SOCKET, libc::SO_PROTOCOL);
-    // SAFETY: `protocol` has the length given, and both outlive the call.
-    let asked = unsafe {
-        syscall!(SYS_getsockopt, socket, level, option, &raw mut protocol, &raw mut length)
-    };
-    asked.is_ok() && protocol == libc::IPPROTO_TCP
+    sockopt::socket_protocol(socket) == Ok(Some(ipproto::TCP))
 }
 
 /// Connects a new socket and puts it in place of the server's, whose options are lost.
 fn connect_replacement(trap: &Trap, address: &Address) -> io::Result<c_long> {
     let flags = trap.descriptor_flags(trap.int(0))?;
-    let socket = sys::socket(address.family(), libc::SOCK_STREAM | (flags & libc::O_NONBLOCK))?;
+    let socket = new_socket(address.family(), libc::SOCK_STREAM, flags & libc::O_NONBLOCK)?;
     let result = address.connect(&socket);
     trap.install(&socket, Some(trap.int(0)), flags)?;
     result

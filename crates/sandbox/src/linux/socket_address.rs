@@ -1,7 +1,7 @@
 //! Where the bytes of a `sockaddr` lead.
 
 use std::ffi::{OsStr, c_int};
-use std::net::{IpAddr, SocketAddr};
+use std::net::{SocketAddr, SocketAddrV6};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
@@ -24,21 +24,32 @@ impl Address {
         self.field(0).map_or(libc::AF_UNSPEC, |bytes| u16::from_ne_bytes(bytes).into())
     }
 
+    /// The address as it was written, which is what a socket of its family connects to.
+    pub(super) fn internet(&self) -> Option<SocketAddr> {
+        let port = u16::from_be_bytes(self.field(2)?);
+        match self.family() {
+            libc::AF_INET => Some((self.field::<4>(4)?, port).into()),
+            libc::AF_INET6 => {
+                let flow = u32::from_be_bytes(self.field(4)?);
+                let scope = self.field(24).map_or(0, u32::from_ne_bytes);
+                Some(SocketAddrV6::new(self.field::<16>(8)?.into(), port, flow, scope).into())
+            }
+            _ => None,
+        }
+    }
+
     pub(super) fn destination(&self) -> Destination {
-        let ip = match (self.family(), self.0.get(2..).unwrap_or_default()) {
-            (libc::AF_INET, _) => self.field::<4>(4).map(IpAddr::from),
-            (libc::AF_INET6, _) => self.field::<16>(8).map(IpAddr::from),
+        match (self.family(), self.0.get(2..).unwrap_or_default()) {
             (libc::AF_UNIX, [0, name @ ..]) => {
-                return Destination::Unix(OsStr::from_bytes(&[b"@", name].concat()).into());
+                Destination::Unix(OsStr::from_bytes(&[b"@", name].concat()).into())
             }
             (libc::AF_UNIX, path) => {
                 let path = path.split(|byte| *byte == 0).next().unwrap_or_default();
-                return Destination::Unix(OsStr::from_bytes(path).into());
+                Destination::Unix(OsStr::from_bytes(path).into())
             }
-            _ => None,
-        };
-        ip.zip(self.field(2)).map_or(Destination::Other, |(ip, port)| {
-            Destination::Internet(SocketAddr::new(ip.to_canonical(), u16::from_be_bytes(port)))
-        })
+            _ => self.internet().map_or(Destination::Other, |to| {
+                Destination::Internet(SocketAddr::new(to.ip().to_canonical(), to.port()))
+            }),
+        }
     }
 }

@@ -4,7 +4,7 @@ use std::ffi::c_int;
 use std::fs::{File, TryLockError};
 use std::io;
 use std::net::UdpSocket;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::ExitStatusExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -14,19 +14,21 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
+use rustix::event::PollFlags;
 use toolbound_sandbox_capabilities::Access;
 
+use super::control_socket::ControlSocket;
 use super::files::Files;
 use super::grants::Grants;
 use super::keeper::{EXITED, MASK, TERMINATE};
-use super::network::Network;
+use super::network::Egress;
 use super::program::Program;
 use super::report::Reporter;
-use super::spawn::{self, Keeper, Started};
-use super::sys::{self, Channel};
-use super::trap::{self, Reply, Trap};
-use super::{filter, metadata};
-use crate::child::Tree;
+use super::setup::explain;
+use super::spawn::{Keeper, Started};
+use super::trap::{self, Trap, TrapReply};
+use super::{filter, metadata, sys};
+use crate::child::ProcessTree;
 use crate::{Attempt, Child, Error, Event, Level, Pipes, Sandbox, Support};
 
 /// How far up a process's ancestry the keeper is looked for.
@@ -58,7 +60,7 @@ pub(super) fn run(
         // Unknown at first, in case a file was replaced during the launch.
         masks: grants.masked().filter(|_| isolated).map(|path| (path.to_owned(), None)).collect(),
         files: Files::new(sandbox, &support, grants, Arc::clone(&reporter)),
-        network: Arc::new(Network::new(sandbox, isolated, Arc::clone(&reporter))),
+        network: Arc::new(Egress::new(sandbox, isolated, Arc::clone(&reporter))),
         observe_only: sandbox.observe_only,
         listener: Arc::new(listener),
         dns: dns.map(|socket| Arc::new(socket.into())),
@@ -76,18 +78,18 @@ pub(super) fn run(
     };
     let thread = std::thread::Builder::new().name("sandbox".into()).spawn(supervise);
     thread.map_err(Error::os("start the supervisor"))?;
-    let server = Child { pid: pid.cast_unsigned(), support, tree: Box::new(tree) };
+    let server = Child { pid: pid.as_raw_pid().cast_unsigned(), support, tree: Box::new(tree) };
     if let Some(failure) = setup.receive() {
-        let (_, action, cause) = spawn::explain(failure.message);
+        let (_, action, cause) = explain(failure.notice);
         return Err(Error::os(format!("{action} {:?}", program.executable()))(cause));
     }
     Ok((server, pipes))
 }
 
 /// Changes when a path comes to name another file. Inode numbers alone are reused.
-type Identity = (u64, u64, i64, i64);
+type FileIdentity = (u64, u64, i64, i64);
 
-fn identity(path: &Path) -> Option<Identity> {
+fn identity(path: &Path) -> Option<FileIdentity> {
     let meta = path.symlink_metadata().ok()?;
     Some((meta.dev(), meta.ino(), meta.ctime(), meta.ctime_nsec()))
 }
@@ -97,9 +99,9 @@ struct Supervisor {
     listener: Arc<OwnedFd>,
     dns: Option<Arc<UdpSocket>>,
     files: Files,
-    network: Arc<Network>,
+    network: Arc<Egress>,
     reporter: Arc<Reporter>,
-    masks: Vec<(PathBuf, Option<Identity>)>,
+    masks: Vec<(PathBuf, Option<FileIdentity>)>,
     gate: Option<File>,
     observe_only: bool,
     status: Option<c_int>,
@@ -108,33 +110,35 @@ struct Supervisor {
 impl Supervisor {
     /// Ends when the keeper speaks of anything but masks, or goes away.
     fn serve(&mut self) -> Option<()> {
-        let dns = self.dns.as_ref().map_or(-1, AsRawFd::as_raw_fd);
-        let mut listener = self.listener.as_raw_fd();
+        let mut has_processes = true;
         loop {
-            let [query, call, keeper] =
-                sys::poll([dns, listener, self.keeper.control.raw()]).ok()?;
-            if let Some(socket) = self.dns.as_ref().filter(|_| query != 0) {
+            // The keeper's descriptor stands in for one that is absent.
+            let control = self.keeper.control.0.as_fd();
+            let dns = self.dns.as_ref().map_or(control, AsFd::as_fd);
+            let listener = if has_processes { self.listener.as_fd() } else { control };
+            let [query, call, keeper] = sys::poll([dns, listener, control]).ok()?;
+            if let Some(socket) = self.dns.as_ref().filter(|_| !query.is_empty()) {
                 self.network.answer_datagram(socket);
             }
-            if call & libc::POLLIN != 0 {
+            if has_processes && call.contains(PollFlags::IN) {
                 if let Some(trap) = Trap::receive(&self.listener) {
                     self.pass_gate()?;
                     self.renew_masks()?;
                     self.answer(&trap);
                     self.gate.iter().for_each(|gate| drop(gate.unlock()));
                 }
-            } else if call != 0 {
+            } else if !call.is_empty() {
                 // The last process under the filter has gone.
-                listener = -1;
+                has_processes = false;
             }
-            if keeper != 0 {
+            if !keeper.is_empty() {
                 self.hear_keeper()?;
             }
         }
     }
 
     fn hear_keeper(&mut self) -> Option<()> {
-        let [kind, value] = self.keeper.control.receive()?.message;
+        let [kind, value] = self.keeper.control.receive()?.notice;
         if kind == EXITED {
             self.status = Some(value);
         }
@@ -181,42 +185,42 @@ impl Supervisor {
             call if filter::SIGNALS.contains(&call) => self.signal(trap),
             _ => (self.files.answer(trap))
                 .or_else(|| metadata::answer(&mut self.files, trap))
-                .unwrap_or(Reply::Fail(libc::ENOSYS)),
+                .unwrap_or(TrapReply::Fail(libc::ENOSYS)),
         };
         trap.reply(reply);
     }
 
-    fn spawn(&self) -> Reply {
+    fn spawn(&self) -> TrapReply {
         let allowed = self.observe_only;
         self.reporter.report(Event { allowed, ..Attempt::Access(Access::Spawn).into() });
-        if allowed { Reply::Continue } else { Reply::Fail(libc::EPERM) }
+        if allowed { TrapReply::Continue } else { TrapReply::Fail(libc::EPERM) }
     }
 
     /// Keeps signals inside the tree, where neither Landlock nor a namespace does.
-    fn signal(&self, trap: &Trap) -> Reply {
+    fn signal(&self, trap: &Trap) -> TrapReply {
         let target = trap.int(0);
         let parent = |pid: &c_int| trap::status_field(*pid, "PPid:");
         let Some(first) = parent(&target.saturating_abs()) else {
             // 0 is the caller's own group, which cannot reach outside its session.
-            return if target == 0 { Reply::Continue } else { Reply::Fail(libc::ESRCH) };
+            return if target == 0 { TrapReply::Continue } else { TrapReply::Fail(libc::ESRCH) };
         };
         let mut ancestors = std::iter::successors(Some(first), parent).take(MAX_TREE_DEPTH);
-        if ancestors.any(|pid| pid == self.keeper.pid) {
-            Reply::Continue
+        if ancestors.any(|pid| pid == self.keeper.pid.as_raw_pid()) {
+            TrapReply::Continue
         } else {
-            Reply::Fail(libc::EPERM)
+            TrapReply::Fail(libc::EPERM)
         }
     }
 }
 
 #[derive(Debug)]
 struct Supervised {
-    control: Arc<Channel>,
+    control: Arc<ControlSocket>,
     new_window: Arc<AtomicBool>,
     exit: Arc<Exit>,
 }
 
-impl Tree for Supervised {
+impl ProcessTree for Supervised {
     fn terminate(&self) {
         let _ = self.control.send([TERMINATE, 0]);
     }

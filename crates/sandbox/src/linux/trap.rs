@@ -7,6 +7,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::{fs, io};
 
+use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
+
 use super::sys::{self, syscall};
 
 const RECEIVE: u64 = 0xc050_2100;
@@ -16,14 +18,14 @@ const ADD_DESCRIPTOR: u64 = 0x4018_2103;
 const SET_FLAGS: u64 = 0x4008_2104;
 const PAGE_BYTES: u64 = 4096;
 
-pub(super) enum Reply {
+pub(super) enum TrapReply {
     /// Let the kernel go on with the call. It reads the caller's memory afresh.
     Continue,
     Return(c_long),
     Fail(c_int),
 }
 
-impl From<io::Result<c_long>> for Reply {
+impl From<io::Result<c_long>> for TrapReply {
     fn from(result: io::Result<c_long>) -> Self {
         result.map_or_else(|error| Self::Fail(sys::errno(&error)), Self::Return)
     }
@@ -76,11 +78,11 @@ impl Trap {
         self.control(ID_IS_VALID, &self.id).is_ok()
     }
 
-    pub(super) fn reply(&self, reply: Reply) {
+    pub(super) fn reply(&self, reply: TrapReply) {
         let (val, error, flags) = match reply {
-            Reply::Continue => (0, 0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),
-            Reply::Return(value) => (value, 0, 0),
-            Reply::Fail(errno) => (0, -errno, 0),
+            TrapReply::Continue => (0, 0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),
+            TrapReply::Return(value) => (value, 0, 0),
+            TrapReply::Fail(errno) => (0, -errno, 0),
         };
         let _ = self.control(SEND, &libc::seccomp_notif_resp { id: self.id, val, error, flags });
     }
@@ -104,18 +106,20 @@ impl Trap {
 
     fn control<T>(&self, request: u64, argument: &T) -> io::Result<c_long> {
         let argument = std::ptr::from_ref(argument);
-        // SAFETY: each request is paired with the structure that it reads, and none writes.
-        sys::retry(|| unsafe { syscall!(SYS_ioctl, self.listener.as_raw_fd(), request, argument) })
+        loop {
+            // SAFETY: each request is paired with the structure that it reads, and none writes.
+            match unsafe { syscall!(SYS_ioctl, self.listener.as_raw_fd(), request, argument) } {
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                result => return result,
+            }
+        }
     }
 
     /// The process's descriptor `number`, shared with it.
     pub(super) fn descriptor(&self, number: c_int) -> io::Result<OwnedFd> {
-        let process = status_field(self.thread, "Tgid:").ok_or(io::ErrorKind::NotFound)?;
-        // SAFETY: no memory is passed, and both descriptors are new.
-        let file = unsafe {
-            let process = sys::own(syscall!(SYS_pidfd_open, process, 0)?);
-            sys::own(syscall!(SYS_pidfd_getfd, process.as_raw_fd(), number, 0)?)
-        };
+        let process = status_field(self.thread, "Tgid:").and_then(Pid::from_raw);
+        let process = pidfd_open(process.ok_or(io::ErrorKind::NotFound)?, PidfdFlags::empty())?;
+        let file = pidfd_getfd(process, number, PidfdGetfdFlags::empty())?;
         self.is_waiting().then_some(file).ok_or_else(|| io::ErrorKind::NotFound.into())
     }
 

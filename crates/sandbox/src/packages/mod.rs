@@ -1,6 +1,7 @@
 //! Turns `npx` and `uvx` commands into direct launches.
 
 mod npx;
+mod runner;
 mod uvx;
 
 use std::ffi::OsStr;
@@ -12,8 +13,9 @@ use std::time::Duration;
 use sha2::{Digest, Sha256};
 
 use self::npx::Npx;
+use self::runner::{EntryPoint, Job, PackageRequest, Runner};
 use self::uvx::Uvx;
-use crate::child::Tree;
+use crate::child::ProcessTree;
 use crate::unconfined::Group;
 use crate::{Command, Error};
 
@@ -57,44 +59,6 @@ pub struct Resolved {
     pub version: Option<String>,
     /// Whether it was resolved just now.
     pub freshness: Freshness,
-}
-
-/// What a runner's command line asks for.
-struct Request {
-    /// The main package first.
-    packages: Vec<String>,
-    /// Passed on to the package manager.
-    options: Vec<String>,
-    executable: Option<String>,
-    /// Where the server's own arguments start.
-    rest: usize,
-    pinned: bool,
-}
-
-/// One package, and where and how it is to be installed.
-struct Job<'a> {
-    request: &'a Request,
-    folder: &'a Path,
-    runs_scripts: bool,
-    /// An earlier installation can stand in, so a registry that is down deserves little patience.
-    can_fall_back: bool,
-}
-
-/// An executable, and its package's version.
-type EntryPoint = (PathBuf, Option<String>);
-
-/// What differs between `npx` and `uvx`.
-trait Runner {
-    /// The package manager's program.
-    fn manager(&self) -> &'static str;
-    fn parse(&self, command: &Command) -> Result<Request, Error>;
-    /// A copy that the runner would take in place of any download.
-    fn in_project(&self, _command: &Command, _request: &Request) -> Option<PathBuf> {
-        None
-    }
-    /// Gives the package manager its arguments.
-    fn instruct(&self, manager: &mut std::process::Command, job: &Job<'_>);
-    fn entry_point(&self, job: &Job<'_>) -> Result<EntryPoint, Error>;
 }
 
 fn runner_of(command: &Command) -> Option<&'static dyn Runner> {
@@ -175,7 +139,7 @@ impl PackageCache {
         Ok(resolved(entry_point()?, freshness))
     }
 
-    fn folder_for(&self, runner: &dyn Runner, request: &Request) -> Result<PathBuf, Error> {
+    fn folder_for(&self, runner: &dyn Runner, request: &PackageRequest) -> Result<PathBuf, Error> {
         let mut hash = Sha256::new();
         for part in request.packages.iter().chain(&request.options) {
             hash.update(part);
@@ -221,52 +185,4 @@ fn manager(command: &Command, name: &str) -> Result<std::process::Command, Error
     let mut manager = std::process::Command::new(program);
     manager.envs(&command.env);
     Ok(manager)
-}
-
-/// A runner's leading options, as `(name, value)`, and the position of the argument after them.
-fn leading_options(
-    runner: &'static str,
-    command: &Command,
-    mut position: usize,
-    flags: &[&str],
-    with_value: &[&str],
-) -> Result<(Vec<(String, String)>, usize), Error> {
-    let unsupported = |problem| Error::UnsupportedCommand { runner, problem };
-    let text =
-        |position| command.args.get(position).and_then(|arg: &std::ffi::OsString| arg.to_str());
-    let mut options = Vec::new();
-    while let Some(option) = text(position).filter(|arg| arg.starts_with('-')) {
-        position += 1;
-        if option == "--" {
-            break;
-        }
-        let (name, value) = option.split_once('=').map_or((option, None), |(n, v)| (n, Some(v)));
-        if with_value.contains(&name) {
-            let next = text(position);
-            position += usize::from(value.is_none());
-            let value =
-                value.or(next).ok_or_else(|| unsupported(format!("{name:?} needs a value")));
-            options.push((name.to_owned(), value?.to_owned()));
-        } else if flags.contains(&name) {
-            options.push((name.to_owned(), String::new()));
-        } else {
-            return Err(unsupported(format!("the option {name:?} is not supported")));
-        }
-    }
-    match text(position) {
-        Some(target) if !target.starts_with('-') => Ok((options, position)),
-        _ => Err(unsupported("it names no package".to_owned())),
-    }
-}
-
-fn target(command: &Command, position: usize) -> String {
-    command.args.get(position).map(|arg| arg.to_string_lossy().into_owned()).unwrap_or_default()
-}
-
-/// The package manager runs elsewhere, so a relative path has to be made absolute.
-fn anchored(command: &Command, spec: String) -> String {
-    if !spec.starts_with('.') {
-        return spec;
-    }
-    command.working_directory().join(spec).to_string_lossy().into_owned()
 }

@@ -2,7 +2,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::{EntryPoint, Job, Request, Runner, anchored, leading_options, target};
+use super::runner::{EntryPoint, Job, PackageRequest, Runner, anchored, leading_options, target};
 use crate::{Command, Error};
 
 const FLAGS: &[&str] = &[
@@ -25,7 +25,7 @@ impl Runner for Npx {
         "npm"
     }
 
-    fn parse(&self, command: &Command) -> Result<Request, Error> {
+    fn parse(&self, command: &Command) -> Result<PackageRequest, Error> {
         let (given, position) = leading_options("npx", command, 0, FLAGS, WITH_VALUE)?;
         let (mut packages, mut options) = (Vec::new(), Vec::new());
         for (name, value) in given {
@@ -44,11 +44,11 @@ impl Runner for Npx {
             Some(target)
         };
         let pinned = packages.iter().all(|spec| split(spec).1.is_some_and(is_exact));
-        Ok(Request { packages, options, executable, rest: position + 1, pinned })
+        Ok(PackageRequest { packages, options, executable, rest: position + 1, pinned })
     }
 
     /// npx prefers the project's own copy, and a registry package of that name may be a stranger's.
-    fn in_project(&self, command: &Command, request: &Request) -> Option<PathBuf> {
+    fn in_project(&self, command: &Command, request: &PackageRequest) -> Option<PathBuf> {
         let name = request.packages.first().filter(|spec| is_bare_name(spec))?;
         if request.executable.is_some() {
             return None;

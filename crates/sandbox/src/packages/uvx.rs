@@ -1,7 +1,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::{EntryPoint, Job, Request, Runner, anchored, leading_options, target};
+use super::runner::{EntryPoint, Job, PackageRequest, Runner, anchored, leading_options, target};
 use crate::{Command, Error};
 
 const FLAGS: &[&str] = &[
@@ -45,7 +45,7 @@ impl Runner for Uvx {
         "uv"
     }
 
-    fn parse(&self, command: &Command) -> Result<Request, Error> {
+    fn parse(&self, command: &Command) -> Result<PackageRequest, Error> {
         let (given, position) = leading_options("uvx", command, self.skip, FLAGS, WITH_VALUE)?;
         let target = target(command, position);
         let (mut main, mut extra, mut options) = (target.clone(), Vec::new(), Vec::new());
@@ -62,7 +62,7 @@ impl Runner for Uvx {
         let packages: Vec<String> = std::iter::once(main).chain(extra).collect();
         let pinned = packages.iter().all(|spec| is_exact(spec));
         let executable = Some(name_of(&target).to_owned());
-        Ok(Request { packages, options, executable, rest: position + 1, pinned })
+        Ok(PackageRequest { packages, options, executable, rest: position + 1, pinned })
     }
 
     fn instruct(&self, uv: &mut std::process::Command, job: &Job<'_>) {

@@ -34,7 +34,7 @@ pub(super) fn files(program: &Program) -> Vec<Need> {
         finder.installation(prefix);
         finder.python(name);
     } else if SHELLS.contains(&name)
-        && let Entry::Script(script) = finder.entry(&["-c", "-e"], &["-o", "-I"])
+        && let MainCode::Script(script) = finder.entry(&["-c", "-e"], &["-o", "-I"])
     {
         finder.read(script);
     }
@@ -42,7 +42,7 @@ pub(super) fn files(program: &Program) -> Vec<Need> {
 }
 
 /// What an interpreter's arguments tell it to run.
-enum Entry {
+enum MainCode {
     Script(PathBuf),
     Module,
     Inline,
@@ -73,10 +73,10 @@ impl Finder<'_> {
     }
 
     /// Arguments after the entry point are the server's, and grant nothing.
-    fn entry(&self, inline: &[&str], with_value: &[&str]) -> Entry {
+    fn entry(&self, inline: &[&str], with_value: &[&str]) -> MainCode {
         // Options in a `#!` line are the script's to write, and must not pick a file to grant.
         if let Some(script) = self.program.scripts.last() {
-            return Entry::Script(script.clone());
+            return MainCode::Script(script.clone());
         }
         let mut args = self.program.argv.iter().skip(1);
         while let Some(arg) = args.next() {
@@ -87,24 +87,24 @@ impl Finder<'_> {
             let is =
                 |wanted: &str| option == wanted || last.is_some_and(|c| wanted == format!("-{c}"));
             if !text.starts_with('-') {
-                return Entry::Script(self.program.cwd.join(arg));
+                return MainCode::Script(self.program.cwd.join(arg));
             } else if text == "-" || inline.iter().any(|wanted| is(wanted)) {
                 break;
             } else if is("-m") || text.starts_with("-m") {
-                return Entry::Module;
+                return MainCode::Module;
             } else if with_value.contains(&&*text) {
                 args.next();
             }
         }
-        Entry::Inline
+        MainCode::Inline
     }
 
     fn node(&mut self) {
         let with_value = ["-r", "--require", "--import", "--loader", "--env-file", "-C"];
         let cwd = self.program.cwd.clone();
         let script = match self.entry(&["-e", "--eval", "-p", "--print"], &with_value) {
-            Entry::Script(script) => script,
-            Entry::Module | Entry::Inline => return self.node_modules_above(&cwd),
+            MainCode::Script(script) => script,
+            MainCode::Module | MainCode::Inline => return self.node_modules_above(&cwd),
         };
         let script = if script.exists() { script } else { script.with_added_extension("js") };
         let Ok(real) = script.canonicalize() else { return };
@@ -160,7 +160,7 @@ impl Finder<'_> {
         }
         let cwd = self.program.cwd.clone();
         match self.entry(&["-c"], &["-W", "-X"]) {
-            Entry::Script(script) => {
+            MainCode::Script(script) => {
                 let Ok(real) = script.canonicalize() else { return };
                 if real.is_file() {
                     self.read(script);
@@ -171,8 +171,8 @@ impl Finder<'_> {
                     real.parent().unwrap_or(&real)
                 });
             }
-            Entry::Module => self.python_sources(&cwd),
-            Entry::Inline => self.needs.push(Need::Probe(cwd)),
+            MainCode::Module => self.python_sources(&cwd),
+            MainCode::Inline => self.needs.push(Need::Probe(cwd)),
         }
     }
 

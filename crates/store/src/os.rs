@@ -6,6 +6,9 @@ use std::io;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
+#[cfg(unix)]
+use rustix::fs::OFlags;
+
 const MAX_LINKS: usize = 40;
 
 /// Options under which a new file is its owner's alone.
@@ -20,7 +23,7 @@ pub(crate) fn private() -> OpenOptions {
 pub(crate) fn wary() -> OpenOptions {
     let mut options = private();
     #[cfg(unix)]
-    options.custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK);
+    options.custom_flags((OFlags::NOFOLLOW | OFlags::NONBLOCK).bits().cast_signed());
     options
 }
 

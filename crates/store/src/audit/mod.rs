@@ -14,7 +14,7 @@ pub use self::writer::{Log, Rotation};
 use crate::os;
 
 /// The longest record that is written or read: 128 MiB.
-pub const MAX_RECORD_BYTES: usize = 128 << 20;
+const MAX_RECORD_BYTES: usize = 128 << 20;
 
 fn rotated_path(live: &Path, number: u64) -> PathBuf {
     live.with_added_extension(format!("{number:06}"))

@@ -35,7 +35,7 @@ pub fn read_bytes(path: impl AsRef<Path>, max_bytes: u64) -> Result<Vec<u8>, Err
     read().map_err(|kind| kind.at(path))
 }
 
-/// Reads a text file in UTF-8 or UTF-16, with or without a byte order mark or CRLF.
+/// Reads a text file in UTF-8, or in UTF-16 if its byte order mark says so. Lines may end in CRLF.
 pub fn read_text(path: impl AsRef<Path>, max_bytes: u64) -> Result<Text, Error> {
     Text::decode(read_bytes(&path, max_bytes)?, path)
 }

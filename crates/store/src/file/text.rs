@@ -1,6 +1,8 @@
 use std::fmt;
 use std::path::Path;
 
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
+
 use crate::{Error, ErrorKind};
 
 const MARK: char = '\u{feff}';
@@ -11,50 +13,34 @@ const MARK: char = '\u{feff}';
 #[derive(Clone, Default)]
 pub struct Text {
     text: String,
-    encoding: Encoding,
-    marked: bool,
+    /// What its byte order mark named.
+    marked: Option<&'static Encoding>,
     crlf: bool,
-}
-
-#[derive(Clone, Copy, Debug, Default)]
-enum Encoding {
-    #[default]
-    Utf8,
-    Utf16Le,
-    Utf16Be,
 }
 
 impl Text {
     /// Decodes bytes that were read elsewhere, such as from stdin. Errors name `origin`.
     pub fn decode(bytes: Vec<u8>, origin: impl AsRef<Path>) -> Result<Self, Error> {
-        Self::from_bytes(bytes).map_err(|kind| kind.at(origin.as_ref()))
-    }
-
-    fn from_bytes(bytes: Vec<u8>) -> Result<Self, ErrorKind> {
-        // Our formats start with ASCII, so a zero byte gives away UTF-16 that has no mark.
-        let encoding = match bytes.as_slice() {
-            [0xFF, 0xFE, 0, 0, ..] | [0, 0, 0xFE, 0xFF, ..] => return Err(fault(b"", "is UTF-32")),
-            [0xFF, 0xFE, ..] | [1..=0x7F, 0, ..] => Encoding::Utf16Le,
-            [0xFE, 0xFF, ..] | [0, 1..=0x7F, ..] => Encoding::Utf16Be,
-            _ => Encoding::Utf8,
-        };
-        let mut text = match encoding {
-            Encoding::Utf8 => utf8(bytes),
-            Encoding::Utf16Le => utf16(&bytes, u16::from_le_bytes),
-            Encoding::Utf16Be => utf16(&bytes, u16::from_be_bytes),
-        }?;
-        if let Some((before, _)) = text.split_once('\0') {
-            return Err(fault(before.as_bytes(), "holds a zero byte, which is not text"));
+        let (text, encoding, is_malformed) = UTF_8.decode(&bytes);
+        let is_bad = |c| c == '\0' || (is_malformed && c == char::REPLACEMENT_CHARACTER);
+        if let Some((before, after)) = text.split_once(is_bad) {
+            let fault = match bytes.as_slice() {
+                [0xFF, 0xFE, 0, 0, ..] | [0, 0, 0xFE, 0xFF, ..] => "is UTF-32",
+                _ if text.as_bytes().get(before.len()) == Some(&0) => {
+                    "holds a zero byte, which is not text"
+                }
+                _ if encoding == UTF_8 => "is not valid UTF-8",
+                _ if after.is_empty() => "ends in the middle of a UTF-16 character",
+                _ => "is not valid UTF-16",
+            };
+            let line = before.matches('\n').count() + 1;
+            return Err(ErrorKind::Encoding { line, fault }.at(origin.as_ref()));
         }
-        let marked = text.starts_with(MARK);
-        if marked {
-            text.remove(0);
-        }
-        let crlf = text.split_once('\n').is_some_and(|(first, _)| first.ends_with('\r'));
-        if text.contains('\r') {
-            text = text.replace("\r\n", "\n");
-        }
-        Ok(Self { text, encoding, marked, crlf })
+        Ok(Self {
+            crlf: text.split_once('\n').is_some_and(|(first, _)| first.ends_with('\r')),
+            text: text.replace("\r\n", "\n"),
+            marked: Encoding::for_bom(&bytes).map(|(encoding, _)| encoding),
+        })
     }
 
     /// The text.
@@ -73,44 +59,22 @@ impl Text {
         if self.crlf {
             text = text.replace('\n', "\r\n");
         }
-        if self.marked {
+        if self.marked.is_some() {
             text.insert(0, MARK);
         }
-        match self.encoding {
-            Encoding::Utf8 => text.into_bytes(),
-            Encoding::Utf16Le => text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
-            Encoding::Utf16Be => text.encode_utf16().flat_map(u16::to_be_bytes).collect(),
-        }
+        // encoding_rs reads UTF-16 but does not write it.
+        let unit = match self.marked {
+            Some(encoding) if encoding == UTF_16LE => u16::to_le_bytes,
+            Some(encoding) if encoding == UTF_16BE => u16::to_be_bytes,
+            _ => return text.into_bytes(),
+        };
+        text.encode_utf16().flat_map(unit).collect()
     }
 }
 
 /// Leaves the text out, since it may be a private key.
 impl fmt::Debug for Text {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Text").field("encoding", &self.encoding).finish_non_exhaustive()
+        f.debug_struct("Text").field("marked", &self.marked).finish_non_exhaustive()
     }
-}
-
-fn utf8(bytes: Vec<u8>) -> Result<String, ErrorKind> {
-    String::from_utf8(bytes).map_err(|error| {
-        let before = error.as_bytes().get(..error.utf8_error().valid_up_to());
-        fault(before.unwrap_or_default(), "is not valid UTF-8")
-    })
-}
-
-fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String, ErrorKind> {
-    let (pairs, odd_byte) = bytes.as_chunks();
-    let mut text = String::with_capacity(pairs.len());
-    for decoded in char::decode_utf16(pairs.iter().copied().map(unit)) {
-        text.push(decoded.map_err(|_| fault(text.as_bytes(), "is not valid UTF-16"))?);
-    }
-    if odd_byte.is_empty() {
-        Ok(text)
-    } else {
-        Err(fault(text.as_bytes(), "ends in the middle of a UTF-16 character"))
-    }
-}
-
-fn fault(before: &[u8], fault: &'static str) -> ErrorKind {
-    ErrorKind::Encoding { line: memchr::memchr_iter(b'\n', before).count() + 1, fault }
 }

@@ -24,7 +24,14 @@ fn every_way_of_saving_reads_the_same_and_is_written_back_unchanged() {
                 [utf16(&text, u16::to_le_bytes), utf16(&text, u16::to_be_bytes), text.into()]
             {
                 fs::write(&path, &bytes).unwrap();
-                let read = file::read_text(&path, 1000).unwrap();
+                let read = file::read_text(&path, 1000);
+                if mark.is_empty() && bytes.contains(&0) {
+                    let cause =
+                        "line 1 holds a zero byte, which is not text; save the file as UTF-8";
+                    assert!(read.unwrap_err().to_string().ends_with(cause), "UTF-16 needs a mark");
+                    continue;
+                }
+                let read = read.unwrap();
                 assert_eq!(read.as_str(), clean);
                 assert_eq!(read.encode(clean), bytes);
             }

@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::error::{Error, Fault};
+use crate::error::{BlockFault, Error};
 
 /// A range of addresses, such as `10.0.0.0/8`. A bare address parses as a range of one.
 ///
@@ -39,7 +39,7 @@ impl FromStr for Cidr {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
-        let bad = |problem| Error::about(Fault::BadRange, text, problem);
+        let bad = |problem| Error::about(BlockFault::BadRange, text, problem);
         let (address, prefix) = text.split_once('/').map_or((text, None), |(a, p)| (a, Some(p)));
         let address: IpAddr = address.parse().map_err(|_| bad("is not an IP address or range"))?;
         let width = if address.is_ipv4() { 32 } else { 128 };

@@ -2,7 +2,7 @@ use std::collections::BTreeSet;
 use std::net::IpAddr;
 use std::path::Path;
 
-use crate::{Access, Host, NetworkRule, is_public, parse, path};
+use crate::{Access, Host, NetworkRule, is_public, path, variable};
 
 /// A `capabilities` block. The default grants nothing.
 ///
@@ -68,7 +68,7 @@ impl Capabilities {
                     block.network.insert(NetworkRule::exact(host.clone(), Some(*port)));
                 }
                 Access::Spawn => block.subprocess = true,
-                Access::Env(name) => block.env.extend(parse::variable(name).ok()),
+                Access::Env(name) => block.env.extend(variable::parse_grant(name).ok()),
             }
         }
         block.simplified()

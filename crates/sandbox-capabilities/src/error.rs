@@ -4,13 +4,13 @@
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{place}{}{message}", if place.is_empty() { "" } else { ": " })]
 pub struct Error {
-    fault: Fault,
+    fault: BlockFault,
     place: String,
     message: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Fault {
+pub(crate) enum BlockFault {
     WrongType,
     UnknownMember,
     RelativePath,
@@ -24,11 +24,11 @@ pub(crate) enum Fault {
 const QUOTED_CHARS: usize = 200;
 
 impl Error {
-    pub(crate) fn new(fault: Fault, message: impl Into<String>) -> Self {
+    pub(crate) fn new(fault: BlockFault, message: impl Into<String>) -> Self {
         Self { fault, place: String::new(), message: message.into() }
     }
 
-    pub(crate) fn about(fault: Fault, text: &str, problem: &str) -> Self {
+    pub(crate) fn about(fault: BlockFault, text: &str, problem: &str) -> Self {
         let shown: String = text.chars().take(QUOTED_CHARS).collect();
         let cut = if shown.len() < text.len() { "..." } else { "" };
         Self::new(fault, format!("{shown:?}{cut} {problem}"))
@@ -40,7 +40,7 @@ impl Error {
     }
 
     pub(crate) fn is_wrong_type(&self) -> bool {
-        self.fault == Fault::WrongType
+        self.fault == BlockFault::WrongType
     }
 
     /// Where in the block the fault is, such as `filesystem.read[1]`. Empty for the block itself.
@@ -51,14 +51,14 @@ impl Error {
     /// A stable code for the kind of fault.
     pub fn code(&self) -> &'static str {
         match self.fault {
-            Fault::WrongType => "capabilities.wrong-type",
-            Fault::UnknownMember => "capabilities.unknown-member",
-            Fault::RelativePath => "capabilities.relative-path",
-            Fault::BadPath => "capabilities.bad-path",
-            Fault::BadHost => "capabilities.bad-host",
-            Fault::BadPort => "capabilities.bad-port",
-            Fault::BadVariable => "capabilities.bad-variable",
-            Fault::BadRange => "capabilities.bad-range",
+            BlockFault::WrongType => "capabilities.wrong-type",
+            BlockFault::UnknownMember => "capabilities.unknown-member",
+            BlockFault::RelativePath => "capabilities.relative-path",
+            BlockFault::BadPath => "capabilities.bad-path",
+            BlockFault::BadHost => "capabilities.bad-host",
+            BlockFault::BadPort => "capabilities.bad-port",
+            BlockFault::BadVariable => "capabilities.bad-variable",
+            BlockFault::BadRange => "capabilities.bad-range",
         }
     }
 }

@@ -10,6 +10,7 @@ mod error;
 mod network;
 mod parse;
 mod path;
+mod variable;
 
 pub use access::Access;
 pub use address::{Cidr, is_public};

@@ -3,8 +3,8 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Map, Value, json};
 
-use crate::error::{Error, Fault};
-use crate::{Capabilities, path};
+use crate::error::{BlockFault, Error};
+use crate::{Capabilities, path, variable};
 
 /// A server's block, read as far as it can be.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -31,7 +31,7 @@ impl Capabilities {
     /// Reads a server's block. A malformed entry or an unknown member grants nothing, and a value
     /// of the wrong JSON type, anywhere, voids the whole block.
     pub fn from_value_lenient(block: &Value) -> Lenient {
-        let mut reader = Reader::default();
+        let mut reader = BlockReader::default();
         let granted = reader.block(block);
         let granted = if reader.void { Self::default() } else { granted.simplified() };
         Lenient { granted, faults: reader.faults }
@@ -60,21 +60,13 @@ impl<'de> Deserialize<'de> for Capabilities {
     }
 }
 
-pub(crate) fn variable(name: &str) -> Result<String, Error> {
-    let is_allowed = |b: u8| b.is_ascii_graphic() && !matches!(b, b'=' | b'*' | b'$');
-    if name.is_empty() || !name.bytes().all(is_allowed) {
-        return Err(Error::about(Fault::BadVariable, name, "is not the name of one variable"));
-    }
-    Ok(name.to_owned())
-}
-
 #[derive(Default)]
-struct Reader {
+struct BlockReader {
     faults: Vec<Error>,
     void: bool,
 }
 
-impl Reader {
+impl BlockReader {
     fn block(&mut self, value: &Value) -> Capabilities {
         let block = self.object(Some(value), "", &["network", "filesystem", "subprocess", "env"]);
         let member = |name| block.and_then(|block| block.get(name));
@@ -87,7 +79,7 @@ impl Reader {
             subprocess: member("subprocess").is_some_and(|value| {
                 self.expect(value.as_bool(), "subprocess", "true or false") == Some(true)
             }),
-            env: self.list(member("env"), "env", variable),
+            env: self.list(member("env"), "env", variable::parse_grant),
         }
     }
 
@@ -102,7 +94,7 @@ impl Reader {
         let unknown: BTreeSet<_> = object.keys().filter(|k| !known.contains(&k.as_str())).collect();
         for key in unknown {
             let problem = format!("is not a known member; expected one of {}", known.join(", "));
-            self.report(Error::about(Fault::UnknownMember, key, &problem).at(place));
+            self.report(Error::about(BlockFault::UnknownMember, key, &problem).at(place));
         }
         Some(object)
     }
@@ -140,5 +132,5 @@ impl Reader {
 }
 
 fn wrong_type(expected: &str) -> Error {
-    Error::new(Fault::WrongType, format!("expected {expected}"))
+    Error::new(BlockFault::WrongType, format!("expected {expected}"))
 }

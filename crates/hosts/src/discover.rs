@@ -1,53 +1,20 @@
-//! Where hosts keep their files. Only this module lists folders and follows links.
+//! Finds hosts' files. Only this module lists folders and follows links.
 
 use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::syntax::{Document, Format, Node};
+use crate::dialect::Dialect;
+use crate::syntax::{Format, SyntaxTree};
 use crate::{Error, Host, HostFile, Limits};
 
-const UNDER_HOME: &[(Host, &str)] = &[
-    (Host::ClaudeCode, ".claude.json"),
-    (Host::Cursor, ".cursor/mcp.json"),
-    (Host::Windsurf, ".codeium/windsurf/mcp_config.json"),
-    (Host::Codex, ".codex/config.toml"),
-    (Host::Gemini, ".gemini/settings.json"),
-    (Host::Cline, ".cline/data/settings/cline_mcp_settings.json"),
-    (Host::Cline, ".cline/mcp.json"),
-    (Host::Continue, ".continue/config.yaml"),
-];
+/// One of a dialect's lists of paths.
+type PathList = fn(&Dialect) -> &'static [&'static str];
 
-/// Sought in `~/.config` too, which some of these hosts use on every system.
-const UNDER_CONFIG: &[(Host, &str)] = &[
-    (Host::ClaudeDesktop, "Claude/claude_desktop_config.json"),
-    (Host::VsCode, "Code/User/mcp.json"),
-    (Host::VsCode, "Code/User/settings.json"),
-    (
-        Host::Cline,
-        "Code/User/globalStorage/saoudrizwan.claude-dev/settings/cline_mcp_settings.json",
-    ),
-    (Host::Windsurf, "devin/mcp_config.json"),
-    (Host::Zed, "zed/settings.json"),
-    (Host::Goose, "goose/config.yaml"),
-    (Host::OpenCode, "opencode/opencode.json"),
-    (Host::OpenCode, "opencode/opencode.jsonc"),
-];
-
-const UNDER_PROJECT: &[(Host, &str)] = &[
-    (Host::ClaudeCode, ".mcp.json"),
-    (Host::Cursor, ".cursor/mcp.json"),
-    (Host::VsCode, ".vscode/mcp.json"),
-    (Host::Zed, ".zed/settings.json"),
-    (Host::Codex, ".codex/config.toml"),
-    (Host::Gemini, ".gemini/settings.json"),
-    (Host::OpenCode, "opencode.json"),
-    (Host::OpenCode, "opencode.jsonc"),
-];
-
-const CONTINUE_BLOCKS: &str = ".continue/mcpServers";
-const VS_CODE_PROFILES: &str = "Code/User/profiles";
+const IN_CONFIG: PathList = |dialect| dialect.in_config;
+const IN_HOME: PathList = |dialect| dialect.in_home;
+const IN_PROJECT: PathList = |dialect| dialect.in_project;
 
 /// The folders that hosts' files are found from.
 #[derive(Clone, Debug)]
@@ -79,25 +46,18 @@ impl Places {
     /// The host files that exist, the user's before the project's. Paths that lead to one file
     /// are listed once. No file is opened, so some may turn out to list no servers.
     pub fn discover(&self) -> Vec<HostFile> {
-        let under = |root: &Path, table: &[(Host, &str)]| -> Vec<_> {
-            table.iter().map(|&(host, tail)| (host, root.join(tail))).collect()
+        let under = |root: &Path, list: PathList| -> Vec<_> {
+            let paths = |(host, tail)| expand(root, tail).into_iter().map(move |path| (host, path));
+            known_paths(&[list]).into_iter().flat_map(paths).collect()
         };
-        let blocks = |root: &Path| {
-            let is_block = |path: &PathBuf| matches!(extension(path), "yaml" | "yml" | "json");
-            let files = children(&root.join(CONTINUE_BLOCKS)).into_iter().filter(is_block);
-            files.map(|path| (Host::Continue, path))
-        };
-        let profiles = children(&self.config.join(VS_CODE_PROFILES));
-        let mut paths = under(&self.config, UNDER_CONFIG);
-        paths.extend(profiles.iter().map(|profile| (Host::VsCode, profile.join("mcp.json"))));
-        paths.extend(under(&self.home.join(".config"), UNDER_CONFIG));
-        paths.extend(under(&self.home, UNDER_HOME));
-        paths.extend(blocks(&self.home));
-        paths.extend(under(&self.working, UNDER_PROJECT));
-        paths.extend(blocks(&self.working));
-
+        let paths = [
+            under(&self.config, IN_CONFIG),
+            under(&self.home.join(".config"), IN_CONFIG),
+            under(&self.home, IN_HOME),
+            under(&self.working, IN_PROJECT),
+        ];
         let mut seen = HashSet::new();
-        let present = paths.into_iter().filter(|(_, path)| path.is_file());
+        let present = paths.into_iter().flatten().filter(|(_, path)| path.is_file());
         let files = present.map(|(host, path)| self.file(host, format_by_name(host, &path), path));
         files.filter(|file| seen.insert(file.target.clone())).collect()
     }
@@ -125,7 +85,7 @@ impl Places {
         };
         let mut failure = None;
         for &format in formats {
-            match Document::parse(bytes, format).and_then(|document| host_by_shape(&document)) {
+            match SyntaxTree::parse(bytes, format).and_then(|document| host_by_shape(&document)) {
                 Ok(host) => return Ok(self.file(host, format, path)),
                 Err(error) => failure = failure.or(Some(error)),
             }
@@ -135,20 +95,41 @@ impl Places {
 
     fn file(&self, host: Host, format: Format, path: PathBuf) -> HostFile {
         let target = fs::canonicalize(&path).unwrap_or_else(|_| path.clone());
-        let depth = match UNDER_PROJECT.iter().find(|(_, tail)| path.ends_with(tail)) {
-            Some((_, tail)) => Some(Path::new(tail).components().count()),
-            None => in_continue_blocks(&path).then_some(3),
-        };
-        let is_users = |root: &Path| {
-            root == self.home
-                || root == self.config.join("opencode")
-                || root == self.home.join(".config/opencode")
-        };
-        let project = depth.and_then(|depth| path.ancestors().nth(depth));
-        let project = project.filter(|root| !is_users(root)).map(Path::to_owned);
+        let root_under =
+            |list| known_paths(&[list]).iter().find_map(|(_, tail)| root_of(&path, tail));
+        let is_in_config = root_under(IN_CONFIG)
+            .is_some_and(|root| root == self.config || root == self.home.join(".config"));
+        let project = root_under(IN_PROJECT).filter(|root| *root != self.home && !is_in_config);
+        let project = project.map(Path::to_owned);
         let (home, limits) = (self.home.clone(), self.limits);
         HostFile { host, format, path, target, project, home, limits }
     }
+}
+
+/// Every host's paths in these lists, those with a `*` last.
+fn known_paths(lists: &[PathList]) -> Vec<(Host, &'static str)> {
+    let of = |&host: &Host| {
+        lists.iter().flat_map(move |list| list(host.dialect())).map(move |tail| (host, *tail))
+    };
+    let mut paths: Vec<_> = Host::ALL.iter().flat_map(of).collect();
+    paths.sort_by_key(|(_, tail)| tail.contains('*'));
+    paths
+}
+
+/// The paths under `root` that `tail` can mean. A last `*` takes only JSON and YAML files.
+fn expand(root: &Path, tail: &str) -> Vec<PathBuf> {
+    let Some((folder, rest)) = tail.split_once('*') else { return vec![root.join(tail)] };
+    let found = children(&root.join(folder)).into_iter();
+    match rest.strip_prefix('/') {
+        Some(rest) => found.flat_map(|child| expand(&child, rest)).collect(),
+        None => found.filter(|file| matches!(extension(file), "yaml" | "yml" | "json")).collect(),
+    }
+}
+
+/// What is left of `path` without `tail`, if it ends so.
+fn root_of<'a>(path: &'a Path, tail: &str) -> Option<&'a Path> {
+    tail.rsplit('/')
+        .try_fold(path, |path, name| path.parent().filter(|_| name == "*" || path.ends_with(name)))
 }
 
 fn children(folder: &Path) -> Vec<PathBuf> {
@@ -162,51 +143,30 @@ fn extension(path: &Path) -> &str {
     path.extension().and_then(OsStr::to_str).unwrap_or_default()
 }
 
-fn in_continue_blocks(path: &Path) -> bool {
-    path.parent().is_some_and(|folder| folder.ends_with(CONTINUE_BLOCKS))
-}
-
 fn format_by_name(host: Host, path: &Path) -> Format {
     match extension(path) {
         "toml" => Format::Toml,
         "yaml" | "yml" => Format::Yaml,
-        _ => host.json(),
+        _ => host.dialect().json,
     }
 }
 
 fn host_by_name(path: &Path) -> Option<Host> {
-    let anywhere = [
-        (Host::ClaudeDesktop, "claude_desktop_config.json"),
-        (Host::Cline, "cline_mcp_settings.json"),
-    ];
-    let mut known = UNDER_HOME.iter().chain(UNDER_CONFIG).chain(UNDER_PROJECT).chain(&anywhere);
-    let in_profile = path.ancestors().nth(2).is_some_and(|up| up.ends_with(VS_CODE_PROFILES));
-    (known.find(|(_, tail)| path.ends_with(tail)).map(|&(host, _)| host))
-        .or(in_continue_blocks(path).then_some(Host::Continue))
-        .or(in_profile.then_some(Host::VsCode))
+    let known = known_paths(&[IN_HOME, IN_CONFIG, IN_PROJECT, |dialect| dialect.also_named]);
+    known.into_iter().find_map(|(host, tail)| root_of(path, tail).map(|_| host))
 }
 
-fn host_by_shape(document: &Document<'_>) -> Result<Host, Error> {
-    let root = &document.root;
-    let has = |key| root.get(key).is_some();
-    Ok(match document.format {
-        _ if document.text.trim().is_empty() => return Err(Error::Empty),
-        Format::Toml if has("mcp_servers") => Host::Codex,
-        Format::Toml => return Err(Error::Unrecognised),
-        Format::Yaml if has("extensions") => Host::Goose,
-        _ if root.get("mcpServers").is_some_and(Node::is_list) => Host::Continue,
-        _ if root.get("projects").is_some_and(|projects| {
-            projects.members().iter().any(|project| project.node.get("mcpServers").is_some())
-        }) =>
-        {
-            Host::ClaudeCode
-        }
-        _ if has("mcpServers") => Host::Other,
-        _ if has("context_servers") => Host::Zed,
-        _ if has("servers") || root.get("mcp").and_then(|mcp| mcp.get("servers")).is_some() => {
-            Host::VsCode
-        }
-        _ if has("mcp") => Host::OpenCode,
-        _ => return Err(Error::Unrecognised),
-    })
+fn host_by_shape(document: &SyntaxTree<'_>) -> Result<Host, Error> {
+    if document.text.trim().is_empty() {
+        return Err(Error::Empty);
+    }
+    let matching = Host::ALL.iter().filter_map(|&host| {
+        let dialect = host.dialect();
+        let signature = dialect.signature.as_ref()?;
+        // YAML can hold any host's JSON, but TOML is read only by a host that has such a file.
+        let own = [dialect.in_config, dialect.in_home, dialect.in_project].concat();
+        let is_read = document.format != Format::Toml || own.iter().any(|f| f.ends_with(".toml"));
+        (is_read && (signature.matches)(document)).then_some((signature.rank, host))
+    });
+    matching.min_by_key(|(rank, _)| *rank).map(|(_, host)| host).ok_or(Error::Unrecognised)
 }

@@ -6,8 +6,8 @@ use std::ops::Range;
 use serde_json::{Map, Value};
 
 use crate::Reason;
-use crate::scan::Site;
-use crate::syntax::{Document, Format, Member, Node};
+use crate::scan::EntrySite;
+use crate::syntax::{Format, Member, Node, SyntaxTree};
 
 /// A JSON string is also a TOML and a YAML string.
 pub(crate) fn quote(text: &str) -> String {
@@ -33,16 +33,16 @@ impl Piece {
     }
 }
 
-pub(crate) struct Edit<'a> {
-    pub(crate) document: &'a Document<'a>,
-    pub(crate) site: &'a Site<'a>,
+pub(crate) struct EntryEdit<'a> {
+    pub(crate) document: &'a SyntaxTree<'a>,
+    pub(crate) site: &'a EntrySite<'a>,
     splices: Vec<(Range<usize>, String)>,
     /// What the entry's body should mean afterwards.
     pub(crate) expected: Map<String, Value>,
 }
 
-impl<'a> Edit<'a> {
-    pub(crate) fn new(document: &'a Document<'a>, site: &'a Site<'a>) -> Self {
+impl<'a> EntryEdit<'a> {
+    pub(crate) fn new(document: &'a SyntaxTree<'a>, site: &'a EntrySite<'a>) -> Self {
         let expected = site.body.members().iter().map(|m| (m.key.clone(), m.node.value()));
         Self { document, site, splices: Vec::new(), expected: expected.collect() }
     }
@@ -186,7 +186,7 @@ impl<'a> Edit<'a> {
 
 /// Makes the edits, and returns the new bytes only if they parse to exactly the old meaning with
 /// the stated changes.
-pub(crate) fn apply(document: &Document<'_>, edits: &[&Edit<'_>]) -> Option<Vec<u8>> {
+pub(crate) fn apply(document: &SyntaxTree<'_>, edits: &[&EntryEdit<'_>]) -> Option<Vec<u8>> {
     let mut splices: Vec<_> = edits.iter().flat_map(|edit| &edit.splices).collect();
     splices.sort_by_key(|(span, _)| (span.start, span.end));
     let mut text = document.bom.to_owned();
@@ -208,7 +208,7 @@ pub(crate) fn apply(document: &Document<'_>, edits: &[&Edit<'_>]) -> Option<Vec<
         })?;
         *body = Value::Object(edit.expected.clone());
     }
-    let actual = Document::parse(text.as_bytes(), document.format).ok()?.root.value();
+    let actual = SyntaxTree::parse(text.as_bytes(), document.format).ok()?.root.value();
     (actual == expected).then(|| text.into_bytes())
 }
 

@@ -2,23 +2,11 @@
 
 use std::path::Path;
 
-use crate::scan::Site;
+use crate::dialect::UntypedUrl;
+use crate::host::{SIGN_IN_KEYS, URL_KEYS};
+use crate::scan::EntrySite;
 use crate::syntax::{Member, Node};
-use crate::{Host, Reason, Secret};
-
-/// Keys by which a host signs in or shapes the connection itself.
-const SIGN_IN_KEYS: [&str; 10] = [
-    "oauth",
-    "auth",
-    "authProviderType",
-    "oauth_resource",
-    "scopes",
-    "headersHelper",
-    "bearer_token",
-    "apiKey",
-    "requestOptions",
-    "socket",
-];
+use crate::{Reason, Secret};
 
 /// One server in a host's file. Names are the file's own text: show them inert.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -38,9 +26,9 @@ pub struct Entry {
 #[non_exhaustive]
 pub enum State {
     /// Straight to a process.
-    Stdio(Stdio),
+    Stdio(StdioEntry),
     /// Straight to a Streamable HTTP endpoint.
-    Remote(Remote),
+    Remote(RemoteEntry),
     /// Through the guard.
     Wrapped(Wrapped),
     /// In a way that cannot be wrapped.
@@ -50,7 +38,7 @@ pub enum State {
 /// A process as the file describes it, with placeholders unexpanded.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Stdio {
+pub struct StdioEntry {
     /// The program, then its arguments.
     pub command: Vec<Secret>,
     /// Its variables.
@@ -62,7 +50,7 @@ pub struct Stdio {
 /// An endpoint as the file describes it, with placeholders unexpanded.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Remote {
+pub struct RemoteEntry {
     /// Its address.
     pub url: Secret,
     /// The headers whose values are in the file.
@@ -82,7 +70,7 @@ pub struct Wrapped {
     /// The value of `--state-dir`.
     pub state_dir: Option<String>,
     /// The guarded process. Its command is what follows `--`, and is empty for a remote server.
-    pub inner: Stdio,
+    pub inner: StdioEntry,
 }
 
 impl Entry {
@@ -96,14 +84,14 @@ impl Entry {
         matches!(self.state, State::Wrapped(_))
     }
 
-    pub(crate) fn read(site: &Site<'_>) -> Self {
+    pub(crate) fn read(site: &EntrySite<'_>) -> Self {
         let disabled =
             site.entry.flag("disabled") == Some(true) || site.entry.flag("enabled") == Some(false);
         Self { path: site.path.clone(), disabled, state: site.state() }
     }
 }
 
-impl Site<'_> {
+impl EntrySite<'_> {
     pub(crate) fn state(&self) -> State {
         self.classify().unwrap_or_else(State::Left)
     }
@@ -111,7 +99,7 @@ impl Site<'_> {
     /// The members that give an address. A blank one gives none.
     pub(crate) fn urls(&self) -> impl Iterator<Item = &Member> {
         self.body.members().iter().filter(|member| {
-            matches!(&*member.key, "url" | "serverUrl" | "httpUrl" | "uri")
+            URL_KEYS.contains(&&*member.key)
                 && member.node.text().is_some_and(|url| !url.is_empty())
         })
     }
@@ -141,7 +129,7 @@ impl Site<'_> {
     }
 
     fn stdio(&self, command: &Node, kind: Option<&str>) -> Result<State, Reason> {
-        if kind.is_some_and(|kind| kind != self.host.stdio_type()) {
+        if kind.is_some_and(|kind| kind != self.dialect.stdio_type) {
             return Err(Reason::AmbiguousTransport);
         }
         let malformed = Reason::Malformed(self.keys.command);
@@ -157,7 +145,7 @@ impl Site<'_> {
         let env = self.pairs(self.keys.env)?;
         let cwd = self.body.get("cwd").map(|node| node.word().ok_or(Reason::Malformed("cwd")));
         let cwd = cwd.transpose()?;
-        let process = |words: Vec<String>| Stdio {
+        let process = |words: Vec<String>| StdioEntry {
             command: words.into_iter().map(Secret).collect(),
             env,
             cwd,
@@ -187,15 +175,14 @@ impl Site<'_> {
     fn remote(&self, member: &Member, kind: Option<&str>) -> Result<State, Reason> {
         let url = member.node.text().unwrap_or_default();
         let path = url.split(['?', '#']).next().unwrap_or(url).trim_end_matches('/');
-        match (self.host, kind) {
-            (Host::ClaudeDesktop, _) => return Err(Reason::RemoteNotRead),
-            (_, Some("sse")) | (Host::Cline, None) => return Err(Reason::OldSse),
-            (_, Some("stdio" | "local"))
-            | (Host::ClaudeCode | Host::Goose | Host::OpenCode, None) => {
+        match (self.dialect.untyped_url, kind) {
+            _ if !self.dialect.reads_urls => return Err(Reason::RemoteNotRead),
+            (_, Some("sse")) | (UntypedUrl::Sse, None) => return Err(Reason::OldSse),
+            (_, Some("stdio" | "local")) | (UntypedUrl::Invalid, None) => {
                 return Err(Reason::AmbiguousTransport);
             }
             (_, Some("streamable-http" | "streamable_http" | "streamableHttp")) => {}
-            (Host::ClaudeCode | Host::Gemini, Some("http")) => {}
+            (_, Some("http")) if self.dialect.http_is_streamable => {}
             // These fall back to SSE, so the address is the only sign of it.
             (_, None | Some("http" | "remote")) => {
                 if path.ends_with("/sse") && member.key != "httpUrl" {
@@ -213,15 +200,15 @@ impl Site<'_> {
         if SIGN_IN_KEYS.iter().any(is_on) {
             return Err(Reason::HostSignIn);
         }
-        let headers = self.pairs(self.host.headers_key())?;
+        let headers = self.pairs(self.dialect.headers_key)?;
         let has_placeholder = url.contains('$') || headers.iter().any(|(_, v)| v.0.contains('$'));
-        if self.host == Host::Goose && has_placeholder {
+        if self.dialect.expands_only_remote && has_placeholder {
             return Err(Reason::RemotePlaceholder);
         }
         if !headers.is_empty() && !self.pairs(self.keys.env)?.is_empty() {
             return Err(Reason::HeadersAndEnv);
         }
-        Ok(State::Remote(Remote { url: Secret(url.to_owned()), headers }))
+        Ok(State::Remote(RemoteEntry { url: Secret(url.to_owned()), headers }))
     }
 
     pub(crate) fn words(&self, key: &'static str) -> Result<Vec<String>, Reason> {

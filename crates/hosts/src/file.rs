@@ -1,6 +1,7 @@
 use std::path::{Path, PathBuf};
 
-use crate::syntax::{Document, Format};
+use crate::scan::{EntrySite, scan};
+use crate::syntax::{Format, SyntaxTree};
 use crate::{Entry, Error, Host};
 
 /// Bounds on the work that one file can cause.
@@ -86,8 +87,15 @@ impl HostFile {
         Ok(self.scan(&document)?.iter().map(Entry::read).collect())
     }
 
-    pub(crate) fn parse<'a>(&self, bytes: &'a [u8]) -> Result<Document<'a>, Error> {
+    pub(crate) fn scan<'a>(
+        &self,
+        document: &'a SyntaxTree<'_>,
+    ) -> Result<Vec<EntrySite<'a>>, Error> {
+        scan(document, self.host.dialect(), self.limits.entries)
+    }
+
+    pub(crate) fn parse<'a>(&self, bytes: &'a [u8]) -> Result<SyntaxTree<'a>, Error> {
         self.limits.check_size(bytes)?;
-        Document::parse(bytes, self.format)
+        SyntaxTree::parse(bytes, self.format)
     }
 }

@@ -1,120 +1,207 @@
-//! What differs from one host's file to another's.
+//! The hosts that are known. To add one, add an entry to the table here.
 
 use std::fmt;
 
-use crate::syntax::{Format, Node};
+use crate::dialect::Placeholder::{Bare, Editor, Env, HostOnly, Shell};
+use crate::dialect::{Dialect, LaunchKeys, Signature, USUAL, USUAL_KEYS, UntypedUrl};
+use crate::syntax::{Format, Node, SyntaxTree};
 
-/// A program that starts MCP servers from a config file.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Host {
-    /// Claude Desktop.
-    ClaudeDesktop,
-    /// Claude Code.
-    ClaudeCode,
-    /// Cursor.
-    Cursor,
-    /// Visual Studio Code.
-    VsCode,
-    /// Windsurf, later Devin Desktop.
-    Windsurf,
-    /// Zed.
-    Zed,
-    /// Codex CLI.
-    Codex,
-    /// Gemini CLI.
-    Gemini,
-    /// Cline.
-    Cline,
-    /// Continue.
-    Continue,
-    /// Goose.
-    Goose,
-    /// OpenCode.
-    OpenCode,
-    /// Any other reader of the common `mcpServers` map.
-    Other,
+const STRICT_JSON: Format = Format::Json { comments: false, trailing_commas: false };
+
+macro_rules! hosts {
+    ($($host:ident { title: $title:literal, $($field:ident: $value:expr,)* })*) => {
+        /// A program that starts MCP servers from a config file.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[non_exhaustive]
+        pub enum Host {
+            $(#[doc = $title] $host,)*
+        }
+
+        impl Host {
+            /// In the order that their files are found.
+            pub(crate) const ALL: &[Self] = &[$(Self::$host),*];
+
+            pub(crate) fn dialect(self) -> &'static Dialect {
+                match self {
+                    $(Self::$host => &const { Dialect { title: $title, $($field: $value,)* ..USUAL } },)*
+                }
+            }
+        }
+    };
 }
 
-/// The keys of a stdio entry. Without `args`, `command` is a list that holds the arguments too.
-#[derive(Clone, Copy)]
-pub(crate) struct Keys {
-    pub(crate) command: &'static str,
-    pub(crate) args: Option<&'static str>,
-    pub(crate) env: &'static str,
+// Each entry is a `Dialect`, less what it shares with `USUAL`.
+hosts! {
+    ClaudeDesktop {
+        title: "Claude Desktop",
+        id: "claude-desktop",
+        in_config: &["Claude/claude_desktop_config.json"],
+        also_named: &["claude_desktop_config.json"],
+        json: STRICT_JSON,
+        reads_urls: false,
+    }
+    ClaudeCode {
+        title: "Claude Code",
+        id: "claude-code",
+        in_home: &[".claude.json"],
+        in_project: &[".mcp.json"],
+        signature: ranked(3, |file| {
+            let projects = file.root.get("projects").map(Node::members).unwrap_or_default();
+            projects.iter().any(|project| project.node.has("mcpServers"))
+        }),
+        json: STRICT_JSON,
+        more_lists: &[&["projects", "*", "mcpServers"]],
+        placeholders: &[Shell],
+        untyped_url: UntypedUrl::Invalid,
+        http_is_streamable: true,
+    }
+    Cursor {
+        title: "Cursor",
+        id: "cursor",
+        in_home: &[".cursor/mcp.json"],
+        in_project: &[".cursor/mcp.json"],
+        placeholders: &[Env("${env:"), Editor, HostOnly("${", "}")],
+    }
+    VsCode {
+        title: "VS Code",
+        id: "vscode",
+        in_config: &[
+            "Code/User/mcp.json",
+            "Code/User/settings.json",
+            "Code/User/profiles/*/mcp.json",
+        ],
+        in_project: &[".vscode/mcp.json"],
+        also_named: &["Code/User/profiles/*/*"],
+        signature: ranked(6, |file| {
+            file.root.has("servers") || file.root.get("mcp").is_some_and(|mcp| mcp.has("servers"))
+        }),
+        list_key: "servers",
+        more_lists: &[&["mcp", "servers"]],
+        settings_key: Some("mcp"),
+        placeholders: &[Env("${env:"), Editor, HostOnly("${", "}")],
+    }
+    Windsurf {
+        title: "Windsurf",
+        id: "windsurf",
+        in_config: &["devin/mcp_config.json"],
+        in_home: &[".codeium/windsurf/mcp_config.json"],
+        placeholders: &[Env("${env:"), HostOnly("${file:", "}")],
+    }
+    Zed {
+        title: "Zed",
+        id: "zed",
+        in_config: &["zed/settings.json"],
+        in_project: &[".zed/settings.json"],
+        signature: ranked(5, |file| file.root.has("context_servers")),
+        list_key: "context_servers",
+        nested: Some(("command", LaunchKeys { command: "path", ..USUAL_KEYS })),
+    }
+    Codex {
+        title: "Codex CLI",
+        id: "codex",
+        in_home: &[".codex/config.toml"],
+        in_project: &[".codex/config.toml"],
+        signature: ranked(0, |file| file.format == Format::Toml && file.root.has("mcp_servers")),
+        list_key: "mcp_servers",
+        headers_key: "http_headers",
+        names_header_variables: true,
+    }
+    Gemini {
+        title: "Gemini CLI",
+        id: "gemini",
+        in_home: &[".gemini/settings.json"],
+        in_project: &[".gemini/settings.json"],
+        json: Format::Json { comments: true, trailing_commas: false },
+        settings_key: Some("mcp"),
+        placeholders: &[Shell, Bare],
+        http_is_streamable: true,
+    }
+    Cline {
+        title: "Cline",
+        id: "cline",
+        in_config: &[
+            "Code/User/globalStorage/saoudrizwan.claude-dev/settings/cline_mcp_settings.json",
+        ],
+        in_home: &[".cline/data/settings/cline_mcp_settings.json", ".cline/mcp.json"],
+        also_named: &["cline_mcp_settings.json"],
+        json: STRICT_JSON,
+        accepts_empty_file: true,
+        nested: Some(("transport", USUAL_KEYS)),
+        placeholders: &[Env("${env:"), HostOnly("${file:", "}")],
+        untyped_url: UntypedUrl::Sse,
+    }
+    Continue {
+        title: "Continue",
+        id: "continue",
+        in_home: &[".continue/config.yaml", ".continue/mcpServers/*"],
+        in_project: &[".continue/mcpServers/*"],
+        signature: ranked(2, |file| file.root.get("mcpServers").is_some_and(Node::is_list)),
+        accepts_array: true,
+        placeholders: &[HostOnly("${{", "}}")],
+    }
+    Goose {
+        title: "Goose",
+        id: "goose",
+        in_config: &["goose/config.yaml"],
+        signature: ranked(1, |file| file.format == Format::Yaml && file.root.has("extensions")),
+        list_key: "extensions",
+        list_key_is_common: true,
+        keys: LaunchKeys { command: "cmd", env: "envs", ..USUAL_KEYS },
+        untyped_url: UntypedUrl::Invalid,
+        expands_only_remote: true,
+    }
+    OpenCode {
+        title: "OpenCode",
+        id: "opencode",
+        in_config: &["opencode/opencode.json", "opencode/opencode.jsonc"],
+        in_project: &["opencode.json", "opencode.jsonc"],
+        signature: ranked(7, |file| file.root.has("mcp")),
+        list_key: "mcp",
+        keys: LaunchKeys { args: None, env: "environment", ..USUAL_KEYS },
+        stdio_type: "local",
+        placeholders: &[Env("{env:"), HostOnly("{file:", "}")],
+        untyped_url: UntypedUrl::Invalid,
+    }
+    // Any other reader of the common `mcpServers` map.
+    Other {
+        title: "MCP host",
+        id: "other",
+        signature: ranked(4, |file| file.root.has("mcpServers")),
+        nested: Some(("transport", USUAL_KEYS)),
+        placeholders: &[Env("${env:"), Editor, Shell, HostOnly("${", "}")],
+    }
 }
 
-const USUAL: Keys = Keys { command: "command", args: Some("args"), env: "env" };
+/// Keys that give a server's address, under any host.
+pub(crate) const URL_KEYS: [&str; 4] = ["url", "serverUrl", "httpUrl", "uri"];
+
+/// Keys by which any host signs in or shapes the connection itself.
+pub(crate) const SIGN_IN_KEYS: [&str; 10] = [
+    "oauth",
+    "auth",
+    "authProviderType",
+    "oauth_resource",
+    "scopes",
+    "headersHelper",
+    "bearer_token",
+    "apiKey",
+    "requestOptions",
+    "socket",
+];
+
+const fn ranked(rank: u8, matches: fn(&SyntaxTree<'_>) -> bool) -> Option<Signature> {
+    Some(Signature { rank, matches })
+}
 
 impl Host {
     /// A short stable name, such as `claude-code`.
     pub fn as_str(self) -> &'static str {
-        self.names().0
-    }
-
-    fn names(self) -> (&'static str, &'static str) {
-        match self {
-            Self::ClaudeDesktop => ("claude-desktop", "Claude Desktop"),
-            Self::ClaudeCode => ("claude-code", "Claude Code"),
-            Self::Cursor => ("cursor", "Cursor"),
-            Self::VsCode => ("vscode", "VS Code"),
-            Self::Windsurf => ("windsurf", "Windsurf"),
-            Self::Zed => ("zed", "Zed"),
-            Self::Codex => ("codex", "Codex CLI"),
-            Self::Gemini => ("gemini", "Gemini CLI"),
-            Self::Cline => ("cline", "Cline"),
-            Self::Continue => ("continue", "Continue"),
-            Self::Goose => ("goose", "Goose"),
-            Self::OpenCode => ("opencode", "OpenCode"),
-            Self::Other => ("other", "MCP host"),
-        }
-    }
-
-    /// How strictly the host reads JSON. Where that is not known, comments are let through.
-    pub(crate) fn json(self) -> Format {
-        match self {
-            Self::ClaudeDesktop | Self::ClaudeCode | Self::Cline => {
-                Format::Json { comments: false, trailing_commas: false }
-            }
-            Self::Gemini => Format::Json { comments: true, trailing_commas: false },
-            _ => Format::JSONC,
-        }
-    }
-
-    pub(crate) fn list_key(self) -> &'static str {
-        match self {
-            Self::VsCode => "servers",
-            Self::Zed => "context_servers",
-            Self::Codex => "mcp_servers",
-            Self::Goose => "extensions",
-            Self::OpenCode => "mcp",
-            _ => "mcpServers",
-        }
-    }
-
-    pub(crate) fn headers_key(self) -> &'static str {
-        if self == Self::Codex { "http_headers" } else { "headers" }
-    }
-
-    pub(crate) fn stdio_type(self) -> &'static str {
-        if self == Self::OpenCode { "local" } else { "stdio" }
-    }
-
-    /// The key under which `entry` nests its launch fields, if it does, and their names.
-    pub(crate) fn shape(self, entry: &Node) -> (Option<&'static str>, Keys) {
-        let nests = |key| entry.get(key).is_some_and(Node::is_map);
-        match self {
-            Self::Goose => (None, Keys { command: "cmd", env: "envs", ..USUAL }),
-            Self::OpenCode => (None, Keys { args: None, env: "environment", ..USUAL }),
-            Self::Zed if nests("command") => (Some("command"), Keys { command: "path", ..USUAL }),
-            Self::Cline | Self::Other if nests("transport") => (Some("transport"), USUAL),
-            _ => (None, USUAL),
-        }
+        self.dialect().id
     }
 }
 
 impl fmt::Display for Host {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.names().1)
+        f.write_str(self.dialect().title)
     }
 }

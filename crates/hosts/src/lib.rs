@@ -1,6 +1,7 @@
 #![doc = include_str!("../README.md")]
 #![forbid(unsafe_code)]
 
+mod dialect;
 mod discover;
 mod edit;
 mod entry;
@@ -17,7 +18,7 @@ mod unwrap;
 mod wrap;
 
 pub use discover::Places;
-pub use entry::{Entry, Remote, State, Stdio, Wrapped};
+pub use entry::{Entry, RemoteEntry, State, StdioEntry, Wrapped};
 pub use error::{Error, Reason};
 pub use file::{HostFile, Limits, Pointer};
 pub use host::Host;

@@ -2,8 +2,9 @@
 
 use std::path::{MAIN_SEPARATOR_STR, Path, PathBuf};
 
+use crate::dialect::Placeholder;
 use crate::syntax::Node;
-use crate::{Error, Host, HostFile, Reason, Secret, State};
+use crate::{Error, HostFile, Reason, Secret, State};
 
 /// What the host would hand the guard, with placeholders expanded.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -51,10 +52,7 @@ impl HostFile {
             State::Remote(_) => return Err(Error::Unusable(Reason::NotWrapped)),
             State::Left(reason) => return Err(Error::Unusable(reason)),
         };
-        let project = match entry {
-            [projects, folder, _, _] if projects == "projects" => Some(Path::new(folder)),
-            _ => self.project(),
-        };
+        let project = site.project.map(Path::new).or(self.project());
         let mut expander =
             Expander { file: self, project, variable: &variable, missing: Vec::new() };
         let command = process.command.iter().map(|word| Secret(expander.expand(&word.0))).collect();
@@ -96,7 +94,7 @@ struct Expander<'a> {
 }
 
 /// The placeholder's length, and its value if that can be had here.
-type Found = (usize, Option<String>);
+type Expansion = (usize, Option<String>);
 
 /// Bounds the search for a placeholder's end, which keeps expansion linear.
 const MAX_PLACEHOLDER: usize = 4096;
@@ -117,14 +115,12 @@ impl Expander<'_> {
     }
 
     /// The placeholder that `text` starts with, in this host's syntax.
-    fn placeholder(&self, text: &str) -> Option<Found> {
+    fn placeholder(&self, text: &str) -> Option<Expansion> {
         let text = text.get(..text.floor_char_boundary(MAX_PLACEHOLDER))?;
         let between = |open: &str, close: &str| {
             let (inner, _) = text.strip_prefix(open)?.split_once(close)?;
             Some((open.len() + inner.len() + close.len(), inner))
         };
-        let from_env = |open| between(open, "}").map(|(n, name)| (n, (self.variable)(name)));
-        let host_only = |open, close| between(open, close).map(|(length, _)| (length, None));
         let shell = || {
             let (length, inner) = between("${", "}")?;
             let (name, default) =
@@ -137,20 +133,18 @@ impl Expander<'_> {
             let name = rest.get(..name_length(rest)).filter(|name| !name.is_empty())?;
             Some((1 + name.len(), (self.variable)(name)))
         };
-        let editor = || between("${", "}").map(|(length, name)| (length, self.editor_value(name)));
-        match self.file.host {
-            Host::ClaudeDesktop | Host::Zed | Host::Codex | Host::Goose => None,
-            Host::ClaudeCode => shell(),
-            Host::Gemini => shell().or_else(bare),
-            Host::Cursor | Host::VsCode => from_env("${env:").or_else(editor),
-            Host::Windsurf | Host::Cline => from_env("${env:").or(host_only("${file:", "}")),
-            Host::Continue => host_only("${{", "}}"),
-            Host::OpenCode => from_env("{env:").or(host_only("{file:", "}")),
-            Host::Other => from_env("${env:")
-                .or_else(|| editor().filter(|(_, value)| value.is_some()))
-                .or_else(shell)
-                .or_else(editor),
-        }
+        self.file.host.dialect().placeholders.iter().find_map(|placeholder| match *placeholder {
+            Placeholder::Shell => shell(),
+            Placeholder::Bare => bare(),
+            Placeholder::Env(open) => {
+                between(open, "}").map(|(n, name)| (n, (self.variable)(name)))
+            }
+            Placeholder::HostOnly(open, close) => between(open, close).map(|(n, _)| (n, None)),
+            Placeholder::Editor => {
+                let (length, name) = between("${", "}")?;
+                Some((length, Some(self.editor_value(name)?)))
+            }
+        })
     }
 
     fn editor_value(&self, name: &str) -> Option<String> {

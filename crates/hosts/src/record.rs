@@ -19,7 +19,7 @@ pub struct Record {
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Stored {
+struct StoredRecord {
     version: u64,
     servers: BTreeMap<String, Undo>,
 }
@@ -85,13 +85,13 @@ impl Record {
             Some(version) if version > VERSION => return Err(Error::NewerFormat(version)),
             _ => return Err(Error::BadRecord),
         }
-        let stored = Stored::deserialize(value).map_err(|_| Error::BadRecord)?;
+        let stored = StoredRecord::deserialize(value).map_err(|_| Error::BadRecord)?;
         Ok(Self { servers: stored.servers })
     }
 
     /// The form to store: versioned JSON.
     pub fn to_json(&self) -> String {
-        let stored = Stored { version: VERSION, servers: self.servers.clone() };
+        let stored = StoredRecord { version: VERSION, servers: self.servers.clone() };
         // Maps with string keys always serialise.
         serde_json::to_string_pretty(&stored).unwrap_or_default()
     }

@@ -4,16 +4,16 @@
 
 use serde_json::{Map, Value};
 
-use crate::edit::{Edit, Piece};
+use crate::edit::{EntryEdit, Piece};
 use crate::record::{Original, RemoteUndo, Spelling};
 use crate::secret::is_private_url;
 use crate::syntax::{Member, Node};
-use crate::{Host, Reason, Remote};
+use crate::{Reason, RemoteEntry};
 
 const URL_VARIABLE: &str = "TOOLBOUND_URL";
 
 /// The `url` and `headers` for `toolbound.toml`.
-pub(crate) struct Endpoint {
+pub(crate) struct GuardedEndpoint {
     pub(crate) url: String,
     pub(crate) headers: Vec<(String, String)>,
 }
@@ -24,14 +24,14 @@ fn reference(variable: &str) -> String {
 
 /// `command` is the guard's program and arguments.
 pub(crate) fn wrap(
-    edit: &mut Edit<'_>,
-    remote: &Remote,
+    edit: &mut EntryEdit<'_>,
+    remote: &RemoteEntry,
     command: &[Piece],
-) -> Result<(Endpoint, RemoteUndo), Reason> {
+) -> Result<(GuardedEndpoint, RemoteUndo), Reason> {
     let site = edit.site;
     let (body, keys) = (site.body, site.keys);
     let url = site.urls().next().ok_or(Reason::Layout)?;
-    let mut endpoint = Endpoint { url: remote.url.expose().to_owned(), headers: Vec::new() };
+    let mut endpoint = GuardedEndpoint { url: remote.url.expose().to_owned(), headers: Vec::new() };
     let mut undo = RemoteUndo::default();
     let mut leaving = vec![url];
     let mut arriving = match (keys.args, command.split_first()) {
@@ -40,14 +40,14 @@ pub(crate) fn wrap(
         }
         _ => vec![(keys.command, Piece::list(command))],
     };
-    if site.host == Host::Codex {
+    if site.dialect.names_header_variables {
         arriving.extend(pass_named_variables(edit, &mut endpoint)?);
         let named = ["bearer_token_env_var", "env_http_headers"];
         leaving.extend(named.iter().filter_map(|key| body.member(key)));
     }
 
     let is_filled = |member: &&Member| !member.node.members().is_empty();
-    let (headers, env) = (body.member(site.host.headers_key()), body.member(keys.env));
+    let (headers, env) = (body.member(site.dialect.headers_key), body.member(keys.env));
     let carrier = headers.filter(is_filled).or(env.filter(is_filled));
     let private = is_private_url(&endpoint.url);
     match headers.filter(is_filled) {
@@ -80,21 +80,21 @@ pub(crate) fn wrap(
     }
     if let Some(kind) = body.member("type") {
         undo.replaced.push((kind.key.clone(), original(edit, kind)));
-        let piece = Piece::string(site.host.stdio_type());
+        let piece = Piece::string(site.dialect.stdio_type);
         edit.replace(kind, "type", edit.member_text("type", &piece), piece.value);
     }
     exchange(edit, &leaving, arriving, &mut undo)?;
     Ok((endpoint, undo))
 }
 
-fn original(edit: &Edit<'_>, member: &Member) -> Original {
+fn original(edit: &EntryEdit<'_>, member: &Member) -> Original {
     let text = edit.document.raw(member.span()).to_owned();
     Original { key: member.key.clone(), text, value: member.node.value() }
 }
 
 /// Puts each arriving member in the place of a leaving one, the first of which is the URL.
 fn exchange(
-    edit: &mut Edit<'_>,
+    edit: &mut EntryEdit<'_>,
     leaving: &[&Member],
     arriving: Vec<(&str, Piece)>,
     undo: &mut RemoteUndo,
@@ -144,7 +144,7 @@ fn exchange(
             let renamed = undo.replaced.iter().find(|(_, was)| was.key == member.key);
             let key = match renamed {
                 Some((key, _)) => key,
-                None if member.key == edit.site.host.headers_key() => env_key,
+                None if member.key == edit.site.dialect.headers_key => env_key,
                 None => &member.key,
             };
             before = Some((key.to_owned(), end));
@@ -154,9 +154,9 @@ fn exchange(
 }
 
 fn rename_headers(
-    edit: &mut Edit<'_>,
+    edit: &mut EntryEdit<'_>,
     headers: &Member,
-    endpoint: &mut Endpoint,
+    endpoint: &mut GuardedEndpoint,
     undo: &mut RemoteUndo,
 ) -> Result<(), Reason> {
     let mut variables = Map::new();
@@ -185,8 +185,8 @@ fn rename_headers(
 
 /// Codex names variables instead of expanding them, and gives a process only those it lists.
 fn pass_named_variables(
-    edit: &Edit<'_>,
-    endpoint: &mut Endpoint,
+    edit: &EntryEdit<'_>,
+    endpoint: &mut GuardedEndpoint,
 ) -> Result<Option<(&'static str, Piece)>, Reason> {
     let mut names = Vec::new();
     let mut pass = |header: &str, scheme: &str, name: &str, key| {
@@ -207,7 +207,7 @@ fn pass_named_variables(
 }
 
 /// Returns the URL.
-pub(crate) fn unwrap(edit: &mut Edit<'_>, undo: &RemoteUndo) -> Result<String, Reason> {
+pub(crate) fn unwrap(edit: &mut EntryEdit<'_>, undo: &RemoteUndo) -> Result<String, Reason> {
     let (body, env_key) = (edit.site.body, edit.site.keys.env);
     let env = body.member(env_key);
     let variables = env.map(|env| env.node.members()).unwrap_or_default();
@@ -258,14 +258,14 @@ pub(crate) fn unwrap(edit: &mut Edit<'_>, undo: &RemoteUndo) -> Result<String, R
     Ok(url)
 }
 
-fn spell(edit: &Edit<'_>, moved: &Node, spelling: Spelling) -> String {
+fn spell(edit: &EntryEdit<'_>, moved: &Node, spelling: Spelling) -> String {
     match (spelling, moved.text()) {
         (Spelling::Bare, Some(text)) => text.to_owned(),
         _ => edit.piece(moved).text,
     }
 }
 
-fn restore_variables(edit: &mut Edit<'_>, env: &Member, undo: &RemoteUndo) {
+fn restore_variables(edit: &mut EntryEdit<'_>, env: &Member, undo: &RemoteUndo) {
     let mut restored = Map::new();
     for variable in env.node.members() {
         if variable.key == URL_VARIABLE && undo.private_url.is_some() {
@@ -280,7 +280,7 @@ fn restore_variables(edit: &mut Edit<'_>, env: &Member, undo: &RemoteUndo) {
     if let Some(text) = &undo.headers_key {
         edit.splice(env.key_span.clone(), text.clone());
         edit.expected.remove(&env.key);
-        edit.expected.insert(edit.site.host.headers_key().to_owned(), restored.into());
+        edit.expected.insert(edit.site.dialect.headers_key.to_owned(), restored.into());
     } else if env.node.is_map() {
         edit.expected.insert(env.key.clone(), restored.into());
     }

@@ -1,14 +1,14 @@
 //! Finds the entries in a parsed file.
 
-use crate::host::Keys;
-use crate::syntax::{Document, Format, Node};
-use crate::{Error, Host, HostFile};
-
-const LIST_KEYS: [&str; 5] = ["mcpServers", "servers", "context_servers", "mcp_servers", "mcp"];
+use crate::dialect::{Dialect, LaunchKeys};
+use crate::syntax::{Format, Node, SyntaxTree};
+use crate::{Error, Host};
 
 /// An entry's place in the tree.
-pub(crate) struct Site<'a> {
-    pub(crate) host: Host,
+pub(crate) struct EntrySite<'a> {
+    pub(crate) dialect: &'static Dialect,
+    /// The folder of the project that it is listed under, in a user's file.
+    pub(crate) project: Option<&'a str>,
     /// The keys that lead to the entry, its name last.
     pub(crate) path: Vec<String>,
     /// The keys and indices that lead to `body`.
@@ -16,82 +16,88 @@ pub(crate) struct Site<'a> {
     pub(crate) entry: &'a Node,
     /// The map with the launch fields: the entry, or one nested in it.
     pub(crate) body: &'a Node,
-    pub(crate) keys: Keys,
+    pub(crate) keys: LaunchKeys,
     pub(crate) repeated: bool,
 }
 
-impl HostFile {
-    pub(crate) fn scan<'a>(&self, document: &'a Document<'_>) -> Result<Vec<Site<'a>>, Error> {
-        let root = &document.root;
-        if document.text.trim().is_empty() {
-            return if self.host == Host::Cline { Ok(Vec::new()) } else { Err(Error::Empty) };
-        }
-        let expected = self.host.list_key();
-        let mut paths = vec![vec![expected]];
-        match self.host {
-            Host::VsCode => paths.push(vec!["mcp", "servers"]),
-            Host::ClaudeCode => {
-                let projects = root.get("projects").map(Node::members).unwrap_or_default();
-                paths.extend(projects.iter().map(|dir| vec!["projects", &dir.key, expected]));
-            }
-            _ => {}
-        }
-        let mut sites = Vec::new();
-        let mut found = false;
-        for path in paths {
-            if let Some(list) = descend(root, &path)? {
-                found = true;
-                self.collect(list, &path, &mut sites)?;
-            }
-        }
-        if found {
-            return Ok(sites);
-        }
-        let is_foreign =
-            |key: &&str| root.get(key).is_some() && !(self.host == Host::VsCode && *key == "mcp");
-        // Gemini CLI keeps settings, not servers, under `mcp`.
-        let mut others = LIST_KEYS.into_iter().filter(|k| self.host != Host::Gemini || *k != "mcp");
-        Err(match others.find(is_foreign) {
-            Some(found) => Error::ForeignKey { expected, found },
-            None => Error::NoServerList { expected },
-        })
+pub(crate) fn scan<'a>(
+    document: &'a SyntaxTree<'_>,
+    dialect: &'static Dialect,
+    max_entries: usize,
+) -> Result<Vec<EntrySite<'a>>, Error> {
+    let root = &document.root;
+    if document.text.trim().is_empty() {
+        return if dialect.accepts_empty_file { Ok(Vec::new()) } else { Err(Error::Empty) };
     }
-
-    fn collect<'a>(
-        &self,
-        list: &'a Node,
-        path: &[&str],
-        sites: &mut Vec<Site<'a>>,
-    ) -> Result<(), Error> {
-        let in_list =
-            list.is_list() && (self.host == Host::Continue || self.format == Format::Yaml);
+    let (mut sites, mut found) = (Vec::new(), false);
+    for (path, project) in list_paths(root, dialect) {
+        let Some(list) = descend(root, &path)? else { continue };
+        found = true;
+        let in_list = list.is_list() && (dialect.accepts_array || document.format == Format::Yaml);
         if !in_list && !list.is_map() {
             return Err(Error::BadServerList(path.join(".")));
         }
-        if sites.len() + list.members().len() + list.items().len() > self.limits.entries {
-            return Err(Error::TooLarge { limit: self.limits.entries, unit: "entries" });
+        if sites.len() + list.members().len() + list.items().len() > max_entries {
+            return Err(Error::TooLarge { limit: max_entries, unit: "entries" });
         }
-        let keyed = list.members().iter().map(|m| (m.key.clone(), m.key.clone(), &m.node));
-        let listed = list.items().iter().enumerate().map(|(index, item)| {
-            let name = item.get("name").or(item.get("uses")).and_then(Node::word);
-            (name.unwrap_or_else(|| index.to_string()), index.to_string(), item)
-        });
-        let entries: Vec<_> = keyed.chain(listed).collect();
-        for (name, step, entry) in &entries {
-            let (nest, keys) = self.host.shape(entry);
-            let outer = || path.iter().copied();
-            sites.push(Site {
-                host: self.host,
-                path: outer().chain([name.as_str()]).map(str::to_owned).collect(),
-                route: outer().chain([step.as_str()]).chain(nest).map(str::to_owned).collect(),
-                entry,
-                body: nest.and_then(|key| entry.get(key)).unwrap_or(entry),
-                keys,
-                repeated: entries.iter().filter(|other| other.0 == *name).count() > 1,
-            });
-        }
-        Ok(())
+        sites.extend(sites_in(list, &path, project, dialect));
     }
+    if found {
+        return Ok(sites);
+    }
+    let others = Host::ALL.iter().map(|host| host.dialect()).filter(|it| !it.list_key_is_common);
+    let mut keys = others.map(|other| other.list_key);
+    let expected = dialect.list_key;
+    Err(match keys.find(|key| root.has(key) && Some(*key) != dialect.settings_key) {
+        Some(found) => Error::ForeignKey { expected, found },
+        None => Error::NoServerList { expected },
+    })
+}
+
+/// The keys that may lead to servers, each with the project that they are for.
+fn list_paths<'a>(root: &'a Node, dialect: &Dialect) -> Vec<(Vec<&'a str>, Option<&'a str>)> {
+    let mut paths = vec![(vec![dialect.list_key], None)];
+    for pattern in dialect.more_lists {
+        let mut parts = pattern.split(|key| *key == "*");
+        let (Some(above), Some(below)) = (parts.next(), parts.next()) else {
+            paths.push((pattern.to_vec(), None));
+            continue;
+        };
+        let projects = above.iter().try_fold(root, |node, key| node.get(key));
+        let folders = projects.into_iter().flat_map(Node::members).map(|member| &*member.key);
+        paths.extend(folders.map(|folder| ([above, &[folder], below].concat(), Some(folder))));
+    }
+    paths
+}
+
+fn sites_in<'a>(
+    list: &'a Node,
+    path: &[&str],
+    project: Option<&'a str>,
+    dialect: &'static Dialect,
+) -> Vec<EntrySite<'a>> {
+    let keyed = list.members().iter().map(|m| (m.key.clone(), m.key.clone(), &m.node));
+    let listed = list.items().iter().enumerate().map(|(index, item)| {
+        let name = item.get("name").or(item.get("uses")).and_then(Node::word);
+        (name.unwrap_or_else(|| index.to_string()), index.to_string(), item)
+    });
+    let entries: Vec<_> = keyed.chain(listed).collect();
+    let sites = entries.iter().map(|&(ref name, ref step, entry)| {
+        let nested = dialect.nested.filter(|(key, _)| entry.get(key).is_some_and(Node::is_map));
+        let (nest, keys) = nested.unzip();
+        let outer = || path.iter().copied();
+        EntrySite {
+            dialect,
+            project,
+            path: outer().chain([name.as_str()]).map(str::to_owned).collect(),
+            route: outer().chain([step.as_str()]).chain(nest).map(str::to_owned).collect(),
+            entry,
+            body: nest.and_then(|key| entry.get(key)).unwrap_or(entry),
+            keys: keys.unwrap_or(dialect.keys),
+            repeated: entries.iter().filter(|other| other.0 == *name).count() > 1,
+        }
+    });
+    sites.collect()
 }
 
 /// Follows `path`, refusing a repeated key: parsers differ on which one counts.

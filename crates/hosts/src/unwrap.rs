@@ -2,7 +2,7 @@ use std::fmt;
 
 use toolbound_wire::Inert;
 
-use crate::edit::{Edit, Piece, apply, settle};
+use crate::edit::{EntryEdit, Piece, apply, settle};
 use crate::record::{StdioUndo, Undo};
 use crate::secret::{outline, shown_url};
 use crate::{Error, HostFile, Left, Reason, Record, State, Wrapped, remote};
@@ -66,7 +66,7 @@ impl HostFile {
                 }
                 _ => continue,
             };
-            let mut edit = Edit::new(&document, site);
+            let mut edit = EntryEdit::new(&document, site);
             let entry = site.path.clone();
             match restore(&mut edit, &wrapped, record.servers.get(&wrapped.server)) {
                 Ok(after) => {
@@ -95,7 +95,11 @@ impl HostFile {
     }
 }
 
-fn restore(edit: &mut Edit<'_>, wrapped: &Wrapped, undo: Option<&Undo>) -> Result<String, Reason> {
+fn restore(
+    edit: &mut EntryEdit<'_>,
+    wrapped: &Wrapped,
+    undo: Option<&Undo>,
+) -> Result<String, Reason> {
     let Some((program, arguments)) = wrapped.inner.command.split_first() else {
         let Some(Undo::Remote(undo)) = undo else { return Err(Reason::NoRecord) };
         return Ok(shown_url(&remote::unwrap(edit, undo)?).to_owned());
@@ -108,7 +112,11 @@ fn restore(edit: &mut Edit<'_>, wrapped: &Wrapped, undo: Option<&Undo>) -> Resul
 }
 
 /// `arguments` counts the items after the server's program, which end the list.
-fn unwrap_stdio(edit: &mut Edit<'_>, arguments: usize, undo: &StdioUndo) -> Result<(), Reason> {
+fn unwrap_stdio(
+    edit: &mut EntryEdit<'_>,
+    arguments: usize,
+    undo: &StdioUndo,
+) -> Result<(), Reason> {
     let keys = edit.site.keys;
     let list = edit.member(keys.args.unwrap_or(keys.command))?;
     let index = list.node.items().len().checked_sub(arguments + 1).ok_or(Reason::Layout)?;

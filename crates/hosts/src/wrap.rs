@@ -4,11 +4,11 @@ use std::path::Path;
 
 use toolbound_wire::Inert;
 
-use crate::edit::{Edit, Piece, apply, settle};
+use crate::edit::{EntryEdit, Piece, apply, settle};
 use crate::entry::is_guard;
 use crate::record::{Original, StdioUndo, Undo};
 use crate::secret::{outline, shown_url};
-use crate::syntax::Kind;
+use crate::syntax::NodeKind;
 use crate::{Entry, Error, Host, HostFile, Left, Pointer, Reason, Record, State, remote};
 
 /// Leaves room for a suffix within 64 characters.
@@ -131,8 +131,8 @@ impl fmt::Debug for WrapPlan {
     }
 }
 
-struct Change<'a> {
-    edit: Edit<'a>,
+struct EntryChange<'a> {
+    edit: EntryEdit<'a>,
     server: Server,
     undo: Undo,
 }
@@ -171,7 +171,7 @@ impl HostFile {
                 state => {
                     let pointer = Pointer { file: self.path.clone(), entry: entry.path.clone() };
                     let name = proposed.assign(self.host, &pointer, &in_use);
-                    change(Edit::new(&document, site), state, guard, name, pointer)
+                    change(EntryEdit::new(&document, site), state, guard, name, pointer)
                 }
             };
             match change {
@@ -201,9 +201,9 @@ impl HostFile {
     }
 }
 
-fn extended(record: &Record, changes: &[Change<'_>]) -> Record {
+fn extended(record: &Record, changes: &[EntryChange<'_>]) -> Record {
     let mut record = record.clone();
-    for Change { server, undo, .. } in changes {
+    for EntryChange { server, undo, .. } in changes {
         if *undo == Undo::Stdio(StdioUndo::default()) {
             record.servers.remove(&server.name);
         } else {
@@ -214,12 +214,12 @@ fn extended(record: &Record, changes: &[Change<'_>]) -> Record {
 }
 
 fn change<'a>(
-    mut edit: Edit<'a>,
+    mut edit: EntryEdit<'a>,
     state: &State,
     guard: &GuardCommand,
     name: String,
     wrapped: Pointer,
-) -> Result<Change<'a>, Reason> {
+) -> Result<EntryChange<'a>, Reason> {
     let mut words = vec![guard.program.as_str(), "run", &name];
     words.extend(guard.config.iter().flat_map(|config| ["--config", config]));
     words.extend(guard.state.iter().flat_map(|state| ["--state-dir", state]));
@@ -250,10 +250,10 @@ fn change<'a>(
         }
         State::Wrapped(_) | State::Left(_) => return Err(Reason::Layout),
     };
-    Ok(Change { edit, server, undo })
+    Ok(EntryChange { edit, server, undo })
 }
 
-fn wrap_stdio(edit: &mut Edit<'_>, mut words: Vec<Piece>) -> Result<StdioUndo, Reason> {
+fn wrap_stdio(edit: &mut EntryEdit<'_>, mut words: Vec<Piece>) -> Result<StdioUndo, Reason> {
     let mut undo = StdioUndo::default();
     let command = edit.member(edit.site.keys.command)?;
     words.push(Piece::string("--"));
@@ -276,7 +276,7 @@ fn wrap_stdio(edit: &mut Edit<'_>, mut words: Vec<Piece>) -> Result<StdioUndo, R
             undo.added_args = true;
             edit.insert_after(command, args_key, Piece::list(&words));
         }
-        Some(args) if matches!(args.node.kind, Kind::Null) => {
+        Some(args) if matches!(args.node.kind, NodeKind::Null) => {
             let text = edit.document.raw(args.span()).to_owned();
             undo.null_args =
                 Some(Original { key: args.key.clone(), text, value: args.node.value() });

@@ -4,9 +4,13 @@ use jsonc_parser::ast::Value;
 use jsonc_parser::common::Ranged;
 use jsonc_parser::{CollectOptions, ParseOptions, parse_to_ast};
 
-use super::{Fault, Kind, MAX_DEPTH, Member, Node, too_deep};
+use super::node::{MAX_DEPTH, Member, Node, NodeKind, SyntaxFault, too_deep};
 
-pub(super) fn parse(text: &str, comments: bool, trailing_commas: bool) -> Result<Node, Fault> {
+pub(super) fn parse(
+    text: &str,
+    comments: bool,
+    trailing_commas: bool,
+) -> Result<Node, SyntaxFault> {
     let options = ParseOptions {
         allow_comments: comments,
         allow_trailing_commas: trailing_commas,
@@ -22,7 +26,7 @@ pub(super) fn parse(text: &str, comments: bool, trailing_commas: bool) -> Result
     let text = mask_lone_surrogates(text);
     let parsed = parse_to_ast(&text, &CollectOptions::default(), &options)
         .map_err(|error| (error.range().start, error.kind().to_string()))?;
-    parsed.value.map_or(Ok(Node::new(0..0, Kind::Null)), |value| convert(value, 0))
+    parsed.value.map_or(Ok(Node::new(0..0, NodeKind::Null)), |value| convert(value, 0))
 }
 
 /// JavaScript hosts cut stored history in the middle of a surrogate pair, which they can read
@@ -45,19 +49,19 @@ fn mask_lone_surrogates(text: &str) -> Cow<'_, str> {
     masked
 }
 
-fn convert(value: Value<'_>, depth: usize) -> Result<Node, Fault> {
+fn convert(value: Value<'_>, depth: usize) -> Result<Node, SyntaxFault> {
     let span = value.start()..value.end();
     if depth > MAX_DEPTH {
         return Err(too_deep(span.start));
     }
     let kind = match value {
-        Value::NullKeyword(_) => Kind::Null,
-        Value::BooleanLit(flag) => Kind::Bool(flag.value),
-        Value::StringLit(text) => Kind::Text(text.value.into_owned()),
-        Value::NumberLit(number) => Kind::Other(number.value.to_owned()),
+        Value::NullKeyword(_) => NodeKind::Null,
+        Value::BooleanLit(flag) => NodeKind::Bool(flag.value),
+        Value::StringLit(text) => NodeKind::Text(text.value.into_owned()),
+        Value::NumberLit(number) => NodeKind::Other(number.value.to_owned()),
         Value::Array(array) => {
             let items = array.elements.into_iter().map(|item| convert(item, depth + 1));
-            Kind::List(items.collect::<Result<_, _>>()?)
+            NodeKind::List(items.collect::<Result<_, _>>()?)
         }
         Value::Object(object) => {
             let members = object.properties.into_iter().map(|property| {
@@ -67,7 +71,7 @@ fn convert(value: Value<'_>, depth: usize) -> Result<Node, Fault> {
                     node: convert(property.value, depth + 1)?,
                 })
             });
-            Kind::Map(members.collect::<Result<_, Fault>>()?)
+            NodeKind::Map(members.collect::<Result<_, SyntaxFault>>()?)
         }
     };
     Ok(Node::new(span, kind))

@@ -2,17 +2,17 @@ use std::ops::Range;
 
 use saphyr_parser::{Event, Marker, Parser, ScalarStyle};
 
-use super::{Fault, Kind, MAX_DEPTH, Member, Node, too_deep};
+use super::node::{MAX_DEPTH, Member, Node, NodeKind, SyntaxFault, too_deep};
 
 /// A collection whose end has not been seen. A map's children alternate key and value.
-struct Open {
+struct OpenCollection {
     start: usize,
     flow: bool,
     shared: bool,
     children: Vec<Node>,
 }
 
-pub(super) fn parse(text: &str) -> Result<Node, Fault> {
+pub(super) fn parse(text: &str) -> Result<Node, SyntaxFault> {
     // The parser takes a NUL for the end of the file, and would hide what follows it.
     if let Some(at) = text.find('\0') {
         return Err((at, "a NUL character".to_owned()));
@@ -20,7 +20,7 @@ pub(super) fn parse(text: &str) -> Result<Node, Fault> {
     // The parser counts characters; edits need bytes.
     let offsets: Vec<usize> = text.char_indices().map(|(at, _)| at).collect();
     let offset = |marker: &Marker| offsets.get(marker.index()).copied().unwrap_or(text.len());
-    let mut open: Vec<Open> = Vec::new();
+    let mut open: Vec<OpenCollection> = Vec::new();
     let mut root = None;
     for event in Parser::new_from_iter(text.chars()) {
         let (event, span) = event.map_err(|e| (offset(e.marker()), e.info().to_owned()))?;
@@ -30,13 +30,15 @@ pub(super) fn parse(text: &str) -> Result<Node, Fault> {
             Event::Scalar(value, style, anchor, _) => {
                 Node { shared: anchor != 0, ..scalar(&value, style, span.start, raw) }
             }
-            Event::Alias(_) => Node { shared: true, ..Node::new(span, Kind::Other(raw.into())) },
+            Event::Alias(_) => {
+                Node { shared: true, ..Node::new(span, NodeKind::Other(raw.into())) }
+            }
             Event::SequenceStart(anchor, _) | Event::MappingStart(anchor, _) => {
                 if open.len() >= MAX_DEPTH {
                     return Err(too_deep(span.start));
                 }
                 let (flow, shared) = (raw.starts_with(['[', '{']), anchor != 0);
-                open.push(Open { start: span.start, flow, shared, children: Vec::new() });
+                open.push(OpenCollection { start: span.start, flow, shared, children: Vec::new() });
                 continue;
             }
             Event::SequenceEnd | Event::MappingEnd => {
@@ -51,15 +53,15 @@ pub(super) fn parse(text: &str) -> Result<Node, Fault> {
             None => return Err((node.span.start, "more than one document".to_owned())),
         }
     }
-    Ok(root.unwrap_or(Node::new(0..0, Kind::Null)))
+    Ok(root.unwrap_or(Node::new(0..0, NodeKind::Null)))
 }
 
 fn scalar(value: &str, style: ScalarStyle, start: usize, raw: &str) -> Node {
     let kind = match (style, value) {
-        (ScalarStyle::Plain, "" | "~" | "null" | "Null" | "NULL") => Kind::Null,
-        (ScalarStyle::Plain, "true" | "True" | "TRUE") => Kind::Bool(true),
-        (ScalarStyle::Plain, "false" | "False" | "FALSE") => Kind::Bool(false),
-        _ => Kind::Text(value.to_owned()),
+        (ScalarStyle::Plain, "" | "~" | "null" | "Null" | "NULL") => NodeKind::Null,
+        (ScalarStyle::Plain, "true" | "True" | "TRUE") => NodeKind::Bool(true),
+        (ScalarStyle::Plain, "false" | "False" | "FALSE") => NodeKind::Bool(false),
+        _ => NodeKind::Text(value.to_owned()),
     };
     let length = match style {
         ScalarStyle::Plain if value.is_empty() || (value == "~" && raw != "~") => 0,
@@ -84,7 +86,7 @@ fn quoted_length(raw: &str) -> usize {
     raw.len()
 }
 
-fn close(text: &str, done: Open, closer: Range<usize>, is_map: bool) -> Node {
+fn close(text: &str, done: OpenCollection, closer: Range<usize>, is_map: bool) -> Node {
     let (kind, last) = if is_map {
         let mut members: Vec<Member> = Vec::new();
         let mut children = done.children.into_iter();
@@ -98,10 +100,10 @@ fn close(text: &str, done: Open, closer: Range<usize>, is_map: bool) -> Node {
             members.push(Member { key: key.word().unwrap_or_default(), key_span: key.span, node });
         }
         let last = members.last().map(|member| member.node.span.end);
-        (Kind::Map(members), last)
+        (NodeKind::Map(members), last)
     } else {
         let last = done.children.last().map(|item| item.span.end);
-        (Kind::List(done.children), last)
+        (NodeKind::List(done.children), last)
     };
     let end = if done.flow { closer.start + 1 } else { last.unwrap_or(done.start) };
     Node { span: done.start..end, kind, block: !done.flow, shared: done.shared }

@@ -3,6 +3,7 @@
 //! Every method blocks. What one has written is seen by every process once it returns. A caller
 //! that gets an error has no answer, and must refuse.
 
+mod backend;
 mod query;
 mod records;
 #[cfg(feature = "redis")]
@@ -12,50 +13,15 @@ mod sqlite;
 
 use std::fmt;
 use std::ops::Range;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime};
 
+use self::backend::{Backend, Declared, Outcome, damaged};
 pub use self::query::{Answer, Query, Spend};
 pub use self::records::{FlowLabel, Quarantine, Revocation, RevocationKind};
-use crate::{Error, ErrorKind};
+use crate::Error;
 
 /// How long to wait for a busy database or a silent server, unless there is a reason to differ.
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5);
-
-const FORMAT: i64 = 1;
-
-/// When ids are purged, the latest expiry among them is kept for each span of this many seconds,
-/// and an id that expires no later is never fresh. So a clock that goes back readmits nothing.
-/// With one mark for all time, a clock that was briefly a year ahead would refuse a year's calls.
-const PURGE_SPAN: i64 = 3600;
-
-/// A spend purges at most this many ids, which bounds its cost and still outpaces their arrival.
-const PURGE_BATCH: i64 = 64;
-
-type Outcome<T> = Result<T, ErrorKind>;
-
-/// What the operator says of a Redis that cannot show that its records are whole.
-#[derive(Clone, Copy)]
-enum Declared {
-    New,
-    LossAccepted,
-}
-
-trait Backend: Send + Sync {
-    /// Names the store in errors, without its credentials.
-    fn place(&self) -> String;
-    fn exists(&self) -> bool;
-    fn connect(&self, declared: Option<Declared>, now: i64) -> Outcome<()>;
-    fn check(&self, query: &Query, now: i64) -> Outcome<Answer>;
-    fn revoke(&self, revocation: &Revocation) -> Outcome<bool>;
-    fn revocations(&self) -> Outcome<Vec<Revocation>>;
-    fn quarantine(&self, quarantine: &Quarantine) -> Outcome<bool>;
-    fn quarantines(&self) -> Outcome<Vec<Quarantine>>;
-    fn release(&self, server: &str, tool: Option<&str>) -> Outcome<bool>;
-    fn raise_flow(&self, label: &FlowLabel) -> Outcome<bool>;
-    fn flows(&self) -> Outcome<Vec<FlowLabel>>;
-    fn clear_flow(&self, flow: &str) -> Outcome<bool>;
-}
 
 /// A handle on the shared state, for any number of threads. Making one does no I/O.
 pub struct SharedState(Box<dyn Backend>);
@@ -185,13 +151,4 @@ impl fmt::Debug for SharedState {
 fn sorted<T: Ord>(mut records: Vec<T>) -> Vec<T> {
     records.sort_unstable();
     records
-}
-
-fn damaged() -> ErrorKind {
-    ErrorKind::Unavailable("it holds something that toolbound did not write".into())
-}
-
-/// What our mutexes guard stays whole through a panic: transactions roll back as they unwind.
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

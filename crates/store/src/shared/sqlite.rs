@@ -9,11 +9,11 @@ use rusqlite::TransactionBehavior::{Deferred, Immediate};
 use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ValueRef};
 use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, Params, Row};
 
-use super::query::SingleUse;
-use super::{
-    Answer, Backend, Declared, FORMAT, FlowLabel, Outcome, PURGE_BATCH, PURGE_SPAN, Quarantine,
-    Query, Revocation, RevocationKind, Spend, damaged, locked,
+use super::backend::{
+    Backend, Declared, FORMAT, Outcome, PURGE_BATCH, PURGE_SPAN, damaged, locked,
 };
+use super::query::SingleUse;
+use super::{Answer, FlowLabel, Quarantine, Query, Revocation, RevocationKind, Spend};
 use crate::{ErrorKind, os};
 
 /// SQLite counts milliseconds in 32 bits.

@@ -8,7 +8,7 @@ use redis::{Connection, ConnectionAddr, InfoDict, RedisError, RedisResult, Scrip
 use serde::Serialize;
 
 use crate::ErrorKind;
-use crate::shared::{FORMAT, Outcome, damaged, locked};
+use crate::shared::backend::{FORMAT, Outcome, damaged, locked};
 
 /// In the order that the script takes them.
 const KEYS: [&str; 3] = ["{toolbound}:meta", "{toolbound}:spent", "{toolbound}:records"];
@@ -20,10 +20,10 @@ pub(super) struct Client {
     client: redis::Client,
     timeout: Duration,
     script: Script,
-    idle: Mutex<Vec<Link>>,
+    idle: Mutex<Vec<PooledConnection>>,
 }
 
-struct Link {
+struct PooledConnection {
     connection: Connection,
     /// Names the server process at the other end, which cannot change under one connection.
     run_id: String,
@@ -34,7 +34,7 @@ struct Link {
 type Fields = (i64, String, String, i64, Vec<String>, HashMap<String, String>);
 
 /// What the script returns.
-pub(super) struct Reply {
+pub(super) struct ScriptReply {
     pub(super) status: String,
     pub(super) epoch: String,
     pub(super) revision: i64,
@@ -86,7 +86,7 @@ impl Client {
     }
 
     /// Runs the script on a request.
-    pub(super) fn ask(&self, request: &impl Serialize) -> Outcome<Reply> {
+    pub(super) fn ask(&self, request: &impl Serialize) -> Outcome<ScriptReply> {
         let request = serde_json::to_string(request)
             .map_err(|error| ErrorKind::Unavailable(error.to_string()))?;
         let idle = locked(&self.idle).pop();
@@ -99,7 +99,7 @@ impl Client {
         };
         match reply.map_err(|error| self.failed(&error))? {
             (FORMAT, status, epoch, revision, results, records) => {
-                Ok(Reply { status, epoch, revision, results, records })
+                Ok(ScriptReply { status, epoch, revision, results, records })
             }
             (newer, ..) if newer > FORMAT => Err(ErrorKind::NewerFormat(newer.unsigned_abs())),
             _ => Err(damaged()),
@@ -107,7 +107,7 @@ impl Client {
     }
 
     /// A connection that failed is dropped, so that a late reply never answers another request.
-    fn exchange(&self, mut link: Link, request: &str) -> RedisResult<Fields> {
+    fn exchange(&self, mut link: PooledConnection, request: &str) -> RedisResult<Fields> {
         let mut call = self.script.key(KEYS.as_slice());
         let reply = call
             .arg(&link.run_id)
@@ -121,14 +121,14 @@ impl Client {
         Ok(reply)
     }
 
-    fn connect(&self) -> RedisResult<Link> {
+    fn connect(&self) -> RedisResult<PooledConnection> {
         let mut connection = self.client.get_connection_with_timeout(self.timeout)?;
         connection.set_read_timeout(Some(self.timeout))?;
         connection.set_write_timeout(Some(self.timeout))?;
         let info: InfoDict = redis::cmd("INFO").query(&mut connection)?;
         let run_id = info.get("run_id");
         let run_id = run_id.ok_or_else(|| std::io::Error::other("INFO gives no run_id"))?;
-        Ok(Link { connection, run_id, is_durable: info.get("aof_enabled") == Some(1) })
+        Ok(PooledConnection { connection, run_id, is_durable: info.get("aof_enabled") == Some(1) })
     }
 
     fn failed(&self, error: &RedisError) -> ErrorKind {

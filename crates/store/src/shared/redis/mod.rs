@@ -13,12 +13,12 @@ use std::time::Duration;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use self::client::{Client, Reply};
-use self::snapshot::{Record, Snapshot, flow_field, quarantine_field, revocation_field};
-use super::{
-    Answer, Backend, Declared, FORMAT, FlowLabel, Outcome, PURGE_BATCH, PURGE_SPAN, Quarantine,
-    Query, Revocation, Spend, damaged, locked,
+use self::client::{Client, ScriptReply};
+use self::snapshot::{RedisRecord, Snapshot, flow_field, quarantine_field, revocation_field};
+use super::backend::{
+    Backend, Declared, FORMAT, Outcome, PURGE_BATCH, PURGE_SPAN, damaged, locked,
 };
+use super::{Answer, FlowLabel, Quarantine, Query, Revocation, Spend};
 
 pub(super) struct Redis {
     client: Client,
@@ -26,7 +26,7 @@ pub(super) struct Redis {
 }
 
 #[derive(Serialize)]
-struct Request<'a> {
+struct ScriptRequest<'a> {
     format: i64,
     epoch: &'a str,
     revision: i64,
@@ -44,13 +44,14 @@ impl Redis {
     fn run(&self, operation: Value) -> Outcome<(Vec<String>, Arc<Snapshot>)> {
         let old = Arc::clone(&locked(&self.copy));
         let (epoch, revision) = (old.epoch.as_str(), old.revision);
-        let mut request = Request { format: FORMAT, epoch, revision, restore: None, operation };
+        let mut request =
+            ScriptRequest { format: FORMAT, epoch, revision, restore: None, operation };
         let mut reply = self.client.ask(&request)?;
         if reply.status == "lost" {
             request.restore = Some(old.records.iter().collect());
             reply = self.client.ask(&request)?;
         }
-        let Reply { status, epoch, revision, results, mut records } = reply;
+        let ScriptReply { status, epoch, revision, results, mut records } = reply;
         match status.as_str() {
             "current" => return Ok((results, old)),
             "stale" => records.remove("revision"),
@@ -69,11 +70,11 @@ impl Redis {
         Ok(self.run(operation)?.0 == ["changed"])
     }
 
-    fn put(&self, record: &impl Record) -> Outcome<bool> {
+    fn put(&self, record: &impl RedisRecord) -> Outcome<bool> {
         self.change(json!({"put": [record.field(), record.encode()]}))
     }
 
-    fn list<T: Record>(&self) -> Outcome<Vec<T>> {
+    fn list<T: RedisRecord>(&self) -> Outcome<Vec<T>> {
         self.run(json!({}))?.1.all()
     }
 }

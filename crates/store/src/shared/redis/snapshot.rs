@@ -6,7 +6,8 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use crate::ErrorKind;
-use crate::shared::{FlowLabel, Outcome, Quarantine, Revocation, RevocationKind, damaged};
+use crate::shared::backend::{Outcome, damaged};
+use crate::shared::{FlowLabel, Quarantine, Revocation, RevocationKind};
 
 /// Every revocation, quarantine and flow label, at one revision.
 #[derive(Default)]
@@ -30,18 +31,18 @@ impl Snapshot {
         }
     }
 
-    pub(super) fn get<T: Record>(&self, field: &str) -> Outcome<Option<T>> {
+    pub(super) fn get<T: RedisRecord>(&self, field: &str) -> Outcome<Option<T>> {
         self.records.get(field).map(|stored| T::decode(stored)).transpose()
     }
 
-    pub(super) fn all<T: Record>(&self) -> Outcome<Vec<T>> {
+    pub(super) fn all<T: RedisRecord>(&self) -> Outcome<Vec<T>> {
         let of_this_type = self.records.iter().filter(|(field, _)| field.starts_with(T::PREFIX));
         of_this_type.map(|(_, stored)| T::decode(stored)).collect()
     }
 }
 
 /// Stored as a JSON array that starts with a level, which only flow labels raise above 0.
-pub(super) trait Record: Sized {
+pub(super) trait RedisRecord: Sized {
     const PREFIX: &str;
     fn field(&self) -> String;
     fn encode(&self) -> String;
@@ -64,7 +65,7 @@ fn parse<T: DeserializeOwned>(stored: &str) -> Outcome<T> {
     serde_json::from_str(stored).map_err(|_| damaged())
 }
 
-impl Record for Revocation {
+impl RedisRecord for Revocation {
     const PREFIX: &str = "revocation:";
 
     fn field(&self) -> String {
@@ -81,7 +82,7 @@ impl Record for Revocation {
     }
 }
 
-impl Record for Quarantine {
+impl RedisRecord for Quarantine {
     const PREFIX: &str = "quarantine:";
 
     fn field(&self) -> String {
@@ -98,7 +99,7 @@ impl Record for Quarantine {
     }
 }
 
-impl Record for FlowLabel {
+impl RedisRecord for FlowLabel {
     const PREFIX: &str = "flow:";
 
     fn field(&self) -> String {

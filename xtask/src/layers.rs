@@ -15,7 +15,7 @@ const LAYERS: &[&[&str]] = &[
     &["declarations", "seals"],
     &["regate"],
     &["guard", "publisher"],
-    &["config"],
+    &["config", "confinement"],
     &[FACADE, "sandbox", "transport", "store", "hosts"],
     &["runtime"],
     &["cli"],

@@ -1,0 +1,86 @@
+//! What is kept of a request while a process works on it.
+
+use std::borrow::Cow;
+
+use toolbound_declarations::Declaration;
+use toolbound_guard::ClearedCall;
+use toolbound_wire::edit;
+
+pub(crate) const CALL: &str = "tools/call";
+/// A larger request is not kept for a new process to take over, and fails with its own.
+const REPEATED_BYTES: usize = 1 << 20;
+
+/// A request that a process was sent.
+#[derive(Debug)]
+pub struct Work {
+    method: Cow<'static, str>,
+    pub(crate) role: Role,
+    /// The JSON in which the caller may have named a path or a host.
+    pub(crate) named: Option<String>,
+}
+
+#[derive(Debug)]
+pub(crate) enum Role {
+    /// A tool call, which is never sent twice. It has a declaration if a guard cleared it.
+    Call { tool: String, declaration: Option<Declaration>, is_task: bool },
+    /// A request about a task, which only that task's process can answer.
+    AboutTask { task: String, is_last: bool },
+    /// Any other request, whole if a new process can take it over.
+    Other(Option<Vec<u8>>),
+}
+
+impl Work {
+    /// `is_watched` says whether a denial could ever ask what the caller named.
+    pub(crate) fn cleared(call: &ClearedCall<'_>, is_watched: bool) -> Self {
+        let (tool, declaration) = (call.tool().name().to_owned(), Some(call.tool().clone()));
+        Self {
+            method: Cow::Borrowed(CALL),
+            role: Role::Call { tool, declaration, is_task: call.is_task() },
+            named: call.arguments().filter(|_| is_watched).map(|json| json.raw().to_owned()),
+        }
+    }
+
+    /// `task` is the known task that the request is about, if any.
+    pub(crate) fn read(method: &str, params: &str, task: Option<&str>, message: &[u8]) -> Self {
+        let role = match task {
+            Some(task) => Role::AboutTask {
+                task: task.to_owned(),
+                is_last: matches!(method, "tasks/result" | "tasks/cancel"),
+            },
+            None if method == CALL => Role::Call {
+                tool: edit::get_text(params, &["name"]).unwrap_or_default().into_owned(),
+                declaration: None,
+                is_task: edit::get(params, &["task"]).is_some(),
+            },
+            None => Role::Other((message.len() <= REPEATED_BYTES).then(|| message.to_vec())),
+        };
+        let member = match method {
+            "completion/complete" => "argument",
+            _ if method.starts_with("resources/") => "uri",
+            _ => "arguments",
+        };
+        let named = edit::get(params, &[member]).map(str::to_owned);
+        Self { method: Cow::Owned(method.to_owned()), role, named }
+    }
+
+    /// Its method.
+    pub fn method(&self) -> &str {
+        &self.method
+    }
+
+    /// The tool, if it is a call.
+    pub fn tool(&self) -> Option<&str> {
+        match &self.role {
+            Role::Call { tool, .. } => Some(tool),
+            Role::AboutTask { .. } | Role::Other(_) => None,
+        }
+    }
+
+    /// The message, if it may be sent again.
+    pub(crate) fn repeatable(&self) -> Option<&[u8]> {
+        match &self.role {
+            Role::Other(message) => message.as_deref(),
+            Role::Call { .. } | Role::AboutTask { .. } => None,
+        }
+    }
+}

@@ -11,6 +11,7 @@ mod shared_state;
 #[cfg(test)]
 mod surface;
 mod terminal;
+mod toml;
 
 use std::process::ExitCode;
 

@@ -33,8 +33,6 @@ pub struct Options {
     pub delegation: Option<PathBuf>,
     /// Overrides the server's `command`. It is not expanded.
     pub command: Option<Vec<OsString>>,
-    /// Set by `learn` and `attest`.
-    pub(crate) trial: Option<Arc<crate::sandbox::trial::Trial>>,
 }
 
 impl Options {

@@ -2,25 +2,29 @@
 #![forbid(unsafe_code)]
 
 mod approval;
+mod client;
 pub mod config;
 mod console;
 mod deployment;
 mod error;
 mod gateway;
+mod guarding;
 pub mod hosts;
 mod inspect;
 mod journal;
 pub mod keys;
 mod ledger;
+mod news;
 mod paths;
 pub mod publishing;
+mod purpose;
 pub mod remote;
 pub mod sandbox;
 mod saved;
 mod server;
 mod service;
 mod session;
-pub mod toml;
+pub mod trial;
 mod upstream;
 mod workers;
 

@@ -1,5 +1,7 @@
 //! Paths as a user gives them.
 
+use std::fs::DirBuilder;
+use std::os::unix::fs::DirBuilderExt as _;
 use std::path::{Path, PathBuf};
 
 use crate::Error;
@@ -23,4 +25,9 @@ pub fn absolute(path: &Path) -> Result<PathBuf, Error> {
         Some(start.canonicalize().ok()?.join(absolute.strip_prefix(start).ok()?))
     });
     Ok(resolved.unwrap_or(absolute))
+}
+
+pub(crate) fn create_private_folder(path: &Path) -> Result<(), Error> {
+    let created = DirBuilder::new().mode(0o700).recursive(true).create(path);
+    created.map_err(|cause| Error::file(path, cause))
 }

@@ -6,6 +6,8 @@
 #[allow(dead_code, reason = "the binary uses the rest")]
 #[path = "../../../crates/cli/src/commands/log/draft.rs"]
 mod draft;
+#[path = "../../../crates/cli/src/toml.rs"]
+mod toml;
 
 use std::fs;
 use std::sync::LazyLock;

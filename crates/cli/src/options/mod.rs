@@ -1,5 +1,6 @@
 //! Options that several commands take.
 
+pub(crate) mod calls;
 pub(crate) mod listen;
 pub(crate) mod upstream;
 

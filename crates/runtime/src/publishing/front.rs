@@ -6,7 +6,9 @@ use std::sync::Arc;
 use toolbound_config::Front;
 use toolbound_transport::Link;
 
-use super::{Publication, Sources, relay};
+use super::relay::publish;
+use super::{Publication, Sources};
+use crate::session::server_side::Linked;
 use crate::{Console, Error};
 
 impl Publication {
@@ -22,9 +24,10 @@ impl Publication {
     }
 
     /// The same server, signed. The session ends when either link does.
-    pub(crate) fn in_front_of(self, server: Link) -> Link {
+    pub(crate) fn in_front_of(&self, server: Link) -> Link {
         let (ours, theirs) = Link::pair();
-        tokio::spawn(async move { relay(&self, ours, server, std::future::pending()).await });
+        let server = Linked::new(server, async { None });
+        tokio::spawn(publish(self.clone(), ours, server, std::future::pending()));
         theirs
     }
 }

@@ -4,26 +4,18 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use toolbound_declarations::{MANIFEST_METHOD, PublisherDocument, ServerUri, SignedAttestation};
+use toolbound_declarations::MANIFEST_METHOD;
 use toolbound_transport::http::{Accepted, Url};
 use toolbound_transport::{DEFAULT_MESSAGE_BYTES, Link};
 use toolbound_wire::{Era, Id, compose, edit, meta};
 
+use super::exhibit::Exhibit;
 use super::{Backend, Publication, serve};
 use crate::{Ending, Error, Gateway, Listen};
 
 const JWKS_PATH: &str = "/.well-known/jwks.json";
 const LOOK_EVERY: Duration = Duration::from_millis(250);
 const FIRST_LISTING: Duration = Duration::from_secs(10);
-
-/// What anyone may fetch.
-#[derive(Debug)]
-pub(super) struct Exhibit {
-    pub(super) server: ServerUri,
-    pub(super) publisher: String,
-    pub(super) document: PublisherDocument,
-    pub(super) attestations: Vec<SignedAttestation>,
-}
 
 impl Exhibit {
     /// Publishes the metadata and all that it names, and gives the paths of the latter.
@@ -78,7 +70,7 @@ async fn sign_once(publication: &Publication, backend: &Backend) {
     if publication.source().bundle_json().is_some() {
         return;
     }
-    let (mut ours, theirs) = Link::pair();
+    let (ours, theirs) = Link::pair();
     let introduction = [
         (meta::PROTOCOL_VERSION, Some(r#""2026-07-28""#)),
         (meta::CLIENT_CAPABILITIES, Some("{}")),
@@ -86,7 +78,8 @@ async fn sign_once(publication: &Publication, backend: &Backend) {
     let params = Era::Stateless { meta: edit::with("{}", &introduction) }.params();
     let _shows_as_no_answer =
         ours.tx.send(compose::request(&Id::from(1_u64), MANIFEST_METHOD, &params).into_bytes());
-    let answered = async { drop(tokio::time::timeout(FIRST_LISTING, ours.rx.recv()).await) };
+    let (_keeps_the_link_open, mut answers) = (ours.tx, ours.rx);
+    let answered = async move { drop(tokio::time::timeout(FIRST_LISTING, answers.recv()).await) };
     let _a_host_will_meet_it_too = serve(publication, theirs, backend, answered).await;
 }
 

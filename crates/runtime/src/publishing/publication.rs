@@ -12,7 +12,7 @@ use toolbound_jcs::Digest;
 use toolbound_publisher::{Notice, Source};
 use toolbound_store::file::{self, DEFAULT_MAX_BYTES, Edit, Watch};
 
-use super::listen::Exhibit;
+use super::exhibit::Exhibit;
 use super::mirrored::Mirrored;
 use super::{Signing, read_attestation, read_bundle, read_document};
 use crate::{Console, Error, Options};

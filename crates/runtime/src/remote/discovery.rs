@@ -12,14 +12,16 @@ use toolbound_transport::http::{ResourceMetadata, Url};
 use toolbound_wire::Id;
 
 use super::{Reach, explained};
+use crate::Console;
 use crate::config::{Endpoint, Server};
-use crate::session::{Control, Surroundings};
+use crate::news::{News, NewsSender};
 
 const MAX_ATTESTATIONS: usize = 8;
 
 /// One session's look-ups. Dropping it ends them.
-#[derive(Default)]
 pub(crate) struct Discovery {
+    console: Arc<dyn Console>,
+    news: NewsSender,
     tasks: JoinSet<()>,
     /// The latest look-up's task goes on to watch for changes.
     latest: Arc<Mutex<Latest>>,
@@ -33,14 +35,12 @@ struct Latest {
 }
 
 impl Discovery {
+    pub(crate) fn new(console: Arc<dyn Console>, news: NewsSender) -> Self {
+        Self { console, news, tasks: JoinSet::new(), latest: Arc::default() }
+    }
+
     /// Starts a look-up if there is anywhere to look, and says whether it did.
-    pub(crate) fn start(
-        &mut self,
-        around: &Surroundings,
-        server: &Arc<Server>,
-        ticket: &Id,
-        manifest: &str,
-    ) -> bool {
+    pub(crate) fn start(&mut self, server: &Arc<Server>, ticket: &Id, manifest: &str) -> bool {
         let trust = &server.policy().trust;
         let is_remote = matches!(server.endpoint(), Endpoint::Url(_));
         if !is_remote && !trust.publishers.values().chain(trust.verifiers.values()).any(is_bare) {
@@ -50,7 +50,7 @@ impl Discovery {
         let reach = match server.reach() {
             Ok(reach) => reach,
             Err(error) => {
-                around.console.notice(server.name(), &error);
+                self.console.notice(server.name(), &error);
                 return false;
             }
         };
@@ -62,7 +62,13 @@ impl Discovery {
         let search = Search { server: Arc::clone(server), reach, manifest };
         while self.tasks.try_join_next().is_some() {}
         let latest = Arc::clone(&self.latest);
-        self.tasks.spawn(search.report(around.clone(), ticket.clone(), latest, number));
+        self.tasks.spawn(search.report(
+            Arc::clone(&self.console),
+            self.news.clone(),
+            ticket.clone(),
+            latest,
+            number,
+        ));
         true
     }
 }
@@ -98,7 +104,8 @@ enum Wanted {
 impl Search {
     async fn report(
         self,
-        around: Surroundings,
+        console: Arc<dyn Console>,
+        news: NewsSender,
         ticket: Id,
         latest: Arc<Mutex<Latest>>,
         number: u64,
@@ -109,10 +116,9 @@ impl Search {
             found = self.find(true).await;
         }
         if std::mem::replace(&mut latest().told, found.faults.clone()) != found.faults {
-            found.faults.iter().for_each(|fault| around.console.notice(self.server.name(), fault));
+            found.faults.iter().for_each(|fault| console.notice(self.server.name(), fault));
         }
-        let answer = Control::Discovered(ticket, found.keys.clone(), found.attestations.clone());
-        let _session_is_over = around.control.send(answer);
+        news.send(News::Discovered(ticket, found.keys.clone(), found.attestations.clone()));
 
         // An idle guard must hear of a revocation too.
         loop {
@@ -123,7 +129,7 @@ impl Search {
             }
             let now = self.find(false).await;
             if now.keys != found.keys || now.attestations != found.attestations {
-                let _session_is_over = around.control.send(Control::Refresh);
+                news.send(News::Refresh);
             }
         }
     }

@@ -15,7 +15,7 @@ use super::metadata::{Published, is_outage};
 use super::{Reach, explained};
 use crate::Deployment;
 use crate::config::{Endpoint, Remote, Server};
-use crate::session::Surroundings;
+use crate::purpose::Purpose;
 
 /// What a remote server says about authentication, and what follows for this host.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -129,7 +129,7 @@ impl Deployment {
 
 /// Applies the posture to each request of one session.
 pub(crate) struct PostureGate {
-    pub(crate) around: Surroundings,
+    pub(crate) purpose: Purpose,
     pub(crate) server: watch::Receiver<Arc<Server>>,
     pub(crate) remote: Remote,
     pub(crate) reach: Arc<Reach>,
@@ -154,10 +154,10 @@ impl PostureGate {
     }
 
     async fn look(&self) -> Result<(), http::Error> {
-        let Self { around, remote, reach, .. } = self;
+        let Self { purpose, remote, reach, .. } = self;
         let published = reach.metadata.get(&reach.fetcher, &remote.url, None).await;
         let server = self.server();
-        let posture = judge(&published, &around.deployment, &server, remote);
+        let posture = judge(&published, &purpose.deployment, &server, remote);
         if !posture.is_a_concern() {
             return Ok(());
         }
@@ -168,10 +168,10 @@ impl PostureGate {
         let text =
             format!("{} {remote}: {posture}", if is_denied { "refusing" } else { "warning:" });
         if !self.has_told.swap(true, Ordering::Relaxed) {
-            around.console.notice(server.name(), &text);
+            purpose.console.notice(server.name(), &text);
             let fields =
                 json!({ "posture": posture.posture.as_str(), "reason": posture.decision.code() });
-            around.log("auth", &fields);
+            purpose.log("auth", &fields);
         }
         // The host's copy leaves out the fault, which may quote the server.
         let text = format!("refusing {remote}: {}", Posture { fault: None, ..posture });

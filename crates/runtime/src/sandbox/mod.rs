@@ -1,26 +1,21 @@
-//! What confines a server and what this machine enforces; drafting a block, and attesting to one.
+//! What confines a server, and what this machine enforces.
 
-mod attest;
-mod gate;
-mod learn;
-pub(crate) mod plan;
+mod pause;
 pub(crate) mod profile;
-pub(crate) mod trial;
+pub(crate) mod terms;
 
 use std::collections::BTreeMap;
 use std::fmt;
 
 use serde_json::{Value, json};
+use toolbound_confinement::{Basis, Profile};
 pub use toolbound_sandbox::{Dimension, Level, Support};
 use toolbound_sandbox_capabilities::Capabilities;
 
-pub use self::attest::{Attested, Finding, Verifier, attest};
-pub use self::learn::{Learned, Learning};
-pub use self::plan::Basis;
-use self::plan::Plan;
-use self::profile::Profile;
-pub use self::profile::write_grants_over;
-pub use self::trial::{Calls, Played};
+pub use self::profile::names;
+use self::profile::{explain, headline, sandbox_for};
+pub use self::terms::write_grants_over;
+use self::terms::{canonicalize, safeguards};
 use crate::Deployment;
 use crate::config::{Endpoint, Server};
 
@@ -59,22 +54,22 @@ pub fn confinement(deployment: &Deployment, server: &Server) -> Option<Confineme
         other if other.is_remote() => return None,
         _ => &crate::config::Launch::default(),
     };
-    let plan = Plan::of(server, false)?;
+    let plan = server.terms().plan()?;
     let block = plan.union();
-    let profile = Profile::new(deployment, server, &block);
-    let (support, refusal) = match profile.sandbox() {
+    let profile = Profile::new(&block, &safeguards(deployment, server), canonicalize);
+    let (support, refusal) = match sandbox_for(&profile) {
         Ok(sandbox) => match sandbox.check() {
             Ok(support) => (support, None),
-            Err(error) => (sandbox.probe(), Some(profile::explain(&error))),
+            Err(error) => (sandbox.probe(), Some(explain(&error))),
         },
         Err(fault) => (machine(), Some(fault.to_string())),
     };
     let mut notes = support.notes().to_vec();
-    notes.extend(profile.notes(launch));
+    notes.extend(profile::notes(&profile, launch));
     Some(Confinement {
-        basis: plan.basis,
+        basis: plan.basis(),
         block,
-        per_tool: if plan.is_per_tool { plan.tools } else { BTreeMap::new() },
+        per_tool: plan.isolated_tools().cloned().unwrap_or_default(),
         level: support.level(),
         landlock_abi: support.landlock_abi(),
         claims: support.unenforceable().to_vec(),
@@ -111,20 +106,5 @@ impl fmt::Display for Confinement {
             Some(refusal) => write!(f, "cannot start: {refusal}"),
             None => f.write_str(&headline(self.basis, self.level, &self.claims)),
         }
-    }
-}
-
-/// Each dimension as the config spells it.
-pub fn names(dimensions: &[Dimension]) -> Vec<&'static str> {
-    dimensions.iter().map(|dimension| dimension.as_str()).collect()
-}
-
-pub(crate) fn headline(basis: Basis, level: Level, claims: &[Dimension]) -> String {
-    match claims {
-        [] => format!("held to {basis} by the kernel ({level})"),
-        _ => format!(
-            "under {basis}, which is only a claim for {} ({level})",
-            names(claims).join(", ")
-        ),
     }
 }

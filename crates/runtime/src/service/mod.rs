@@ -13,7 +13,8 @@ use toolbound_transport::Link;
 use self::reload::Reloader;
 use crate::config::Server;
 use crate::journal::Journal;
-use crate::{Console, Deployment, Ending, Error, session};
+use crate::purpose::{Purpose, Trial};
+use crate::{Console, Deployment, Ending, Error, guarding};
 
 /// One server's policy, kept up to date with its files, and its audit log. Cheap to clone.
 #[derive(Clone, Debug)]
@@ -21,6 +22,7 @@ pub struct Service {
     pub(crate) deployment: Arc<Deployment>,
     pub(crate) console: Arc<dyn Console>,
     pub(crate) journal: Arc<Journal>,
+    trial: Option<Arc<Trial>>,
     pub(crate) current: watch::Receiver<Arc<Server>>,
 }
 
@@ -59,7 +61,13 @@ impl Service {
 
         let (updates, current) = watch::channel(server);
         reloader.spawn(updates, Arc::clone(&journal))?;
-        Ok(Self { deployment: Arc::new(deployment), console, journal, current })
+        Ok(Self { deployment: Arc::new(deployment), console, journal, trial: None, current })
+    }
+
+    /// Has a witness watch the server under the trial's plan, in place of its own.
+    #[must_use]
+    pub fn on_trial(self, trial: Trial) -> Self {
+        Self { trial: Some(Arc::new(trial)), ..self }
     }
 
     /// The server as it is configured now.
@@ -73,8 +81,9 @@ impl Service {
         host: Link,
         stop: impl Future<Output = ()> + Send + 'static,
     ) -> Result<Ending, Error> {
-        let Self { deployment, console, journal, current } = self.clone();
-        let outcome = session::run(deployment, console, Some(journal), current, host, stop).await;
+        let Self { deployment, console, journal, trial, current } = self.clone();
+        let purpose = Purpose { deployment, console, journal: Some(journal), trial };
+        let outcome = guarding::guard(purpose, current, host, stop).await;
         let cause = match &outcome {
             Ok(finished) => match &finished.ending {
                 Ending::Asked => None,

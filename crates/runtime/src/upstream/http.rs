@@ -3,45 +3,44 @@
 use std::sync::Arc;
 
 use tokio::sync::watch;
-use tokio::task::{JoinHandle, JoinSet};
-use toolbound_transport::Sender;
+use tokio::task::JoinSet;
 use toolbound_transport::http::{self, oauth::StoredCredentials};
 
-use super::{Attendant, Stopping, Upstream};
 use crate::Error;
 use crate::config::{Remote, Server, shell_word};
+use crate::purpose::Purpose;
 use crate::remote::{PostureGate, explained, upstream_config};
-use crate::session::Surroundings;
+use crate::session::server_side::Linked;
 
 /// Sends nothing yet, so a server that is down fails each request and not the guard.
 pub(super) fn connect(
-    around: &Surroundings,
+    purpose: &Purpose,
     server: &Arc<Server>,
+    current: watch::Receiver<Arc<Server>>,
     remote: &Remote,
-) -> Result<Upstream, Error> {
+) -> Result<Linked, Error> {
     let (reach, name) = (server.reach()?, server.name().to_owned());
     let mut config = upstream_config(remote);
     config.network = reach.network.clone();
     config.message_bytes = server.policy().limits.message_bytes;
-    let (tokens, fetcher) = (around.deployment.tokens(), reach.fetcher.clone());
+    let (tokens, fetcher) = (purpose.deployment.tokens(), reach.fetcher.clone());
     config.credentials =
         Some(Arc::new(StoredCredentials::new(tokens, remote.url.clone(), fetcher)));
     config.login_hint = Some(match remote.headers.is_empty() {
         true => {
-            let flag = around.deployment.config().config_flag();
+            let flag = purpose.deployment.config().config_flag();
             format!("run `toolbound login {}{flag}`", shell_word(&name))
         }
         false => "check the headers that it is sent".to_owned(),
     });
-    let console = Arc::clone(&around.console);
+    let console = Arc::clone(&purpose.console);
     config.on_notice = Some(Arc::new(move |error| console.notice(&name, &explained(error))));
 
-    let (changes, current) = watch::channel(Arc::clone(server));
     let mut warning = JoinSet::new();
     // An inspection calls nothing, and reports the posture itself.
-    if around.journal.is_some() && !http::is_loopback(&remote.url) {
+    if purpose.journal.is_some() && !http::is_loopback(&remote.url) {
         let gate = Arc::new(PostureGate {
-            around: around.clone(),
+            purpose: purpose.clone(),
             server: current,
             remote: remote.clone(),
             reach,
@@ -52,28 +51,8 @@ pub(super) fn connect(
     }
     let upstream = http::Upstream::new(config).map_err(|why| Error::server(server.name(), why))?;
     let (link, session) = upstream.connect_with_task();
-    let attendant = Connected { changes, sender: link.tx.clone(), session, _warning: warning };
-    Ok(Upstream { link, attendant: Box::new(attendant) })
-}
-
-struct Connected {
-    changes: watch::Sender<Arc<Server>>,
-    sender: Sender,
-    session: JoinHandle<()>,
-    _warning: JoinSet<()>,
-}
-
-impl Attendant for Connected {
-    fn server_changed(&mut self, server: &Arc<Server>) {
-        self.changes.send_replace(Arc::clone(server));
-    }
-
-    fn stop(self: Box<Self>) -> Stopping {
-        self.sender.close();
-        let session = self.session;
-        Box::pin(async {
-            let _has_told_the_server = session.await;
-            None
-        })
-    }
+    Ok(Linked::remote(link, async move {
+        drop(warning);
+        session.await
+    }))
 }

@@ -1,70 +1,147 @@
-//! Reaching a server: a link, and whatever has to live beside it.
+//! Reaching a guard's server. A new transport is one file here that gives a [`Linked`], and its
+//! arm in [`Upstream::connect`].
 
-mod confined;
+mod denials;
 mod http;
-mod process;
+mod launcher;
+mod packages;
+mod processes;
 
-use std::pin::Pin;
-use std::process::ExitStatus;
 use std::sync::Arc;
 
-use toolbound_guard::ClearedCall;
-use toolbound_transport::Link;
-use toolbound_wire::Id;
+use tokio::sync::watch;
+use toolbound_guard::{ClearedCall, Closure, Screening};
+use toolbound_transport::{Context, Incoming};
+use toolbound_wire::{Frame, Id, Message, Parser};
 
+use self::processes::Processes;
+pub(crate) use self::processes::Report;
 use crate::Error;
 use crate::config::{Endpoint, Server};
-use crate::publishing::Publication;
-use crate::session::Surroundings;
+use crate::purpose::Purpose;
+use crate::session::server_side::{Linked, Room, ServerSide, Stopping};
 
-pub(crate) struct Upstream {
-    pub(crate) link: Link,
-    pub(crate) attendant: Box<dyn Attendant>,
+pub(crate) enum Upstream {
+    /// Processes on this machine, confined or not.
+    Local(Box<Processes>),
+    Remote(Linked),
 }
 
-pub(crate) type Stopping = Pin<Box<dyn Future<Output = Option<ExitStatus>> + Send>>;
+impl Upstream {
+    /// `current` follows `server` as its settings change.
+    pub(crate) async fn connect(
+        purpose: &Purpose,
+        server: &Arc<Server>,
+        current: watch::Receiver<Arc<Server>>,
+    ) -> Result<Self, Error> {
+        if server.is_removed {
+            return Err(Error::server(server.name(), "it is no longer in the config"));
+        }
+        Ok(match server.endpoint() {
+            Endpoint::HostOnly(why) => return Err(Error::server(server.name(), why)),
+            Endpoint::Command(launch) => {
+                Self::Local(Processes::start(purpose, server, launch).await?)
+            }
+            Endpoint::Url(remote) => Self::Remote(http::connect(purpose, server, current, remote)?),
+        })
+    }
 
-/// What one kind of upstream needs to hear from its session.
-pub(crate) trait Attendant: Send {
-    /// A call is about to be sent.
-    fn call_cleared(&mut self, _call: &ClearedCall<'_>) {}
+    fn local(&mut self) -> Option<&mut Processes> {
+        match self {
+            Self::Local(processes) => Some(processes),
+            Self::Remote(_) => None,
+        }
+    }
 
-    /// Any other message is about to be sent.
-    fn sending(&mut self, _message: &[u8]) {}
+    pub(crate) fn send_call(&mut self, call: ClearedCall<'_>, context: Context) {
+        match self {
+            Self::Local(processes) => processes.route(|router| router.send_call(call)),
+            Self::Remote(linked) => linked.send(call.into_message(), context),
+        }
+    }
 
-    /// An upstream to use from now on, if the server's new settings call for one. It has to answer
-    /// the requests that this one has not.
-    fn successor(&mut self, _server: &Arc<Server>, _unanswered: Vec<Id>) -> Option<Upstream> {
-        None
+    pub(crate) fn send_parsed(&mut self, parsed: &Message<'_>, message: Vec<u8>, context: Context) {
+        match self {
+            Self::Local(processes) => processes.route(|router| router.send(parsed, message)),
+            Self::Remote(linked) => linked.send(message, context),
+        }
+    }
+
+    /// Sends a message that toolbound wrote, and that nothing has parsed yet.
+    pub(crate) fn send_own(&mut self, message: Vec<u8>, context: Context) {
+        if let Self::Remote(linked) = self {
+            linked.send(message, context);
+        } else if let Ok(Frame::Single(parsed)) = Frame::parse(&message, &deep_parser()) {
+            self.send_parsed(&parsed, message.clone(), context);
+        }
+    }
+
+    /// Whether the message that was just received may be taken as the server's.
+    pub(crate) fn screen(&mut self, parsed: &Message<'_>, message: &[u8]) -> Screening {
+        self.local().map_or(Screening::Take, |processes| processes.screen(parsed, message))
+    }
+
+    pub(crate) fn request_closed(&mut self, request: &Id, how: Closure<'_>) {
+        if let Some(processes) = self.local() {
+            processes
+                .route(|router| router.request_closed(request, how, std::time::Instant::now()));
+        }
+    }
+
+    pub(crate) fn tick(&mut self) {
+        if let Some(processes) = self.local() {
+            processes.route(|router| router.tick(std::time::Instant::now()));
+        }
+    }
+
+    /// Follows a change of the config, the lock or the shared state.
+    pub(crate) fn follow(&mut self, server: &Arc<Server>) {
+        if let Some(processes) = self.local() {
+            processes.follow(server);
+        }
     }
 
     /// Whether it is a local process that nothing confines.
-    fn is_unconfined(&self) -> bool {
-        false
+    pub(crate) fn is_unconfined(&mut self) -> bool {
+        self.local().is_some_and(|processes| processes.is_unconfined())
     }
 
-    /// The config, the lock or the shared state has changed.
-    fn server_changed(&mut self, _server: &Arc<Server>) {}
-
-    /// Ends the server's process or session, within 3 s.
-    fn stop(self: Box<Self>) -> Stopping;
+    pub(crate) fn next_report(&mut self) -> Option<Report> {
+        self.local()?.next_report()
+    }
 }
 
-pub(crate) async fn connect(
-    around: &Surroundings,
-    server: &Arc<Server>,
-) -> Result<Upstream, Error> {
-    if server.is_removed {
-        return Err(Error::server(server.name(), "it is no longer in the config"));
+/// At least as lenient as any guard's.
+pub(crate) fn deep_parser() -> Parser {
+    Parser::new().with_max_depth(Parser::DEEPEST).with_max_values(usize::MAX)
+}
+
+impl ServerSide for Upstream {
+    fn room_below(&self, bytes: usize) -> Room {
+        match self {
+            Self::Local(processes) => processes.room_below(bytes),
+            Self::Remote(linked) => linked.room_below(bytes),
+        }
     }
-    if let Some(front) = &server.front {
-        let publication = Publication::of_front(front, server.name(), &around.console)?;
-        let Upstream { link, attendant } = confined::start(around, server, &front.launch).await?;
-        return Ok(Upstream { link: publication.in_front_of(link), attendant });
+
+    async fn recv(&mut self, backlog: usize) -> Option<Incoming> {
+        match self {
+            Self::Local(processes) => processes.recv(backlog).await,
+            Self::Remote(linked) => linked.recv(backlog).await,
+        }
     }
-    match server.endpoint() {
-        Endpoint::HostOnly(why) => Err(Error::server(server.name(), why)),
-        Endpoint::Command(launch) => confined::start(around, server, launch).await,
-        Endpoint::Url(remote) => http::connect(around, server, remote),
+
+    fn close(&mut self) {
+        match self {
+            Self::Local(processes) => processes.close(),
+            Self::Remote(linked) => linked.close(),
+        }
+    }
+
+    fn stop(&mut self) -> Stopping {
+        match self {
+            Self::Local(processes) => processes.stop(),
+            Self::Remote(linked) => linked.stop(),
+        }
     }
 }

@@ -105,7 +105,7 @@ fn confined(report: &mut Checklist, deployment: &Deployment, server: &Server, he
     }
     let pointer = deployment.config().host_entry(server.name()).ok().flatten();
     for path in pointer.map(|pointer| pointer.file).into_iter().chain(std::env::current_exe()) {
-        if let Some(grant) = sandbox::write_grants_over(&held.block, &path).next() {
+        if let Some(grant) = sandbox::write_grants_over(&held.block, &path).first() {
             let (grant, path) = (grant.display(), path.display());
             report
                 .warning(

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value, json};
 use toolbound_jcs::Node;
-use toolbound_runtime::toml::{key, quoted};
+
+use crate::toml::{key, quoted};
 
 /// An argument with more values than this, or longer ones, is not listed value by value.
 const LISTED_VALUES: usize = 8;

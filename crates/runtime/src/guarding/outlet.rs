@@ -1,34 +1,36 @@
-//! The guard's outlet: two links, the audit log, the state folder and the console.
+//! The guard's outlet: the host, the upstream, the audit log, the state folder and the console.
 
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use serde_json::json;
 use toolbound_declarations::Declaration;
-use toolbound_guard::{ClearedCall, Event, Ledger, Lookup, Outlet, Unavailable};
+use toolbound_guard::{
+    ClearedCall, Closure, Event, Ledger, Lookup, Outlet, Screening, Unavailable,
+};
 use toolbound_jcs::{Digest, Node};
-use toolbound_regate::{Offer, Review, ServerLock, Standing};
+use toolbound_regate::{Offer, Review, Standing};
 use toolbound_transport::http::check_param_headers;
-use toolbound_transport::{Context, Link, Message, Sender};
-use toolbound_wire::Id;
+use toolbound_transport::{Context, Sender};
+use toolbound_wire::{Id, Message};
 
-use super::{Control, Surroundings};
 use crate::Error;
 use crate::config::Server;
 use crate::ledger::SharedLedger;
+use crate::news::NewsSender;
+use crate::purpose::Purpose;
 use crate::remote::Discovery;
-use crate::upstream::{Attendant, Stopping};
+use crate::upstream::Upstream;
 use crate::workers::waiting;
 
 /// How much of a stray line is shown.
 const NOISE_BYTES: usize = 4 << 10;
 
-pub(super) struct Wiring {
-    around: Surroundings,
+pub(super) struct SessionOutlet {
+    purpose: Purpose,
     server: Arc<Server>,
     host: Sender,
-    upstream: Sender,
-    attendant: Option<Box<dyn Attendant>>,
+    pub(super) upstream: Upstream,
     ledger: SharedLedger,
     discovery: Discovery,
     /// Stands for the last review that was logged, so that a repeat is not.
@@ -38,70 +40,38 @@ pub(super) struct Wiring {
     /// What the operator was last told about withheld declarations.
     told: String,
     dropped: u64,
-    /// The server turned out to be signed. Its unconfined process gets nothing more, and its
-    /// successor answers for what was kept back.
-    awaits_sandbox: bool,
 }
 
-impl Wiring {
+impl SessionOutlet {
     pub(super) fn new(
-        around: Surroundings,
+        purpose: Purpose,
         server: Arc<Server>,
         host: Sender,
-        upstream: Sender,
-        attendant: Box<dyn Attendant>,
+        upstream: Upstream,
+        news: NewsSender,
     ) -> Self {
         let ledger = SharedLedger {
-            shared: Arc::clone(&around.deployment.shared),
-            lease: Arc::clone(&around.deployment.lease),
+            shared: Arc::clone(&purpose.deployment.shared),
+            lease: Arc::clone(&purpose.deployment.lease),
             server: server.name().to_owned(),
         };
-        let attendant = Some(attendant);
         Self {
-            around,
+            discovery: Discovery::new(Arc::clone(&purpose.console), news),
+            purpose,
             server,
             host,
             upstream,
-            attendant,
             ledger,
-            discovery: Discovery::default(),
             logged: None,
             saved: None,
             told: String::new(),
             dropped: 0,
-            awaits_sandbox: false,
         }
     }
 
     pub(super) fn set_server(&mut self, server: Arc<Server>) {
-        self.attendant.iter_mut().for_each(|attendant| attendant.server_changed(&server));
+        self.upstream.follow(&server);
         (self.server, self.saved) = (server, None);
-    }
-
-    /// Moves to the upstream's successor, if it has one, and gives that link.
-    pub(super) fn succeed(&mut self, unanswered: Vec<Id>) -> Option<Link> {
-        let next = self.attendant.as_mut()?.successor(&self.server, unanswered)?;
-        tokio::spawn(self.stop());
-        self.awaits_sandbox = false;
-        (self.attendant, self.upstream) = (Some(next.attendant), next.link.tx.clone());
-        Some(next.link)
-    }
-
-    /// The server as it will be once this baseline has been read back.
-    pub(super) fn server_with(&self, baseline: ServerLock) -> Arc<Server> {
-        let mut server = Server::clone(&self.server);
-        Arc::make_mut(&mut server.policy).baseline = baseline;
-        Arc::new(server)
-    }
-
-    fn send_upstream(&self, message: Vec<u8>, context: Context) {
-        if !self.awaits_sandbox {
-            let _gone = self.upstream.send(Message::new(message, context));
-        }
-    }
-
-    pub(super) fn stop(&mut self) -> Stopping {
-        self.attendant.take().map_or_else(|| Box::pin(async { None }) as Stopping, Attendant::stop)
     }
 
     fn reviewed(
@@ -111,16 +81,17 @@ impl Wiring {
         unreadable: usize,
         at: SystemTime,
     ) -> Result<(), Error> {
-        let Surroundings { deployment, journal: Some(journal), .. } = &self.around else {
+        let Purpose { deployment, journal: Some(journal), .. } = &self.purpose else {
             return Ok(());
         };
         deployment.save_baseline(&self.server, review)?;
         if let Some(baseline) = review.new_baseline().filter(|new| new.signer().is_some())
-            && self.attendant.as_ref().is_some_and(|attendant| attendant.is_unconfined())
-            && !std::mem::replace(&mut self.awaits_sandbox, true)
+            && self.upstream.is_unconfined()
         {
-            let _session_is_over =
-                self.around.control.send(Control::Signed(Box::new(baseline.clone())));
+            // It turns out to be signed, so its unconfined process gets nothing more.
+            let mut server = Server::clone(&self.server);
+            Arc::make_mut(&mut server.policy).baseline = baseline.clone();
+            self.upstream.follow(&Arc::new(server));
         }
         let summary = Some(summary(review, unreadable));
         let mut outcome = Ok(());
@@ -167,7 +138,7 @@ impl Wiring {
     }
 
     fn notice(&self, text: &dyn std::fmt::Display) {
-        self.around.console.notice(self.server.name(), text);
+        self.purpose.console.notice(self.server.name(), text);
     }
 
     fn noise(&mut self, reason: &str, text: &[u8]) {
@@ -178,14 +149,14 @@ impl Wiring {
         {
             self.notice(&format_args!("dropped a message from the server ({reason})"));
         } else {
-            self.around
+            self.purpose
                 .console
                 .server_output(self.server.name(), text.get(..NOISE_BYTES).unwrap_or(text));
         }
         // Ever more rarely, so that a flood cannot rotate real records away.
         self.dropped += 1;
         if self.dropped.is_power_of_two() {
-            self.around.log("dropped", &json!({ "reason": reason, "count": self.dropped }));
+            self.purpose.log("dropped", &json!({ "reason": reason, "count": self.dropped }));
         }
     }
 }
@@ -200,22 +171,32 @@ fn summary(review: &Review, unreadable: usize) -> Digest {
     Digest::of(bytes)
 }
 
-impl Outlet for Wiring {
+impl Outlet for SessionOutlet {
     type Context = Context;
 
-    // A peer that has gone shows as the end of its link, so a failed send needs no handling here.
     fn send_host(&mut self, message: Vec<u8>, context: Context) {
-        let _gone = self.host.send(Message::new(message, context));
+        let _shows_as_the_links_end =
+            self.host.send(toolbound_transport::Message::new(message, context));
     }
 
     fn send_server(&mut self, message: Vec<u8>, context: Context) {
-        self.attendant.iter_mut().for_each(|attendant| attendant.sending(&message));
-        self.send_upstream(message, context);
+        self.upstream.send_own(message, context);
+    }
+
+    fn send_parsed(&mut self, parsed: &Message<'_>, message: Vec<u8>, context: Context) {
+        self.upstream.send_parsed(parsed, message, context);
     }
 
     fn send_call(&mut self, call: ClearedCall<'_>, context: Context) {
-        self.attendant.iter_mut().for_each(|attendant| attendant.call_cleared(&call));
-        self.send_upstream(call.into_message(), context);
+        self.upstream.send_call(call, context);
+    }
+
+    fn screen(&mut self, parsed: &Message<'_>, message: &[u8]) -> Screening {
+        self.upstream.screen(parsed, message)
+    }
+
+    fn request_closed(&mut self, request: &Id, how: Closure<'_>) {
+        self.upstream.request_closed(request, how);
     }
 
     fn context_for(&self, request: &Id) -> Context {
@@ -237,7 +218,7 @@ impl Outlet for Wiring {
     }
 
     fn record(&mut self, event: Event<'_>, at: SystemTime) -> Result<(), Unavailable> {
-        let recorded = match (event, &self.around.journal) {
+        let recorded = match (event, &self.purpose.journal) {
             (Event::Decision(decision), Some(journal)) => {
                 journal.decision(decision, self.server.audit.arguments, at)
             }
@@ -254,7 +235,7 @@ impl Outlet for Wiring {
     }
 
     fn discover(&mut self, ticket: &Id, manifest: &str) -> Lookup {
-        let started = self.discovery.start(&self.around, &self.server, ticket, manifest);
+        let started = self.discovery.start(&self.server, ticket, manifest);
         if started { Lookup::Started } else { Lookup::Skipped }
     }
 

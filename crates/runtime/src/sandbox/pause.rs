@@ -4,8 +4,7 @@ use std::fs::{File, TryLockError};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use super::plan::Plan;
-use super::profile::write_grants_over;
+use super::terms::write_grants_over;
 use crate::config::Server;
 use crate::{Deployment, Error};
 
@@ -43,8 +42,8 @@ impl Deployment {
     /// does not exist cannot be masked, so until then that grant is read-only.
     pub fn reserve_lock(&self, server: &Server) -> Result<(), Error> {
         let path = self.config().lock_path();
-        let block = Plan::of(server, false).map(|plan| plan.union()).unwrap_or_default();
-        if path.exists() || write_grants_over(&block, &path).next().is_none() {
+        let block = server.terms().plan().map(|plan| plan.union()).unwrap_or_default();
+        if path.exists() || write_grants_over(&block, &path).is_empty() {
             return Ok(());
         }
         let _paused = self.pause_servers()?;

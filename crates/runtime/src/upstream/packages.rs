@@ -1,7 +1,5 @@
 //! The visible step that turns `npx` or `uvx` into a direct launch.
 
-use std::fs::DirBuilder;
-use std::os::unix::fs::DirBuilderExt as _;
 use std::path::PathBuf;
 
 use serde_json::json;
@@ -10,14 +8,15 @@ use toolbound_sandbox_capabilities::Capabilities;
 
 use crate::Error;
 use crate::config::Server;
-use crate::sandbox::plan::Plan;
-use crate::sandbox::profile::{explain, write_grants_over};
-use crate::session::Surroundings;
+use crate::paths::{absolute, create_private_folder};
+use crate::purpose::Purpose;
+use crate::sandbox::profile::explain;
+use crate::sandbox::write_grants_over;
 
 fn package_folder() -> Result<PathBuf, Error> {
     let set = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from);
     let cache = set.filter(|folder| folder.is_absolute());
-    let cache = cache.map_or_else(|| crate::config::absolute("~/.cache".as_ref()), Ok)?;
+    let cache = cache.map_or_else(|| absolute("~/.cache".as_ref()), Ok)?;
     Ok(cache.join("toolbound").join("packages"))
 }
 
@@ -25,7 +24,7 @@ fn package_folder() -> Result<PathBuf, Error> {
 /// from the cache cannot have it masked, so it may not write there.
 pub(super) fn check_grants(server: &Server, block: &Capabilities) -> Result<(), Error> {
     let folder = package_folder()?;
-    let Some(grant) = write_grants_over(block, &folder).next() else { return Ok(()) };
+    let Some(grant) = write_grants_over(block, &folder).pop() else { return Ok(()) };
     let problem = format_args!(
         "the write grant {grant:?} covers the package cache {folder:?}; \
          narrow the grant, or set XDG_CACHE_HOME to a folder outside it"
@@ -35,28 +34,29 @@ pub(super) fn check_grants(server: &Server, block: &Capabilities) -> Result<(), 
 
 /// The cache, if `block` could write in it. It is created, since only what exists can be masked.
 pub(super) fn cache_to_protect(block: &Capabilities) -> Result<Option<PathBuf>, Error> {
-    let is_writable = |folder: &PathBuf| write_grants_over(block, folder).next().is_some();
+    let is_writable = |folder: &PathBuf| !write_grants_over(block, folder).is_empty();
     let Some(folder) = package_folder().ok().filter(is_writable) else { return Ok(None) };
-    let created = DirBuilder::new().mode(0o700).recursive(true).create(&folder);
-    created.map_err(|cause| Error::file(&folder, cause))?;
+    create_private_folder(&folder)?;
     Ok(Some(folder))
 }
 
 /// Installs an `npx` or `uvx` command's package outside the sandbox, and gives its entry point.
 pub(super) async fn resolve(
-    around: &Surroundings,
+    purpose: &Purpose,
     server: &Server,
-    plan: &Plan,
+    block: &Capabilities,
     command: Command,
 ) -> Result<Command, Error> {
     let (name, folder) = (server.name(), package_folder()?);
-    check_grants(server, &plan.union())?;
+    check_grants(server, block)?;
     let mut cache = PackageCache::new(folder);
     if server.sandboxing.install_scripts {
         cache = cache.danger_run_install_scripts();
     }
     let runner = command.program().to_string_lossy().into_owned();
-    around.console.notice(name, &format_args!("resolving {runner}'s package, outside the sandbox"));
+    purpose
+        .console
+        .notice(name, &format_args!("resolving {runner}'s package, outside the sandbox"));
     let original = command.clone();
     let resolved = tokio::task::spawn_blocking(move || cache.resolve(&command)).await;
     let resolved = resolved.map_err(|cause| Error::system("resolve a package", cause))?;
@@ -73,7 +73,7 @@ pub(super) async fn resolve(
         _ => ("resolved", "resolved just now".to_owned()),
     };
     let shown = version.as_ref().map(|version| format!(", version {version}")).unwrap_or_default();
-    around.console.notice(name, &format_args!("using {package}{shown}, {words}"));
-    around.log("package", &json!({ "package": package, "version": version, "state": state }));
+    purpose.console.notice(name, &format_args!("using {package}{shown}, {words}"));
+    purpose.log("package", &json!({ "package": package, "version": version, "state": state }));
     Ok(command)
 }

@@ -5,13 +5,13 @@ use std::fmt::Write as _;
 use toolbound_wire::is_hidden;
 
 /// A TOML key, quoted unless it can be bare.
-pub fn key(name: &str) -> String {
+pub(crate) fn key(name: &str) -> String {
     let is_bare = name.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '_' | '-'));
     if is_bare && !name.is_empty() { name.to_owned() } else { quoted(name) }
 }
 
 /// A TOML string with hidden characters escaped, which a TOML writer would leave as they are.
-pub fn quoted(text: &str) -> String {
+pub(crate) fn quoted(text: &str) -> String {
     let mut out = String::from('"');
     for c in text.chars() {
         let _infallible = match c {

@@ -1,3 +1,5 @@
+mod notebook;
+
 use std::ffi::OsString;
 use std::io::{self, IsTerminal as _, Write as _};
 use std::path::PathBuf;
@@ -6,15 +8,15 @@ use std::time::Duration;
 
 use anyhow::{Context as _, bail, ensure};
 use toolbound_config::duration;
-use toolbound_runtime::sandbox::{Calls, Learned, Learning};
-use toolbound_runtime::{Deployment, Ending, Stderr};
+use toolbound_runtime::{Deployment, Ending, Service, Stderr};
 use toolbound_store::file;
 use toolbound_transport::Link;
 use toolbound_wire::inert_json;
 
+use self::notebook::{Learned, Notebook};
 use crate::executor::{block_on, termination};
 use crate::exit::Exit;
-use crate::options::Global;
+use crate::options::{Global, calls};
 use crate::terminal;
 use crate::terminal::progress::{AboveProgress, with_progress};
 
@@ -51,7 +53,8 @@ pub(crate) fn run(mut args: Args, global: &Global) -> anyhow::Result<Exit> {
     let mut options = global.options();
     options.command = Some(args.command.clone()).filter(|command| !command.is_empty());
     let deployment = Deployment::open(options)?;
-    let learning = Learning::new(&deployment, &args.name, &args.env)?;
+    let server = deployment.server(&args.name)?;
+    let notebook = Notebook::new(&server, &args.env)?;
     args.out = args.out.map(|out| toolbound_runtime::config::absolute(&out)).transpose()?;
     if let Some(out) = &args.out {
         let old = file::read_text(out, file::DEFAULT_MAX_BYTES).map(file::Text::into_string);
@@ -65,8 +68,9 @@ pub(crate) fn run(mut args: Args, global: &Global) -> anyhow::Result<Exit> {
 
     let ran = match &args.calls {
         Some(path) => {
-            let calls = Calls::read(path, args.timeout)?;
-            let playing = learning.play(&calls, Arc::new(AboveProgress));
+            let calls = calls::read(path, args.timeout)?;
+            let playing =
+                notebook.trial().play(&deployment, &server, &calls, Arc::new(AboveProgress));
             let played = block_on(async { Ok(with_progress("Making the calls", playing).await?) })?;
             for call in &played {
                 call.failure.iter().for_each(|failure| {
@@ -83,11 +87,12 @@ pub(crate) fn run(mut args: Args, global: &Global) -> anyhow::Result<Exit> {
                 !io::stdin().is_terminal(),
                 "give --calls FILE, or have a host start this command in place of `run`"
             );
-            guard(&args, global, &learning)
+            let service = Service::start(deployment, &args.name, Arc::new(Stderr))?;
+            guard(&args, global, &service.on_trial(notebook.trial()), &notebook)
         }
     };
 
-    let learned = learning.learned();
+    let learned = notebook.learned();
     for attempt in &learned.ungrantable {
         terminal::warn(format_args!(
             "no block can let it {attempt}, and trying gets it quarantined"
@@ -105,14 +110,18 @@ pub(crate) fn run(mut args: Args, global: &Global) -> anyhow::Result<Exit> {
     ran
 }
 
-fn guard(args: &Args, global: &Global, learning: &Learning) -> anyhow::Result<Exit> {
-    let service = learning.service(Arc::new(Stderr))?;
+fn guard(
+    args: &Args,
+    global: &Global,
+    service: &Service,
+    notebook: &Notebook,
+) -> anyhow::Result<Exit> {
     block_on(async {
         let host = Link::stdio(service.server().policy().limits.message_bytes)
             .context("cannot use stdio")?;
         let ending = tokio::select! {
             ending = service.guard(host, termination()?) => ending?,
-            failed = keep_saving(args, global, learning) => return failed,
+            failed = keep_saving(args, global, notebook) => return failed,
         };
         match ending {
             Ending::ServerGone { status, cause, .. }
@@ -125,12 +134,12 @@ fn guard(args: &Args, global: &Global, learning: &Learning) -> anyhow::Result<Ex
     })
 }
 
-async fn keep_saving(args: &Args, global: &Global, learning: &Learning) -> anyhow::Result<Exit> {
+async fn keep_saving(args: &Args, global: &Global, notebook: &Notebook) -> anyhow::Result<Exit> {
     let Some(out) = &args.out else { return std::future::pending().await };
     let mut saved = None;
     loop {
         tokio::time::sleep(SAVE_EVERY).await;
-        let learned = learning.learned();
+        let learned = notebook.learned();
         if saved.as_ref() != Some(&learned) {
             file::replace(out, args.draft(global, &learned)?)?;
             saved = Some(learned);

@@ -1,3 +1,5 @@
+mod examine;
+
 use std::io::Write as _;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -6,15 +8,16 @@ use std::time::Duration;
 use anyhow::Context as _;
 use serde_json::json;
 use toolbound_config::duration;
+use toolbound_confinement::Finding;
 use toolbound_declarations::SignedAttestation;
 use toolbound_runtime::keys;
-use toolbound_runtime::sandbox::{Calls, Finding, Verifier, attest};
 use toolbound_store::file;
 use toolbound_wire::{Inert, inert_json};
 
+use self::examine::{Verifier, attest};
 use crate::executor::block_on;
 use crate::exit::Exit;
-use crate::options::Global;
+use crate::options::{Global, calls};
 use crate::terminal::progress::{AboveProgress, with_progress};
 use crate::terminal::{self, BAD, CAUTION, GOOD};
 
@@ -49,14 +52,14 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Exit> {
     let mut server = deployment.server(&args.name)?;
     let key = keys::read_private_key(&args.key)?;
     server.protect(&args.key)?;
-    let calls = Calls::read(&args.calls, args.timeout)?;
+    let calls = calls::read(&args.calls, args.timeout)?;
     if args.out.metadata().is_ok_and(|old| old.len() > 0) {
         keys::read_file(&args.out, file::DEFAULT_MAX_BYTES, SignedAttestation::parse)
             .context("--out holds something other than an attestation, and is left as it is")?;
     }
     let verifier = Verifier { identity: &args.verifier, key: &key, lifetime: args.lifetime };
     let trying = attest(&deployment, &server, &calls, &verifier, Arc::new(AboveProgress));
-    let attested = block_on(async { Ok(with_progress("Making the calls", trying).await?) })?;
+    let attested = block_on(async { with_progress("Making the calls", trying).await })?;
     file::replace(&args.out, inert_json(&attested.attestation.to_json()) + "\n")?;
 
     let findings = || attested.findings.values();

@@ -1,0 +1,49 @@
+//! A server's settings and this machine's files, as `toolbound-confinement` takes them.
+
+use std::path::{Path, PathBuf};
+
+use toolbound_confinement::{Safeguards, Terms};
+use toolbound_sandbox_capabilities::Capabilities;
+
+use crate::Deployment;
+use crate::config::{Isolate, Server};
+
+impl Server {
+    /// All that the choice of its block rests on.
+    pub fn terms(&self) -> Terms<'_> {
+        let mut terms = Terms::new(self.policy());
+        terms.isolates_tools = self.sandboxing.isolate == Isolate::PerTool;
+        terms.expects_unsigned = self.sandboxing.expects_unsigned;
+        terms.is_behind_serve = self.front.is_some();
+        terms
+    }
+
+    /// Whether its `id` is the only reason to confine it, so that an unsigned approval lets it out.
+    pub fn is_only_presumed_signed(&self) -> bool {
+        !self.endpoint().is_remote() && self.terms().is_only_presumed_signed()
+    }
+}
+
+pub(crate) fn safeguards(deployment: &Deployment, server: &Server) -> Safeguards {
+    let (config, settings) = (deployment.config(), &server.sandboxing);
+    let mut protected = vec![config.path().to_owned(), deployment.state_folder().path().to_owned()];
+    protected.extend(server.files.iter().chain(settings.secrets.iter().flatten()).cloned());
+    protected.extend(server.front.iter().flat_map(|front| front.files.clone()));
+    Safeguards {
+        lock: config.lock_path(),
+        protected,
+        unprotected: settings.secrets.as_ref().err().map(ToString::to_string),
+        accepted: settings.accepted.clone(),
+        max_level: settings.max_level,
+        max_landlock_abi: settings.max_landlock_abi,
+    }
+}
+
+pub(crate) fn canonicalize(path: &Path) -> Option<PathBuf> {
+    path.canonicalize().ok()
+}
+
+/// The write grants that `path`, which need not exist, lies in.
+pub fn write_grants_over(block: &Capabilities, path: &Path) -> Vec<PathBuf> {
+    toolbound_confinement::write_grants_over(block, path, canonicalize)
+}

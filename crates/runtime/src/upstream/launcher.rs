@@ -1,0 +1,222 @@
+//! From a configured command to a running process, confined or not.
+
+use std::process::ExitStatus;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::json;
+use tokio::task::JoinHandle;
+use toolbound_confinement::{Basis, Plan, Profile, Start, Workload};
+use toolbound_sandbox::{Command, Dimension, PackageCache};
+use toolbound_transport::{Incoming, Link, relay_stderr};
+
+use super::denials::DenialWatch;
+use super::packages;
+use crate::Error;
+use crate::config::{Launch, Server, confined_command, plain_command};
+use crate::paths::create_private_folder;
+use crate::publishing::Publication;
+use crate::purpose::Purpose;
+use crate::sandbox::profile::{explain, headline, names, notes, sandbox_for};
+use crate::sandbox::write_grants_over;
+use crate::workers::waiting;
+
+/// How long a confined process has to exit after the end of its input, and again after SIGTERM.
+const GRACE: Duration = Duration::from_secs(1);
+const LAST_WORDS: Duration = Duration::from_millis(200);
+
+pub(super) struct Launcher {
+    purpose: Purpose,
+    launch: Launch,
+    /// Signs for each process, if the command was `toolbound serve`.
+    publication: Option<Publication>,
+    /// What runs in the sandbox.
+    command: Command,
+    /// Whether the command is `npx` or `uvx`, and whether its package has yet to take its place.
+    is_packaged: bool,
+    needs_a_package: bool,
+}
+
+impl Launcher {
+    pub(super) fn new(purpose: &Purpose, server: &Server, launch: &Launch) -> Result<Self, Error> {
+        let front = server.front.as_ref();
+        let open = |front| Publication::of_front(front, server.name(), &purpose.console);
+        let launch = front.map_or(launch, |front| &front.launch).clone();
+        let command = confined_command(&launch);
+        let is_packaged = PackageCache::applies_to(&command);
+        Ok(Self {
+            purpose: purpose.clone(),
+            launch,
+            publication: front.map(open).transpose()?,
+            command,
+            is_packaged,
+            needs_a_package: is_packaged,
+        })
+    }
+
+    /// Whether a package must be installed before a confined process can start.
+    pub(super) fn needs_a_package(&self) -> bool {
+        self.needs_a_package
+    }
+
+    pub(super) fn resolve(
+        &self,
+        server: &Arc<Server>,
+        plan: &Plan,
+    ) -> impl Future<Output = Result<Command, Error>> + use<> {
+        let (purpose, server) = (self.purpose.clone(), Arc::clone(server));
+        let (block, command) = (plan.union(), self.command.clone());
+        async move { packages::resolve(&purpose, &server, &block, command).await }
+    }
+
+    pub(super) fn use_package(&mut self, command: Command) {
+        (self.command, self.needs_a_package) = (command, false);
+    }
+
+    pub(super) fn launch(&self, server: &Arc<Server>, start: Start) -> Result<Running, Error> {
+        let (link, child) = match start.confinement {
+            Some((basis, profile)) => self.confine(server, basis, &profile, start.workload)?,
+            None => {
+                let limit = server.policy().limits.message_bytes;
+                let command = plain_command(&self.launch);
+                let spawned =
+                    toolbound_transport::Child::spawn(command, limit, self.output(server));
+                let (link, child) = spawned.map_err(|cause| Error::server(server.name(), cause))?;
+                (link, Child::Plain(child))
+            }
+        };
+        let link = match &self.publication {
+            Some(publication) => publication.in_front_of(link),
+            None => link,
+        };
+        Ok(Running { link, child })
+    }
+
+    fn output(&self, server: &Server) -> impl FnMut(&[u8]) + Send + use<> {
+        let (console, name) = (Arc::clone(&self.purpose.console), server.name().to_owned());
+        move |line| console.server_output(&name, line)
+    }
+
+    fn confine(
+        &self,
+        server: &Arc<Server>,
+        basis: Basis,
+        profile: &Profile,
+        workload: Workload,
+    ) -> Result<(Link, Child), Error> {
+        let Purpose { deployment, console, journal, trial } = &self.purpose;
+        let watch = Arc::new(DenialWatch::new(&self.purpose, server, workload));
+        let watcher = Arc::clone(&watch);
+        let sandbox = sandbox_for(profile).map_err(|fault| Error::server(server.name(), fault))?;
+        let mut sandbox = sandbox.on_event(move |event| watcher.judge(&event));
+        let is_learning = trial.as_ref().is_some_and(|trial| trial.is_permissive);
+        if is_learning {
+            sandbox = sandbox.danger_observe_only();
+        }
+        let (state, lock) = (deployment.state_folder().path(), &profile.safeguards.lock);
+        let may_write = |path| is_learning || !write_grants_over(&profile.block, path).is_empty();
+        // Only a folder that exists can be masked, or locked.
+        if may_write(state) || may_write(lock) {
+            create_private_folder(state)?;
+        }
+        if may_write(lock) {
+            sandbox = sandbox.pause_while_locked(state);
+        }
+        if self.is_packaged {
+            packages::check_grants(server, &profile.block)?;
+        } else if let Some(cache) = packages::cache_to_protect(&profile.block)? {
+            sandbox = sandbox.protect(cache);
+        }
+        let launched = waiting(|| sandbox.launch(&self.command));
+        let (child, pipes) =
+            launched.map_err(|refusal| Error::server(server.name(), explain(&refusal)))?;
+        let child = Arc::new(child);
+        watch.attach(&child);
+
+        let support = child.support();
+        let notes = [support.notes(), &notes(profile, &self.launch)].concat();
+        if is_learning {
+            console.notice(server.name(), &"learning: the server is NOT confined");
+        } else if journal.is_some() {
+            // A command that only inspects shows the confinement in its own output.
+            let headline = headline(basis, support.level(), support.unenforceable());
+            let lines = notes.iter().fold(headline, |text, note| format!("{text}\n{note}"));
+            console.notice(server.name(), &lines);
+        }
+        let fields = json!({
+            "program": self.command.program().to_string_lossy(),
+            "basis": if is_learning { "learning" } else { basis.as_str() },
+            "level": support.level().as_str(),
+            "landlock_abi": support.landlock_abi(),
+            "claims": names(if is_learning { Dimension::ALL } else { support.unenforceable() }),
+            "block": profile.block,
+            "pid": child.id(),
+            "notes": notes,
+        });
+        self.purpose.log("sandbox", &fields);
+
+        let failed = |cause| Error::system("connect to the server", cause);
+        let stderr = relay_stderr(pipes.stderr, self.output(server)).map_err(failed)?;
+        let limit = server.policy().limits.message_bytes;
+        let link = Link::from_fds(pipes.stdout, pipes.stdin, limit).map_err(failed)?;
+        Ok((link, Child::Confined { child, watch, stderr }))
+    }
+}
+
+pub(super) struct Running {
+    pub(super) link: Link,
+    child: Child,
+}
+
+enum Child {
+    Plain(toolbound_transport::Child),
+    Confined {
+        child: Arc<toolbound_sandbox::Child>,
+        watch: Arc<DenialWatch>,
+        stderr: JoinHandle<()>,
+    },
+}
+
+impl Running {
+    pub(super) fn send(&self, message: Vec<u8>, is_work: bool) {
+        if let (true, Child::Confined { child, .. }) = (is_work, &self.child) {
+            child.checkpoint();
+        }
+        let _shows_as_the_links_end = self.link.tx.send(message);
+    }
+
+    /// Its next message, once it has fewer than `backlog` bytes left to read. Cancel-safe.
+    pub(super) async fn recv(&mut self, backlog: usize) -> Incoming {
+        loop {
+            self.link.tx.below(backlog).await;
+            let incoming = self.link.rx.recv().await;
+            let is_silenced =
+                matches!(&self.child, Child::Confined { watch, .. } if watch.has_stopped_it());
+            if !is_silenced || matches!(incoming, Incoming::End(_)) {
+                return incoming;
+            }
+        }
+    }
+
+    pub(super) fn kill(&self) {
+        if let Child::Confined { child, .. } = &self.child {
+            child.kill();
+        }
+    }
+
+    /// Closes its input, then asks it to end, then kills it.
+    pub(super) async fn stop(self) -> Option<ExitStatus> {
+        let Self { link, child } = self;
+        let (child, stderr) = match child {
+            Child::Plain(child) => return child.stop().await,
+            Child::Confined { child, stderr, .. } => (child, stderr),
+        };
+        link.tx.close();
+        let status = tokio::task::spawn_blocking(move || {
+            child.wait_timeout(GRACE).ok()?.or_else(|| child.stop(GRACE).ok())
+        });
+        let status = status.await.ok().flatten();
+        let _may_be_held_open = tokio::time::timeout(LAST_WORDS, stderr).await;
+        status
+    }
+}

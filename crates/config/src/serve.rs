@@ -95,7 +95,7 @@ const FLAGS: &[(&str, Takes, Applies)] = &[
     ("attestation", Takes::GuardedFile, Applies::Always),
     ("ca", Takes::Text, Applies::Once),
     ("url", Takes::Text, Applies::OverHttp),
-    ("header-env", Takes::Text, Applies::OverHttp),
+    ("header-env", Takes::Text, Applies::Always),
     ("listen", Takes::Text, Applies::OverHttp),
     ("issuer", Takes::Text, Applies::OverHttp),
     ("issuer-jwks", Takes::Text, Applies::OverHttp),

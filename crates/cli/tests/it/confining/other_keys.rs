@@ -64,7 +64,7 @@ fn a_fault_elsewhere_in_the_other_server_leaves_its_key_hidden() {
     ] {
         assert_hidden(&beside(&other));
     }
-    assert_hidden(&wrapped("${workspaceFolder}/in/key"));
+    assert_hidden(&wrapped("${userHome}/in/key"));
 }
 
 #[test]

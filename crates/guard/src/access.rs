@@ -7,9 +7,8 @@ use toolbound_jcs::Node;
 use toolbound_trust_policy::Sensitivity;
 use toolbound_wire::List;
 
-use crate::guard::Expected;
-use crate::host::{Next, Request, Stop, invalid_params, plain_object};
 use crate::refusal::excerpt;
+use crate::request::{Expected, Next, Request, Stop, invalid_params, plain_object};
 use crate::{DecisionRecord, Guard, LedgerQuery, Outcome, Outlet, Refusal, ResultKind};
 
 pub(crate) const RESOURCE_LISTS: [List; 2] = [List::Resources, List::ResourceTemplates];

@@ -6,13 +6,13 @@ use std::sync::Arc;
 use toolbound_declarations::Kind;
 use toolbound_jcs::Digest;
 use toolbound_seals::{PendingCall, Replay, RevocationCheck, RevocationId, VerifiedCall};
+use toolbound_trust_policy::Sensitivity;
 use toolbound_wire::{List, code, one_line};
 
-use crate::confirmation::{QUESTION, is_accepted};
-use crate::guard::{Expected, Pending};
-use crate::host::{Next, Request, Stop};
+use crate::confirmation::is_accepted;
+use crate::request::{Expected, Next, Pending, Request, Stop};
 use crate::retry::Purpose;
-use crate::tool_call::{Attachment, ToolCall, spent_state};
+use crate::tool_call::{Attachment, QUESTION, ToolCall, spent_state};
 use crate::{
     AbsentProvenance, ClearedCall, FlowAction, Guard, LedgerAnswer, LedgerQuery, Outcome, Outlet,
     Policy, Redemption, Refusal, ResultKind,
@@ -266,6 +266,13 @@ impl<O: Outlet> Guard<O> {
             }
         };
         Ok(call.onward(&Attachment::Sealed(sealed?), verifies))
+    }
+
+    /// Called before a request goes out, since progress and tasks return data too, and again before
+    /// its result is released, in case the label was cleared meanwhile.
+    pub(crate) fn raise_flow(&mut self, level: Option<Sensitivity>) -> Result<(), Refusal> {
+        let (Some(flow), Some(level)) = (&self.policy.flow, level) else { return Ok(()) };
+        self.outlet.ledger().raise_flow(&flow.name, level).map_err(Refusal::store_unavailable)
     }
 }
 

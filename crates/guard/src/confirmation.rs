@@ -4,48 +4,15 @@ use std::fmt::Write as _;
 use std::time::SystemTime;
 
 use toolbound_jcs::{Digest, JsonKind, Node, quote};
-use toolbound_trust_policy::{HostKind, Labels, PartialLabels};
+use toolbound_trust_policy::HostKind;
 use toolbound_wire::{Id, Inert, compose, edit, meta};
 
-use crate::host::{CANCELLED, Next, Request};
+use crate::request::{Next, Request};
 use crate::retry::{Purpose, Retry, State};
-use crate::tool_call::{ToolCall, spent_state};
+use crate::tool_call::{QUESTION, ToolCall, spent_state};
 use crate::{DecisionRecord, Guard, Outcome, Outlet, Refusal};
 
-/// The guard's key among `inputRequests` and `inputResponses`.
-pub(crate) const QUESTION: &str = "toolbound/confirm";
 const ELICIT: &str = "elicitation/create";
-
-/// Which calls the user must confirm one by one.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Confirm {
-    /// Calls to these tools.
-    pub tools: Vec<String>,
-    /// Calls to a tool that has any one of these labels, or a more restrictive one.
-    pub labels: PartialLabels,
-}
-
-impl Confirm {
-    /// Why this tool needs confirmation, if it does.
-    pub(crate) fn ground(&self, tool: &str, labels: &Labels) -> Option<String> {
-        let from = &self.labels;
-        if self.tools.iter().any(|name| name == tool) {
-            Some("the operator asks for it".to_owned())
-        } else if from.effect.is_some_and(|effect| labels.effect >= effect) {
-            Some(format!("its effect is {}", labels.effect))
-        } else if from.egress.is_some_and(|egress| labels.egress >= egress) {
-            Some(format!("its egress is {}", labels.egress))
-        } else if from.data_sensitivity.is_some_and(|level| labels.data_sensitivity >= level) {
-            Some(format!("its data is {}", labels.data_sensitivity))
-        } else if from.reversible == Some(false) && !labels.reversible {
-            Some("it cannot be undone".to_owned())
-        } else {
-            (from.idempotent == Some(false) && !labels.idempotent)
-                .then(|| "it is not idempotent".to_owned())
-        }
-    }
-}
 
 /// Whether a client's capabilities include form elicitation. An empty object means forms alone.
 pub(crate) fn shows_forms(capabilities: Option<Node<'_>>) -> bool {
@@ -93,7 +60,7 @@ impl<O: Outlet> Guard<O> {
             quote(&question(&self.policy.server, call, ground))
         );
         if !is_stateless {
-            let question = self.entropy.request_id();
+            let question = self.surveys.new_id();
             self.tell_host(
                 compose::request(&question, ELICIT, &params),
                 self.outlet.context_for(id),
@@ -114,9 +81,10 @@ impl<O: Outlet> Guard<O> {
 
     /// Takes a legacy host's answer, and judges the call again. `false` if the guard never asked this.
     pub(crate) fn take_consent(&mut self, question: &Id, answer: Result<&str, &str>) -> bool {
-        let Some((id, mut held)) = self.confirming.remove(question) else { return false };
-        self.held_bytes -= held.bytes.len();
-        self.pending.remove(&id);
+        let position = self.confirming.iter().position(|asked| asked.question == *question);
+        let Some(asked) = position.and_then(|at| self.confirming.remove(at)) else { return false };
+        self.pending.remove(&asked.request);
+        let mut held = asked.call;
         held.history.arrived = self.next_in_sequence();
         held.history.consent = Some(answer.is_ok_and(is_accepted));
         self.enter(held);
@@ -124,11 +92,8 @@ impl<O: Outlet> Guard<O> {
     }
 
     pub(crate) fn abandon_question_for(&mut self, request: &Id) {
-        let abandoned: Vec<_> = self.confirming.extract_if(|_, (id, _)| id == request).collect();
-        for (question, (_, held)) in abandoned {
-            self.held_bytes -= held.bytes.len();
-            let params = format!(r#"{{"requestId":{question}}}"#);
-            self.tell_host(compose::notification(CANCELLED, Some(&params)), O::Context::default());
+        for asked in self.confirming.extract(|asked| asked.request == *request) {
+            self.tell_host(compose::cancellation(&asked.question), O::Context::default());
         }
     }
 

@@ -1,7 +1,6 @@
 use std::fmt;
 
 use toolbound_jcs::Digest;
-use toolbound_wire::Id;
 
 /// Unguessable values: SHA-256 over a secret seed and a counter.
 pub(crate) struct Entropy {
@@ -23,11 +22,6 @@ impl Entropy {
         let mut nonce = [0; 16];
         nonce.iter_mut().zip(self.token().as_bytes()).for_each(|(to, from)| *to = *from);
         nonce
-    }
-
-    /// An id for a request of the guard's own. Neither peer can pick the same one.
-    pub(crate) fn request_id(&mut self) -> Id {
-        Id::from_text(&format!("toolbound-{:032x}", u128::from_be_bytes(self.nonce())))
     }
 }
 

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use toolbound_trust_policy::{Egress, Labels, Sensitivity};
 
-use crate::{Guard, Outlet, Refusal};
+use crate::Refusal;
 
 /// A flow, and the rule for sending data out of it.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
@@ -57,14 +57,5 @@ impl Flow {
             "once that data is out of the model's context, run `toolbound flow clear {}`",
             self.name
         ))
-    }
-}
-
-impl<O: Outlet> Guard<O> {
-    /// Called before a request goes out, since progress and tasks return data too, and again before
-    /// its result is released, in case the label was cleared meanwhile.
-    pub(crate) fn raise_flow(&mut self, level: Option<Sensitivity>) -> Result<(), Refusal> {
-        let (Some(flow), Some(level)) = (&self.policy.flow, level) else { return Ok(()) };
-        self.outlet.ledger().raise_flow(&flow.name, level).map_err(Refusal::store_unavailable)
     }
 }

@@ -1,21 +1,23 @@
 //! The guard's state, and the ways in.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use toolbound_regate::Offer;
-use toolbound_trust_policy::Sensitivity;
-use toolbound_wire::{Era, Id, List, Message, Subscriptions, code, one_line};
+use toolbound_wire::{
+    Batches, Era, Fetches, HoldQueue, Id, List, Message, Subscriptions, code, one_line,
+};
 
 use crate::authority::Authority;
-use crate::batches::Batches;
 use crate::catalogue::Catalogue;
 use crate::entropy::Entropy;
-use crate::listing::Running;
-use crate::retry::Retry;
-use crate::survey::Failure;
+use crate::request::{Confirming, HostMessage, Pending};
+use crate::survey::Survey;
 use crate::{DecisionRecord, Event, Outcome, Outlet, Policy, Refusal};
+
+/// Past this, a batch's answers leave in several arrays instead of piling up.
+const BATCH_BYTES: usize = 1 << 20;
 
 /// The guard between one host and one server.
 ///
@@ -32,13 +34,11 @@ pub struct Guard<O: Outlet> {
     /// The host's requests that have no answer yet.
     pub(crate) pending: HashMap<Id, Pending>,
     /// The host's messages that wait, in order, behind one that needs a listing.
-    pub(crate) queue: VecDeque<Held<O::Context>>,
-    /// Calls that wait for the user, by the id of the question.
-    pub(crate) confirming: HashMap<Id, (Id, Held<O::Context>)>,
-    /// The size of all that `queue` and `confirming` hold.
-    pub(crate) held_bytes: usize,
-    /// Surveys by the id of the request that each has out.
-    pub(crate) surveys: HashMap<Id, Running>,
+    pub(crate) queue: HoldQueue<HostMessage<O::Context>>,
+    /// Calls that wait for the user.
+    pub(crate) confirming: HoldQueue<Confirming<O::Context>>,
+    /// The guard's own requests. Neither peer can guess their ids.
+    pub(crate) surveys: Fetches<Survey>,
     pub(crate) subscriptions: Subscriptions,
     pub(crate) batches: Batches,
     /// The `initialize` request whose answer everything that needs a listing waits for.
@@ -59,68 +59,25 @@ pub struct Guard<O: Outlet> {
     pub(crate) closed: Option<Refusal>,
 }
 
-/// A message from the host, and what has happened to it so far.
-pub(crate) struct Held<C> {
-    pub(crate) bytes: Vec<u8>,
-    pub(crate) context: C,
-    pub(crate) history: History,
-}
-
-#[derive(Default)]
-pub(crate) struct History {
-    pub(crate) arrived: u64,
-    /// Its id, and whether it is a ping, once it has had to wait.
-    pub(crate) id: Option<Id>,
-    pub(crate) is_ping: bool,
-    /// Why the listing that it waited for did not come.
-    pub(crate) failure: Option<Failure>,
-    /// The user's answer, if a legacy host was asked.
-    pub(crate) consent: Option<bool>,
-}
-
-pub(crate) enum Pending {
-    /// The server has it. Only these accept a server's response.
-    Relayed(Expected),
-    /// The guard will answer it.
-    Kept,
-}
-
-/// What to do with the server's answer to a relayed request.
-#[derive(Default)]
-pub(crate) struct Expected {
-    pub(crate) reply: Reply,
-    /// The label that the flow must have before the answer is released.
-    pub(crate) taint: Option<Sensitivity>,
-    /// The call, if an `input_required` answer needs a state of the guard's.
-    pub(crate) retry: Option<Retry>,
-}
-
-#[derive(Default)]
-pub(crate) enum Reply {
-    #[default]
-    Plain,
-    Greeting(Era),
-    Subscription,
-}
-
 impl<O: Outlet> Guard<O> {
     /// A guard that has seen no message. `seed` must be fresh random bytes.
     pub fn new(policy: Arc<Policy>, seed: [u8; 32], outlet: O) -> Self {
+        let mut entropy = Entropy::new(seed);
+        let surveys = Fetches::new("toolbound-", entropy.token().as_bytes());
         Self {
             outlet,
             authority: Authority::new(&policy),
             policy,
             now: SystemTime::UNIX_EPOCH,
             sequence: 0,
-            entropy: Entropy::new(seed),
+            entropy,
             catalogue: Catalogue::default(),
             pending: HashMap::new(),
-            queue: VecDeque::new(),
-            confirming: HashMap::new(),
-            held_bytes: 0,
-            surveys: HashMap::new(),
+            queue: HoldQueue::default(),
+            confirming: HoldQueue::default(),
+            surveys,
             subscriptions: Subscriptions::default(),
-            batches: Batches::default(),
+            batches: Batches::new(BATCH_BYTES, 64 * BATCH_BYTES),
             initializing: None,
             host_shows_forms: false,
             era: None,
@@ -169,9 +126,8 @@ impl<O: Outlet> Guard<O> {
     pub fn server_closed(&mut self, reason: &'static str, cause: &str, now: SystemTime) {
         self.now = now;
         let refusal = Refusal::new(reason, cause).with_rpc_code(code::INTERNAL_ERROR);
-        self.surveys.clear();
-        self.held_bytes -=
-            self.confirming.drain().map(|(_, (_, held))| held.bytes.len()).sum::<usize>();
+        self.surveys.abandon(|_| true);
+        self.confirming = HoldQueue::default();
         let mut open: Vec<_> = self.pending.keys().cloned().collect();
         open.sort();
         for id in open {
@@ -207,7 +163,7 @@ impl<O: Outlet> Guard<O> {
     /// The requests that the server has yet to answer, the guard's own among them.
     pub fn unanswered(&self) -> Vec<Id> {
         let relayed = self.pending.iter().filter(|(_, it)| matches!(it, Pending::Relayed(_)));
-        relayed.map(|(id, _)| id).chain(self.surveys.keys()).cloned().collect()
+        relayed.map(|(id, _)| id).chain(self.surveys.ids()).cloned().collect()
     }
 
     /// What the server has presented so far.

@@ -3,20 +3,21 @@
 use std::mem;
 use std::time::SystemTime;
 
-use toolbound_jcs::{JsonKind, Node};
+use toolbound_jcs::Node;
+use toolbound_wire::compose::{self, CANCELLED};
 use toolbound_wire::{
-    Era, Frame, Id, List, Message, MessageError, Subscriptions, code, compose, find_lookalike,
-    is_lookalike,
+    Era, Frame, Id, List, Message, MessageError, Subscriptions, code, is_lookalike,
 };
 
 use crate::confirmation::shows_forms;
-use crate::guard::{Expected, Held, History, Pending, Reply};
 use crate::policy::PROVENANCE;
 use crate::refusal::excerpt;
+use crate::request::{
+    Confirming, Expected, History, HostMessage, Next, Pending, Reply, Request, Stop,
+};
 use crate::{Closure, DecisionRecord, Guard, Outcome, Outlet, Refusal};
 
-pub(crate) const CALL: &str = "tools/call";
-pub(crate) const CANCELLED: &str = "notifications/cancelled";
+const CALL: &str = "tools/call";
 
 /// The methods that are not simply relayed, beside the four lists.
 const JUDGED: [&str; 9] = [
@@ -30,72 +31,6 @@ const JUDGED: [&str; 9] = [
     "initialize",
     "server/discover",
 ];
-
-/// A request or a notification from the host.
-pub(crate) struct Request<'a> {
-    pub(crate) id: Option<&'a Id>,
-    pub(crate) method: &'a str,
-    pub(crate) params: Option<Node<'a>>,
-    /// The whole message, with any space around it. Spans count from its start.
-    pub(crate) bytes: &'a [u8],
-    pub(crate) history: &'a History,
-}
-
-/// What is left to do with a message that was accepted.
-pub(crate) enum Next {
-    Relay(Expected),
-    /// Hold it until the host answers the question with this id.
-    Confirm(Id),
-    Nothing,
-}
-
-/// Why a message goes no further for now.
-pub(crate) enum Stop {
-    Wait,
-    Refuse(Refusal),
-    /// The server refused the guard's own request with this error, and would refuse the host's too.
-    ServerError(String),
-}
-
-impl From<Refusal> for Stop {
-    fn from(refusal: Refusal) -> Self {
-        Self::Refuse(refusal)
-    }
-}
-
-impl<'a> Request<'a> {
-    fn parsed(&self) -> Message<'a> {
-        let (method, params) = (self.method.into(), self.params.map(Node::raw));
-        match self.id.cloned() {
-            Some(id) => Message::Request { id, method, params },
-            None => Message::Notification { method, params },
-        }
-    }
-
-    pub(crate) fn era(&self) -> Era {
-        Era::of(self.params.map(Node::raw))
-    }
-
-    pub(crate) fn param(&self, name: &str) -> Option<Node<'a>> {
-        self.params?.get(name)
-    }
-}
-
-/// An object in which none of `names` has a look-alike.
-pub(crate) fn plain_object<'a>(
-    node: Option<Node<'a>>,
-    what: &str,
-    names: &[&'static str],
-) -> Result<Node<'a>, Refusal> {
-    let object = node.filter(|node| node.kind() == JsonKind::Object);
-    let object = object.ok_or_else(|| invalid_params(format!("`{what}` must be an object")))?;
-    find_lookalike(object, names)
-        .map_or(Ok(object), |name| Err(MessageError::Lookalike(name).into()))
-}
-
-pub(crate) fn invalid_params(detail: String) -> Refusal {
-    Refusal::new("message.invalid-params", detail).with_rpc_code(code::INVALID_PARAMS)
-}
 
 impl<O: Outlet> Guard<O> {
     /// Takes one line, or one HTTP body, from the host.
@@ -141,7 +76,7 @@ impl<O: Outlet> Guard<O> {
                 _ => None,
             }
         });
-        self.batches.open(requests);
+        self.batches.open(requests, &[]);
         for element in elements {
             self.take(element.into(), O::Context::default());
         }
@@ -149,12 +84,11 @@ impl<O: Outlet> Guard<O> {
 
     fn take(&mut self, bytes: Vec<u8>, context: O::Context) {
         let history = History { arrived: self.next_in_sequence(), ..History::default() };
-        self.enter(Held { bytes, context, history });
+        self.enter(HostMessage { bytes, context, history });
     }
 
-    pub(crate) fn enter(&mut self, held: Held<O::Context>) {
+    pub(crate) fn enter(&mut self, held: HostMessage<O::Context>) {
         if let Some(held) = self.route(held, self.queue.is_empty()) {
-            self.held_bytes += held.bytes.len();
             self.queue.push_back(held);
         }
     }
@@ -164,10 +98,8 @@ impl<O: Outlet> Guard<O> {
         if !mem::take(&mut self.may_proceed) {
             return;
         }
-        while let Some(held) = self.queue.pop_front() {
-            self.held_bytes -= held.bytes.len();
+        while let Some(held) = self.queue.remove(0) {
             if let Some(held) = self.route(held, true) {
-                self.held_bytes += held.bytes.len();
                 return self.queue.push_front(held);
             }
         }
@@ -176,18 +108,19 @@ impl<O: Outlet> Guard<O> {
     /// Lets pings that have waited a whole tick go ahead, so that the host does not give the server up.
     pub(crate) fn release_pings(&mut self) {
         let before = mem::replace(&mut self.ticked, self.sequence);
-        let (pings, others) = mem::take(&mut self.queue)
-            .into_iter()
-            .partition(|held| held.history.is_ping && held.history.arrived <= before);
-        self.queue = others;
-        for held in pings {
-            self.held_bytes -= held.bytes.len();
+        for held in
+            self.queue.extract(|held| held.history.is_ping && held.history.arrived <= before)
+        {
             self.route(held, true);
         }
     }
 
     /// Deals with a message, or gives it back if it has to wait.
-    fn route(&mut self, mut held: Held<O::Context>, its_turn: bool) -> Option<Held<O::Context>> {
+    fn route(
+        &mut self,
+        mut held: HostMessage<O::Context>,
+        its_turn: bool,
+    ) -> Option<HostMessage<O::Context>> {
         let document = self.policy.limits.parser().parse(&held.bytes).map_err(MessageError::from);
         let read = document
             .as_ref()
@@ -232,9 +165,8 @@ impl<O: Outlet> Guard<O> {
                 self.relay(&request.parsed(), bytes, held.context);
             }
             (Ok(Next::Confirm(question)), Some(id)) => {
-                self.held_bytes += held.bytes.len();
                 self.pending.insert(id.clone(), Pending::Kept);
-                self.confirming.insert(question, (id, held));
+                self.confirming.push_back(Confirming { question, request: id, call: held });
             }
             (Ok(Next::Nothing), _) | (Ok(Next::Confirm(_)) | Err(Stop::ServerError(_)), None) => {}
         }
@@ -243,7 +175,8 @@ impl<O: Outlet> Guard<O> {
 
     pub(crate) fn room_to_hold(&self, bytes: usize) -> Result<(), Refusal> {
         let limits = &self.policy.limits;
-        let fits = self.held_bytes + bytes <= limits.message_bytes.saturating_mul(2);
+        let held = self.queue.bytes() + self.confirming.bytes();
+        let fits = held + bytes <= limits.message_bytes.saturating_mul(2);
         if fits && self.queue.len() < limits.requests {
             Ok(())
         } else {
@@ -299,17 +232,17 @@ impl<O: Outlet> Guard<O> {
         }
     }
 
+    fn queue_position(&self, request: &Id) -> Option<usize> {
+        self.queue.iter().position(|held| held.history.id.as_ref() == Some(request))
+    }
+
     fn cancel(&mut self, request: &Request<'_>, context: O::Context) -> Next {
         let id = request.param("requestId").and_then(|id| Id::parse(id.raw()));
-        if let Some(position) =
-            self.queue.iter().position(|held| id.is_some() && held.history.id == id)
-            && let Some((id, held)) = id
-                .as_ref()
-                .filter(|id| !self.pending.contains_key(id))
-                .and_then(|id| Some((id, self.queue.remove(position)?)))
+        if let Some(id) = id.as_ref().filter(|id| !self.pending.contains_key(id))
+            && let Some(position) = self.queue_position(id)
         {
             // The server never saw it, and now never will.
-            self.held_bytes -= held.bytes.len();
+            self.queue.remove(position);
             self.may_proceed |= position == 0;
             self.settle(id, None, O::Context::default());
             return Next::Nothing;
@@ -364,10 +297,7 @@ impl<O: Outlet> Guard<O> {
             }
             return;
         }
-        let is_open = |id: &Id| {
-            self.pending.contains_key(id)
-                || self.queue.iter().any(|held| held.history.id.as_ref() == Some(id))
-        };
+        let is_open = |id: &Id| self.pending.contains_key(id) || self.queue_position(id).is_some();
         let id = Id::recover(head, tail).filter(|id| !is_open(id));
         self.note(&DecisionRecord::new(id.as_ref(), "", Outcome::Refused(refusal)));
         self.tell_host(refusal.response(id.as_ref(), None), context);

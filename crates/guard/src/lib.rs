@@ -3,9 +3,9 @@
 
 mod access;
 mod authority;
-mod batches;
 mod call;
 mod catalogue;
+mod confirm;
 mod confirmation;
 mod entropy;
 mod event;
@@ -13,11 +13,14 @@ mod flow;
 mod greeting;
 mod guard;
 mod host;
+mod ledger;
 mod limits;
 mod listing;
 mod outlet;
 mod policy;
 mod refusal;
+mod request;
+mod result_check;
 mod results;
 mod retry;
 mod seals;
@@ -26,15 +29,13 @@ mod survey;
 mod template;
 mod tool_call;
 
-pub use confirmation::Confirm;
+pub use confirm::Confirm;
 pub use event::{DecisionRecord, Event, Outcome};
 pub use flow::{Flow, FlowAction};
 pub use guard::Guard;
+pub use ledger::{Ledger, LedgerAnswer, LedgerQuery, NoLedger, Redemption, Unavailable};
 pub use limits::Limits;
-pub use outlet::{
-    ClearedCall, Closure, Ledger, LedgerAnswer, LedgerQuery, Lookup, NoLedger, Outlet, Redemption,
-    Screening, Unavailable,
-};
+pub use outlet::{ClearedCall, Closure, Lookup, Outlet, Screening};
 pub use policy::{AbsentProvenance, Mode, Policy};
 pub use refusal::Refusal;
 pub use results::{ResultKind, ResultRules};

@@ -4,13 +4,12 @@ use std::time::{Duration, SystemTime};
 
 use toolbound_declarations::SignedAttestation;
 use toolbound_regate::Discovered;
-use toolbound_wire::{Era, Id, List, code, compose, edit};
+use toolbound_wire::{Era, Id, List, Progress, code, compose, edit};
 
 use crate::authority::Authority;
 use crate::greeting::{Greeting, only_declaring, privately_cached};
-use crate::guard::Pending;
-use crate::host::{CANCELLED, Next, Request, Stop, invalid_params};
-use crate::survey::{Failure, Survey, error_code, unreadable_greeting};
+use crate::request::{Next, Pending, Request, Stop, invalid_params};
+use crate::survey::{Errand, Failure, Survey, unreadable_greeting};
 use crate::{Closure, Event, Guard, Lookup, Outlet, Refusal};
 
 /// Surveys at once. Further list requests wait their turn.
@@ -25,27 +24,6 @@ const RECENT: Duration = Duration::from_secs(2);
 /// A stateless server announces changes only to a host that listens, so its listing ages out.
 const STATELESS_AGE: Duration = Duration::from_secs(300);
 
-pub(crate) struct Running {
-    survey: Survey,
-    era: Era,
-    lists: Vec<List>,
-    started: u64,
-    /// When its latest request went out.
-    asked_at: SystemTime,
-    errand: Errand,
-}
-
-/// Whom a survey is for.
-enum Errand {
-    /// A list request.
-    List(Id, List),
-    /// A greeting whose instructions need the manifest.
-    Greeting(Id, Greeting, String),
-    /// The waiting message that arrived at this point.
-    Queue(u64),
-    Nobody,
-}
-
 impl<O: Outlet> Guard<O> {
     /// Hands over the keys and attestations that [`Outlet::discover`] went to look up.
     pub fn discovered(
@@ -56,9 +34,9 @@ impl<O: Outlet> Guard<O> {
         now: SystemTime,
     ) {
         self.now = now;
-        if let Some(running) = self.surveys.remove(ticket) {
+        if let Some(survey) = self.surveys.remove(ticket) {
             self.catalogue.set_discovered(keys, attestations);
-            self.finish_survey(running);
+            self.finish_survey(survey);
             self.drain();
         }
     }
@@ -110,7 +88,7 @@ impl<O: Outlet> Guard<O> {
         }
         let is_coming = |list: &List| {
             let wanted_from = self.catalogue.changed_at(*list).min(arrived);
-            self.surveys.values().any(|run| run.lists.contains(list) && run.started > wanted_from)
+            self.surveys.purposes().any(|run| run.lists.contains(list) && run.started > wanted_from)
         };
         let missing: Vec<_> =
             lists.iter().filter(stale).copied().filter(|list| !is_coming(list)).collect();
@@ -165,43 +143,50 @@ impl<O: Outlet> Guard<O> {
     }
 
     fn start_survey(&mut self, era: Era, lists: Vec<List>, params: Option<&str>, errand: Errand) {
-        let (signed, limits) = (self.catalogue.is_signed(), self.policy.limits.paging());
-        let survey = Survey::new(era.clone(), lists.clone(), params, signed, limits);
-        let started = self.next_in_sequence();
-        self.continue_survey(Running { survey, era, lists, started, asked_at: self.now, errand });
+        let (signed, started) = (self.catalogue.is_signed(), self.next_in_sequence());
+        self.continue_survey(Survey::new(era, lists, params, signed, started, errand));
     }
 
-    fn continue_survey(&mut self, mut running: Running) {
-        let id = self.entropy.request_id();
-        running.asked_at = self.now;
-        if let Some(request) = running.survey.request(&id) {
-            self.tell_server(request, O::Context::default());
-        } else if !matches!(&running.survey.found.manifest, Some(Ok(manifest)) if self.outlet.discover(&id, manifest) == Lookup::Started)
-        {
-            return self.finish_survey(running);
+    fn continue_survey(&mut self, mut survey: Survey) {
+        survey.asked_at = self.now;
+        if let Some(fetch) = survey.next_fetch(self.policy.limits.paging()) {
+            let request = self.surveys.start(fetch, survey);
+            return self.tell_server(request, O::Context::default());
         }
-        self.surveys.insert(id, running);
+        let ticket = self.surveys.new_id();
+        match &survey.found.manifest {
+            Some(Ok(manifest)) if self.outlet.discover(&ticket, manifest) == Lookup::Started => {
+                self.surveys.park(ticket, survey);
+            }
+            _ => self.finish_survey(survey),
+        }
     }
 
     /// Takes the server's answer to a request of the guard's own.
-    pub(crate) fn advance_survey(&mut self, mut running: Running, outcome: Result<&str, &str>) {
-        match running.survey.answer(outcome, &self.policy.limits.parser()) {
-            Ok(()) => self.continue_survey(running),
-            Err(failure) => self.fail_survey(running, failure),
+    pub(crate) fn advance_survey(&mut self, id: &Id, outcome: Result<&str, &str>) {
+        match self.surveys.answer(id, outcome) {
+            None => {}
+            Some(Progress::More(request)) => self.tell_server(request, O::Context::default()),
+            Some(Progress::Done(mut survey, fetched)) => {
+                match survey.take(fetched, &self.policy.limits.parser()) {
+                    Ok(()) => self.continue_survey(survey),
+                    Err(failure) => self.fail_survey(survey, failure),
+                }
+            }
         }
     }
 
-    fn finish_survey(&mut self, running: Running) {
-        let is_stateless = running.era.is_stateless();
-        (self.era, self.may_proceed) = (Some(running.era), true);
-        self.catalogue.absorb(running.survey.found, running.started, &self.policy, self.now);
+    fn finish_survey(&mut self, survey: Survey) {
+        let is_stateless = survey.era.is_stateless();
+        (self.era, self.may_proceed) = (Some(survey.era), true);
+        self.catalogue.absorb(survey.found, survey.started, &self.policy, self.now);
         let mut changed = self.review();
-        for list in running.lists {
+        for list in survey.lists {
             if self.catalogue.take_announced(list) {
                 changed.retain(|other| *other != list);
             }
         }
-        match running.errand {
+        match survey.errand {
             Errand::List(id, list) => {
                 // In the stateless era, others than the one who asked may be listening.
                 changed.retain(|other| is_stateless || *other != list);
@@ -213,14 +198,14 @@ impl<O: Outlet> Guard<O> {
         self.announce(&changed);
     }
 
-    pub(crate) fn fail_survey(&mut self, running: Running, failure: Failure) {
+    pub(crate) fn fail_survey(&mut self, survey: Survey, failure: Failure) {
         // What was fetched before may no longer be true, so no later call may rest on it.
-        for list in running.lists {
-            self.catalogue.mark_changed(list, running.started);
+        for list in survey.lists {
+            self.catalogue.mark_changed(list, survey.started);
         }
         self.may_proceed = true;
         self.withhold_if_run_out();
-        match (running.errand, failure) {
+        match (survey.errand, failure) {
             (Errand::List(id, _), Failure::Guard(refusal)) => self.fail(&id, &refusal),
             (Errand::List(id, _), Failure::Server(error)) => {
                 self.answer(&id, compose::response(Some(&id), Err(&error)));
@@ -230,7 +215,7 @@ impl<O: Outlet> Guard<O> {
             }
             (Errand::Queue(arrived), failure) => {
                 if let Some(held) =
-                    self.queue.front_mut().filter(|held| held.history.arrived == arrived)
+                    self.queue.iter_mut().next().filter(|held| held.history.arrived == arrived)
                 {
                     held.history.failure = Some(failure);
                 }
@@ -240,46 +225,41 @@ impl<O: Outlet> Guard<O> {
     }
 
     pub(crate) fn abandon_survey_for(&mut self, request: &Id) {
-        self.abandon_surveys(|running| {
-            matches!(&running.errand, Errand::List(id, _) | Errand::Greeting(id, ..) if id == request)
+        self.abandon_surveys(|survey| {
+            matches!(&survey.errand, Errand::List(id, _) | Errand::Greeting(id, ..) if id == request)
         });
     }
 
     pub(crate) fn abandon_slow_surveys(&mut self) {
         let (now, patience) = (self.now, self.policy.limits.listing_wait);
         // After the clock is set back, the wait starts again rather than lasting until it catches up.
-        self.surveys.values_mut().for_each(|running| running.asked_at = running.asked_at.min(now));
+        self.surveys.purposes_mut().for_each(|survey| survey.asked_at = survey.asked_at.min(now));
         // A server that does one thing at a time lists once its call is done, and calls have no time-out.
         let is_call = |pending: &Pending| matches!(pending, Pending::Relayed(expected) if expected.taint.is_some());
         if !self.surveys.is_empty() && self.pending.values().any(is_call) {
-            self.surveys.values_mut().for_each(|running| running.asked_at = now);
+            self.surveys.purposes_mut().for_each(|survey| survey.asked_at = now);
         }
-        let is_slow = |running: &Running| {
-            now.duration_since(running.asked_at).is_ok_and(|wait| wait > patience)
-        };
-        for running in self.abandon_surveys(is_slow) {
+        let is_slow =
+            |survey: &Survey| now.duration_since(survey.asked_at).is_ok_and(|wait| wait > patience);
+        for survey in self.abandon_surveys(is_slow) {
             let detail = format!("the server did not list within {} s", patience.as_secs());
             let refusal = Refusal::new("listing.timeout", detail)
                 .with_remedy("check the server, or raise `limits.listing_seconds`");
             // All that wait have waited for this, and each would otherwise wait as long again.
             let failure = Failure::Guard(refusal);
             self.queue.iter_mut().for_each(|held| held.history.failure = Some(failure.clone()));
-            self.fail_survey(running, failure);
+            self.fail_survey(survey, failure);
         }
     }
 
-    fn abandon_surveys(&mut self, is_unwanted: impl Fn(&Running) -> bool) -> Vec<Running> {
-        let unwanted: Vec<_> = self.surveys.extract_if(|_, running| is_unwanted(running)).collect();
+    fn abandon_surveys(&mut self, is_unwanted: impl Fn(&Survey) -> bool) -> Vec<Survey> {
+        let unwanted = self.surveys.abandon(is_unwanted);
         for (id, _) in &unwanted {
             self.may_proceed = true;
-            let params = format!(r#"{{"requestId":{id}}}"#);
-            self.tell_server(
-                compose::notification(CANCELLED, Some(&params)),
-                O::Context::default(),
-            );
+            self.tell_server(compose::cancellation(id), O::Context::default());
             self.outlet.request_closed(id, Closure::Cancelled);
         }
-        unwanted.into_iter().map(|(_, running)| running).collect()
+        unwanted.into_iter().map(|(_, survey)| survey).collect()
     }
 
     /// Asks for a new manifest when the last has run out. Calls wait for it.
@@ -345,7 +325,7 @@ impl<O: Outlet> Guard<O> {
 
 /// What a request gets when the server would not list for it.
 fn listing_error(error: &str) -> Stop {
-    match error_code(error) {
+    match edit::error_code(error) {
         // About the client's own introduction, such as its revision. The client needs these to adapt.
         Some(code::INVALID_PARAMS | -32099..=-32020) => Stop::ServerError(error.to_owned()),
         other => {

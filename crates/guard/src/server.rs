@@ -6,9 +6,9 @@ use toolbound_wire::{
     Frame, Id, List, Message, MessageError, Subscriptions, code, compose, edit, meta,
 };
 
-use crate::guard::{Expected, Pending, Reply};
 use crate::refusal::excerpt;
-use crate::survey::{Failure, error_code};
+use crate::request::{Expected, Pending, Reply};
+use crate::survey::Failure;
 use crate::{Closure, DecisionRecord, Event, Guard, Outcome, Outlet, Refusal, Screening};
 
 /// What to do with a server's message once it has been read.
@@ -20,7 +20,7 @@ enum Onward {
 
 /// Where the text of a server's message comes from.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Arrival {
+enum Origin {
     Alone,
     InBatch,
     /// The outlet put it in the place of another.
@@ -34,7 +34,7 @@ impl<O: Outlet> Guard<O> {
         if message.len() > self.policy.limits.message_bytes {
             return self.oversized_from_server(&message, &message, now);
         }
-        self.take_from_server(message, context, Arrival::Alone);
+        self.take_from_server(message, context, Origin::Alone);
         self.drain();
     }
 
@@ -46,23 +46,23 @@ impl<O: Outlet> Guard<O> {
         self.drain();
     }
 
-    fn take_from_server(&mut self, bytes: Vec<u8>, mut context: O::Context, arrival: Arrival) {
+    fn take_from_server(&mut self, bytes: Vec<u8>, mut context: O::Context, origin: Origin) {
         let onward = match Frame::parse(&bytes, &self.policy.limits.parser()) {
-            Ok(Frame::Single(message)) if arrival == Arrival::Replacement => {
+            Ok(Frame::Single(message)) if origin == Origin::Replacement => {
                 self.read_server(message, &bytes, &mut context)
             }
             Ok(Frame::Single(message)) => match self.outlet.screen(&message, &bytes) {
                 Screening::Take => self.read_server(message, &bytes, &mut context),
                 Screening::Replace(other) => {
-                    return self.take_from_server(other.into(), context, Arrival::Replacement);
+                    return self.take_from_server(other.into(), context, Origin::Replacement);
                 }
                 Screening::Drop => Onward::Nothing,
             },
             Ok(Frame::Batch(elements))
-                if arrival == Arrival::Alone && elements.len() <= self.policy.limits.requests =>
+                if origin == Origin::Alone && elements.len() <= self.policy.limits.requests =>
             {
                 for element in elements {
-                    self.take_from_server(element.into(), O::Context::default(), Arrival::InBatch);
+                    self.take_from_server(element.into(), O::Context::default(), Origin::InBatch);
                 }
                 Onward::Nothing
             }
@@ -91,11 +91,12 @@ impl<O: Outlet> Guard<O> {
                     self.outlet.request_closed(&id, closure);
                     return self.take_response(id, expected, outcome, bytes.len());
                 }
-                let Some(running) = self.surveys.remove(&id) else {
+                let Some(survey) = self.surveys.purpose_mut(&id) else {
                     return self.noise("server.unmatched-response", bytes);
                 };
+                survey.asked_at = self.now;
                 self.outlet.request_closed(&id, closure);
-                self.advance_survey(running, outcome);
+                self.advance_survey(&id, outcome);
                 Onward::Nothing
             }
             Message::Response { id: None, .. } => self.noise("server.unmatched-response", bytes),
@@ -161,7 +162,8 @@ impl<O: Outlet> Guard<O> {
             (Reply::Greeting(_), Err(_)) => return Onward::Answer(id),
             // The server offers no subscriptions, but the guard has changes of its own to announce.
             (Reply::Subscription, Err(error))
-                if error_code(error) == Some(code::METHOD_NOT_FOUND) && self.era.is_some() =>
+                if edit::error_code(error) == Some(code::METHOD_NOT_FOUND)
+                    && self.era.is_some() =>
             {
                 let Some(acknowledgement) = self.subscriptions.acknowledge(&id, None) else {
                     return Onward::Answer(id);
@@ -216,9 +218,9 @@ impl<O: Outlet> Guard<O> {
         if let Some(Pending::Relayed(_)) = self.pending.get(id) {
             self.outlet.request_closed(id, Closure::Failed);
             self.fail(id, &refusal);
-        } else if let Some(running) = self.surveys.remove(id) {
+        } else if let Some(survey) = self.surveys.remove(id) {
             self.outlet.request_closed(id, Closure::Failed);
-            self.fail_survey(running, Failure::Guard(refusal));
+            self.fail_survey(survey, Failure::Guard(refusal));
         }
     }
 

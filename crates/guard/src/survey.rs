@@ -1,8 +1,10 @@
 //! The guard's own requests for what a server declares: its greeting, its lists, its manifest.
 
+use std::time::SystemTime;
+
 use toolbound_declarations::MANIFEST_METHOD;
 use toolbound_jcs::Parser;
-use toolbound_wire::{Era, Id, List, Listed, PageLimits, Pager, Turn, code, compose, edit};
+use toolbound_wire::{Era, Fetch, Fetched, Id, List, Listed, PageLimits, code, edit};
 
 use crate::Refusal;
 use crate::greeting::Greeting;
@@ -10,10 +12,15 @@ use crate::greeting::Greeting;
 /// One round of asking. It has one request out at a time.
 #[derive(Debug)]
 pub(crate) struct Survey {
-    era: Era,
+    pub(crate) era: Era,
+    pub(crate) lists: Vec<List>,
+    pub(crate) errand: Errand,
+    /// Its point in the guard's sequence.
+    pub(crate) started: u64,
+    /// When its latest request went out.
+    pub(crate) asked_at: SystemTime,
     /// The `params` of the host's own list request, where one is being answered.
     host_params: Option<String>,
-    limits: PageLimits,
     unfetched: Vec<List>,
     step: Step,
     /// Whether the server offers a manifest, once its greeting is known.
@@ -21,11 +28,23 @@ pub(crate) struct Survey {
     pub(crate) found: Found,
 }
 
+/// Whom a survey is for.
 #[derive(Debug)]
+pub(crate) enum Errand {
+    /// A list request.
+    List(Id, List),
+    /// A greeting whose instructions need the manifest.
+    Greeting(Id, Greeting, String),
+    /// The waiting message that arrived at this point.
+    Queue(u64),
+    Nobody,
+}
+
+/// What was last asked for.
+#[derive(Clone, Copy, Debug)]
 enum Step {
-    Idle,
     Greeting,
-    Page(Pager),
+    List(List),
     Manifest,
 }
 
@@ -51,70 +70,57 @@ impl Survey {
         lists: Vec<List>,
         host_params: Option<&str>,
         signed: Option<bool>,
-        limits: PageLimits,
+        started: u64,
+        errand: Errand,
     ) -> Self {
-        let (host_params, found) = (host_params.map(str::to_owned), Found::default());
-        Self { era, host_params, limits, unfetched: lists, step: Step::Idle, signed, found }
+        let (host_params, unfetched) = (host_params.map(str::to_owned), lists.clone());
+        let (asked_at, step, found) = (SystemTime::UNIX_EPOCH, Step::Greeting, Found::default());
+        Self { era, lists, errand, started, asked_at, host_params, unfetched, step, signed, found }
     }
 
-    /// The next request to send under `id`, or `None` when all is fetched.
-    pub(crate) fn request(&mut self, id: &Id) -> Option<String> {
-        if let Step::Idle = self.step {
-            self.step = if self.signed.is_none() && self.era.is_stateless() {
-                Step::Greeting
-            } else if let Some(list) = self.unfetched.pop() {
-                let params = self.host_params.clone().unwrap_or_else(|| self.era.params());
-                Step::Page(Pager::with_params(list, &params, self.limits))
-            } else if self.signed == Some(true) && self.found.manifest.is_none() {
-                Step::Manifest
-            } else {
-                Step::Idle
-            };
-        }
-        match &self.step {
-            Step::Idle => None,
-            Step::Greeting => Some(compose::request(id, "server/discover", &self.era.params())),
-            Step::Page(pager) => Some(pager.request(id)),
-            Step::Manifest => Some(compose::request(id, MANIFEST_METHOD, &self.era.params())),
-        }
+    /// What to ask for next, or `None` when all is fetched.
+    pub(crate) fn next_fetch(&mut self, limits: PageLimits) -> Option<Fetch> {
+        let (own, host) = (self.era.params(), self.host_params.as_deref());
+        let (step, fetch) = if self.signed.is_none() && self.era.is_stateless() {
+            (Step::Greeting, Fetch::result("server/discover", own))
+        } else if let Some(list) = self.unfetched.pop() {
+            let fetch = Fetch::list(list, host.unwrap_or(&own), limits);
+            (Step::List(list), fetch.empty_if_unoffered(host.is_none()))
+        } else if self.signed == Some(true) && self.found.manifest.is_none() {
+            (Step::Manifest, Fetch::result(MANIFEST_METHOD, own))
+        } else {
+            return None;
+        };
+        self.step = step;
+        Some(fetch)
     }
 
-    /// Takes the answer to the last request.
-    pub(crate) fn answer(
-        &mut self,
-        outcome: Result<&str, &str>,
-        parser: &Parser,
-    ) -> Result<(), Failure> {
-        match (std::mem::replace(&mut self.step, Step::Idle), outcome) {
-            (Step::Idle, _) => {}
-            (Step::Greeting, Ok(result)) => {
+    /// Takes what the last fetch came to.
+    pub(crate) fn take(&mut self, fetched: Fetched<'_>, parser: &Parser) -> Result<(), Failure> {
+        match (self.step, fetched) {
+            (Step::Greeting, Fetched::Result(result)) => {
                 let greeting = Greeting::read(result, parser)
                     .ok_or_else(|| Failure::Guard(unreadable_greeting()))?;
                 self.signed = Some(greeting.signed);
                 self.found.greeting = Some(greeting);
             }
             // A server that will not introduce itself offers no signature. The lock tells whether it once did.
-            (Step::Greeting, Err(_)) => self.signed = Some(false),
-            (Step::Page(pager), Ok(result)) => {
-                let list = pager.list();
-                match pager.turn(result) {
-                    Ok(Turn::More(pager)) => self.step = Step::Page(pager),
-                    Ok(Turn::Done(listed)) => self.found.lists.push((list, listed)),
-                    Err(error) => {
-                        let detail = format!("the server's `{}` failed: {error}", list.method());
-                        return Err(Failure::Guard(Refusal::new(error.code(), detail)));
-                    }
-                }
+            (Step::Greeting, _) => self.signed = Some(false),
+            (Step::List(list), Fetched::List(listed)) => self.found.lists.push((list, listed)),
+            (Step::List(list), Fetched::Broken(error)) => {
+                let detail = format!("the server's `{}` failed: {error}", list.method());
+                return Err(Failure::Guard(Refusal::new(error.code(), detail)));
             }
-            (Step::Page(pager), Err(error)) => {
-                if self.host_params.is_some() || error_code(error) != Some(code::METHOD_NOT_FOUND) {
-                    return Err(Failure::Server(error.to_owned()));
-                }
-                self.found.lists.push((pager.list(), Listed::default()));
+            (Step::List(_), Fetched::Refused(error) | Fetched::Result(error)) => {
+                return Err(Failure::Server(error.to_owned()));
             }
-            (Step::Manifest, outcome) => {
-                self.found.manifest = Some(outcome.map(str::to_owned).map_err(error_code));
+            (Step::Manifest, Fetched::Result(result)) => {
+                self.found.manifest = Some(Ok(result.to_owned()));
             }
+            (Step::Manifest, Fetched::Refused(error)) => {
+                self.found.manifest = Some(Err(edit::error_code(error)));
+            }
+            (Step::Manifest, _) => self.found.manifest = Some(Err(None)),
         }
         Ok(())
     }
@@ -123,9 +129,4 @@ impl Survey {
 pub(crate) fn unreadable_greeting() -> Refusal {
     let detail = "the server's greeting is not an object that reads one way";
     Refusal::new("server.unreadable", detail).with_rpc_code(code::INTERNAL_ERROR)
-}
-
-/// The `code` of a JSON-RPC error object.
-pub(crate) fn error_code(error: &str) -> Option<i64> {
-    edit::get(error, &["code"])?.parse().ok()
 }

@@ -7,10 +7,12 @@ use toolbound_seals::Sealed;
 use toolbound_wire::edit;
 
 use crate::Refusal;
-use crate::confirmation::QUESTION;
-use crate::host::{Request, invalid_params, plain_object};
 use crate::policy::{PROVENANCE, SEALS};
+use crate::request::{Request, invalid_params, plain_object};
 use crate::retry::{Purpose, Retry, State};
+
+/// The guard's key among `inputRequests` and `inputResponses`.
+pub(crate) const QUESTION: &str = "toolbound/confirm";
 
 pub(crate) struct ToolCall<'a> {
     bytes: &'a [u8],

@@ -22,11 +22,6 @@ pub struct LabelsFile {
 }
 
 impl LabelsFile {
-    /// Reads the TOML. An unknown key or word is an error that names its field and line.
-    pub fn parse(toml: &str) -> Result<Self, Error> {
-        parse::file(toml)
-    }
-
     /// Writes a file from what the server says of itself, for a person to review.
     /// Where it says nothing, the draft has the most restrictive label.
     pub fn draft(listing: &Listing) -> String {

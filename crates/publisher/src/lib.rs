@@ -3,11 +3,11 @@
 
 mod error;
 mod labels;
-mod ledger;
 mod notice;
 mod serve;
 mod signer;
 mod source;
+mod versions;
 
 pub use error::Error;
 pub use labels::LabelsFile;

@@ -5,33 +5,25 @@ mod fetch;
 mod gate;
 mod host;
 mod outbox;
+mod pending;
 mod server;
 mod waiting;
 
 use std::{
     borrow::Cow,
-    collections::{BTreeMap, VecDeque},
+    collections::BTreeMap,
     time::{Duration, SystemTime},
 };
 
-use toolbound_wire::{Era, Frame, Id, PageLimits, Parser, Subscriptions, compose};
+use toolbound_wire::{
+    Batches, Era, Fetches, Frame, HoldQueue, Id, PageLimits, Parser, Subscriptions, compose,
+};
 
-use crate::{Notice, Source};
+use crate::Source;
 use catalogue::Catalogue;
-use fetch::Fetch;
-use outbox::{Batches, Outbox};
-use waiting::Waiter;
-
-/// What a [`Session`] wants done, in order. A message never holds a line break.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Output<'a> {
-    /// Send this to the host.
-    ToHost(Cow<'a, [u8]>),
-    /// Send this to the server.
-    ToServer(Cow<'a, [u8]>),
-    /// Tell the publisher.
-    Notice(Notice),
-}
+use outbox::Outbox;
+pub use outbox::Output;
+use pending::{Refresh, Waiter};
 
 /// Bounds on one session. Start from `Limits::default()`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -78,43 +70,42 @@ pub struct Session {
     revision: u64,
     /// Whether calls are held to the listing, as they are under a bundle.
     gates_calls: bool,
-    id_prefix: String,
-    requests_sent: u64,
     /// On whose behalf the session makes requests of its own.
     era: Era,
     catalogue: Catalogue,
-    fetches: BTreeMap<Id, Fetch>,
-    waiters: VecDeque<Waiter>,
+    fetches: Fetches<Refresh>,
+    waiters: HoldQueue<Waiter>,
     watched: BTreeMap<Id, Watched>,
     subscriptions: Subscriptions,
     batches: Batches,
 }
 
-impl Session {
-    pub(crate) fn new(
-        source: Source,
-        id_prefix: String,
-        revision: u64,
-        gates_calls: bool,
-        limits: Limits,
-    ) -> Self {
-        Self {
-            source,
+impl Source {
+    /// Starts a session between one host and one connection to the server.
+    pub fn session(&self) -> Session {
+        self.session_with_limits(Limits::default())
+    }
+
+    /// As [`session`](Self::session), with limits of your own.
+    pub fn session_with_limits(&self, limits: Limits) -> Session {
+        let (id_prefix, (revision, gates_calls)) = (self.new_id_prefix(), self.revision());
+        Session {
+            source: self.clone(),
             limits,
             revision,
             gates_calls,
-            id_prefix,
-            requests_sent: 0,
             era: Era::default(),
             catalogue: Catalogue::default(),
-            fetches: BTreeMap::new(),
-            waiters: VecDeque::new(),
+            fetches: Fetches::new(id_prefix, &[]),
+            waiters: HoldQueue::default(),
             watched: BTreeMap::new(),
             subscriptions: Subscriptions::default(),
-            batches: Batches::default(),
+            batches: Batches::new(limits.waiting_bytes, limits.waiting_bytes),
         }
     }
+}
 
+impl Session {
     /// Takes one line or HTTP body from the host. A batch goes on as single messages, and is answered as a batch.
     #[must_use]
     pub fn from_host<'a>(&mut self, bytes: &'a [u8], now: SystemTime) -> Vec<Output<'a>> {
@@ -168,20 +159,19 @@ impl Session {
         !self.waiters.is_empty() || !self.fetches.is_empty()
     }
 
-    fn is_own(&self, id: &Id) -> bool {
-        id.as_json().strip_prefix('"').is_some_and(|text| text.starts_with(&self.id_prefix))
-    }
-
     /// Whether one more message of this size may wait.
     fn has_room(&self, bytes: usize) -> bool {
-        let held =
-            self.waiters.iter().map(Waiter::bytes).chain(self.fetches.values().map(Fetch::bytes));
+        let fetching: usize = self.fetches.purposes().map(|fetch| fetch.params.len()).sum();
         self.waiters.len() + self.fetches.len() + self.watched.len() < self.limits.waiting
-            && held.sum::<usize>() + bytes <= self.limits.waiting_bytes
+            && self.waiters.bytes() + fetching + bytes <= self.limits.waiting_bytes
     }
 
     /// Answers a host's request, alone or as part of its batch.
     fn reply<'a>(&mut self, id: &Id, response: impl outbox::Line<'a>, out: &mut Outbox<'a>) {
-        self.batches.settle(id, Some(response.into_line()), self.limits.waiting_bytes, out);
+        self.settle(id, Some(response.into_line()), out);
+    }
+
+    fn settle<'a>(&mut self, id: &Id, answer: Option<Cow<'a, [u8]>>, out: &mut Outbox<'a>) {
+        self.batches.settle(id, answer).into_iter().for_each(|message| out.host(message));
     }
 }

@@ -9,8 +9,8 @@ use toolbound_jose::{KeySet, PrivateKey, PublicKey};
 
 use crate::{
     Error, LabelsFile, Notice,
-    ledger::{self, Ledger},
     notice::shown_key,
+    versions::{self, Versions},
 };
 
 /// The bundle's unsigned member that carries the highest version of any removed declaration.
@@ -41,7 +41,7 @@ pub struct ManifestSigner {
     labels: LabelsFile,
     history: KeyHistory,
     random: Digest,
-    ledger: Ledger,
+    versions: Versions,
     latest: Option<Bundle>,
     /// Whether `latest` is known to be this key's word for this server and publisher.
     latest_is_ours: bool,
@@ -59,7 +59,7 @@ impl ManifestSigner {
             labels: LabelsFile::default(),
             history: KeyHistory::default(),
             random: Digest::of(random),
-            ledger: Ledger::default(),
+            versions: Versions::default(),
             latest: None,
             latest_is_ours: false,
         }
@@ -116,13 +116,13 @@ impl ManifestSigner {
             return Ok(());
         }
         let retired = match document.root().get(RETIRED) {
-            Some(node) => ledger::number(
+            Some(node) => versions::number(
                 &node.as_str().ok_or(Error::BadVersion { field: RETIRED })?,
                 RETIRED,
             )?,
             None => 0,
         };
-        self.ledger = Ledger::resume(bundle.listing(), retired)?;
+        self.versions = Versions::resume(bundle.listing(), retired)?;
         let verified =
             bundle.verify(&self.keys(), &self.server, bundle.signed().claimed_issued_at());
         self.latest_is_ours = verified.is_ok_and(|manifest| manifest.publisher() == self.publisher);
@@ -137,7 +137,7 @@ impl ManifestSigner {
         }
         let digest = |signer: &Self| signer.latest.as_ref().map(|bundle| bundle.signed().digest());
         if digest(self) == digest(former) {
-            self.ledger = std::mem::take(&mut former.ledger);
+            self.versions = std::mem::take(&mut former.versions);
         }
         Ok(())
     }
@@ -155,7 +155,7 @@ impl ManifestSigner {
         for kind in Kind::ALL {
             self.stamp(listing, kind, now, &mut notices);
         }
-        self.ledger.retire(|old, _| listing.get(old.kind(), old.key()).is_none(), &mut notices);
+        self.versions.retire(|old, _| listing.get(old.kind(), old.key()).is_none(), &mut notices);
         let bundle = self.issue(now, &mut notices)?;
         Ok(Release { json: self.file(&bundle), bundle, notices })
     }
@@ -175,7 +175,8 @@ impl ManifestSigner {
                 continue;
             }
             self.labels.review(declaration, notices);
-            match self.labels.apply(declaration).and_then(|d| self.ledger.stamp(&d, now, notices)) {
+            match self.labels.apply(declaration).and_then(|d| self.versions.stamp(&d, now, notices))
+            {
                 Ok(declaration) => stamped.push(declaration),
                 Err(error) => notices.push(Notice::Malformed { kind, problem: error.to_string() }),
             }
@@ -191,9 +192,9 @@ impl ManifestSigner {
         live: &Listing,
         notices: &mut Vec<Notice>,
     ) {
-        let is_full = self.ledger.len() > Limits::default().declarations;
+        let is_full = self.versions.len() > Limits::default().declarations;
         let has = |listing: &Listing, d: &Declaration| listing.get(d.kind(), d.key()).is_some();
-        self.ledger.retire(|old, _| !has(live, old) && (is_full || has(before, old)), notices);
+        self.versions.retire(|old, _| !has(live, old) && (is_full || has(before, old)), notices);
     }
 
     /// A manifest for everything stamped so far: the latest if that still serves, else a new one.
@@ -207,7 +208,7 @@ impl ManifestSigner {
         // A revoked key signs nothing more. Its last manifest is how clients hear of the revocation.
         let is_revoked = self.check_not_revoked().is_err();
         if let Some(latest) = ours
-            && (is_revoked || (is_in_force && !self.ledger.has_unsigned_changes()))
+            && (is_revoked || (is_in_force && !self.versions.has_unsigned_changes()))
         {
             return Ok(latest.clone().with_keys(&self.keys()).with_history(&self.history));
         }
@@ -216,7 +217,7 @@ impl ManifestSigner {
             |seen: SystemTime| now.duration_since(seen).is_ok_and(|age| age > lifetime);
         // What only the previous bundle knows may be what another process is serving. Dropping it
         // would have the two sign in turns for ever, so it stays until that manifest runs out.
-        self.ledger.retire(|_, seen| seen.map_or(!is_in_force, is_forgotten), notices);
+        self.versions.retire(|_, seen| seen.map_or(!is_in_force, is_forgotten), notices);
         Ok(self.issue(now, notices)?.signed().clone())
     }
 
@@ -252,7 +253,7 @@ impl ManifestSigner {
             self.spec_version.clone(),
             Issue { at, lifetime: self.lifetime, nonce },
         );
-        let bare = draft.sign(self.ledger.listing(), &self.key)?;
+        let bare = draft.sign(self.versions.listing(), &self.key)?;
         let signed = bare.signed().clone().with_keys(&self.keys()).with_history(&self.history);
         // Read back, so that nothing past a client's default limits is ever published.
         let signed = SignedManifest::parse(signed.to_json().as_bytes())?;
@@ -262,7 +263,7 @@ impl ManifestSigner {
             expires_at: signed.claimed_expires_at(),
         });
         notices.extend((voided > 0).then_some(Notice::AttestationsVoided { count: voided }));
-        self.ledger.mark_signed();
+        self.versions.mark_signed();
         self.latest_is_ours = true;
         Ok(self.latest.insert(Bundle::new(signed, bare.listing().clone())).clone())
     }
@@ -278,7 +279,7 @@ impl ManifestSigner {
     }
 
     fn file(&self, bundle: &Bundle) -> String {
-        match self.ledger.retired() {
+        match self.versions.retired() {
             0 => bundle.to_json(),
             retired => {
                 bundle.to_json().replacen('{', &format!("{{\n  \"{RETIRED}\":\"{retired}\","), 1)

@@ -11,7 +11,7 @@ use toolbound_declarations::{
 use toolbound_jcs::Digest;
 use toolbound_jose::KeySet;
 
-use crate::{Error, Limits, ManifestSigner, Notice, Session, notice::shown_key};
+use crate::{Error, ManifestSigner, Notice, notice::shown_key};
 
 /// What signing adds to a live declaration.
 const ADDED: [&str; 3] = ["trust", "version", "contentHash"];
@@ -131,23 +131,17 @@ impl Source {
         (state.revision, matches!(state.mode, Mode::Bundle { .. }))
     }
 
-    /// Starts a session between one host and one connection to the server.
-    pub fn session(&self) -> Session {
-        self.session_with_limits(Limits::default())
-    }
-
-    /// As [`session`](Self::session), with limits of your own.
-    pub fn session_with_limits(&self, limits: Limits) -> Session {
+    /// What the ids of one more session's own requests start with.
+    pub(crate) fn new_id_prefix(&self) -> String {
         let mut state = self.lock();
         state.sessions += 1;
         let number = state.sessions;
-        let (tag, gates_calls) = match &mut state.mode {
-            Mode::Bundle { verified, .. } => (verified.digest(), true),
-            Mode::Key(signer) => (signer.draw(), false),
+        let tag = match &mut state.mode {
+            Mode::Bundle { verified, .. } => verified.digest(),
+            Mode::Key(signer) => signer.draw(),
         };
         let tag = u32::from_be_bytes(tag.as_bytes().first_chunk().copied().unwrap_or_default());
-        let id_prefix = format!("serve-{tag:08x}-{number}-");
-        Session::new(self.clone(), id_prefix, state.revision, gates_calls, limits)
+        format!("serve-{tag:08x}-{number}-")
     }
 
     /// The latest bundle as a file, or `None` before the first signature.

@@ -1,9 +1,12 @@
 #![doc = include_str!("../README.md")]
 #![forbid(unsafe_code)]
 
+mod batches;
 pub mod compose;
 pub mod edit;
 mod era;
+mod fetches;
+mod hold;
 mod id;
 mod inert;
 mod list;
@@ -11,7 +14,10 @@ mod message;
 mod pager;
 mod subscriptions;
 
+pub use batches::Batches;
 pub use era::{Era, meta};
+pub use fetches::{Fetch, Fetched, Fetches, Progress};
+pub use hold::{HoldQueue, Weighed};
 pub use id::Id;
 pub use inert::{Inert, inert_json, is_hidden};
 pub use list::List;

@@ -91,7 +91,7 @@ pub enum Turn {
 
 impl Pager {
     /// Starts at the first page. `params` is the object that each request carries, less its cursor.
-    pub fn with_params(list: List, params: &str, limits: PageLimits) -> Self {
+    pub(crate) fn with_params(list: List, params: &str, limits: PageLimits) -> Self {
         let params = edit::with(params, &[("cursor", None)]);
         Self { list, limits, params, cursors: HashSet::new(), bytes: 0, listed: Listed::default() }
     }

@@ -14,14 +14,21 @@ use crate::Error;
 
 const SECTIONS: &str = "tools, prompts, resources or resourceTemplates";
 
-pub(super) fn file(source: &str) -> Result<LabelsFile, Error> {
+impl LabelsFile {
+    /// Reads the TOML. An unknown key or word is an error that names its field and line.
+    pub fn parse(toml: &str) -> Result<Self, Error> {
+        file(toml)
+    }
+}
+
+fn file(source: &str) -> Result<LabelsFile, Error> {
     let root = DeTable::parse(source).map_err(|error| Error::Labels {
         line: line_of(source, error.span().unwrap_or_default()),
         field: String::new(),
         problem: error.message().to_owned(),
     })?;
     let root = Spanned::new(root.span(), DeValue::Table(root.into_inner()));
-    let sections = Field { source, path: String::new(), name: "", value: &root }.members()?;
+    let sections = TomlValue { source, path: String::new(), name: "", value: &root }.members()?;
 
     // First, because a newer file's other keys would only mislead.
     if let Some(version) = sections.iter().find(|section| section.name == "version")
@@ -70,14 +77,14 @@ fn line_of(source: &str, span: Range<usize>) -> usize {
 }
 
 /// A value, and where it stands in the file.
-struct Field<'a> {
+struct TomlValue<'a> {
     source: &'a str,
     path: String,
     name: &'a str,
     value: &'a Spanned<DeValue<'a>>,
 }
 
-impl Field<'_> {
+impl TomlValue<'_> {
     fn fault(&self, problem: impl ToString) -> Error {
         let line = line_of(self.source, self.value.span());
         Error::Labels { line, field: self.path.clone(), problem: problem.to_string() }

@@ -2,31 +2,13 @@
 
 use toolbound_declarations::{Declaration, Kind, MANIFEST_METHOD};
 use toolbound_jcs::quote;
-use toolbound_wire::{Id, Listed, Pager, Turn, code, compose, edit};
+use toolbound_wire::{Fetch, Fetched, Id, Progress, code, compose, edit};
 
-use super::{Session, outbox::Outbox, server::failure};
+use super::{Session, outbox::Outbox, pending::Refresh, server::failure};
 use crate::Notice;
 
 /// How often a listing starts again because the server announced a change while it ran.
 const RESTARTS: u8 = 3;
-
-/// A list, or for instructions a `server/discover`, that is under way.
-#[derive(Debug)]
-pub(super) struct Fetch {
-    kind: Kind,
-    /// The host's request that it answers. `None` if it is for the messages that are held.
-    host: Option<Id>,
-    params: String,
-    pager: Option<Pager>,
-    outdated: bool,
-    restarts: u8,
-}
-
-impl Fetch {
-    pub(super) fn bytes(&self) -> usize {
-        self.params.len()
-    }
-}
 
 impl Session {
     /// Lists afresh, with the host's own `params`.
@@ -42,7 +24,7 @@ impl Session {
 
     /// Lists for the messages that are held, which share one fetch of each kind.
     pub(super) fn refresh(&mut self, kind: Kind, out: &mut Outbox<'_>) {
-        if !self.fetches.values().any(|fetch| fetch.kind == kind && fetch.host.is_none()) {
+        if !self.fetches.purposes().any(|fetch| fetch.kind == kind && fetch.host.is_none()) {
             self.start(kind, None, self.era.params(), 0, out);
         }
     }
@@ -50,13 +32,12 @@ impl Session {
     /// Notes that the server announced a change to this kind.
     pub(super) fn outdate(&mut self, kind: Kind) {
         self.catalogue.invalidate(kind);
-        self.fetches.values_mut().for_each(|fetch| fetch.outdated |= fetch.kind == kind);
+        self.fetches.purposes_mut().for_each(|fetch| fetch.outdated |= fetch.kind == kind);
     }
 
     /// Forgets the fetch behind a host's request, and returns the id that the server knows it by.
     pub(super) fn abandon_fetch_for(&mut self, host: &Id) -> Option<Id> {
-        let (own, _) = self.fetches.iter().find(|(_, fetch)| fetch.host.as_ref() == Some(host))?;
-        self.fetches.remove_entry(&own.clone()).map(|(own, _)| own)
+        self.fetches.abandon(|fetch| fetch.host.as_ref() == Some(host)).pop().map(|(own, _)| own)
     }
 
     fn start(
@@ -67,49 +48,38 @@ impl Session {
         restarts: u8,
         out: &mut Outbox<'_>,
     ) {
-        let pager = kind.list().map(|list| Pager::with_params(list, &params, self.limits.pages));
-        self.send(Fetch { kind, host, params, pager, outdated: false, restarts }, out);
-    }
-
-    fn send(&mut self, fetch: Fetch, out: &mut Outbox<'_>) {
-        self.requests_sent += 1;
-        let id = Id::from_text(&format!("{}{}", self.id_prefix, self.requests_sent));
-        out.server(match &fetch.pager {
-            Some(pager) => pager.request(&id),
-            None => compose::request(&id, "server/discover", &fetch.params),
-        });
-        self.fetches.insert(id, fetch);
+        let fetch = match kind.list() {
+            Some(list) => Fetch::list(list, &params, self.limits.pages),
+            None => Fetch::result("server/discover", params.clone()),
+        };
+        let fetch = fetch.empty_if_unoffered(host.is_none());
+        let refresh = Refresh { kind, host, params, outdated: false, restarts };
+        out.server(self.fetches.start(fetch, refresh));
     }
 
     /// Takes the response to one of the session's own requests.
     pub(super) fn fetched(&mut self, id: &Id, outcome: Result<&str, &str>, out: &mut Outbox<'_>) {
-        let Some(mut fetch) = self.fetches.remove(id) else { return };
+        let (fetch, fetched) = match self.fetches.answer(id, outcome) {
+            None => return,
+            Some(Progress::More(request)) => return out.server(request),
+            Some(Progress::Done(fetch, fetched)) => (fetch, fetched),
+        };
         let kind = fetch.kind;
-        let listed = match (outcome, fetch.pager.take()) {
-            (Ok(result), None) => {
+        let listed = match fetched {
+            Fetched::Result(result) => {
                 self.catalogue.introduce(&self.source, result, out);
                 return self.release(kind, None, out);
             }
-            (Ok(result), Some(pager)) => match pager.turn(result) {
-                Ok(Turn::More(pager)) => {
-                    return self.send(Fetch { pager: Some(pager), ..fetch }, out);
-                }
-                Ok(Turn::Done(_)) if fetch.outdated && fetch.restarts < RESTARTS => {
-                    return self.start(kind, fetch.host, fetch.params, fetch.restarts + 1, out);
-                }
-                Ok(Turn::Done(listed)) => Ok(listed),
-                Err(error) => Err(failure(error.code(), &error.to_string())),
-            },
-            (Err(error), _)
-                if fetch.host.is_none() && rpc_code(error) == Some(code::METHOD_NOT_FOUND) =>
-            {
-                Ok(Listed::default())
+            Fetched::List(_) if outcome.is_ok() && fetch.outdated && fetch.restarts < RESTARTS => {
+                return self.start(kind, fetch.host, fetch.params, fetch.restarts + 1, out);
             }
-            (Err(error), _) => Err(error.to_owned()),
+            Fetched::List(listed) => Ok(listed),
+            Fetched::Broken(error) => Err(failure(error.code(), &error.to_string())),
+            Fetched::Refused(error) => Err(error.to_owned()),
         };
         match &listed {
             Ok(listed) => self.catalogue.record(&self.source, kind, &listed.items, out),
-            Err(error) if rpc_code(error) == Some(code::METHOD_NOT_FOUND) => {}
+            Err(error) if edit::error_code(error) == Some(code::METHOD_NOT_FOUND) => {}
             Err(error) => {
                 let problem = edit::get_text(error, &["message"])
                     .unwrap_or_default()
@@ -145,8 +115,4 @@ impl Session {
             &[(kind.member(), Some(&items)), ("manifest", Some(&quote(MANIFEST_METHOD)))],
         )
     }
-}
-
-fn rpc_code(error: &str) -> Option<i64> {
-    edit::get(error, &["code"])?.parse().ok()
 }

@@ -3,11 +3,9 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use toolbound_declarations::{Kind, MANIFEST_METHOD};
-use toolbound_wire::{
-    Era, Frame, Id, List, Message, MessageError, Subscriptions, code, compose, edit,
-};
+use toolbound_wire::{Era, Id, List, Message, MessageError, Subscriptions, code, compose, edit};
 
-use super::{Session, Watched, gate::Target, outbox::Outbox, waiting::Held};
+use super::{Session, Watched, gate::Target, outbox::Outbox, pending::Deferred};
 
 /// A JSON-RPC code, a stable reason and a message.
 type Refusal = (i64, &'static str, &'static str);
@@ -39,7 +37,7 @@ impl Session {
                     self.subscriptions.initialized();
                     out.server(bytes);
                 }
-                "notifications/cancelled" => self.cancel(params, bytes, out),
+                compose::CANCELLED => self.cancel(params, bytes, out),
                 // Some servers run a call that has no id. Its refusal has nowhere to go.
                 _ => self.pass(None, &method, params, bytes, out).unwrap_or_default(),
             },
@@ -54,15 +52,14 @@ impl Session {
         }
         let (mut ids, mut errors, mut messages) = (BTreeSet::new(), Vec::new(), Vec::new());
         for item in items.iter().map(|item| item.as_bytes()) {
-            let invalid = match Frame::parse(item, &self.limits.parser) {
-                Ok(Frame::Single(Message::Request { id, .. })) if !ids.insert(id.clone()) => {
+            let invalid = match Message::parse(item, &self.limits.parser) {
+                Ok(Message::Request { id, .. }) if !ids.insert(id.clone()) => {
                     MessageError::Envelope("a batch repeats an id")
                 }
-                Ok(Frame::Single(message)) => {
+                Ok(message) => {
                     messages.push((message, item));
                     continue;
                 }
-                Ok(Frame::Batch(_)) => MessageError::Envelope("a batch holds a batch"),
                 Err(invalid) => invalid,
             };
             errors.push(compose::failure(
@@ -72,7 +69,7 @@ impl Session {
                 &invalid.to_string(),
             ));
         }
-        self.batches.open(ids, &errors, out);
+        self.batches.open(ids, &errors).into_iter().for_each(|array| out.host(array));
         messages.into_iter().for_each(|(message, item)| self.host_message(message, item, out));
     }
 
@@ -84,7 +81,7 @@ impl Session {
         bytes: &'a [u8],
         out: &mut Outbox<'a>,
     ) -> Result<(), Refusal> {
-        if self.is_own(id) {
+        if self.fetches.is_own(id) {
             return Err(RESERVED_ID);
         }
         if let Some(kind) = List::requested_by(method).map(Kind::from) {
@@ -143,7 +140,7 @@ impl Session {
                 }
         };
         let needs: Vec<_> = Kind::ALL.into_iter().filter(is_needed).collect();
-        self.hold(Held::Manifest { id: id.clone(), stateless }, &needs, out);
+        self.hold(Deferred::Manifest { id: id.clone(), stateless }, &needs, out);
         Ok(())
     }
 
@@ -167,7 +164,7 @@ impl Session {
                 self.make_wait(params, bytes)?;
                 let needs = target.kinds();
                 self.hold(
-                    Held::Call { id: id.cloned(), target, message: bytes.to_vec() },
+                    Deferred::Call { id: id.cloned(), target, message: bytes.to_vec() },
                     needs,
                     out,
                 );
@@ -179,10 +176,10 @@ impl Session {
     fn cancel<'a>(&mut self, params: Option<&str>, bytes: &'a [u8], out: &mut Outbox<'a>) {
         let named = params.and_then(|params| Id::parse(edit::get(params, &["requestId"])?));
         let (Some(id), Some(params)) = (named, params) else { return out.server(bytes) };
-        if self.is_own(&id) {
+        if self.fetches.is_own(&id) {
             return;
         }
-        self.batches.settle(&id, None, self.limits.waiting_bytes, out);
+        self.settle(&id, None, out);
         self.subscriptions.close(&id);
         // An introduction stays watched: its answer may come regardless, and must carry the offer.
         if let Some(Watched::Subscription) = self.watched.get(&id) {
@@ -190,7 +187,7 @@ impl Session {
         }
         if let Some(own) = self.abandon_fetch_for(&id) {
             let params = edit::set(params, &["requestId"], own.as_json());
-            out.server(compose::notification("notifications/cancelled", Some(&params)));
+            out.server(compose::notification(compose::CANCELLED, Some(&params)));
         } else if !self.abandon_held(&id) {
             out.server(bytes);
         }

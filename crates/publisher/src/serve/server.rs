@@ -2,9 +2,9 @@
 
 use toolbound_declarations::{Kind, MANIFEST_METHOD};
 use toolbound_jcs::quote;
-use toolbound_wire::{Frame, Id, List, Message, MessageError, Subscriptions, code, compose, edit};
+use toolbound_wire::{Id, List, Message, MessageError, Subscriptions, code, compose, edit};
 
-use super::{Session, Watched, outbox::Outbox, waiting::Held};
+use super::{Session, Watched, outbox::Outbox, pending::Deferred};
 use crate::Notice;
 
 impl Session {
@@ -15,7 +15,7 @@ impl Session {
         out: &mut Outbox<'a>,
     ) {
         match message {
-            Message::Response { id: Some(id), outcome } if self.is_own(&id) => {
+            Message::Response { id: Some(id), outcome } if self.fetches.is_own(&id) => {
                 self.fetched(&id, outcome, out)
             }
             Message::Response { id: Some(id), outcome } => {
@@ -50,11 +50,8 @@ impl Session {
 
     pub(super) fn server_batch<'a>(&mut self, items: &[&'a str], out: &mut Outbox<'a>) {
         for item in items.iter().map(|item| item.as_bytes()) {
-            match Frame::parse(item, &self.limits.parser) {
-                Ok(Frame::Single(message)) => self.server_message(message, item, out),
-                Ok(Frame::Batch(_)) => {
-                    self.server_garbage(item, &MessageError::Envelope("a batch holds a batch"), out)
-                }
+            match Message::parse(item, &self.limits.parser) {
+                Ok(message) => self.server_message(message, item, out),
                 Err(invalid) => self.server_garbage(item, &invalid, out),
             }
         }
@@ -71,7 +68,7 @@ impl Session {
         let Some(id) = Id::recover(bytes, bytes) else { return };
         let error =
             failure(invalid.code(), &format!("the server's response is unreadable: {invalid}"));
-        if self.is_own(&id) {
+        if self.fetches.is_own(&id) {
             self.fetched(&id, Err(&error), out);
         } else if !bytes.windows(8).any(|window| window == br#""method""#) {
             self.watched.remove(&id);
@@ -108,7 +105,7 @@ impl Session {
         } else if kinds.is_empty() || !self.has_room(params.len()) {
             out.host(compose::notification(method, Some(&params)));
         } else {
-            self.hold(Held::Announcement { method, params }, &kinds, out);
+            self.hold(Deferred::Announcement { method, params }, &kinds, out);
         }
     }
 }

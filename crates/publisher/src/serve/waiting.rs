@@ -5,36 +5,15 @@ use std::collections::BTreeMap;
 use toolbound_declarations::{Kind, ListChanged};
 use toolbound_wire::{Id, List, Subscriptions, code, compose, edit};
 
-use super::{Session, gate::Target, outbox::Outbox};
-
-#[derive(Debug)]
-pub(super) enum Held {
-    Call { id: Option<Id>, target: Target, message: Vec<u8> },
-    Manifest { id: Id, stateless: bool },
-    Announcement { method: &'static str, params: String },
-}
-
-#[derive(Debug)]
-pub(super) struct Waiter {
-    held: Held,
-    needs: Vec<Kind>,
-    /// The error object of the first of its lists that failed.
-    failure: Option<String>,
-}
-
-impl Waiter {
-    pub(super) fn bytes(&self) -> usize {
-        match &self.held {
-            Held::Call { message, .. } => message.len(),
-            Held::Announcement { params, .. } => params.len(),
-            Held::Manifest { .. } => 0,
-        }
-    }
-}
+use super::{
+    Session,
+    outbox::Outbox,
+    pending::{Deferred, Waiter},
+};
 
 impl Session {
     /// Holds a message until each of these kinds has been listed again.
-    pub(super) fn hold(&mut self, held: Held, needs: &[Kind], out: &mut Outbox<'_>) {
+    pub(super) fn hold(&mut self, held: Deferred, needs: &[Kind], out: &mut Outbox<'_>) {
         needs.iter().for_each(|kind| self.refresh(*kind, out));
         self.waiters.push_back(Waiter { held, needs: needs.to_vec(), failure: None });
         self.deliver_ready(out);
@@ -46,7 +25,7 @@ impl Session {
             waiter.needs.retain(|need| *need != kind);
             // One broken list must not take the signature away from the others.
             let can_do_without =
-                matches!(waiter.held, Held::Manifest { .. }) && kind != Kind::Instructions;
+                matches!(waiter.held, Deferred::Manifest { .. }) && kind != Kind::Instructions;
             if waiter.failure.is_none() && !can_do_without {
                 waiter.failure = failure.map(str::to_owned);
             }
@@ -56,40 +35,40 @@ impl Session {
 
     /// Forgets a request that is held, and says whether there was one.
     pub(super) fn abandon_held(&mut self, cancelled: &Id) -> bool {
-        let before = self.waiters.len();
-        self.waiters.retain(|waiter| match &waiter.held {
-            Held::Call { id: Some(id), .. } | Held::Manifest { id, .. } => id != cancelled,
-            Held::Call { id: None, .. } | Held::Announcement { .. } => true,
+        let abandoned = self.waiters.extract(|waiter| match &waiter.held {
+            Deferred::Call { id: Some(id), .. } | Deferred::Manifest { id, .. } => id == cancelled,
+            Deferred::Call { id: None, .. } | Deferred::Announcement { .. } => false,
         });
-        self.waiters.len() < before
+        !abandoned.is_empty()
     }
 
     /// Whether the same announcement to the same listener is already held.
     pub(super) fn is_announcing(&self, method: &str, params: &str) -> bool {
         let listener = Subscriptions::named_in(Some(params));
         self.waiters.iter().any(|waiter| {
-            matches!(&waiter.held, Held::Announcement { method: held, params }
+            matches!(&waiter.held, Deferred::Announcement { method: held, params }
                 if *held == method && Subscriptions::named_in(Some(params)) == listener)
         })
     }
 
     fn deliver_ready(&mut self, out: &mut Outbox<'_>) {
-        let (ready, waiting) =
-            std::mem::take(&mut self.waiters).into_iter().partition(|w| w.needs.is_empty());
-        self.waiters = waiting;
+        let ready = self.waiters.extract(|waiter| waiter.needs.is_empty());
         // Worked out once for each method, so that every listener hears of the same changes.
         let mut changes = BTreeMap::new();
         for Waiter { held, failure, .. } in ready {
             match (held, failure) {
-                (Held::Call { id: Some(id), .. } | Held::Manifest { id, .. }, Some(error)) => {
+                (
+                    Deferred::Call { id: Some(id), .. } | Deferred::Manifest { id, .. },
+                    Some(error),
+                ) => {
                     self.reply(&id, compose::response(Some(&id), Err(&error)), out);
                 }
-                (Held::Call { target, message, .. }, None)
+                (Deferred::Call { target, message, .. }, None)
                     if target.is_admitted(&self.catalogue) =>
                 {
                     out.server(message)
                 }
-                (Held::Call { id: Some(id), target, .. }, None) => {
+                (Deferred::Call { id: Some(id), target, .. }, None) => {
                     let why = format!(
                         "this {} is not in the signed bundle as it now stands; its publisher must sign again",
                         target.kind()
@@ -100,14 +79,14 @@ impl Session {
                         out,
                     );
                 }
-                (Held::Call { id: None, .. }, _) => {}
-                (Held::Manifest { id, stateless }, None) => {
+                (Deferred::Call { id: None, .. }, _) => {}
+                (Deferred::Manifest { id, stateless }, None) => {
                     self.answer_manifest(&id, stateless, out)
                 }
-                (Held::Announcement { method, params }, Some(_)) => {
+                (Deferred::Announcement { method, params }, Some(_)) => {
                     out.host(compose::notification(method, Some(&params)))
                 }
-                (Held::Announcement { method, params }, None) => {
+                (Deferred::Announcement { method, params }, None) => {
                     let changed = changes
                         .entry(method)
                         .or_insert_with(|| self.take_changes(method).changed_json());

@@ -3,3 +3,4 @@
 
 mod lists;
 mod messages;
+mod proxying;

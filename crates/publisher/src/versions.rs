@@ -8,7 +8,7 @@ use toolbound_jcs::Digest;
 use crate::{Error, Notice, notice::shown_key};
 
 #[derive(Debug, Default)]
-pub(crate) struct Ledger {
+pub(crate) struct Versions {
     entries: BTreeMap<(Kind, String), Entry>,
     /// The highest version of anything removed. A new declaration starts above it, in case it is
     /// an old one coming back; that takes one number, where remembering names would grow for ever.
@@ -36,13 +36,13 @@ pub(crate) fn number(version: &str, field: &'static str) -> Result<u64, Error> {
     version.parse().ok().filter(|n| *n < 1 << 63).ok_or(Error::BadVersion { field })
 }
 
-impl Ledger {
+impl Versions {
     pub(crate) fn resume(previous: &Listing, retired: u64) -> Result<Self, Error> {
-        let mut ledger = Self { retired, ..Self::default() };
+        let mut versions = Self { retired, ..Self::default() };
         for stamped in previous.iter() {
             let version = number(stamped.version().unwrap_or_default(), "version")?;
             if previous.is_duplicate(stamped) {
-                ledger.retired = ledger.retired.max(version);
+                versions.retired = versions.retired.max(version);
             } else {
                 let entry = Entry {
                     stamped: stamped.clone(),
@@ -50,10 +50,10 @@ impl Ledger {
                     version,
                     seen: None,
                 };
-                ledger.entries.insert((stamped.kind(), stamped.key().to_owned()), entry);
+                versions.entries.insert((stamped.kind(), stamped.key().to_owned()), entry);
             }
         }
-        Ok(ledger)
+        Ok(versions)
     }
 
     /// Stamps a labelled declaration, raising its version if it is not the one on record.

@@ -1,0 +1,138 @@
+//! A host's message, at each stage from its arrival to its answer.
+
+use toolbound_jcs::{JsonKind, Node};
+use toolbound_trust_policy::Sensitivity;
+use toolbound_wire::{Era, Id, Message, MessageError, Weighed, code, find_lookalike};
+
+use crate::Refusal;
+use crate::retry::Retry;
+use crate::survey::Failure;
+
+/// A message from the host, and what has happened to it so far.
+pub(crate) struct HostMessage<C> {
+    pub(crate) bytes: Vec<u8>,
+    pub(crate) context: C,
+    pub(crate) history: History,
+}
+
+impl<C> Weighed for HostMessage<C> {
+    fn bytes(&self) -> usize {
+        self.bytes.len()
+    }
+}
+
+/// A call that waits for the user's answer.
+pub(crate) struct Confirming<C> {
+    pub(crate) question: Id,
+    pub(crate) request: Id,
+    pub(crate) call: HostMessage<C>,
+}
+
+impl<C> Weighed for Confirming<C> {
+    fn bytes(&self) -> usize {
+        self.call.bytes()
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct History {
+    pub(crate) arrived: u64,
+    /// Its id, and whether it is a ping, once it has had to wait.
+    pub(crate) id: Option<Id>,
+    pub(crate) is_ping: bool,
+    /// Why the listing that it waited for did not come.
+    pub(crate) failure: Option<Failure>,
+    /// The user's answer, if a legacy host was asked.
+    pub(crate) consent: Option<bool>,
+}
+
+pub(crate) enum Pending {
+    /// The server has it. Only these accept a server's response.
+    Relayed(Expected),
+    /// The guard will answer it.
+    Kept,
+}
+
+/// What to do with the server's answer to a relayed request.
+#[derive(Default)]
+pub(crate) struct Expected {
+    pub(crate) reply: Reply,
+    /// The label that the flow must have before the answer is released.
+    pub(crate) taint: Option<Sensitivity>,
+    /// The call, if an `input_required` answer needs a state of the guard's.
+    pub(crate) retry: Option<Retry>,
+}
+
+#[derive(Default)]
+pub(crate) enum Reply {
+    #[default]
+    Plain,
+    Greeting(Era),
+    Subscription,
+}
+
+/// A request or a notification from the host.
+pub(crate) struct Request<'a> {
+    pub(crate) id: Option<&'a Id>,
+    pub(crate) method: &'a str,
+    pub(crate) params: Option<Node<'a>>,
+    /// The whole message, with any space around it. Spans count from its start.
+    pub(crate) bytes: &'a [u8],
+    pub(crate) history: &'a History,
+}
+
+/// What is left to do with a message that was accepted.
+pub(crate) enum Next {
+    Relay(Expected),
+    /// Hold it until the host answers the question with this id.
+    Confirm(Id),
+    Nothing,
+}
+
+/// Why a message goes no further for now.
+pub(crate) enum Stop {
+    Wait,
+    Refuse(Refusal),
+    /// The server refused the guard's own request with this error, and would refuse the host's too.
+    ServerError(String),
+}
+
+impl From<Refusal> for Stop {
+    fn from(refusal: Refusal) -> Self {
+        Self::Refuse(refusal)
+    }
+}
+
+impl<'a> Request<'a> {
+    pub(crate) fn parsed(&self) -> Message<'a> {
+        let (method, params) = (self.method.into(), self.params.map(Node::raw));
+        match self.id.cloned() {
+            Some(id) => Message::Request { id, method, params },
+            None => Message::Notification { method, params },
+        }
+    }
+
+    pub(crate) fn era(&self) -> Era {
+        Era::of(self.params.map(Node::raw))
+    }
+
+    pub(crate) fn param(&self, name: &str) -> Option<Node<'a>> {
+        self.params?.get(name)
+    }
+}
+
+/// An object in which none of `names` has a look-alike.
+pub(crate) fn plain_object<'a>(
+    node: Option<Node<'a>>,
+    what: &str,
+    names: &[&'static str],
+) -> Result<Node<'a>, Refusal> {
+    let object = node.filter(|node| node.kind() == JsonKind::Object);
+    let object = object.ok_or_else(|| invalid_params(format!("`{what}` must be an object")))?;
+    find_lookalike(object, names)
+        .map_or(Ok(object), |name| Err(MessageError::Lookalike(name).into()))
+}
+
+pub(crate) fn invalid_params(detail: String) -> Refusal {
+    Refusal::new("message.invalid-params", detail).with_rpc_code(code::INVALID_PARAMS)
+}

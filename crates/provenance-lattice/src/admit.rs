@@ -1,7 +1,6 @@
 //! The decision, hop by hop, and its explanation.
 
 use crate::call::Call;
-use crate::chain::Chain;
 use crate::constraint::{Miss, holds};
 use crate::kinds::{ArgumentKind, Mode};
 use crate::limits::{Budget, Spent};
@@ -27,23 +26,22 @@ impl<'c, 'a> AdmittedCall<'c, 'a> {
     }
 }
 
-/// Checks each hop of `chain`, then `own`. Callers give at least one.
+/// Checks each hop of `chain`, given as its component and its rules, then `own`. Callers give at least one.
 #[inline]
-pub(crate) fn admit<'c, 'a>(
-    chain: Option<&Chain>,
+pub(crate) fn admit<'c, 'a, 'h>(
+    chain: Option<impl ExactSizeIterator<Item = (&'h str, &'h Rules)>>,
     own: Option<&Rules>,
     call: &'c Call<'a>,
 ) -> Result<AdmittedCall<'c, 'a>, Refusal> {
     if !call.well_formed {
         return Err(Refusal::new(call.tool(), Cause::BadArguments));
     }
-    if chain.is_some_and(|chain| chain.hops().is_empty()) {
+    if chain.as_ref().is_some_and(|hops| hops.len() == 0) {
         return Err(Refusal::new(call.tool(), Cause::EmptyChain));
     }
     call.budgeted(|budget| {
-        for (at, hop) in chain.map_or(&[][..], Chain::hops).iter().enumerate() {
-            decide(&hop.bound().rules, call, budget)
-                .map_err(|refusal| refusal.at(at, hop.component()))?;
+        for (at, (component, rules)) in chain.into_iter().flatten().enumerate() {
+            decide(rules, call, budget).map_err(|refusal| refusal.at(at, component))?;
         }
         let rule = own.map(|rules| decide(rules, call, budget)).transpose()?;
         Ok(AdmittedCall { call, rule })

@@ -11,9 +11,10 @@ use crate::call::Call;
 use crate::error::Error;
 use crate::kinds::Kinds;
 use crate::limits::Limits;
-use crate::parse::{RuleParser, with_root, within};
+use crate::parse::RuleParser;
 use crate::refusal::Refusal;
 use crate::rule::{self, Rules};
+use crate::shape::{with_root, within};
 
 /// A set of calls: the union of its rules (SEP-3246 §3.1). Cheap to clone.
 ///
@@ -67,7 +68,7 @@ impl Bound {
     /// # Errors
     /// For any other call, with the reason.
     pub fn admit<'c, 'a>(&self, call: &'c Call<'a>) -> Result<AdmittedCall<'c, 'a>, Refusal> {
-        admit::admit(None, Some(&self.rules), call)
+        admit::admit(None::<std::iter::Empty<_>>, Some(&self.rules), call)
     }
 
     /// The bound that admits exactly the calls that both admit, under every kind and folding.

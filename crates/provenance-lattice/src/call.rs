@@ -8,11 +8,12 @@ use serde_json::Value;
 use smallvec::SmallVec;
 use toolbound_jcs::{JsonKind, Node};
 
-use crate::constraint::{Miss, Subject, check_all};
+use crate::constraint::{Miss, Subject};
 use crate::fold::Name;
 use crate::json::Json;
 use crate::kinds::{Kinds, Mode};
 use crate::limits::{Budget, Limits};
+use crate::operator::check_all;
 use crate::reading::{Slot, Unreadable};
 use crate::rule::{Condition, Presence};
 
@@ -89,12 +90,13 @@ impl<'a> Call<'a> {
         let mut key_room = MAX_KEY_BYTES;
         match arguments.map(|json| (json, json.kind())) {
             None | Some((_, JsonKind::Null)) => {}
-            Some((object, JsonKind::Object)) => object.for_each_member(|name, json| match name {
-                Some(name) if call.arguments.len() < MAX_ARGUMENTS && name.len() <= key_room => {
+            Some((object, JsonKind::Object)) => object.for_each_member(|name, json| {
+                if call.arguments.len() < MAX_ARGUMENTS && name.len() <= key_room {
                     key_room -= name.len();
                     call.arguments.push(Argument::new(name, json));
+                } else {
+                    call.well_formed = false;
                 }
-                _ => call.well_formed = false,
             }),
             Some(_) => call.well_formed = false,
         }

@@ -12,8 +12,10 @@ use crate::call::Call;
 use crate::error::{Error, Problem};
 use crate::json::Json;
 use crate::limits::Limits;
-use crate::parse::{RuleParser, expect, string, with_root, within};
+use crate::parse::RuleParser;
 use crate::refusal::Refusal;
+use crate::rule::Rules;
+use crate::shape::{expect, string, with_root, within};
 
 /// The key under `_meta` that carries a chain.
 pub const META_KEY: &str = "io.noescalation/provenance";
@@ -98,7 +100,12 @@ impl Chain {
     /// For any other call, with the reason.
     #[inline]
     pub fn admit<'c, 'a>(&self, call: &'c Call<'a>) -> Result<AdmittedCall<'c, 'a>, Refusal> {
-        admit::admit(Some(self), None, call)
+        admit::admit(Some(self.rules_by_hop()), None, call)
+    }
+
+    #[inline]
+    pub(crate) fn rules_by_hop(&self) -> impl ExactSizeIterator<Item = (&str, &Rules)> {
+        self.hops.iter().map(|hop| (&*hop.component, &*hop.bound.rules))
     }
 
     /// Whether every hop has a rule for the tool. If not, no call to it is admitted.

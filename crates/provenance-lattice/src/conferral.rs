@@ -7,9 +7,10 @@ use crate::admit::{AdmittedCall, first_match};
 use crate::algebra;
 use crate::call::Call;
 use crate::chain::Chain;
-use crate::constraint::{Atom, Atoms, Member, Set};
+use crate::constraint::{Member, Set};
 use crate::limits::Limits;
 use crate::local_bound::LocalBound;
+use crate::operator::{Atom, Atoms};
 use crate::rule::{self, Condition, Presence, Rule, Rules};
 
 /// Room left in a chain for the hop's own framing and component.

@@ -1,27 +1,14 @@
-//! Constraints, and whether one value satisfies them.
+//! Values as constraints compare them, and sets of them.
 
 use std::borrow::Cow;
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 
-use smallvec::SmallVec;
 use toolbound_jcs::JsonKind;
 
-use crate::glob::Glob;
-use crate::json::{Json, separate, write_string};
-use crate::kinds::{ArgumentKind, Mode};
+use crate::json::{Json, write_string};
+use crate::kinds::Mode;
 use crate::limits::{Budget, Spent};
 use crate::reading::{Role, Slot, Text, Unreadable};
-
-/// A conjunction: nested `and`s are flattened, and it is never empty.
-pub(crate) type Atoms = SmallVec<[Arc<Atom>; 1]>;
-
-/// A constraint other than `and`. `eq` is a set of one.
-#[derive(Debug)]
-pub(crate) enum Atom {
-    Set(Set),
-    Prefix(Text<'static>),
-    Glob(Glob),
-}
 
 /// A value made ready for comparing.
 #[derive(Debug)]
@@ -137,7 +124,7 @@ pub(crate) fn holds(outcome: Result<(), Miss>) -> Result<bool, Spent> {
 pub(crate) struct Set {
     pub(crate) members: Box<[Member]>,
     /// Written as `eq`.
-    single: bool,
+    pub(crate) single: bool,
     /// For a large set: under each of [`Mode::ALL`], its members' positions in order of key.
     order: OnceLock<Box<[Order; 8]>>,
 }
@@ -151,13 +138,18 @@ impl Set {
         Self { members: members.into(), single, order: OnceLock::new() }
     }
 
-    fn operator(&self) -> &'static str {
+    pub(crate) fn operator(&self) -> &'static str {
         if self.single { "eq" } else { "in" }
     }
 
     /// One member must equal the value under every reading, so `in` is exactly a union of `eq`s.
     #[inline]
-    fn check(&self, value: &Subject<'_>, mode: Mode, budget: &mut Budget) -> Result<(), Miss> {
+    pub(crate) fn check(
+        &self,
+        value: &Subject<'_>,
+        mode: Mode,
+        budget: &mut Budget,
+    ) -> Result<(), Miss> {
         let first = match value {
             Subject::String(text) => {
                 let slot = Slot::first(mode.kind);
@@ -234,130 +226,4 @@ impl Set {
             .take_while(move |at| key_at(at) == Some(key))
             .filter_map(|at| self.members.get(*at))
     }
-}
-
-impl Atom {
-    #[inline]
-    pub(crate) fn check(
-        &self,
-        value: &Subject<'_>,
-        mode: Mode,
-        budget: &mut Budget,
-    ) -> Result<(), Miss> {
-        let (operand, value) = match (self, value) {
-            (Self::Set(set), _) => return set.check(value, mode, budget),
-            (Self::Prefix(operand), Subject::String(value)) => (operand, value),
-            (Self::Glob(glob), Subject::String(value)) => (&glob.text, value),
-            _ => return Err(Miss::NotString),
-        };
-        let Mode { kind, fold } = mode;
-        let cost = 2 + operand.raw().len() / 32;
-        let mut compare = |form: &str, read: &str, slot: Slot, budget: &mut Budget| {
-            budget.spend(cost)?;
-            let (operator, matched) = match self {
-                Self::Glob(glob) => ("glob", glob.matches(form, read, fold, budget)?),
-                _ => ("prefix", has_prefix(read, form, slot)),
-            };
-            if matched { Ok(()) } else { Err(Miss::Outside(operator, Some(slot))) }
-        };
-        if value.is_plain(fold) && operand.is_plain(fold) && kind != Some(ArgumentKind::Uri) {
-            return compare(operand.raw(), value.raw(), Slot::first(kind), budget);
-        }
-        self.check_readings(operand, value, mode, budget, &mut compare)
-    }
-
-    fn check_readings(
-        &self,
-        operand: &Text<'_>,
-        value: &Text<'_>,
-        Mode { kind, fold }: Mode,
-        budget: &mut Budget,
-        compare: &mut impl FnMut(&str, &str, Slot, &mut Budget) -> Result<(), Miss>,
-    ) -> Result<(), Miss> {
-        let mut passed: SmallVec<[(&str, &str); 4]> = SmallVec::new();
-        let same = |a: &str, b: &str| std::ptr::eq(a, b) || (a.len() <= 4096 && a == b);
-        for slot in Slot::for_patterns(kind) {
-            budget.spend(1)?;
-            value.reserve(slot, fold, budget)?;
-            let read = match value.read(slot, fold) {
-                Err(Unreadable::NotUrl) if kind.is_none() => break,
-                read => read.map_err(|why| Miss::Unreadable(why, slot))?,
-            };
-            let form = (operand.read(slot, fold))
-                .map_err(|_| Miss::Outside(self.operator(), Some(slot)))?;
-            if !passed.iter().any(|&(a, b)| same(a, form) && same(b, read)) {
-                compare(form, read, slot, budget)?;
-                passed.push((form, read));
-            }
-        }
-        Ok(())
-    }
-
-    fn operator(&self) -> &'static str {
-        match self {
-            Self::Set(set) => set.operator(),
-            Self::Prefix(_) => "prefix",
-            Self::Glob(_) => "glob",
-        }
-    }
-
-    /// The operand of a `prefix` or a `glob`.
-    pub(crate) fn pattern(&self) -> Option<&Text<'static>> {
-        match self {
-            Self::Set(_) => None,
-            Self::Prefix(text) => Some(text),
-            Self::Glob(glob) => Some(&glob.text),
-        }
-    }
-
-    fn write(&self, out: &mut String) {
-        out.extend(["{\"", self.operator(), "\":"]);
-        match self {
-            Self::Set(set) if set.single => set.members.iter().for_each(|member| member.write(out)),
-            Self::Set(set) => {
-                out.push('[');
-                for member in &set.members {
-                    separate(out);
-                    member.write(out);
-                }
-                out.push(']');
-            }
-            Self::Prefix(text) => write_string(out, text.raw()),
-            Self::Glob(glob) => write_string(out, &glob.source),
-        }
-        out.push('}');
-    }
-}
-
-/// The directory that a prefix admits besides what is below it.
-#[inline]
-pub(crate) fn own_directory(prefix: &str, slot: Slot) -> Option<&str> {
-    prefix.strip_suffix('/').filter(|stem| slot != Slot::TEXT && !stem.is_empty())
-}
-
-#[inline]
-fn has_prefix(value: &str, prefix: &str, slot: Slot) -> bool {
-    value.starts_with(prefix) || own_directory(prefix, slot) == Some(value)
-}
-
-#[inline]
-pub(crate) fn check_all(
-    atoms: &[Arc<Atom>],
-    value: &Subject<'_>,
-    mode: Mode,
-    budget: &mut Budget,
-) -> Result<(), Miss> {
-    atoms.iter().try_for_each(|atom| atom.check(value, mode, budget))
-}
-
-pub(crate) fn write_all(atoms: &[Arc<Atom>], out: &mut String) {
-    if let [only] = atoms {
-        return only.write(out);
-    }
-    out.push_str("{\"and\":[");
-    for atom in atoms {
-        separate(out);
-        atom.write(out);
-    }
-    out.push_str("]}");
 }

@@ -57,15 +57,15 @@ impl<'a> Json<'a> {
             .chain(value.into_iter().flatten().map(Self::Value))
     }
 
-    /// Visits an object's members. A key is `None` if it holds a lone surrogate.
+    /// Visits an object's members.
     #[inline]
-    pub(crate) fn for_each_member(self, mut visit: impl FnMut(Option<Cow<'a, str>>, Self)) {
+    pub(crate) fn for_each_member(self, mut visit: impl FnMut(Cow<'a, str>, Self)) {
         match self {
             Self::Node(node) => {
-                members(node).for_each(|(key, value)| visit(key, Self::Node(value)))
+                node.members().for_each(|(key, value)| visit(key, Self::Node(value)))
             }
             Self::Value(value) => (value.as_object().into_iter().flatten())
-                .for_each(|(key, value)| visit(Some(key.into()), Self::Value(value))),
+                .for_each(|(key, value)| visit(key.into(), Self::Value(value))),
         }
     }
 
@@ -103,7 +103,7 @@ impl<'a> Json<'a> {
             JsonKind::Object => {
                 let (mut members, mut room) = (Vec::new(), Some(room));
                 self.for_each_member(|key, value| {
-                    let size = r#""":0,"#.len() + key.as_deref().map_or(0, str::len);
+                    let size = r#""":0,"#.len() + key.len();
                     room = room.and_then(|room| room.checked_sub(size));
                     members.extend(room.map(|_| (key, value)));
                 });
@@ -112,7 +112,7 @@ impl<'a> Json<'a> {
                 out.push('{');
                 for (key, value) in members {
                     separate(out);
-                    write_string(out, &key?);
+                    write_string(out, &key);
                     out.push(':');
                     value.write_identity(out, depth + 1, most)?;
                 }
@@ -133,11 +133,6 @@ impl<'a> Json<'a> {
         });
         text
     }
-}
-
-#[inline]
-pub(crate) fn members(node: Node<'_>) -> impl Iterator<Item = (Option<Cow<'_, str>>, Node<'_>)> {
-    node.entries().map(|(key, value)| (key.as_str(), value))
 }
 
 /// Writes a number as its significant digits and a power of ten, with no rounding.

@@ -11,14 +11,15 @@ use crate::algebra::{self, Subset};
 use crate::bound::Bound;
 use crate::call::Call;
 use crate::chain::Chain;
-use crate::constraint::Atom;
 use crate::error::{Error, Problem, Quoted};
 use crate::kinds::{ArgumentKind, Kinds};
 use crate::limits::Limits;
-use crate::parse::{RuleParser, with_root};
+use crate::operator::Atom;
+use crate::parse::RuleParser;
 use crate::reading::has_dot_segment;
 use crate::refusal::Refusal;
 use crate::rule::{Condition, Presence, Rule, Rules};
+use crate::shape::with_root;
 
 /// A bound that may also use `each`, `optional` and `absent`. Cheap to clone.
 ///
@@ -84,7 +85,7 @@ impl LocalBound {
         inbound: Option<&Chain>,
         call: &'c Call<'a>,
     ) -> Result<AdmittedCall<'c, 'a>, Refusal> {
-        admit::admit(inbound, Some(&self.rules), call)
+        admit::admit(inbound.map(Chain::rules_by_hop), Some(&self.rules), call)
     }
 
     /// False if no call to the tool can be admitted: it has no rule, or each needs an empty `in`.

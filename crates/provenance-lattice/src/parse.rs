@@ -3,97 +3,18 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use toolbound_jcs::{Document, JsonKind, Node};
+use toolbound_jcs::{JsonKind, Node};
 
-use crate::constraint::{Atom, Atoms, Member, Set};
 use crate::error::{Error, Problem};
 use crate::fold::Name;
-use crate::glob::Glob;
-use crate::json::{Json, MAX_DEPTH, members};
+use crate::json::MAX_DEPTH;
 use crate::limits::Limits;
-use crate::reading::{Role, Text};
+use crate::operator::{Atom, Atoms, OPERATORS};
 use crate::rule::{Condition, Presence, Rule, Rules};
+use crate::shape::{expect, string, within};
 
 /// Pattern bytes of one chain that may keep their automata, which caps what a memo of it holds.
 const AUTOMATA_ALLOWANCE: usize = 4096;
-
-const SURROGATE: Problem = Problem::Shape("a string holds a lone surrogate");
-
-/// Every operator of the rule language. A config's key checks, its variables and its schema follow this.
-#[rustfmt::skip]
-pub const OPERATORS: &[Operator] = &[
-    Operator { name: "eq", operand: Operand::Value, is_on_wire: true, meaning: "Has this type and value." },
-    Operator { name: "in", operand: Operand::Values, is_on_wire: true, meaning: "Equals one of these." },
-    Operator { name: "prefix", operand: Operand::Text, is_on_wire: true, meaning: "Starts with this. End a folder with `/`." },
-    Operator { name: "glob", operand: Operand::Glob, is_on_wire: true, meaning: "Matches this whole." },
-    Operator { name: "and", operand: Operand::Constraints, is_on_wire: true, meaning: "Satisfies them all." },
-    Operator { name: "each", operand: Operand::Constraint, is_on_wire: false, meaning: "Is an array whose elements all satisfy this." },
-    Operator { name: "optional", operand: Operand::Constraint, is_on_wire: false, meaning: "Is left out, or satisfies this." },
-    Operator { name: "absent", operand: Operand::True, is_on_wire: false, meaning: "Is left out." },
-];
-
-/// The one member of a constraint.
-#[derive(Debug, Clone, Copy)]
-#[non_exhaustive]
-pub struct Operator {
-    /// The member's name.
-    pub name: &'static str,
-    /// What its value is.
-    pub operand: Operand,
-    /// Whether a chain may hold it. If not, only a [`LocalBound`](crate::LocalBound) may.
-    pub is_on_wire: bool,
-    /// When an argument satisfies it, as a sentence.
-    pub meaning: &'static str,
-}
-
-/// What an operator takes.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Operand {
-    /// Any value.
-    Value,
-    /// An array of values.
-    Values,
-    /// A string.
-    Text,
-    /// A string in which metacharacters have a meaning.
-    Glob,
-    /// A constraint.
-    Constraint,
-    /// An array of one or more constraints.
-    Constraints,
-    /// Only `true`.
-    True,
-}
-
-pub(crate) fn within(limit: &'static str, size: usize, most: usize) -> Result<(), Problem> {
-    if size <= most { Ok(()) } else { Err(Problem::Limit(limit, most)) }
-}
-
-/// Checks the size before parsing, then hands `read` the root.
-pub(crate) fn with_root<T>(
-    bytes: &[u8],
-    most: usize,
-    read: impl FnOnce(Node<'_>) -> Result<T, Error>,
-) -> Result<T, Error> {
-    within("chain_bytes", bytes.len(), most)?;
-    let document = Document::parse(bytes).map_err(|why| Problem::Json(why.to_string()))?;
-    read(document.root())
-}
-
-pub(crate) fn expect<'a>(
-    node: Option<Node<'a>>,
-    kind: JsonKind,
-    otherwise: &'static str,
-) -> Result<Node<'a>, Problem> {
-    node.filter(|node| node.kind() == kind).ok_or(Problem::Shape(otherwise))
-}
-
-pub(crate) fn string<'a>(
-    node: Option<Node<'a>>,
-    otherwise: &'static str,
-) -> Result<Cow<'a, str>, Problem> {
-    expect(node, JsonKind::String, otherwise)?.as_str().ok_or(SURROGATE)
-}
 
 pub(crate) struct RuleParser<'l> {
     limits: &'l Limits,
@@ -125,9 +46,9 @@ impl<'l> RuleParser<'l> {
     fn rule(&mut self, rule: Node<'_>) -> Result<Rule, Error> {
         let (mut tool, mut args) = (None, None);
         for (key, value) in
-            members(expect(Some(rule), JsonKind::Object, "a rule must be an object")?)
+            expect(Some(rule), JsonKind::Object, "a rule must be an object")?.members()
         {
-            match &*key.ok_or(SURROGATE)? {
+            match &*key {
                 "tool" => tool = Some(value),
                 "args" => {
                     args = Some(expect(Some(value), JsonKind::Object, "`args` must be an object")?)
@@ -137,8 +58,7 @@ impl<'l> RuleParser<'l> {
         }
         let tool = string(tool, "a rule needs `tool`, a string")?.into();
         let mut conditions = Vec::with_capacity(usize::from(args.is_some()));
-        for (name, constraint) in args.into_iter().flat_map(members) {
-            let name = name.ok_or(SURROGATE)?;
+        for (name, constraint) in args.into_iter().flat_map(Node::members) {
             let condition = self.condition(&name, constraint);
             conditions.push(condition.map_err(|why| Error::from(why).in_argument(&name))?);
         }
@@ -181,24 +101,7 @@ impl<'l> RuleParser<'l> {
         out: &mut Atoms,
         depth: usize,
     ) -> Result<(), Problem> {
-        let member = |node| {
-            Member::new(Json::Node(node))
-                .ok_or(Problem::Shape("an operand holds a lone surrogate or nests too deep"))
-        };
         let atom = match operator {
-            "eq" => Atom::Set(Set::new(vec![member(operand)?], true)),
-            "in" => {
-                let items = expect(Some(operand), JsonKind::Array, "`in` takes an array")?.items();
-                Atom::Set(Set::new(items.map(member).collect::<Result<_, _>>()?, false))
-            }
-            "prefix" => {
-                let prefix = self.pattern(operand, "`prefix` takes a string")?;
-                Atom::Prefix(Text::new(prefix.into_owned().into(), Role::Prefix))
-            }
-            "glob" => {
-                let source = self.pattern(operand, "`glob` takes a string")?;
-                Atom::Glob(Glob::parse(&source, &mut self.allowance).map_err(Problem::Glob)?)
-            }
             "and" => {
                 const SHAPE: &str = "`and` takes an array of one or more constraints";
                 within("nesting", depth + 1, MAX_DEPTH)?;
@@ -214,32 +117,21 @@ impl<'l> RuleParser<'l> {
                     "`each`, `optional` and `absent` go outermost; only `optional` may hold an `each`",
                 ));
             }
-            other => {
-                let known = OPERATORS.iter().filter(|known| self.local || known.is_on_wire);
-                let known = known.map(|known| known.name).collect::<Vec<_>>().join(", ");
-                return Err(Problem::Operator(other.to_owned(), known));
-            }
+            _ => Atom::parse(operator, operand, self.limits, &mut self.allowance)?,
         };
-        out.push(Arc::new(atom));
+        let known = OPERATORS.iter().filter(|it| self.local || it.is_on_wire).map(|it| it.name);
+        let unknown =
+            || Problem::Operator(operator.to_owned(), known.collect::<Vec<_>>().join(", "));
+        out.push(Arc::new(atom.ok_or_else(unknown)?));
         Ok(())
-    }
-
-    fn pattern<'a>(
-        &self,
-        operand: Node<'a>,
-        otherwise: &'static str,
-    ) -> Result<Cow<'a, str>, Problem> {
-        let pattern = string(Some(operand), otherwise)?;
-        within("pattern_bytes", pattern.len(), self.limits.pattern_bytes)?;
-        Ok(pattern)
     }
 }
 
 fn operation(constraint: Node<'_>) -> Result<(Cow<'_, str>, Node<'_>), Problem> {
     const SHAPE: &str = "a constraint must be an object with exactly one operator";
-    let mut members = members(expect(Some(constraint), JsonKind::Object, SHAPE)?);
+    let mut members = expect(Some(constraint), JsonKind::Object, SHAPE)?.members();
     match (members.next(), members.next()) {
-        (Some((operator, operand)), None) => Ok((operator.ok_or(SURROGATE)?, operand)),
+        (Some(only), None) => Ok(only),
         _ => Err(Problem::Shape(SHAPE)),
     }
 }

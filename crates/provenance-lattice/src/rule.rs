@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
-use crate::constraint::{Atoms, write_all};
 use crate::fold::Name;
 use crate::json::{separate, write_string};
+use crate::operator::{Atoms, write_all};
 
 /// What a rule asks of one argument. On the wire it is always required, and never `each`.
 #[derive(Debug, Clone)]

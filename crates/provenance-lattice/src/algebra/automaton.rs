@@ -5,9 +5,9 @@ use std::collections::{HashSet, VecDeque};
 use regex_syntax::hir::ClassUnicode;
 
 use super::Mask;
-use crate::constraint::{Atom, own_directory};
 use crate::glob::Wildcard;
 use crate::limits::{Budget, Spent};
+use crate::operator::{Atom, own_directory};
 use crate::reading::{HOLE, Slot, Text};
 
 /// States after which a search gives up and reports what it has.
@@ -220,7 +220,8 @@ impl Machine {
                     });
                 }
             }
-            Leaf::Pattern(_) => {
+            Leaf::Pattern(Atom::Set(_)) => return Ok(false),
+            Leaf::Pattern(Atom::Prefix(_)) => {
                 let stem = own_directory(form, slot);
                 stem.unwrap_or(form).chars().map(Token::Char).for_each(&mut push);
                 stem.into_iter().for_each(|_| push(Token::Boundary));

@@ -1,12 +1,13 @@
 //! Facts about two constraints that hold under every kind and folding.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use super::automaton::{Leaf, question, search};
-use crate::constraint::{Atom, Member, Subject, holds};
+use crate::constraint::{Member, Subject, holds};
 use crate::kinds::{ArgumentKind, Mode};
 use crate::limits::{Budget, Spent};
+use crate::operator::{Atom, same_pattern};
 use crate::reading::{HOLE, Slot};
 use crate::rule::{Condition, Presence, Rule};
 
@@ -177,10 +178,13 @@ impl Prover {
     }
 }
 
-pub(super) fn same_pattern(a: &Atom, b: &Atom) -> bool {
-    match (a, b) {
-        (Atom::Prefix(a), Atom::Prefix(b)) => a.raw() == b.raw(),
-        (Atom::Glob(a), Atom::Glob(b)) => a.source == b.source,
-        _ => false,
-    }
+/// Every argument that any of the rules names.
+pub(super) fn names<'r>(
+    rule: &'r Rule,
+    rivals: &[&'r Rule],
+    prover: &mut Prover,
+) -> Result<BTreeSet<&'r str>, Spent> {
+    let rules = || rivals.iter().copied().chain([rule]);
+    prover.budget.spend(rules().map(|rule| 1 + 8 * rule.conditions.len()).sum())?;
+    Ok(rules().flat_map(|rule| &rule.conditions).map(|condition| condition.name.as_str()).collect())
 }

@@ -5,10 +5,11 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use super::implication::Prover;
-use crate::constraint::{Atom, Atoms, Member, Set, check_all, holds};
+use crate::constraint::{Member, Set, holds};
 use crate::error::{Error, Problem};
 use crate::kinds::Mode;
 use crate::limits::{Limits, Spent};
+use crate::operator::{Atom, Atoms, check_all};
 use crate::rule::{self, Condition, Rule, Rules};
 
 /// The meet of wire bounds, within one budget for all of them.

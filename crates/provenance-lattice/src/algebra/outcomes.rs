@@ -9,10 +9,11 @@ use std::sync::Arc;
 use super::automaton::{Leaf, Search, question, search};
 use super::implication::Prover;
 use super::{Least, Mask};
-use crate::constraint::{Atom, Subject, check_all, holds};
+use crate::constraint::{Subject, holds};
 use crate::json::write_string;
 use crate::kinds::{ArgumentKind, Mode};
 use crate::limits::Spent;
+use crate::operator::{Atom, check_all};
 use crate::reading::Slot;
 use crate::rule::{Condition, Presence};
 

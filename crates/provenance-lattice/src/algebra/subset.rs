@@ -1,8 +1,6 @@
 //! Whether one bound is within another: yes by proof, no by example.
 
-use std::collections::BTreeSet;
-
-use super::implication::Prover;
+use super::implication::{Prover, names};
 use super::outcomes::outcomes;
 use super::witness::{self, Witness};
 use super::{Least, Mask};
@@ -108,17 +106,6 @@ fn one_covers(rule: &Rule, rivals: &[&Rule], prover: &mut Prover) -> Result<bool
         }
     }
     Ok(false)
-}
-
-/// Every argument that any of the rules names.
-pub(super) fn names<'r>(
-    rule: &'r Rule,
-    rivals: &[&'r Rule],
-    prover: &mut Prover,
-) -> Result<BTreeSet<&'r str>, Spent> {
-    let rules = || rivals.iter().copied().chain([rule]);
-    prover.budget.spend(rules().map(|rule| 1 + 8 * rule.conditions.len()).sum())?;
-    Ok(rules().flat_map(|rule| &rule.conditions).map(|condition| condition.name.as_str()).collect())
 }
 
 /// Arguments vary independently, so a call escapes only if it can pick, for each, an outcome such

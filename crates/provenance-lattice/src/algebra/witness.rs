@@ -4,9 +4,8 @@ use std::collections::HashSet;
 
 use toolbound_jcs::Document;
 
-use super::implication::Prover;
+use super::implication::{Prover, names};
 use super::outcomes::{Outer, outcomes, quote};
-use super::subset::names;
 use super::{Least, Mask};
 use crate::admit::first_match;
 use crate::call::{Argument, Call};

@@ -48,14 +48,8 @@ pub(super) fn scan(text: &str, role: Role) -> Scan {
     Scan { ascii: !has(NON_ASCII), upper: has(UPPER), normal: !odd }
 }
 
-fn is_dots(segment: &str) -> bool {
+pub(super) fn is_dots(segment: &str) -> bool {
     segment == "." || segment == ".."
-}
-
-/// Whether some path reading of an operand has a `.` or `..` segment.
-pub(crate) fn has_dot_segment(operand: &super::Text<'_>) -> bool {
-    super::Slot::for_patterns(Some(crate::ArgumentKind::Path))
-        .any(|slot| operand.read(slot, false) == Err(Unreadable::DotSegment))
 }
 
 pub(crate) fn count_escapes(text: &str) -> usize {

@@ -1,0 +1,198 @@
+//! A string, with each of its readings worked out when it is first asked for.
+
+use std::borrow::Cow;
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use super::path;
+use super::{Canonical, ROUNDS, Role, Slot, Unreadable, is_cheaply_nfc, lax, url};
+use crate::limits::{Budget, Spent};
+
+/// A string with its readings, each worked out at most once and only when asked for.
+#[derive(Debug)]
+pub(crate) struct Text<'a> {
+    raw: Cow<'a, str>,
+    role: Role,
+    ascii: bool,
+    /// Known to be in NFC.
+    composed: bool,
+    /// Every text and path reading is `raw` itself, and it is no URL.
+    plain: bool,
+    /// Folding may change it.
+    cased: bool,
+    /// Unfolded, then folded.
+    lazy: OnceLock<Box<[Lazy; 2]>>,
+}
+
+#[derive(Debug, Default)]
+struct Lazy {
+    canonical: OnceLock<Canonical>,
+    forms: OnceLock<Forms>,
+}
+
+impl<'a> Text<'a> {
+    #[inline]
+    pub(crate) fn new(raw: Cow<'a, str>, role: Role) -> Self {
+        let scan = path::scan(&raw, role);
+        let composed = scan.ascii || is_cheaply_nfc(&raw);
+        let plain = scan.normal && composed;
+        let cased = scan.upper || !scan.ascii;
+        Self { raw, role, ascii: scan.ascii, composed, plain, cased, lazy: OnceLock::new() }
+    }
+
+    #[inline]
+    pub(crate) fn raw(&self) -> &str {
+        &self.raw
+    }
+
+    /// Whether it reads as itself in every way, so that one comparison decides.
+    #[inline]
+    pub(crate) fn is_plain(&self, fold: bool) -> bool {
+        self.plain && !(fold && self.cased)
+    }
+
+    /// Charges for the memory that reading it under `slot` is about to take.
+    #[inline]
+    pub(crate) fn reserve(&self, slot: Slot, fold: bool, budget: &mut Budget) -> Result<(), Spent> {
+        let normalises = !self.composed || (fold && !self.ascii);
+        if self.is_plain(fold) || (slot.is_text() && !normalises) {
+            return Ok(());
+        }
+        let Lazy { canonical, forms } = self.lazy(fold);
+        let is_paid = if normalises { canonical.get().is_some() } else { forms.get().is_some() };
+        if is_paid { Ok(()) } else { budget.spend_reading(self.raw.len()) }
+    }
+
+    #[inline]
+    pub(crate) fn read(&self, slot: Slot, fold: bool) -> Result<&str, Unreadable> {
+        if self.is_plain(fold) {
+            // A pattern that is no URL meets a URL as it stands.
+            let needs_url = slot.is_url() && self.role == Role::Value;
+            return if needs_url { Err(Unreadable::NotUrl) } else { Ok(&self.raw) };
+        }
+        self.read_slowly(slot, fold)
+    }
+
+    fn read_slowly(&self, slot: Slot, fold: bool) -> Result<&str, Unreadable> {
+        if slot.is_text() && self.composed && !(fold && self.cased) {
+            return Ok(&self.raw);
+        }
+        let lazy = self.lazy(fold);
+        let canonical = lazy.canonical.get_or_init(|| Canonical::of(&self.raw, fold));
+        match slot {
+            Slot::TEXT => Ok(&canonical.text),
+            _ if canonical.hides_escape => Err(Unreadable::HiddenEscape),
+            Slot::UNDECLARED => Ok(&canonical.text),
+            _ => lazy.forms.get_or_init(|| Forms::of(&canonical.text, self.role, fold)).get(slot),
+        }
+    }
+
+    fn lazy(&self, fold: bool) -> &Lazy {
+        let [unfolded, folded] = &**self.lazy.get_or_init(Box::default);
+        if fold && self.cased { folded } else { unfolded }
+    }
+}
+
+/// The path and URL readings of one string. Most are equal, and are stored once.
+#[derive(Debug)]
+struct Forms {
+    slots: [Result<u8, Unreadable>; Slot::END],
+    distinct: Vec<Box<str>>,
+}
+
+impl Forms {
+    fn of(text: &str, role: Role, fold: bool) -> Self {
+        let mut forms = Self { slots: [Err(Unreadable::NotUrl); Slot::END], distinct: Vec::new() };
+        let rounds = path::decodings(text, role, fold);
+        let mut dotted = false;
+        for (start, backslash) in [(Slot::PATH, false), (Slot::BACKSLASH, true)] {
+            forms.fill(start..start + ROUNDS + 1, &rounds, |round| {
+                let read = path::normalise(round, role, backslash, role == Role::Prefix);
+                dotted |= read == Err(Unreadable::DotSegment);
+                read
+            });
+        }
+        // The URL parser would resolve the dots that make an operand match nothing.
+        let url = if dotted { Err(Unreadable::DotSegment) } else { url::parse(text, role, fold) };
+        forms.bar_disputed_dots(Slot::URL - 1, &rounds, role, url.is_ok());
+        match url {
+            Ok(url) => {
+                forms.fill(Slot::URL..Slot::DECODED_URL, &[Ok(String::new())], |_| Ok(url.whole()));
+                let rounds = path::decodings(&url.path, role, fold);
+                forms.fill_decoded_url(&rounds, |round, backslash| {
+                    url.with_path(round, role, backslash)
+                });
+                forms.bar_disputed_dots(Slot::END - 1, &rounds, role, true);
+            }
+            Err(Unreadable::NotUrl) if role != Role::Value => {
+                forms.fill(Slot::URL..Slot::DECODED_URL, &rounds, |_| Ok(text.to_owned()));
+                forms.fill_decoded_url(&rounds, |round, _| Ok(round.to_owned()));
+            }
+            Err(why) => forms.fill(Slot::URL..Slot::END, &[Err(why)], |_| Err(why)),
+        }
+        forms
+    }
+
+    /// Fails the `last` reading of a kind, so that a plainer fault in an earlier one is told first.
+    fn bar_disputed_dots(
+        &mut self,
+        last: usize,
+        rounds: &[Result<String, Unreadable>],
+        role: Role,
+        is_url: bool,
+    ) {
+        let Some(slot @ Ok(_)) = self.slots.get_mut(last).filter(|_| role == Role::Value) else {
+            return;
+        };
+        if path::climbs_over_mixed_separators(rounds) {
+            *slot = Err(Unreadable::MixedSeparators);
+        } else if lax::finds_other_dots(rounds, is_url) {
+            *slot = Err(Unreadable::LaxDots);
+        }
+    }
+
+    fn fill_decoded_url(
+        &mut self,
+        rounds: &[Result<String, Unreadable>],
+        read: impl Fn(&str, bool) -> Result<String, Unreadable>,
+    ) {
+        let decoded = rounds.get(1..).filter(|later| !later.is_empty()).unwrap_or(rounds);
+        for (start, backslash) in [(Slot::DECODED_URL, false), (Slot::DECODED_URL + ROUNDS, true)] {
+            self.fill(start..start + ROUNDS, decoded, |round| read(round, backslash));
+        }
+    }
+
+    /// Reads one round into each slot; the last round stands for all that follow it.
+    fn fill(
+        &mut self,
+        slots: Range<usize>,
+        rounds: &[Result<String, Unreadable>],
+        mut read: impl FnMut(&str) -> Result<String, Unreadable>,
+    ) {
+        let mut rounds = rounds.iter();
+        let mut current = Err(Unreadable::Unstable);
+        for slot in self.slots.get_mut(slots).into_iter().flatten() {
+            if let Some(round) = rounds.next() {
+                current = round.as_deref().map_err(|why| *why).and_then(&mut read).map(|text| {
+                    let known = self.distinct.iter().position(|other| **other == *text);
+                    known.unwrap_or_else(|| {
+                        self.distinct.push(text.into());
+                        self.distinct.len() - 1
+                    }) as u8
+                });
+            }
+            *slot = current;
+        }
+    }
+
+    fn get(&self, slot: Slot) -> Result<&str, Unreadable> {
+        let index = self.slots.get(slot.0).copied().unwrap_or(Err(Unreadable::Unstable))?;
+        self.distinct.get(usize::from(index)).map(|text| &**text).ok_or(Unreadable::Unstable)
+    }
+}
+
+/// Whether some path reading of an operand has a `.` or `..` segment.
+pub(crate) fn has_dot_segment(operand: &Text<'_>) -> bool {
+    super::Slot::for_patterns(Some(crate::ArgumentKind::Path))
+        .any(|slot| operand.read(slot, false) == Err(Unreadable::DotSegment))
+}

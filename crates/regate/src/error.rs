@@ -1,3 +1,5 @@
+use toolbound_jcs::{FieldError, FieldFault};
+
 /// Why a lock, a baseline or a saved offer could not be read or written.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
@@ -25,7 +27,22 @@ pub enum Error {
     },
 }
 
+impl From<FieldError> for Error {
+    fn from(error: FieldError) -> Self {
+        if let FieldFault::Missing(name) = &error.fault {
+            return Self::malformed(error.place, format_args!("has no `{name}`"));
+        }
+        let (place, problem) = error.into_parts();
+        Self::malformed(place, problem)
+    }
+}
+
 impl Error {
+    pub(crate) fn malformed(place: String, problem: impl std::fmt::Display) -> Self {
+        let place = if place.is_empty() { "top level".to_owned() } else { place };
+        Self::Malformed { place, problem: problem.to_string() }
+    }
+
     /// A stable code for the kind of fault.
     pub fn code(&self) -> &'static str {
         match self {

@@ -5,7 +5,7 @@ use std::str::FromStr;
 use std::time::SystemTime;
 
 use toolbound_declarations::{Declaration, rfc3339};
-use toolbound_jcs::{Document, JsonKind, Node, Parser, quote};
+use toolbound_jcs::{Document, Field, JsonKind, Node, Parser, quote};
 
 use crate::Error;
 
@@ -31,91 +31,41 @@ pub(crate) fn parse(json: &[u8]) -> Result<Document<'_>, Error> {
     Ok(Parser::new().with_max_depth(MAX_DECLARATION_DEPTH + LOCK_DEPTH).parse(json)?)
 }
 
-/// A value that knows its place in the file.
-pub(crate) struct Field<'a> {
-    pub(crate) node: Node<'a>,
-    place: String,
+/// The top of a file, once its version is known to be ours.
+pub(crate) fn root<'a>(node: Node<'a>, members: &[&str]) -> Result<Field<'a>, Error> {
+    let version = Field::new(node).as_object()?.member("version")?;
+    match version.node().as_u64() {
+        Some(VERSION) => Ok(Field::new(node).only(members)?),
+        Some(found) if found > VERSION => Err(Error::NewerFormat { found, supported: VERSION }),
+        _ => Err(version.fault("is not a format version").into()),
+    }
 }
 
-impl<'a> Field<'a> {
-    /// The top of a file, once its version is known to be ours.
-    pub(crate) fn root(node: Node<'a>, members: &[&str]) -> Result<Self, Error> {
-        let root = Self { node, place: String::new() };
-        let version = root.required("version")?;
-        match version.node.as_u64() {
-            Some(VERSION) => root.only(members).map(|()| root),
-            Some(found) if found > VERSION => Err(Error::NewerFormat { found, supported: VERSION }),
-            _ => Err(version.fault("is not a format version")),
-        }
-    }
+/// Reads each item of the array `name`, which may be left out.
+pub(crate) fn each<'a, T, C: FromIterator<T>>(
+    parent: Field<'a>,
+    name: &str,
+    read: impl Fn(Field<'a>) -> Result<T, Error>,
+) -> Result<C, Error> {
+    let Some(array) = parent.get(name) else { return Ok(C::from_iter([])) };
+    array.items()?.map(read).collect()
+}
 
-    pub(crate) fn fault(&self, problem: impl Display) -> Error {
-        let place = if self.place.is_empty() { "top level" } else { &self.place };
-        Error::Malformed { place: place.to_owned(), problem: problem.to_string() }
-    }
+/// Reads a value with its own type's reader, whose error is put in its place.
+pub(crate) fn read<'a, T, E: Display>(
+    field: Field<'a>,
+    read: impl FnOnce(Node<'a>) -> Result<T, E>,
+) -> Result<T, Error> {
+    read(field.node()).map_err(|error| Error::malformed(field.place(), error))
+}
 
-    fn child(&self, name: &str, node: Node<'a>) -> Self {
-        let dot = if self.place.is_empty() { "" } else { "." };
-        let name: String = name.chars().take(120).flat_map(char::escape_debug).collect();
-        Self { node, place: format!("{}{dot}{name}", self.place) }
-    }
+pub(crate) fn parsed<T: FromStr<Err: Display>>(field: Field<'_>) -> Result<T, Error> {
+    let text = field.as_text()?;
+    read(field, |_| text.parse())
+}
 
-    pub(crate) fn optional(&self, name: &str) -> Option<Self> {
-        self.node.get(name).map(|node| self.child(name, node))
-    }
-
-    pub(crate) fn required(&self, name: &str) -> Result<Self, Error> {
-        self.expect(JsonKind::Object, "is not an object")?;
-        self.optional(name).ok_or_else(|| self.fault(format_args!("has no `{name}`")))
-    }
-
-    pub(crate) fn members(&self) -> Result<impl Iterator<Item = (String, Self)>, Error> {
-        self.expect(JsonKind::Object, "is not an object")?;
-        Ok(self.node.members().map(|(name, node)| (name.to_string(), self.child(&name, node))))
-    }
-
-    /// Reads each item of the array `name`, which may be left out.
-    pub(crate) fn each<T, C: FromIterator<T>>(
-        &self,
-        name: &str,
-        read: impl Fn(&Self) -> Result<T, Error>,
-    ) -> Result<C, Error> {
-        let Some(array) = self.optional(name) else { return Ok(C::from_iter([])) };
-        array.expect(JsonKind::Array, "is not an array")?;
-        let item = |(at, node)| read(&Self { node, place: format!("{}[{at}]", array.place) });
-        array.node.items().enumerate().map(item).collect()
-    }
-
-    /// Refuses any other member, since rewriting the file would lose it.
-    pub(crate) fn only(&self, known: &[&str]) -> Result<(), Error> {
-        match self.members()?.find(|(name, _)| !known.contains(&name.as_str())) {
-            Some((_, unknown)) => Err(unknown.fault("is not a known member")),
-            None => Ok(()),
-        }
-    }
-
-    pub(crate) fn text(&self) -> Result<String, Error> {
-        self.node.as_str().map(String::from).ok_or_else(|| self.fault("is not a string"))
-    }
-
-    pub(crate) fn parsed<T: FromStr<Err: Display>>(&self) -> Result<T, Error> {
-        self.text()?.parse().map_err(|error| self.fault(error))
-    }
-
-    pub(crate) fn time(&self) -> Result<SystemTime, Error> {
-        rfc3339::parse(&self.text()?).ok_or_else(|| self.fault("is not an RFC 3339 time"))
-    }
-
-    pub(crate) fn read<T, E: Display>(
-        &self,
-        read: impl FnOnce(Node<'a>) -> Result<T, E>,
-    ) -> Result<T, Error> {
-        read(self.node).map_err(|error| self.fault(error))
-    }
-
-    fn expect(&self, kind: JsonKind, problem: &str) -> Result<(), Error> {
-        if self.node.kind() == kind { Ok(()) } else { Err(self.fault(problem)) }
-    }
+pub(crate) fn time(field: Field<'_>) -> Result<SystemTime, Error> {
+    Ok(rfc3339::parse(&field.as_text()?).ok_or_else(|| field.fault("is not an RFC 3339 time"))?)
 }
 
 pub(crate) fn text(value: impl Display) -> String {

@@ -1,10 +1,11 @@
 //! The lock and the baseline as JSON.
 
 use toolbound_declarations::{Declaration, Kind, rfc3339};
+use toolbound_jcs::Field;
 use toolbound_jose::PublicKey;
 use toolbound_trust_policy::Provenance;
 
-use crate::json::{self, Field, VERSION, array, object, text};
+use crate::json::{self, VERSION, array, object, text};
 use crate::lock::Signature;
 use crate::{Approval, Error, Lock, ServerLock, Signer};
 
@@ -16,8 +17,8 @@ impl Lock {
     /// do not overwrite it.
     pub fn parse(json: &[u8]) -> Result<Self, Error> {
         let document = json::parse(json)?;
-        let servers = Field::root(document.root(), &["version", "servers"])?.required("servers")?;
-        let read = |(name, server)| Ok((name, read_server(&server)?));
+        let servers = json::root(document.root(), &["version", "servers"])?.member("servers")?;
+        let read = |(name, server)| Ok((String::from(name), read_server(server)?));
         Ok(Self { servers: servers.members()?.map(read).collect::<Result<_, Error>>()? })
     }
 
@@ -38,7 +39,7 @@ impl ServerLock {
     /// As [`Lock::parse`].
     pub fn parse(json: &[u8]) -> Result<Self, Error> {
         let document = json::parse(json)?;
-        read_server(&Field::root(document.root(), &["version", "server"])?.required("server")?)
+        read_server(json::root(document.root(), &["version", "server"])?.member("server")?)
     }
 
     /// This part alone, with a format version, to store as a baseline.
@@ -62,19 +63,22 @@ fn write_server(server: &ServerLock) -> String {
     object(members)
 }
 
-fn read_server(field: &Field<'_>) -> Result<ServerLock, Error> {
+fn read_server(field: Field<'_>) -> Result<ServerLock, Error> {
     field.only(&[&["signer", "revokedKeys"][..], &Kind::ALL.map(Kind::member)].concat())?;
     let mut server = ServerLock {
-        signer: field.optional("signer").as_ref().map(read_signer).transpose()?,
-        revoked_keys: field.each("revokedKeys", Field::parsed)?,
+        signer: field.get("signer").map(read_signer).transpose()?,
+        revoked_keys: json::each(field, "revokedKeys", json::parsed)?,
         ..ServerLock::default()
     };
     for kind in Kind::ALL {
-        let Some(approvals) = field.optional(kind.member()) else { continue };
+        let Some(approvals) = field.get(kind.member()) else { continue };
         for (key, field) in approvals.members()? {
-            let approval = read_approval(kind, &field)?;
+            let approval = read_approval(kind, field)?;
             if approval.declaration.key() != key {
-                return Err(field.fault(format_args!("holds another {kind}'s declaration")));
+                return Err(Error::malformed(
+                    field.place(),
+                    format_args!("holds another {kind}'s declaration"),
+                ));
             }
             server.insert(approval);
         }
@@ -92,14 +96,14 @@ fn write_signer(signer: &Signer) -> String {
     ])
 }
 
-fn read_signer(field: &Field<'_>) -> Result<Signer, Error> {
+fn read_signer(field: Field<'_>) -> Result<Signer, Error> {
     field.only(&["provenance", "publisher", "key", "issuedAt", "contents"])?;
     Ok(Signer {
         provenance: read_trusted(field)?,
-        publisher: field.required("publisher")?.text()?,
-        key: field.required("key")?.read(PublicKey::from_node)?,
-        issued_at: field.required("issuedAt")?.time()?,
-        contents: field.required("contents")?.parsed()?,
+        publisher: field.text("publisher")?.into_owned(),
+        key: json::read(field.member("key")?, PublicKey::from_node)?,
+        issued_at: json::time(field.member("issuedAt")?)?,
+        contents: json::parsed(field.member("contents")?)?,
     })
 }
 
@@ -118,28 +122,29 @@ fn write_approval(approval: &Approval) -> String {
     object([("approvedUnder", under), ("declaration", approval.declaration.raw().to_owned())])
 }
 
-fn read_approval(kind: Kind, field: &Field<'_>) -> Result<Approval, Error> {
+fn read_approval(kind: Kind, field: Field<'_>) -> Result<Approval, Error> {
     field.only(&["approvedUnder", "declaration"])?;
-    let under = field.required("approvedUnder")?;
-    let is_unsigned = under.node.as_str().as_deref() == Some(Provenance::Unsigned.as_str());
+    let under = field.member("approvedUnder")?;
+    let is_unsigned = under.node().as_str().as_deref() == Some(Provenance::Unsigned.as_str());
     Ok(Approval {
-        declaration: field.required("declaration")?.read(|n| Declaration::from_node(kind, n))?,
-        signature: if is_unsigned { None } else { Some(read_signature(&under)?) },
+        declaration: json::read(field.member("declaration")?, |n| Declaration::from_node(kind, n))?,
+        signature: if is_unsigned { None } else { Some(read_signature(under)?) },
     })
 }
 
-fn read_signature(field: &Field<'_>) -> Result<Signature, Error> {
+fn read_signature(field: Field<'_>) -> Result<Signature, Error> {
     field.only(&["provenance", "publisher", "key", "issuedAt"])?;
     Ok(Signature {
         provenance: read_trusted(field)?,
-        publisher: field.required("publisher")?.text()?,
-        key: field.required("key")?.parsed()?,
-        issued_at: field.required("issuedAt")?.time()?,
+        publisher: field.text("publisher")?.into_owned(),
+        key: json::parsed(field.member("key")?)?,
+        issued_at: json::time(field.member("issuedAt")?)?,
     })
 }
 
-fn read_trusted(parent: &Field<'_>) -> Result<Provenance, Error> {
-    let field = parent.required("provenance")?;
-    let trusted = field.parsed::<Provenance>().ok().filter(|provenance| provenance.is_trusted());
-    trusted.ok_or_else(|| field.fault("is not pinned, allowlisted or tofu"))
+fn read_trusted(parent: Field<'_>) -> Result<Provenance, Error> {
+    let field = parent.member("provenance")?;
+    let trusted =
+        json::parsed::<Provenance>(field).ok().filter(|provenance| provenance.is_trusted());
+    trusted.ok_or_else(|| field.fault("is not pinned, allowlisted or tofu").into())
 }

@@ -2,10 +2,10 @@ use toolbound_declarations::{
     Declaration, Kind, Limits, Listing, PublisherDocument, ServerUri, SignedAttestation,
     SignedManifest,
 };
-use toolbound_jcs::Node;
+use toolbound_jcs::{Field, Node};
 
 use crate::Error;
-use crate::json::{self, Field, VERSION, array, object, text};
+use crate::json::{self, VERSION, array, object, text};
 
 /// What a server presented, and what was fetched about it. Nothing here is verified yet.
 #[derive(Clone, Debug)]
@@ -124,43 +124,46 @@ impl Offer {
     pub fn parse(json: &[u8], limits: &Limits) -> Result<Self, Error> {
         let document = json::parse(json)?;
         let members = ["version", "listing", "signing", "discovered", "attestations"];
-        let root = Field::root(document.root(), &members)?;
+        let root = json::root(document.root(), &members)?;
         Ok(Self {
-            listing: read_listing(&root.required("listing")?)?,
-            signing: read_signing(&root.required("signing")?, limits)?,
-            discovered: root.each("discovered", |found| {
-                let document = found.required("document")?;
+            listing: read_listing(root.member("listing")?)?,
+            signing: read_signing(root.member("signing")?, limits)?,
+            discovered: json::each(root, "discovered", |found| {
+                let document = found.member("document")?;
                 Ok(Discovered::new(
-                    found.required("identity")?.text()?,
-                    found.required("source")?.text()?,
-                    document.read(|node| PublisherDocument::from_node(node, limits))?,
+                    found.text("identity")?.into_owned(),
+                    found.text("source")?.into_owned(),
+                    json::read(document, |node| PublisherDocument::from_node(node, limits))?,
                 ))
             })?,
-            attestations: root.each("attestations", |a| a.read(SignedAttestation::from_node))?,
+            attestations: json::each(root, "attestations", |a| {
+                json::read(a, SignedAttestation::from_node)
+            })?,
         })
     }
 }
 
-fn read_listing(field: &Field<'_>) -> Result<Listing, Error> {
+fn read_listing(field: Field<'_>) -> Result<Listing, Error> {
     field.only(&Kind::ALL.map(Kind::member))?;
     let mut listing = Listing::new();
-    for kind in Kind::ALL.into_iter().filter(|kind| field.node.get(kind.member()).is_some()) {
-        let listed: Vec<_> =
-            field.each(kind.member(), |item| item.read(|n| Declaration::from_node(kind, n)))?;
+    for kind in Kind::ALL.into_iter().filter(|kind| field.node().get(kind.member()).is_some()) {
+        let listed: Vec<_> = json::each(field, kind.member(), |item| {
+            json::read(item, |n| Declaration::from_node(kind, n))
+        })?;
         listing.replace(kind, listed);
     }
     Ok(listing)
 }
 
-fn read_signing(field: &Field<'_>, limits: &Limits) -> Result<Signing, Error> {
+fn read_signing(field: Field<'_>, limits: &Limits) -> Result<Signing, Error> {
     let mut members = field.members()?;
     let Some((name, value)) = members.next() else { return Ok(Signing::NotOffered) };
-    match (name.as_str(), members.next()) {
+    match (&*name, members.next()) {
         ("manifest", None) => {
-            value.read(|node| SignedManifest::from_node(node, limits)).map(Signing::Manifest)
+            json::read(value, |node| SignedManifest::from_node(node, limits)).map(Signing::Manifest)
         }
-        ("malformed", None) => value.text().map(Signing::Malformed),
-        ("unavailable", None) => value.text().map(Signing::Unavailable),
-        _ => Err(field.fault("needs at most one of manifest, malformed and unavailable")),
+        ("malformed", None) => Ok(Signing::Malformed(value.as_text()?.into())),
+        ("unavailable", None) => Ok(Signing::Unavailable(value.as_text()?.into())),
+        _ => Err(field.fault("needs at most one of manifest, malformed and unavailable").into()),
     }
 }

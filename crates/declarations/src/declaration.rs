@@ -4,7 +4,7 @@ use toolbound_jcs::{Digest, Document, Field, JsonKind, Node, Parser, quote};
 
 use crate::{
     Error, Kind,
-    writer::{Object, compact},
+    writer::{ObjectWriter, compact},
 };
 
 /// One tool, prompt, resource or template as a server wrote it, or its instructions.
@@ -128,7 +128,7 @@ impl Declaration {
         if self.kind() == Kind::Instructions {
             return Ok(self.clone());
         }
-        let mut out = Object::default();
+        let mut out = ObjectWriter::default();
         for (name, value) in self.document()?.root().members() {
             if !edits.iter().any(|(edited, _)| *edited == name) {
                 out.raw(&name, value.raw());

@@ -3,7 +3,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use toolbound_jcs::Node;
 use toolbound_jose::{KeySet, PublicKey, Thumbprint};
 
-use crate::{Endorsement, Error, Limits, Revocation, values, writer::Object};
+use crate::{Endorsement, Error, Limits, Revocation, values, writer::ObjectWriter};
 
 /// How a key stands with the keys that you trust.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -188,7 +188,7 @@ impl KeyHistory {
         reached
     }
 
-    pub(crate) fn write(&self, out: &mut Object) {
+    pub(crate) fn write(&self, out: &mut ObjectWriter) {
         out.any(
             "endorsements",
             &Vec::from_iter(self.endorsements.iter().map(Endorsement::as_json)),

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 use toolbound_jcs::{Document, Field, Node};
 use toolbound_jose::{PrivateKey, PublicKey, Thumbprint, Typ};
 
-use crate::{Error, rfc3339, values, writer::Object};
+use crate::{Error, rfc3339, values, writer::ObjectWriter};
 
 const ENDORSEMENT: Typ = Typ::new("toolbound-key-endorsement+jws");
 const ACCEPTANCE: Typ = Typ::new("toolbound-key-acceptance+jws");
@@ -149,16 +149,20 @@ impl Revocation {
     }
 }
 
-fn statement(key: &PrivateKey, now: SystemTime) -> Object {
-    let mut body = Object::default();
+fn statement(key: &PrivateKey, now: SystemTime) -> ObjectWriter {
+    let mut body = ObjectWriter::default();
     body.raw("v", "1").raw("key", &key.public().to_jwk()).text("issuedAt", &rfc3339::format(now));
     body
 }
 
 /// Wraps `body` as the member `name`, beside a signature from each signer.
-fn seal(name: &str, body: &Object, signers: &[(&str, &PrivateKey, Typ)]) -> Result<String, Error> {
+fn seal(
+    name: &str,
+    body: &ObjectWriter,
+    signers: &[(&str, &PrivateKey, Typ)],
+) -> Result<String, Error> {
     let payload = values::utf8(toolbound_jcs::canonicalize(body.one_line().as_bytes())?)?;
-    let mut out = Object::default();
+    let mut out = ObjectWriter::default();
     out.raw(name, &payload);
     for (member, key, typ) in signers {
         out.text(member, &key.sign_detached(*typ, payload.as_bytes()));
@@ -169,7 +173,7 @@ fn seal(name: &str, body: &Object, signers: &[(&str, &PrivateKey, Typ)]) -> Resu
 /// Verifies what [`seal`] wrote, and returns it without any unsigned extras.
 fn open(node: Field<'_>, name: &str, signers: &[(&str, &PublicKey, Typ)]) -> Result<String, Error> {
     let payload = values::canonical(node.member(name)?.node())?;
-    let mut out = Object::default();
+    let mut out = ObjectWriter::default();
     out.raw(name, &payload);
     for (member, key, typ) in signers {
         let jws = node.text(member)?;

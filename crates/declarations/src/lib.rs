@@ -13,6 +13,7 @@ mod limits;
 mod list_changed;
 mod listing;
 mod manifest;
+mod manifest_draft;
 mod values;
 
 mod publisher_document;
@@ -34,7 +35,7 @@ pub use kind::Kind;
 pub use limits::Limits;
 pub use list_changed::{ChangedItem, ListChanged};
 pub use listing::Listing;
-pub use manifest::ManifestDraft;
+pub use manifest_draft::ManifestDraft;
 pub use publisher_document::PublisherDocument;
 pub use server_uri::ServerUri;
 pub use signed_manifest::SignedManifest;

@@ -2,7 +2,7 @@ use toolbound_jcs::{Digest, Field, Node};
 
 use crate::{
     Declaration, Error, Kind, Limits, Listing, MANIFEST_METHOD, values,
-    writer::{Object, array},
+    writer::{ObjectWriter, array},
 };
 
 /// One item of `changed`.
@@ -77,7 +77,7 @@ impl ListChanged {
     /// The value of `changed`.
     pub fn changed_json(&self) -> String {
         let item = |change: &ChangedItem| {
-            let mut out = Object::default();
+            let mut out = ObjectWriter::default();
             out.text("name", &change.name);
             for (name, hash) in [("fromHash", change.from), ("toHash", change.to)] {
                 if let Some(hash) = hash {
@@ -91,7 +91,7 @@ impl ListChanged {
 
     /// The whole `params` object: `changed`, and the reference to the manifest.
     pub fn to_json(&self) -> String {
-        Object::default()
+        ObjectWriter::default()
             .raw("changed", &self.changed_json())
             .text("manifest", MANIFEST_METHOD)
             .one_line()

@@ -8,7 +8,7 @@ use crate::{
     VerifiedManifest,
     error::excerpt,
     values,
-    writer::{Object, array},
+    writer::{ObjectWriter, array},
 };
 
 /// The document at a publisher's identity URL: who it is, its keys and their history.
@@ -184,8 +184,8 @@ impl PublisherDocument {
         Ok(out.lines())
     }
 
-    fn members(&self, mut keys: Vec<String>) -> Object {
-        let mut out = Object::default();
+    fn members(&self, mut keys: Vec<String>) -> ObjectWriter {
+        let mut out = ObjectWriter::default();
         out.raw("v", "1");
         let texts = [
             ("publisher", &self.publisher),

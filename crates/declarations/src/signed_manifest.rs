@@ -1,11 +1,11 @@
 use std::{sync::Arc, time::SystemTime};
 
 use toolbound_jcs::{Digest, Field, Node};
-use toolbound_jose::{KeySet, Thumbprint, Typ};
+use toolbound_jose::KeySet;
 
 use crate::{
-    Error, KeyHistory, KeyStanding, Limits, ServerUri, SignedAttestation, VerifiedManifest,
-    error::excerpt, manifest::Manifest, values, writer::Object,
+    Error, KeyHistory, Limits, ServerUri, SignedAttestation, manifest::Manifest, values,
+    writer::ObjectWriter,
 };
 
 /// The result of `declarations/manifest`: well formed, and not yet verified.
@@ -15,7 +15,7 @@ use crate::{
 pub struct SignedManifest {
     pub(crate) manifest: Arc<Manifest>,
     pub(crate) limits: Limits,
-    signature: String,
+    pub(crate) signature: String,
     offered_keys: KeySet,
     history: KeyHistory,
     attestations: Vec<SignedAttestation>,
@@ -48,39 +48,6 @@ impl SignedManifest {
     /// As [`from_node`](Self::from_node), from JSON text and with the default limits.
     pub fn parse(json: &[u8]) -> Result<Self, Error> {
         values::parse(json, Self::from_node)
-    }
-
-    /// Checks the signature against `keys`, then revocation, the audience and the time.
-    ///
-    /// Success names the signer and does not mean that it is trusted, least of all when `keys` are
-    /// the [offered](Self::offered_keys) ones: ask [`VerifiedManifest::standing`] next.
-    /// Pass the publisher's keys alone, because none of `keys` may attest this manifest.
-    ///
-    /// # Errors
-    /// If none of `keys` signed it, the signer is revoked, it names another server, or `now` is
-    /// outside its time.
-    pub fn verify(
-        &self,
-        keys: &KeySet,
-        server: &ServerUri,
-        now: SystemTime,
-    ) -> Result<VerifiedManifest, Error> {
-        let manifest = &*self.manifest;
-        let proof = keys
-            .verify_detached(Typ::NONE, &self.signature, manifest.canonical.as_bytes())
-            .map_err(Error::Signature)?;
-        let signer = proof.signer().thumbprint();
-        let given: Vec<Thumbprint> = keys.keys().iter().map(|key| key.thumbprint()).collect();
-        if self.history.standing(&manifest.publisher, signer, &given, &[]) == KeyStanding::Revoked {
-            return Err(Error::KeyRevoked { key: signer });
-        }
-        if manifest.server != *server {
-            let found = excerpt(manifest.server.as_str());
-            return Err(Error::WrongServer { expected: server.to_string(), found });
-        }
-        let verified = VerifiedManifest::new(self.clone(), proof.signer().clone(), given);
-        verified.check_time(now)?;
-        Ok(verified)
     }
 
     /// The publisher that it names: where to look for keys, and no more than a claim.
@@ -151,8 +118,8 @@ impl SignedManifest {
         self.members().one_line()
     }
 
-    pub(crate) fn members(&self) -> Object {
-        let mut out = Object::default();
+    pub(crate) fn members(&self) -> ObjectWriter {
+        let mut out = ObjectWriter::default();
         out.raw("manifest", &self.manifest.canonical).text("signature", &self.signature);
         if !self.offered_keys.is_empty() {
             out.raw("jwks", &self.offered_keys.to_json());

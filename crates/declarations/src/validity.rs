@@ -3,7 +3,7 @@ use std::time::{Duration, SystemTime};
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use toolbound_jcs::Field;
 
-use crate::{Error, rfc3339, values, writer::Object};
+use crate::{Error, rfc3339, values, writer::ObjectWriter};
 
 /// When a manifest or an attestation is issued, and for how long.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,7 +17,7 @@ pub struct Issue {
 }
 
 impl Issue {
-    pub(crate) fn write(&self, out: &mut Object) -> Result<(), Error> {
+    pub(crate) fn write(&self, out: &mut ObjectWriter) -> Result<(), Error> {
         let expiry = self.at.checked_add(self.lifetime);
         let expiry = expiry.ok_or_else(|| Error::malformed("expiresAt", "is too far away"))?;
         out.text("issuedAt", &rfc3339::format(self.at))

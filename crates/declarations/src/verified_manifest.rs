@@ -5,7 +5,7 @@ use std::{
 };
 
 use toolbound_jcs::Digest;
-use toolbound_jose::{PublicKey, Thumbprint};
+use toolbound_jose::{KeySet, PublicKey, Thumbprint, Typ};
 
 use crate::{
     Declaration, Error, KeyStanding, Kind, Listing, ServerUri, SignedManifest,
@@ -39,12 +39,44 @@ struct Inner {
     given_keys: Vec<Thumbprint>,
 }
 
+impl SignedManifest {
+    /// Checks the signature against `keys`, then revocation, the audience and the time.
+    ///
+    /// Success names the signer and does not mean that it is trusted, least of all when `keys` are
+    /// the [offered](Self::offered_keys) ones: ask [`VerifiedManifest::standing`] next.
+    /// Pass the publisher's keys alone, because none of `keys` may attest this manifest.
+    ///
+    /// # Errors
+    /// If none of `keys` signed it, the signer is revoked, it names another server, or `now` is
+    /// outside its time.
+    pub fn verify(
+        &self,
+        keys: &KeySet,
+        server: &ServerUri,
+        now: SystemTime,
+    ) -> Result<VerifiedManifest, Error> {
+        let manifest = &*self.manifest;
+        let proof = keys
+            .verify_detached(Typ::NONE, &self.signature, manifest.canonical.as_bytes())
+            .map_err(Error::Signature)?;
+        let signer = proof.signer().thumbprint();
+        let given: Vec<Thumbprint> = keys.keys().iter().map(|key| key.thumbprint()).collect();
+        if self.history().standing(&manifest.publisher, signer, &given, &[]) == KeyStanding::Revoked
+        {
+            return Err(Error::KeyRevoked { key: signer });
+        }
+        if manifest.server != *server {
+            let found = excerpt(manifest.server.as_str());
+            return Err(Error::WrongServer { expected: server.to_string(), found });
+        }
+        let verified = VerifiedManifest::new(self.clone(), proof.signer().clone(), given);
+        verified.check_time(now)?;
+        Ok(verified)
+    }
+}
+
 impl VerifiedManifest {
-    pub(crate) fn new(
-        signed: SignedManifest,
-        signer: PublicKey,
-        given_keys: Vec<Thumbprint>,
-    ) -> Self {
+    fn new(signed: SignedManifest, signer: PublicKey, given_keys: Vec<Thumbprint>) -> Self {
         Self(Arc::new(Inner { signed, signer, given_keys }))
     }
 

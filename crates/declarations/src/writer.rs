@@ -5,9 +5,9 @@ use std::borrow::Borrow;
 use toolbound_jcs::quote;
 
 #[derive(Default)]
-pub(crate) struct Object(Vec<String>);
+pub(crate) struct ObjectWriter(Vec<String>);
 
-impl Object {
+impl ObjectWriter {
     pub(crate) fn raw(&mut self, name: &str, json: &str) -> &mut Self {
         self.0.push(format!("{}:{json}", quote(name)));
         self

@@ -5,7 +5,7 @@ use std::ops::Range;
 use serde_json::{Number, Value};
 
 use crate::string::{Escapes, unescape};
-use crate::{Error, ErrorKind, Parser};
+use crate::{Error, ErrorKind};
 
 /// A JSON type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -47,14 +47,6 @@ pub struct Document<'a> {
 }
 
 impl<'a> Document<'a> {
-    /// Parses strictly, with the default [`Parser`].
-    ///
-    /// # Errors
-    /// If the input is not strict JSON or nests too deep, with the line and column.
-    pub fn parse(input: &'a [u8]) -> Result<Self, Error> {
-        Parser::new().parse(input)
-    }
-
     /// The outermost value.
     #[inline]
     pub fn root(&self) -> Node<'_> {

@@ -8,6 +8,7 @@ mod error;
 mod field;
 mod lookalike;
 mod outline;
+mod parse;
 mod parser;
 mod scan;
 mod string;

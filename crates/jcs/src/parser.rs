@@ -1,7 +1,4 @@
-use crate::scan::scan;
-use crate::{Document, Error, Outline};
-
-/// How to read JSON. [`Document::parse`] uses the default.
+/// How to read JSON. [`Document::parse`](crate::Document::parse) uses the default.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Parser {
     pub(crate) max_depth: usize,
@@ -43,23 +40,5 @@ impl Parser {
     #[must_use]
     pub const fn allow_lone_surrogates(self) -> Self {
         Self { lone_surrogates: true, ..self }
-    }
-
-    /// Checks the input and indexes every value in it.
-    ///
-    /// # Errors
-    /// If the input is not strict JSON or passes a limit, with the line and column.
-    pub fn parse<'a>(&self, input: &'a [u8]) -> Result<Document<'a>, Error> {
-        scan(input, *self, usize::MAX)
-    }
-
-    /// Checks the input's syntax, but indexes only the outermost value's direct children.
-    ///
-    /// Duplicate keys are found at that level alone.
-    ///
-    /// # Errors
-    /// As [`parse`](Self::parse).
-    pub fn outline<'a>(&self, input: &'a [u8]) -> Result<Outline<'a>, Error> {
-        scan(input, *self, 1).map(Outline)
     }
 }

@@ -1,6 +1,4 @@
-use std::{fmt, str::FromStr};
-
-use crate::{Error, error::excerpt};
+use std::fmt;
 
 /// A signature algorithm. Each key has exactly one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -25,18 +23,5 @@ impl Algorithm {
 impl fmt::Display for Algorithm {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.as_str())
-    }
-}
-
-impl FromStr for Algorithm {
-    type Err = Error;
-
-    fn from_str(name: &str) -> Result<Self, Error> {
-        match name {
-            "ES256" => Ok(Self::Es256),
-            // RFC 9864 gives the same algorithm a second name.
-            "EdDSA" | "Ed25519" => Ok(Self::EdDsa),
-            _ => Err(Error::AlgNotAllowed { alg: excerpt(name) }),
-        }
     }
 }

@@ -1,3 +1,5 @@
+use std::str::FromStr;
+
 use toolbound_jcs::{Document, Field};
 
 use crate::{Algorithm, Error, PublicKey, encoding, error::excerpt, jwk};
@@ -67,4 +69,17 @@ pub(crate) fn encode(key: &PublicKey, typ: Typ) -> String {
     }
     json.push('}');
     encoding::encode(json.as_bytes())
+}
+
+impl FromStr for Algorithm {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self, Error> {
+        match name {
+            "ES256" => Ok(Self::Es256),
+            // RFC 9864 gives the same algorithm a second name.
+            "EdDSA" | "Ed25519" => Ok(Self::EdDsa),
+            _ => Err(Error::AlgNotAllowed { alg: excerpt(name) }),
+        }
+    }
 }

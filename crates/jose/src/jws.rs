@@ -21,6 +21,26 @@ impl VerifiedJws<'_> {
     }
 }
 
+impl PublicKey {
+    /// Checks that this key signed `payload` for the purpose `typ`, whatever the header's `kid`.
+    ///
+    /// # Errors
+    /// If the JWS is malformed, has another `typ`, algorithm or an extension, or does not verify.
+    pub fn verify_detached<'p>(
+        &self,
+        typ: Typ,
+        jws: &str,
+        payload: &'p [u8],
+    ) -> Result<VerifiedJws<'p>, Error> {
+        Jws::detached(typ, jws, payload)?.verify([self])
+    }
+
+    /// As [`verify_detached`](Self::verify_detached), for a JWS that carries its payload.
+    pub fn verify_compact(&self, typ: Typ, jws: &str) -> Result<VerifiedJws<'static>, Error> {
+        Jws::compact(typ, jws)?.verify([self])
+    }
+}
+
 /// A well-formed JWS whose signature is yet to be checked.
 pub(crate) struct Jws<'p> {
     header: Header,

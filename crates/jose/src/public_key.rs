@@ -4,7 +4,7 @@ use p256::ecdsa::signature::Verifier;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser::SerializeMap};
 use toolbound_jcs::{Field, Node};
 
-use crate::{Algorithm, Error, Thumbprint, Typ, VerifiedJws, encoding, jwk, jws::Jws};
+use crate::{Algorithm, Error, Thumbprint, encoding, jwk};
 
 /// A parsed and validated public key, cheap to clone. Two keys are equal when their thumbprints are.
 ///
@@ -149,24 +149,6 @@ impl PublicKey {
             jwk::push_member(&mut json, name, &value);
         }
         json + "}"
-    }
-
-    /// Checks that this key signed `payload` for the purpose `typ`, whatever the header's `kid`.
-    ///
-    /// # Errors
-    /// If the JWS is malformed, has another `typ`, algorithm or an extension, or does not verify.
-    pub fn verify_detached<'p>(
-        &self,
-        typ: Typ,
-        jws: &str,
-        payload: &'p [u8],
-    ) -> Result<VerifiedJws<'p>, Error> {
-        Jws::detached(typ, jws, payload)?.verify([self])
-    }
-
-    /// As [`verify_detached`](Self::verify_detached), for a JWS that carries its payload.
-    pub fn verify_compact(&self, typ: Typ, jws: &str) -> Result<VerifiedJws<'static>, Error> {
-        Jws::compact(typ, jws)?.verify([self])
     }
 
     pub(crate) fn signed(&self, input: &[u8], signature: &[u8; 64]) -> bool {

@@ -7,7 +7,7 @@ use crate::{
     Error, Grant, Limits, RevocationId, exact,
     limits::at_most,
     link::{self, Terms},
-    provenance::{Envelope, Provenance},
+    provenance::{Provenance, ProvenanceEnvelope},
     sealed_chain::SealedChain,
     time, values,
 };
@@ -89,7 +89,7 @@ impl Delegation {
         let (Some(&id), Some(terms)) = (held.tip.link_ids.last(), held.tip.terms.clone()) else {
             return Err(Error::malformed(PART, "it has no links"));
         };
-        let provenance = Envelope::default().around(&held.hops);
+        let provenance = ProvenanceEnvelope::default().around(&held.hops);
         // The holder must still be able to add its own hop.
         limits.check_hops(held.hops.len() + 1)?;
         limits.check_provenance(&provenance)?;

@@ -7,7 +7,9 @@ use serde_json::Value;
 use toolbound_jcs::Document;
 use toolbound_provenance_lattice::{self as lattice, Chain, Kinds};
 
-use crate::{Error, META_KEY, RevocationId, VerifiedCall, Verifier, ledger::Ledger, values};
+use crate::{
+    Error, META_KEY, RevocationId, VerifiedCall, Verifier, local_store::LocalStore, values,
+};
 
 /// The check that a server with authority of its own makes before it acts (SEP-3246 §4.7, R3).
 ///
@@ -18,13 +20,13 @@ use crate::{Error, META_KEY, RevocationId, VerifiedCall, Verifier, ledger::Ledge
 pub struct Deputy {
     verifier: Verifier,
     kinds: Kinds,
-    ledger: Mutex<Ledger>,
+    store: Mutex<LocalStore>,
 }
 
 impl Deputy {
     /// A deputy that takes its roots, audience and limits from `verifier`.
     pub fn new(verifier: Verifier) -> Self {
-        Self { verifier, kinds: Kinds::new(), ledger: Mutex::default() }
+        Self { verifier, kinds: Kinds::new(), store: Mutex::default() }
     }
 
     /// Says which arguments are text, paths or URLs. Otherwise a string must pass as any of them.
@@ -63,17 +65,17 @@ impl Deputy {
         let limits = self.verifier.limits();
         let call = lattice::Call::from_node(tool, Some(arguments), &self.kinds);
         Chain::from_node(provenance, &limits.for_bounds())?.admit(&call)?;
-        self.ledger().confirm(pending, now, limits.replay_ids)
+        self.store().confirm(pending, now, limits.replay_ids)
     }
 
     /// Withdraws a key or a delegation, and all that was delegated from it.
     ///
     /// Once this returns, no call under it is admitted. Calls already admitted are not recalled.
     pub fn revoke(&self, id: RevocationId) {
-        self.ledger().revoked.insert(id);
+        self.store().revoked.insert(id);
     }
 
-    fn ledger(&self) -> MutexGuard<'_, Ledger> {
-        self.ledger.lock().unwrap_or_else(PoisonError::into_inner)
+    fn store(&self) -> MutexGuard<'_, LocalStore> {
+        self.store.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

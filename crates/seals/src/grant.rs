@@ -2,7 +2,7 @@ use std::{collections::BTreeSet, time::SystemTime};
 
 use toolbound_provenance_lattice::{self as lattice, Bound, Chain, Kinds, Subset};
 
-use crate::{Error, error::excerpt, link::Terms, provenance::Envelope, time, values};
+use crate::{Error, error::excerpt, link::Terms, provenance::ProvenanceEnvelope, time, values};
 
 /// What a delegator confers: a bound, on some servers, until some time.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -54,7 +54,7 @@ impl Grant {
     /// The delegator's hop. Its bound is within each of the `held` hops, however a guard reads it.
     pub(crate) fn hop(&self, held: &[String], limits: &lattice::Limits) -> Result<String, Error> {
         let asked = Bound::parse(self.bound.as_bytes(), limits)?;
-        let chain = Chain::parse(Envelope::default().around(held).as_bytes(), limits)?;
+        let chain = Chain::parse(ProvenanceEnvelope::default().around(held).as_bytes(), limits)?;
         let mut bound = asked.clone();
         for (position, hop) in chain.hops().iter().enumerate() {
             if asked.is_always_within(hop.bound(), limits) {

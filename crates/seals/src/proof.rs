@@ -4,7 +4,7 @@ use toolbound_jcs::Digest;
 use toolbound_jose::Thumbprint;
 
 use crate::{
-    Error, RevocationId, call_seal::CallSeal, link::Tip, provenance::Envelope,
+    Error, RevocationId, call_seal::CallSeal, link::Tip, provenance::ProvenanceEnvelope,
     sealed_chain::SealedChain,
 };
 
@@ -99,7 +99,7 @@ pub struct VerifiedCall {
 #[derive(Debug)]
 pub(crate) struct Handover {
     pub(crate) held: SealedChain,
-    pub(crate) envelope: Envelope,
+    pub(crate) envelope: ProvenanceEnvelope,
 }
 
 impl VerifiedCall {

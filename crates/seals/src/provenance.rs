@@ -27,12 +27,12 @@ impl<'a> Provenance<'a> {
         Ok(Digest::of(exact::form(self.node, &["chain", "sig"], PART)?.as_bytes()))
     }
 
-    pub(crate) fn envelope(&self) -> Result<Envelope, Error> {
+    pub(crate) fn envelope(&self) -> Result<ProvenanceEnvelope, Error> {
         let members =
             self.node.entries().filter(|(key, _)| key.as_str().as_deref() != Some("chain"));
         let members =
             members.map(|(key, value)| format!("{}:{},", key.raw(), values::one_line(value)));
-        Ok(Envelope { members: members.collect(), digest: self.envelope_digest()? })
+        Ok(ProvenanceEnvelope { members: members.collect(), digest: self.envelope_digest()? })
     }
 
     /// Checks that the hops are the sealed ones, in order.
@@ -57,19 +57,19 @@ impl<'a> Provenance<'a> {
 
 /// A provenance object's members other than `chain`.
 #[derive(Clone, Debug)]
-pub(crate) struct Envelope {
+pub(crate) struct ProvenanceEnvelope {
     /// Their text, each with a comma after it.
     members: String,
     pub(crate) digest: Digest,
 }
 
-impl Default for Envelope {
+impl Default for ProvenanceEnvelope {
     fn default() -> Self {
         Self { members: r#""v":1,"#.to_owned(), digest: Digest::of(br#"{"v":1}"#) }
     }
 }
 
-impl Envelope {
+impl ProvenanceEnvelope {
     pub(crate) fn around<'h>(&self, hops: impl IntoIterator<Item = &'h String>) -> String {
         let hops: Vec<_> = hops.into_iter().map(String::as_str).collect();
         format!(r#"{{{}"chain":[{}]}}"#, self.members, hops.join(","))

@@ -9,7 +9,7 @@ use crate::{
     exact,
     link::{self, Terms, Tip},
     memo::Memo,
-    provenance::{Envelope, Provenance},
+    provenance::{Provenance, ProvenanceEnvelope},
     sealed_chain::SealedChain,
     time, values,
 };
@@ -172,7 +172,7 @@ impl Sealer {
     fn sign(
         &self,
         held: &SealedChain,
-        envelope: &Envelope,
+        envelope: &ProvenanceEnvelope,
         tail: Tail,
         effect: Effect,
         now: SystemTime,

@@ -12,8 +12,8 @@ mod message;
 mod stdio;
 
 pub use child::{Child, SpawnError, relay_stderr};
-pub use link::{Closed, DEFAULT_MESSAGE_BYTES, HIGH_WATER, Link, Receiver, Sender};
-pub use message::{Context, End, Incoming, Message, Oversized};
+pub use link::{DEFAULT_MESSAGE_BYTES, HIGH_WATER, Link, Receiver, Sender};
+pub use message::{Closed, Context, End, Incoming, Message, Oversized};
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

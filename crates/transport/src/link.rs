@@ -5,10 +5,8 @@ use std::sync::Arc;
 use std::{fmt, io};
 
 use crate::channel::Channel;
-#[cfg(feature = "http")]
-use crate::http::ToClients;
 use crate::stdio::{Fd, LineReader, LineWriter};
-use crate::{End, Incoming, Message, wait_for};
+use crate::{Closed, End, Incoming, Message, wait_for};
 
 /// The default limit on one message: 64 MiB.
 pub const DEFAULT_MESSAGE_BYTES: usize = 64 << 20;
@@ -103,14 +101,19 @@ enum Sink {
     Lines(Arc<LineWriter>),
     Channel(Arc<Channel>),
     #[cfg(feature = "http")]
-    Clients(ToClients),
+    Clients(Box<dyn Dispatch>),
 }
 
-/// The link was closed, or its peer has gone.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("the link is closed")]
-#[non_exhaustive]
-pub struct Closed;
+/// The far end of a sender that queues nothing, because whoever sends does the routing.
+#[cfg(feature = "http")]
+pub(crate) trait Dispatch: Send + Sync {
+    fn send(&self, message: Message) -> Result<(), Closed>;
+
+    /// Whether this many bytes were sent since it last said so.
+    fn take_burst(&self, bytes: usize) -> bool;
+
+    fn close(&self);
+}
 
 impl Sender {
     /// Writes or queues a message, and never waits. The queue drains by itself.
@@ -157,7 +160,13 @@ impl Sender {
             Sink::Lines(writer) => &writer.drained,
             Sink::Channel(channel) => &channel.drained,
             #[cfg(feature = "http")]
-            Sink::Clients(clients) => return clients.give_way_after(bytes).await,
+            Sink::Clients(clients) => {
+                // A client must not be cut off as slow when its connection never had a turn.
+                if clients.take_burst(bytes) {
+                    tokio::task::yield_now().await;
+                }
+                return;
+            }
         };
         wait_for(drained, || (self.queued() < bytes).then_some(())).await;
     }
@@ -168,8 +177,8 @@ impl Sender {
     }
 
     #[cfg(feature = "http")]
-    pub(crate) fn to_clients(clients: ToClients) -> Self {
-        Self(Arc::new(Sink::Clients(clients)))
+    pub(crate) fn to_clients(clients: impl Dispatch + 'static) -> Self {
+        Self(Arc::new(Sink::Clients(Box::new(clients))))
     }
 
     #[cfg(feature = "http")]
@@ -209,14 +218,5 @@ impl fmt::Debug for Sender {
 impl fmt::Debug for Receiver {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Receiver").finish_non_exhaustive()
-    }
-}
-
-/// In JSON, a raw CR or LF can only be white space.
-pub(crate) fn blank_line_breaks(mut bytes: &mut [u8]) {
-    while let Some(at) = memchr::memchr2(b'\n', b'\r', bytes) {
-        let Some((found, rest)) = bytes.split_at_mut(at).1.split_first_mut() else { return };
-        *found = b' ';
-        bytes = rest;
     }
 }

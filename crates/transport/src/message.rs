@@ -180,3 +180,18 @@ impl End {
         }
     }
 }
+
+/// The link was closed, or its peer has gone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the link is closed")]
+#[non_exhaustive]
+pub struct Closed;
+
+/// In JSON, a raw CR or LF can only be white space.
+pub(crate) fn blank_line_breaks(mut bytes: &mut [u8]) {
+    while let Some(at) = memchr::memchr2(b'\n', b'\r', bytes) {
+        let Some((found, rest)) = bytes.split_at_mut(at).1.split_first_mut() else { return };
+        *found = b' ';
+        bytes = rest;
+    }
+}

@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 use toolbound_jose::{PrivateKey, Typ};
 
 use crate::{
-    Error, Issue, Kind, SignedAttestation, VerifiedManifest, error::excerpt, values, writer::Object,
+    Error, Issue, Kind, SignedAttestation, VerifiedManifest, error::excerpt, values,
+    writer::ObjectWriter,
 };
 
 /// What a verifier saw of one tool that it called.
@@ -66,7 +67,7 @@ impl AttestationDraft {
         let verdict = |(name, found): (_, &Vec<_>)| json!({"name": name, "conformant": found.is_empty(), "violations": found});
         let unexercised = manifest.names(Kind::Tool).filter(|name| !seen.contains_key(name));
 
-        let mut out = Object::default();
+        let mut out = ObjectWriter::default();
         out.text("type", super::TYPE)
             .text("server", manifest.server().as_str())
             .text("manifestHash", &manifest.digest().to_string())
@@ -81,8 +82,10 @@ impl AttestationDraft {
         self.issue.write(&mut out)?;
         let body = values::utf8(toolbound_jcs::canonicalize(out.one_line().as_bytes())?)?;
         let signature = key.sign_detached(Typ::NONE, body.as_bytes());
-        let json =
-            Object::default().raw("attestation", &body).text("signature", &signature).one_line();
+        let json = ObjectWriter::default()
+            .raw("attestation", &body)
+            .text("signature", &signature)
+            .one_line();
         SignedAttestation::parse(json.as_bytes())
     }
 }

@@ -1,9 +1,8 @@
-use std::{sync::Arc, time::SystemTime};
+use std::sync::Arc;
 
 use toolbound_jcs::{Digest, Document, Field, Node};
-use toolbound_jose::{KeySet, Typ};
 
-use crate::{Error, VerifiedAttestation, VerifiedManifest, values, writer::Object};
+use crate::{Error, values, writer::ObjectWriter};
 
 /// `{"attestation", "signature"}`, not yet verified. Cheap to clone.
 ///
@@ -11,8 +10,8 @@ use crate::{Error, VerifiedAttestation, VerifiedManifest, values, writer::Object
 /// harm to the manifest that carries it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SignedAttestation {
-    body: Arc<str>,
-    signature: Arc<str>,
+    pub(super) body: Arc<str>,
+    pub(super) signature: Arc<str>,
     verifier: Option<Arc<str>>,
     manifest: Option<Digest>,
 }
@@ -45,29 +44,9 @@ impl SignedAttestation {
         self.manifest
     }
 
-    /// Checks that one of `verifier_keys`, which you trust, found this very manifest conformant.
-    ///
-    /// A key that is also the publisher's is refused, and so is a genuine `nonconformant` verdict.
-    ///
-    /// # Errors
-    /// If the signature fails, it is of another server or manifest, `now` is outside its time, or a
-    /// tool did not conform.
-    pub fn verify(
-        &self,
-        manifest: &VerifiedManifest,
-        verifier_keys: &KeySet,
-        now: SystemTime,
-    ) -> Result<VerifiedAttestation, Error> {
-        let proof = verifier_keys
-            .verify_detached(Typ::NONE, &self.signature, self.body.as_bytes())
-            .map_err(Error::AttestationSignature)?;
-        VerifiedAttestation::judge(&proof, manifest, now)
-            .map_err(|error| error.within("attestation"))
-    }
-
     /// The envelope, on one line.
     pub fn to_json(&self) -> String {
-        Object::default()
+        ObjectWriter::default()
             .raw("attestation", &self.body)
             .text("signature", &self.signature)
             .one_line()

@@ -4,10 +4,11 @@ use std::{
 };
 
 use toolbound_jcs::{Digest, Document, Field, Node};
-use toolbound_jose::{Thumbprint, VerifiedJws};
+use toolbound_jose::{KeySet, Thumbprint, Typ, VerifiedJws};
 
 use crate::{
-    Error, Kind, ServerUri, VerifiedManifest, error::excerpt, rfc3339, validity::Validity, values,
+    Error, Kind, ServerUri, SignedAttestation, VerifiedManifest, error::excerpt, rfc3339,
+    validity::Validity, values,
 };
 
 /// How many failing tools an error names.
@@ -27,8 +28,30 @@ pub struct VerifiedAttestation {
     unexercised: Vec<String>,
 }
 
+impl SignedAttestation {
+    /// Checks that one of `verifier_keys`, which you trust, found this very manifest conformant.
+    ///
+    /// A key that is also the publisher's is refused, and so is a genuine `nonconformant` verdict.
+    ///
+    /// # Errors
+    /// If the signature fails, it is of another server or manifest, `now` is outside its time, or a
+    /// tool did not conform.
+    pub fn verify(
+        &self,
+        manifest: &VerifiedManifest,
+        verifier_keys: &KeySet,
+        now: SystemTime,
+    ) -> Result<VerifiedAttestation, Error> {
+        let proof = verifier_keys
+            .verify_detached(Typ::NONE, &self.signature, self.body.as_bytes())
+            .map_err(Error::AttestationSignature)?;
+        VerifiedAttestation::judge(&proof, manifest, now)
+            .map_err(|error| error.within("attestation"))
+    }
+}
+
 impl VerifiedAttestation {
-    pub(super) fn judge(
+    fn judge(
         proof: &VerifiedJws<'_>,
         manifest: &VerifiedManifest,
         now: SystemTime,

@@ -29,7 +29,6 @@ pub use challenge::Challenge;
 pub use client::{Credentials, Gate, Upstream, UpstreamConfig};
 pub use error::Error;
 pub use fetch::Fetcher;
-pub(crate) use listener::ToClients;
 pub use listener::{
     Accepted, Auth, Bearer, Limits, Listener, ListenerConfig, Metrics, MetricsSource, Principal,
 };

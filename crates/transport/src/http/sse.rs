@@ -3,7 +3,7 @@
 use std::mem;
 use std::time::Duration;
 
-use crate::link::blank_line_breaks;
+use crate::message::blank_line_breaks;
 
 const MAX_ID: usize = 1024;
 

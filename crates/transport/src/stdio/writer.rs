@@ -10,7 +10,7 @@ use tokio::runtime::Handle;
 use tokio::sync::Notify;
 
 use super::Fd;
-use crate::link::blank_line_breaks;
+use crate::message::blank_line_breaks;
 use crate::{Closed, lock};
 
 /// How many queued lines go into one system call.

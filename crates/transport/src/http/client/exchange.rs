@@ -14,9 +14,9 @@ use toolbound_wire::code::{HEADER_MISMATCH, INTERNAL_ERROR};
 use toolbound_wire::edit::Object;
 
 use super::endpoint::Reply;
+use super::link_state::LinkState;
 use super::outgoing::Role;
 use super::request::{Repeat, Request};
-use super::session::Session;
 use crate::http::error::origin;
 use crate::http::mirror::MISMATCH;
 use crate::http::routing::{self, Messages, key};
@@ -42,7 +42,7 @@ const EXPIRED: &str = "transport.session-expired";
 const BROKEN: &str = "http.broken";
 
 pub(super) struct Exchange {
-    session: Arc<Session>,
+    session: Arc<LinkState>,
     role: Role,
     /// The ids, as JSON text, of the requests that have no response yet.
     waiting: Vec<String>,
@@ -55,7 +55,7 @@ pub(super) struct Exchange {
 
 impl Exchange {
     pub(super) fn new<'a>(
-        session: Arc<Session>,
+        session: Arc<LinkState>,
         role: Role,
         ids: impl Iterator<Item = &'a str>,
     ) -> Self {

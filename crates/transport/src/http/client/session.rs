@@ -12,12 +12,13 @@ use toolbound_wire::code::INVALID_REQUEST;
 
 use super::endpoint::Endpoint;
 use super::exchange::Exchange;
-use super::outgoing::{Marks, Role, stateless_headers};
+use super::link_state::LinkState;
+use super::outgoing::{Role, stateless_headers};
 use super::request::{Repeat, Request, SessionHeaders};
 use super::running::{Cancellable, Running};
 use crate::http::Error;
 use crate::http::routing::{Messages, cancels, error_response, key};
-use crate::{End, Incoming, Link, Message, Sender, lock};
+use crate::{End, Incoming, Link, Message, lock};
 
 /// What a message counts as, at least, against the in-flight limit.
 const MIN_WEIGHT: u32 = 64 << 10;
@@ -28,17 +29,8 @@ const NOTIFICATION_WAIT: Duration = Duration::from_secs(2);
 /// After the link closes: how long exchanges have to finish, and then the DELETE.
 const CLOSING_WAITS: [Duration; 2] = [Duration::from_secs(1), Duration::from_millis(1500)];
 
-/// What a link's exchanges share.
-pub(super) struct Session {
-    pub(super) endpoint: Arc<Endpoint>,
-    pub(super) out: Sender,
-    pub(super) headers: Mutex<SessionHeaders>,
-    pub(super) marks: Mutex<Marks>,
-    pub(super) expired: Notify,
-}
-
 struct Dispatcher {
-    session: Arc<Session>,
+    session: Arc<LinkState>,
     exchanges: Running,
     listening: JoinSet<()>,
     budget: Arc<Semaphore>,
@@ -49,7 +41,7 @@ struct Dispatcher {
 
 pub(super) async fn run(endpoint: Arc<Endpoint>, Link { mut rx, tx }: Link) {
     let budget = Arc::new(Semaphore::new(endpoint.config.in_flight_bytes as usize));
-    let session = Arc::new(Session {
+    let session = Arc::new(LinkState {
         endpoint,
         out: tx,
         headers: Mutex::default(),
@@ -182,14 +174,6 @@ impl Dispatcher {
         let delete = Request::Delete { session: lock(&self.session.headers).clone() };
         if delete.is_in_session() {
             let _ = timeout(deleting, self.session.endpoint.send(&delete, Repeat::Harmless)).await;
-        }
-    }
-}
-
-impl Session {
-    pub(super) fn set_revision(&self, revision: &str) {
-        if let Ok(revision) = HeaderValue::from_str(revision) {
-            lock(&self.headers).revision = Some(revision);
         }
     }
 }

@@ -6,7 +6,7 @@ use hyper::HeaderMap;
 use hyper::header::{HOST, ORIGIN};
 use hyper::http::uri::Authority;
 
-use super::reply::Refusal;
+use super::refusal::Refusal;
 use super::{Auth, ListenerConfig};
 
 pub(super) fn check(config: &ListenerConfig, headers: &HeaderMap) -> Result<(), Refusal> {

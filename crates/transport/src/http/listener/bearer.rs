@@ -11,7 +11,7 @@ use url::Url;
 
 use super::jwt::Unverified;
 use super::principal::Principal;
-use super::reply::Refusal;
+use super::refusal::Refusal;
 use crate::http::metadata::list;
 use crate::http::oauth::AuthorizationServer;
 use crate::http::secret::digest;

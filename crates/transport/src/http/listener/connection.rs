@@ -18,8 +18,9 @@ use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
 use super::metrics::count;
+use super::route;
+use super::shared::{Phase, Shared};
 use super::socket::{Placement, Socket};
-use super::{Phase, Shared, route};
 use crate::http::in_turn;
 
 /// Connections past the limit, each good for one request, so that a full listener still says that

@@ -7,10 +7,11 @@ use std::time::Duration;
 use hyper::HeaderMap;
 use hyper::header::HeaderValue;
 
-use super::Shared;
-use super::reply::{Reader, Refusal, Response, empty};
-use super::route::{Caller, Post, Sent};
-use super::session::{Handle, Pending, Purpose, Session};
+use super::post::{Caller, Post};
+use super::refusal::Refusal;
+use super::reply::{Reader, Response, empty};
+use super::session::{Handle, HostSession, Pending, Purpose};
+use super::shared::Shared;
 use super::stream::Stream;
 use crate::http::routing::{Messages, cancels, is_id, key};
 use crate::http::secret::random_token;
@@ -48,7 +49,7 @@ fn unknown_session() -> Refusal {
     Refusal::new(404, "transport.session-expired", "there is no such session; initialize a new one")
 }
 
-fn find(shared: &Shared, caller: Caller<'_>) -> Result<Arc<Session>, Refusal> {
+fn find(shared: &Shared, caller: Caller<'_>) -> Result<Arc<HostSession>, Refusal> {
     let Some(id) = caller.session.and_then(|id| id.to_str().ok()) else {
         let message = "Mcp-Session-Id is missing; send initialize first";
         return Err(Refusal::new(400, "listener.no-session", message));
@@ -59,7 +60,7 @@ fn find(shared: &Shared, caller: Caller<'_>) -> Result<Arc<Session>, Refusal> {
     Ok(session)
 }
 
-pub(super) async fn post(post: Post<'_>) -> Result<Sent, Refusal> {
+pub(super) async fn post(post: Post<'_>) -> Result<Option<Waiting>, Refusal> {
     let Post { shared, caller, text, body, .. } = post;
     let prime = caller.takes_priming();
     let requests = body.messages.iter().filter_map(|message| message.request_id()).count();
@@ -89,12 +90,12 @@ pub(super) async fn post(post: Post<'_>) -> Result<Sent, Refusal> {
     if session.tx.send(Message::new(text.to_vec(), context)).is_err() && reader.is_none() {
         return Err(unknown_session());
     }
-    Ok(reader.map_or(Sent::Accepted, |reader| Sent::Legacy(Waiting { reader, prime, new_id })))
+    Ok(reader.map(|reader| Waiting { reader, prime, new_id }))
 }
 
 /// Opens the body's requests on one stream, and closes those that it cancels.
 fn register(
-    session: &Session,
+    session: &HostSession,
     body: &Messages<'_>,
     count: usize,
 ) -> Result<Option<Arc<Stream>>, Refusal> {

@@ -3,13 +3,10 @@
 use std::fmt::Write;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::Shared;
-use crate::lock;
-
 /// A page of metrics being written. Give the samples of one name together.
 #[derive(Debug, Default)]
 pub struct Metrics {
-    text: String,
+    pub(super) text: String,
     current: &'static str,
 }
 
@@ -81,8 +78,8 @@ impl Counters {
     }
 }
 
-pub(super) fn render(shared: &Shared) -> String {
-    let (mut page, counters) = (Metrics::default(), &shared.counters);
+pub(super) fn render(counters: &Counters, connections: usize, sessions: usize) -> Metrics {
+    let mut page = Metrics::default();
     let read = |counter: &AtomicU64| counter.load(Ordering::Relaxed);
     for (class, counter) in ["2xx", "4xx", "5xx"].into_iter().zip(&counters.responses) {
         let name = "toolbound_http_responses_total";
@@ -107,11 +104,7 @@ pub(super) fn render(shared: &Shared) -> String {
     ] {
         page.counter(name, help, &[], read(counter));
     }
-    let (connections, sessions) = (shared.open_connections(), lock(&shared.sessions).len());
     page.gauge("toolbound_http_connections", "Open connections.", &[], connections as u64);
     page.gauge("toolbound_http_sessions", "Open sessions.", &[], sessions as u64);
-    if let Some(source) = &shared.config.metrics {
-        source(&mut page);
-    }
-    page.text
+    page
 }

@@ -7,87 +7,45 @@ mod connection;
 mod jwt;
 mod legacy;
 mod metrics;
+mod opening;
+mod post;
 mod principal;
+mod refusal;
 mod reply;
 mod route;
 mod router;
 mod session;
+mod shared;
 mod socket;
 mod stateless;
 mod stream;
 
-use std::collections::HashMap;
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use std::{fmt, io};
 
-use bytes::Bytes;
 use tokio::sync::{Semaphore, mpsc, watch};
 use tokio::time::{sleep, timeout};
 
 use super::Error;
-use crate::{Link, lock};
+use crate::lock;
 pub use bearer::Bearer;
 pub use config::{Auth, Limits, ListenerConfig, MetricsSource};
 use metrics::Counters;
 pub use metrics::Metrics;
 pub use principal::Principal;
-pub(crate) use router::ToClients;
-use session::{Handle, Session};
+pub use shared::Accepted;
+use shared::{Phase, Shared};
 
 /// How long connections have to send their last bytes once the sessions have ended.
 const LAST_WRITES: Duration = Duration::from_secs(1);
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Era {
-    Legacy,
-    Stateless,
-}
-
-/// A new link from a [`Listener`].
-///
-/// Send each answer with the context of the request or upstream message that caused it. Dropping
-/// the link fails its open requests and ends the session, so that the host reconnects.
-#[derive(Debug)]
-#[non_exhaustive]
-pub struct Accepted {
-    /// Messages from and to the host. No header of the host's is on it but `Mcp-Param-*`.
-    pub link: Link,
-    /// Whether it carries every stateless request of one principal, and not one host's session.
-    ///
-    /// Ids and progress tokens are then the listener's, and are changed back on the way out. A
-    /// client that hangs up becomes `notifications/cancelled`.
-    pub is_stateless: bool,
-    /// Whom the host's token speaks for, if tokens are checked.
-    pub principal: Option<Principal>,
-}
 
 /// Serves the MCP endpoint, `/healthz`, `/metrics` and published documents, until dropped.
 pub struct Listener {
     shared: Arc<Shared>,
     address: SocketAddr,
     accepted: tokio::sync::Mutex<mpsc::Receiver<Accepted>>,
-}
-
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
-enum Phase {
-    Serving,
-    /// Connections are still taken, since an open call may need its host's answer.
-    Draining,
-    Closing,
-    Stopped,
-}
-
-struct Shared {
-    config: ListenerConfig,
-    phase: watch::Sender<Phase>,
-    sessions: Mutex<HashMap<Handle, Arc<Session>>>,
-    accepted: mpsc::Sender<Accepted>,
-    documents: Mutex<HashMap<String, Bytes>>,
-    connections: Arc<Semaphore>,
-    buffer: Semaphore,
-    counters: Counters,
 }
 
 impl Listener {
@@ -194,31 +152,6 @@ impl Drop for Listener {
 impl fmt::Debug for Listener {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Listener").field("address", &self.address).finish_non_exhaustive()
-    }
-}
-
-impl Shared {
-    fn is_serving(&self) -> bool {
-        *self.phase.borrow() == Phase::Serving
-    }
-
-    async fn reaches(&self, phase: Phase) {
-        let _ = self.phase.subscribe().wait_for(|now| *now >= phase).await;
-    }
-
-    fn advance(&self, phase: Phase) {
-        self.phase.send_modify(|now| *now = if *now < phase { phase } else { *now });
-    }
-
-    fn close(&self, phase: Phase) {
-        self.advance(phase);
-        let sessions = std::mem::take(&mut *lock(&self.sessions));
-        sessions.values().for_each(|session| session.end());
-    }
-
-    fn open_connections(&self) -> usize {
-        let allowed = self.config.limits.connections.min(u32::MAX as usize);
-        allowed.saturating_sub(self.connections.available_permits())
     }
 }
 

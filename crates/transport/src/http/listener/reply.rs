@@ -1,6 +1,5 @@
 //! HTTP responses: whole bodies, event streams and refusals.
 
-use std::borrow::Cow;
 use std::convert::Infallible;
 use std::future::poll_fn;
 use std::io::Write;
@@ -12,14 +11,12 @@ use std::time::Duration;
 use bytes::Bytes;
 use hyper::StatusCode;
 use hyper::body::{Frame, SizeHint};
-use hyper::header::{CACHE_CONTROL, CONTENT_TYPE, HeaderName, HeaderValue};
+use hyper::header::{CACHE_CONTROL, CONTENT_TYPE, HeaderValue};
 use tokio::time::{Sleep, sleep, timeout};
-use toolbound_wire::code::{INTERNAL_ERROR, INVALID_REQUEST};
 
-use super::Era;
-use super::session::Session;
+use super::refusal::Refusal;
+use super::session::{HostSession, LinkKind};
 use super::stream::Stream;
-use crate::http::routing::error_response;
 use crate::http::sse::write_event;
 use crate::http::{EVENT_STREAM, JSON};
 
@@ -54,14 +51,14 @@ pub(super) fn whole(status: u16, content_type: &'static str, body: impl Into<Byt
 
 /// One connection's hold on a stream.
 pub(super) struct Reader {
-    session: Arc<Session>,
+    session: Arc<HostSession>,
     stream: Arc<Stream>,
     turn: u64,
     start: u64,
 }
 
 impl Reader {
-    pub(super) fn new(session: Arc<Session>, stream: Arc<Stream>, after: Option<u64>) -> Self {
+    pub(super) fn new(session: Arc<HostSession>, stream: Arc<Stream>, after: Option<u64>) -> Self {
         let (turn, start) = stream.attach(after);
         session.note_reader(true);
         Self { session, stream, turn, start }
@@ -107,7 +104,7 @@ impl Reader {
         while out.len() < CHUNK
             && let Some((place, message)) = self.stream.next(self.turn)
         {
-            if self.session.era() == Era::Legacy {
+            if self.session.kind() == LinkKind::Legacy {
                 let _ = writeln!(out, "id: {}-{place}", self.stream.number);
             }
             write_event(out, &message);
@@ -119,7 +116,7 @@ impl Drop for Reader {
     fn drop(&mut self) {
         self.session.note_reader(false);
         // In a legacy session, a dropped stream is not a cancellation.
-        if self.stream.detach(self.turn) && self.session.era() == Era::Stateless {
+        if self.stream.detach(self.turn) && self.session.kind() == LinkKind::Stateless {
             self.session.abandon(self.stream.number);
         }
     }
@@ -168,52 +165,9 @@ impl hyper::body::Body for Body {
     }
 }
 
-/// A request that goes no further. The body is a JSON-RPC error with a stable `data.reason`.
-pub(super) struct Refusal(Box<Details>);
-
-struct Details {
-    status: u16,
-    code: i64,
-    reason: &'static str,
-    message: String,
-    id: Cow<'static, str>,
-    header: Option<(HeaderName, HeaderValue)>,
-}
-
-impl Refusal {
-    pub(super) fn new(status: u16, reason: &'static str, message: impl Into<String>) -> Self {
-        let code = if status < 500 { INVALID_REQUEST } else { INTERNAL_ERROR };
-        let (message, id) = (message.into(), "null".into());
-        Self(Box::new(Details { status, code, reason, message, id, header: None }))
-    }
-
-    pub(super) fn busy(reason: &'static str, message: &str) -> Self {
-        Self::new(503, reason, message).with_header(hyper::header::RETRY_AFTER, "1")
-    }
-
-    pub(super) fn draining() -> Self {
-        Self::busy("listener.draining", "the listener is shutting down")
-    }
-
-    pub(super) fn with_code(mut self, code: i64) -> Self {
-        self.0.code = code;
-        self
-    }
-
-    pub(super) fn with_id(mut self, id: Option<&str>) -> Self {
-        self.0.id = id.map_or(self.0.id, |id| id.to_owned().into());
-        self
-    }
-
-    pub(super) fn with_header(mut self, name: HeaderName, value: &str) -> Self {
-        self.0.header = HeaderValue::from_str(value).ok().map(|value| (name, value));
-        self
-    }
-
-    pub(super) fn into_response(self) -> Response {
-        let Details { status, code, reason, message, id, header } = *self.0;
-        let mut response = whole(status, JSON, error_response(&id, code, reason, &message));
-        response.headers_mut().extend(header);
-        response
-    }
+pub(super) fn refused(refusal: Refusal) -> Response {
+    let (status, body, header) = refusal.into_parts();
+    let mut response = whole(status, JSON, body);
+    response.headers_mut().extend(header);
+    response
 }

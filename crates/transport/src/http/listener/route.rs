@@ -4,65 +4,24 @@ use std::sync::Arc;
 
 use http_body_util::BodyExt;
 use hyper::body::{Body as _, Incoming};
-use hyper::header::{ACCEPT, ALLOW, CONTENT_ENCODING, HeaderValue};
+use hyper::header::{ACCEPT, ALLOW, CONTENT_ENCODING};
 use hyper::http::request::Parts;
 use hyper::{HeaderMap, Method};
 use tokio::sync::SemaphorePermit;
 use tokio::time::timeout;
-use toolbound_wire::code::{HEADER_MISMATCH, PARSE_ERROR};
+use toolbound_wire::code::PARSE_ERROR;
 use toolbound_wire::meta::PROTOCOL_VERSION as META_VERSION;
 
+use super::post::{Caller, Post};
 use super::principal::Principal;
-use super::reply::{Refusal, Response, whole};
+use super::refusal::Refusal;
+use super::reply::{Response, refused, whole};
+use super::shared::Shared;
 use super::socket::Placement;
-use super::{Auth, Shared, access, legacy, metrics, stateless};
+use super::{Auth, access, legacy, stateless};
 use crate::http::routing::{Messages, Unreadable};
-use crate::http::{
-    ACCEPT_BOTH, EVENT_STREAM, JSON, PROTOCOL_VERSION, SESSION_ID, has_content_type, is_legacy,
-    is_media_type, mirror,
-};
+use crate::http::{ACCEPT_BOTH, EVENT_STREAM, JSON, has_content_type, is_media_type};
 use crate::lock;
-
-/// Who sent a request, and what its headers say of its session.
-pub(super) struct Caller<'a> {
-    pub(super) principal: Option<Principal>,
-    pub(super) revision: Option<&'a HeaderValue>,
-    pub(super) session: Option<&'a HeaderValue>,
-}
-
-impl<'a> Caller<'a> {
-    fn read(principal: Option<Principal>, headers: &'a HeaderMap) -> Result<Self, Refusal> {
-        let [mut revision, mut session, mut method, mut subject] = [None; 4];
-        for (name, value) in headers {
-            let first = match name.as_str() {
-                PROTOCOL_VERSION => &mut revision,
-                SESSION_ID => &mut session,
-                mirror::METHOD => &mut method,
-                mirror::NAME => &mut subject,
-                _ => continue,
-            };
-            // Two readers could each take a different copy.
-            if first.replace(value).is_some() {
-                let message = format!("the header {name} is repeated");
-                return Err(Refusal::new(400, mirror::MISMATCH, message).with_code(HEADER_MISMATCH));
-            }
-        }
-        Ok(Self { principal, revision, session })
-    }
-
-    fn is_stateless(&self) -> bool {
-        self.revision.is_some_and(|revision| !revision.to_str().is_ok_and(is_legacy))
-    }
-}
-
-/// A POST whose body has been read.
-pub(super) struct Post<'a> {
-    pub(super) shared: &'a Arc<Shared>,
-    pub(super) headers: &'a HeaderMap,
-    pub(super) caller: Caller<'a>,
-    pub(super) text: &'a [u8],
-    pub(super) body: &'a Messages<'a>,
-}
 
 pub(super) async fn respond(
     shared: &Arc<Shared>,
@@ -71,7 +30,7 @@ pub(super) async fn respond(
     body: Incoming,
 ) -> Response {
     let response = route(shared, placement, &head, body).await;
-    let response = response.unwrap_or_else(Refusal::into_response);
+    let response = response.unwrap_or_else(refused);
     shared.counters.count_response(response.status().as_u16());
     response
 }
@@ -131,7 +90,7 @@ async fn other_path(
             if !shared.config.public_metrics {
                 authenticate(shared, headers).await?;
             }
-            whole(200, "text/plain; version=0.0.4; charset=utf-8", metrics::render(shared))
+            whole(200, "text/plain; version=0.0.4; charset=utf-8", shared.metrics_page())
         }
         (_, _, Auth::Bearer(bearer)) if path == bearer.metadata_url().path() => {
             whole(200, JSON, bearer.metadata().to_json())
@@ -193,9 +152,9 @@ async fn post(
         let post = Post { shared, headers, caller, text: &text, body: &body };
         // A body that names its revision is stateless, and must not get round the header checks.
         let sent = if post.caller.is_stateless() || names_revision(&body) {
-            stateless::post(post).await
+            stateless::post(post).await.map(|sent| sent.map_or(Sent::Accepted, Sent::Stateless))
         } else {
-            legacy::post(post).await
+            legacy::post(post).await.map(|sent| sent.map_or(Sent::Accepted, Sent::Legacy))
         };
         sent.map_err(|refusal| refusal.with_id(body.single().and_then(|it| it.request_id())))?
     };
@@ -207,7 +166,7 @@ async fn post(
 }
 
 /// What is left to do once a POST's messages are on their link.
-pub(super) enum Sent {
+enum Sent {
     Accepted,
     Stateless(super::reply::Reader),
     Legacy(legacy::Waiting),

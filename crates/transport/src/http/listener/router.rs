@@ -12,10 +12,11 @@ use toolbound_wire::edit::{self, Object};
 use toolbound_wire::meta::SUBSCRIPTION_ID;
 
 use super::metrics::count;
-use super::session::{Pending, Purpose, Routes, Session};
+use super::session::{HostSession, LinkKind, Pending, Purpose, Routes};
+use super::shared::Shared;
 use super::stream::{Answer, Stream};
-use super::{Era, Shared};
 use crate::http::routing::{Messages, error_response, key, replacing, with_error};
+use crate::link::Dispatch;
 use crate::message::Arrival;
 use crate::{Closed, Context, Message, lock};
 
@@ -25,20 +26,22 @@ const UNSUPPORTED_VERSION: i64 = -32022;
 /// A longer response may take several writes, so its client gets the means to resume it.
 const MAX_WHOLE: usize = 16 << 10;
 
-/// The far end of an accepted link's sender. It queues nothing: whoever sends does the routing.
-pub(crate) struct ToClients {
+/// The far end of an accepted link's sender.
+pub(super) struct ToClients {
     shared: Arc<Shared>,
-    session: Arc<Session>,
+    session: Arc<HostSession>,
     /// Bytes sent since the sender last let the connections run.
     burst: AtomicUsize,
 }
 
 impl ToClients {
-    pub(super) fn new(shared: Arc<Shared>, session: Arc<Session>) -> Self {
+    pub(super) fn new(shared: Arc<Shared>, session: Arc<HostSession>) -> Self {
         Self { shared, session, burst: AtomicUsize::new(0) }
     }
+}
 
-    pub(crate) fn send(&self, message: Message) -> Result<(), Closed> {
+impl Dispatch for ToClients {
+    fn send(&self, message: Message) -> Result<(), Closed> {
         if self.session.has_ended() {
             return Err(Closed);
         }
@@ -48,22 +51,22 @@ impl ToClients {
         Ok(())
     }
 
-    /// A client must not be cut off as slow when its connection never had a turn.
-    pub(crate) async fn give_way_after(&self, bytes: usize) {
-        if self.burst.load(Ordering::Relaxed) >= bytes {
-            tokio::task::yield_now().await;
+    fn take_burst(&self, bytes: usize) -> bool {
+        let is_burst = self.burst.load(Ordering::Relaxed) >= bytes;
+        if is_burst {
             self.burst.store(0, Ordering::Relaxed);
         }
+        is_burst
     }
 
-    pub(crate) fn close(&self) {
+    fn close(&self) {
         self.shared.end(&self.session);
     }
 }
 
 struct Router<'a> {
     shared: &'a Shared,
-    session: &'a Arc<Session>,
+    session: &'a Arc<HostSession>,
     context: &'a Context,
 }
 
@@ -79,10 +82,10 @@ impl Router<'_> {
             pending.stream.interrupt();
         }
         for message in &body.messages {
-            let routed = match (&message.method, self.session.era()) {
+            let routed = match (&message.method, self.session.kind()) {
                 (None, _) => self.response(message),
-                (Some(_), Era::Legacy) => self.in_session(message),
-                (Some(_), Era::Stateless) => self.shared_link(message),
+                (Some(_), LinkKind::Legacy) => self.in_session(message),
+                (Some(_), LinkKind::Stateless) => self.shared_link(message),
             };
             if routed.is_none() {
                 count(&self.shared.counters.unroutable);
@@ -106,7 +109,7 @@ impl Router<'_> {
         }
         let text = match id {
             None => with_error(&pending.id, message.error.unwrap_or("null")),
-            Some(_) if self.session.era() == Era::Legacy => message.text.to_vec(),
+            Some(_) if self.session.kind() == LinkKind::Legacy => message.text.to_vec(),
             Some(id) => {
                 let mut edits = vec![(id, pending.id.as_str())];
                 if pending.purpose == Purpose::Subscription {
@@ -130,7 +133,8 @@ impl Router<'_> {
     /// Only a stateless error has a status of its own. The listener has already refused a malformed
     /// `_meta`, so an "invalid params" from behind it is an ordinary answer.
     fn status(&self, response: &Envelope<'_>) -> u16 {
-        let Some(error) = response.error.filter(|_| self.session.era() == Era::Stateless) else {
+        let Some(error) = response.error.filter(|_| self.session.kind() == LinkKind::Stateless)
+        else {
             return 200;
         };
         let code = edit::error_code(error);
@@ -210,7 +214,7 @@ impl Router<'_> {
         }
         count(&self.shared.counters.streams_cut);
         let pending: Pending = routes.take(owner)?;
-        let stateless = self.session.era() == Era::Stateless;
+        let stateless = self.session.kind() == LinkKind::Stateless;
         self.session.cancel(if stateless { owner } else { &pending.id });
         let text = "the client fell too far behind, so the request was cancelled";
         let error = error_response(&pending.id, INTERNAL_ERROR, "listener.slow-client", text);

@@ -5,20 +5,25 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::sync::Notify;
-use tokio::time::{Instant, timeout};
+use tokio::time::Instant;
 use toolbound_wire::code::INTERNAL_ERROR;
 use toolbound_wire::compose::{self, CANCELLED};
 
+use super::config::Limits;
 use super::principal::Principal;
-use super::reply::Refusal;
+use super::refusal::Refusal;
 use super::stream::{Answer, Stream};
-use super::{Accepted, Era, Limits, Shared, ToClients};
 use crate::http::routing::error_response;
-use crate::link::channel;
-use crate::{Context, Link, Message, Sender, lock};
+use crate::{Context, Message, Sender, lock};
 
 /// How many finished streams a legacy session keeps for a client that resumes.
 const MAX_FINISHED: usize = 32;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum LinkKind {
+    Legacy,
+    Stateless,
+}
 
 /// What finds a session. Without the right principal, a session's id finds nothing.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -28,14 +33,14 @@ pub(super) struct Handle {
     pub(super) id: Option<String>,
 }
 
-pub(super) struct Session {
+pub(super) struct HostSession {
     pub(super) handle: Handle,
     pub(super) tx: Sender,
     pub(super) limits: Limits,
     pub(super) routes: Mutex<Routes>,
     /// Where a legacy server speaks unasked.
     pub(super) standalone: Arc<Stream>,
-    ended: Notify,
+    pub(super) ended: Notify,
 }
 
 pub(super) struct Routes {
@@ -67,61 +72,8 @@ pub(super) enum Purpose {
     Other,
 }
 
-impl Shared {
-    /// The session of `handle`, started if there is none.
-    pub(super) fn open(self: &Arc<Self>, handle: Handle) -> Result<Arc<Session>, Refusal> {
-        let mut sessions = lock(&self.sessions);
-        if !self.is_serving() {
-            return Err(Refusal::draining());
-        }
-        if let Some(session) = sessions.get(&handle) {
-            return Ok(session.clone());
-        }
-        let limits = self.config.limits;
-        let full = || Refusal::busy("listener.too-many-sessions", "there are too many sessions");
-        let slot = self.accepted.try_reserve().map_err(|_| full())?;
-        if sessions.len() >= limits.sessions {
-            // Many hosts never say goodbye.
-            let idle = sessions.values().filter_map(|it| Some((it.idle_for()?, it)));
-            let idle =
-                idle.filter(|(idle, it)| *idle >= limits.evict_after && !it.has_open_calls());
-            let oldest = idle.max_by_key(|(idle, _)| *idle).ok_or_else(full)?.1.clone();
-            sessions.remove(&oldest.handle);
-            oldest.end();
-        }
-        let (tx, rx) = channel();
-        let session = Arc::new(Session::new(handle.clone(), tx, limits));
-        let link =
-            Link { rx, tx: Sender::to_clients(ToClients::new(self.clone(), session.clone())) };
-        let is_stateless = session.era() == Era::Stateless;
-        slot.send(Accepted { link, is_stateless, principal: handle.principal.clone() });
-        sessions.insert(handle, session.clone());
-        tokio::spawn(self.clone().end_when_idle(session.clone()));
-        Ok(session)
-    }
-
-    async fn end_when_idle(self: Arc<Self>, session: Arc<Session>) {
-        let limit = session.limits.idle_session;
-        while let Some(left) = limit.checked_sub(session.idle_for().unwrap_or_default()) {
-            if timeout(left, session.ended.notified()).await.is_ok() {
-                return;
-            }
-        }
-        self.end(&session);
-    }
-
-    pub(super) fn end(&self, session: &Arc<Session>) {
-        let mut sessions = lock(&self.sessions);
-        if sessions.get(&session.handle).is_some_and(|known| Arc::ptr_eq(known, session)) {
-            sessions.remove(&session.handle);
-        }
-        drop(sessions);
-        session.end();
-    }
-}
-
-impl Session {
-    fn new(handle: Handle, tx: Sender, limits: Limits) -> Self {
+impl HostSession {
+    pub(super) fn new(handle: Handle, tx: Sender, limits: Limits) -> Self {
         let routes = Routes {
             pending: HashMap::new(),
             tokens: HashMap::new(),
@@ -135,8 +87,8 @@ impl Session {
         Self { handle, tx, limits, routes: routes.into(), standalone, ended: Notify::new() }
     }
 
-    pub(super) fn era(&self) -> Era {
-        if self.handle.id.is_some() { Era::Legacy } else { Era::Stateless }
+    pub(super) fn kind(&self) -> LinkKind {
+        if self.handle.id.is_some() { LinkKind::Legacy } else { LinkKind::Stateless }
     }
 
     pub(super) fn has_ended(&self) -> bool {
@@ -184,7 +136,7 @@ impl Session {
             return Err(Refusal::busy("listener.too-many-requests", "too many requests are open"));
         }
         routes.last_number += 1;
-        Ok(Arc::new(Stream::new(routes.last_number, requests, self.era() == Era::Legacy)))
+        Ok(Arc::new(Stream::new(routes.last_number, requests, self.kind() == LinkKind::Legacy)))
     }
 
     /// Gives a request its answer, or none if it was cancelled.

@@ -8,14 +8,15 @@ use toolbound_wire::edit::{self, Object};
 use toolbound_wire::meta::CLIENT_CAPABILITIES;
 use toolbound_wire::meta::PROTOCOL_VERSION as META_VERSION;
 
-use super::reply::{KEEP_ALIVE, Reader, Refusal, Response};
-use super::route::{Caller, Post, Sent};
+use super::post::{Caller, Post};
+use super::refusal::Refusal;
+use super::reply::{KEEP_ALIVE, Reader, Response};
 use super::session::{Handle, Pending, Purpose};
 use crate::http::routing::{is_id, replacing};
 use crate::http::{PROTOCOL_VERSION, header, mirror};
 use crate::{Context, Message, lock};
 
-pub(super) async fn post(post: Post<'_>) -> Result<Sent, Refusal> {
+pub(super) async fn post(post: Post<'_>) -> Result<Option<Reader>, Refusal> {
     let Post { shared, headers, caller: Caller { principal, .. }, body, .. } = post;
     let Some(message) = body.single().filter(|message| message.method.is_some()) else {
         let message = "on this revision a body is one request or notification";
@@ -26,7 +27,7 @@ pub(super) async fn post(post: Post<'_>) -> Result<Sent, Refusal> {
     check(headers, message, &params, &meta)?;
     // Its id is the client's own, which on the shared link could be another client's request.
     if message.is(CANCELLED) && message.id.is_none() {
-        return Ok(Sent::Accepted);
+        return Ok(None);
     }
 
     let context = Context::default().with_param_headers(param_headers(headers));
@@ -35,7 +36,7 @@ pub(super) async fn post(post: Post<'_>) -> Result<Sent, Refusal> {
     let Some(id) = message.id else {
         session.touch();
         let _ = session.tx.send(Message::new(message.text.to_vec(), context));
-        return Ok(Sent::Accepted);
+        return Ok(None);
     };
 
     let token = meta.get("progressToken").filter(|token| is_id(token));
@@ -58,7 +59,7 @@ pub(super) async fn post(post: Post<'_>) -> Result<Sent, Refusal> {
     let reader = Reader::new(session.clone(), stream, None);
     // If the link has gone, the session's end fails the request.
     let _ = session.tx.send(Message::new(text, context.with_related(number)));
-    Ok(Sent::Stateless(reader))
+    Ok(Some(reader))
 }
 
 /// The status depends on the response, so the head waits for as long as a stream may be silent.

@@ -12,7 +12,7 @@ use crate::{
 
 /// The store of a single process.
 #[derive(Debug, Default)]
-pub(crate) struct Ledger {
+pub(crate) struct LocalStore {
     pub(crate) revoked: HashSet<RevocationId>,
     seen: HashSet<Digest>,
     lapses: BinaryHeap<Reverse<(SystemTime, Digest)>>,
@@ -20,7 +20,7 @@ pub(crate) struct Ledger {
     forgotten_until: Option<SystemTime>,
 }
 
-impl Ledger {
+impl LocalStore {
     pub(crate) fn confirm(
         &mut self,
         call: PendingCall,

@@ -1,0 +1,57 @@
+//! A request as both eras take it.
+
+use std::sync::Arc;
+
+use hyper::HeaderMap;
+use hyper::header::HeaderValue;
+use toolbound_wire::code::HEADER_MISMATCH;
+
+use super::principal::Principal;
+use super::refusal::Refusal;
+use super::shared::Shared;
+use crate::http::routing::Messages;
+use crate::http::{PROTOCOL_VERSION, SESSION_ID, is_legacy, mirror};
+
+/// Who sent a request, and what its headers say of its session.
+pub(super) struct Caller<'a> {
+    pub(super) principal: Option<Principal>,
+    pub(super) revision: Option<&'a HeaderValue>,
+    pub(super) session: Option<&'a HeaderValue>,
+}
+
+impl<'a> Caller<'a> {
+    pub(super) fn read(
+        principal: Option<Principal>,
+        headers: &'a HeaderMap,
+    ) -> Result<Self, Refusal> {
+        let [mut revision, mut session, mut method, mut subject] = [None; 4];
+        for (name, value) in headers {
+            let first = match name.as_str() {
+                PROTOCOL_VERSION => &mut revision,
+                SESSION_ID => &mut session,
+                mirror::METHOD => &mut method,
+                mirror::NAME => &mut subject,
+                _ => continue,
+            };
+            // Two readers could each take a different copy.
+            if first.replace(value).is_some() {
+                let message = format!("the header {name} is repeated");
+                return Err(Refusal::new(400, mirror::MISMATCH, message).with_code(HEADER_MISMATCH));
+            }
+        }
+        Ok(Self { principal, revision, session })
+    }
+
+    pub(super) fn is_stateless(&self) -> bool {
+        self.revision.is_some_and(|revision| !revision.to_str().is_ok_and(is_legacy))
+    }
+}
+
+/// A POST whose body has been read.
+pub(super) struct Post<'a> {
+    pub(super) shared: &'a Arc<Shared>,
+    pub(super) headers: &'a HeaderMap,
+    pub(super) caller: Caller<'a>,
+    pub(super) text: &'a [u8],
+    pub(super) body: &'a Messages<'a>,
+}

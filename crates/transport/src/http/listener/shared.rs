@@ -1,0 +1,92 @@
+//! What all of a listener's connections share.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use bytes::Bytes;
+use tokio::sync::{Semaphore, mpsc, watch};
+
+use super::config::ListenerConfig;
+use super::metrics::{self, Counters};
+use super::principal::Principal;
+use super::session::{Handle, HostSession};
+use crate::{Link, lock};
+
+/// A new link from a [`Listener`](super::Listener).
+///
+/// Send each answer with the context of the request or upstream message that caused it. Dropping
+/// the link fails its open requests and ends the session, so that the host reconnects.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Accepted {
+    /// Messages from and to the host. No header of the host's is on it but `Mcp-Param-*`.
+    pub link: Link,
+    /// Whether it carries every stateless request of one principal, and not one host's session.
+    ///
+    /// Ids and progress tokens are then the listener's, and are changed back on the way out. A
+    /// client that hangs up becomes `notifications/cancelled`.
+    pub is_stateless: bool,
+    /// Whom the host's token speaks for, if tokens are checked.
+    pub principal: Option<Principal>,
+}
+
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub(super) enum Phase {
+    Serving,
+    /// Connections are still taken, since an open call may need its host's answer.
+    Draining,
+    Closing,
+    Stopped,
+}
+
+pub(super) struct Shared {
+    pub(super) config: ListenerConfig,
+    pub(super) phase: watch::Sender<Phase>,
+    pub(super) sessions: Mutex<HashMap<Handle, Arc<HostSession>>>,
+    pub(super) accepted: mpsc::Sender<Accepted>,
+    pub(super) documents: Mutex<HashMap<String, Bytes>>,
+    pub(super) connections: Arc<Semaphore>,
+    pub(super) buffer: Semaphore,
+    pub(super) counters: Counters,
+}
+
+impl Shared {
+    pub(super) fn is_serving(&self) -> bool {
+        *self.phase.borrow() == Phase::Serving
+    }
+
+    pub(super) async fn reaches(&self, phase: Phase) {
+        let _ = self.phase.subscribe().wait_for(|now| *now >= phase).await;
+    }
+
+    pub(super) fn advance(&self, phase: Phase) {
+        self.phase.send_modify(|now| *now = if *now < phase { phase } else { *now });
+    }
+
+    pub(super) fn close(&self, phase: Phase) {
+        self.advance(phase);
+        let sessions = std::mem::take(&mut *lock(&self.sessions));
+        sessions.values().for_each(|session| session.end());
+    }
+
+    pub(super) fn open_connections(&self) -> usize {
+        let allowed = self.config.limits.connections.min(u32::MAX as usize);
+        allowed.saturating_sub(self.connections.available_permits())
+    }
+
+    pub(super) fn metrics_page(&self) -> String {
+        let sessions = lock(&self.sessions).len();
+        let mut page = metrics::render(&self.counters, self.open_connections(), sessions);
+        self.config.metrics.iter().for_each(|source| source(&mut page));
+        page.text
+    }
+
+    pub(super) fn end(&self, session: &Arc<HostSession>) {
+        let mut sessions = lock(&self.sessions);
+        if sessions.get(&session.handle).is_some_and(|known| Arc::ptr_eq(known, session)) {
+            sessions.remove(&session.handle);
+        }
+        drop(sessions);
+        session.end();
+    }
+}

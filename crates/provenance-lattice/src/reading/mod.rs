@@ -13,7 +13,6 @@ use unicode_normalization::{IsNormalized, UnicodeNormalization, is_nfc, is_nfc_q
 use crate::fold::fold_char;
 use crate::kinds::ArgumentKind;
 
-pub(crate) use self::path::count_escapes;
 pub(crate) use self::text::{Text, has_dot_segment};
 
 /// Stands for a wildcard in a glob's text. No path may hold it, and it is inert under NFC,
@@ -199,4 +198,9 @@ impl Canonical {
             if fold { raw.nfc().map(fold_char).nfc().collect() } else { raw.nfc().collect() };
         Self { hides_escape: count_escapes(&text) != count_escapes(raw), text }
     }
+}
+
+pub(crate) fn count_escapes(text: &str) -> usize {
+    let is_escape = |bytes: &&[u8]| matches!(bytes, [b'%', high, low] if high.is_ascii_hexdigit() && low.is_ascii_hexdigit());
+    text.as_bytes().windows(3).filter(is_escape).count()
 }

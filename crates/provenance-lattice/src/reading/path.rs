@@ -2,7 +2,7 @@
 
 use percent_encoding::percent_decode_str;
 
-use super::{Canonical, HOLE, ROUNDS, Role, Unreadable, lax};
+use super::{Canonical, HOLE, ROUNDS, Role, Unreadable, count_escapes, lax};
 
 pub(super) struct Scan {
     pub(super) ascii: bool,
@@ -50,11 +50,6 @@ pub(super) fn scan(text: &str, role: Role) -> Scan {
 
 pub(super) fn is_dots(segment: &str) -> bool {
     segment == "." || segment == ".."
-}
-
-pub(crate) fn count_escapes(text: &str) -> usize {
-    let is_escape = |bytes: &&[u8]| matches!(bytes, [b'%', high, low] if high.is_ascii_hexdigit() && low.is_ascii_hexdigit());
-    text.as_bytes().windows(3).filter(is_escape).count()
 }
 
 /// The string, then each round of decoding that changes it. Only the last can be an error.

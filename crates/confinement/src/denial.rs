@@ -16,6 +16,8 @@ pub struct Suspects {
     pub(crate) in_flight: BTreeMap<Id, Arc<Work>>,
     /// Cancelled calls and tasks, which may go on with no request open.
     pub(crate) lingering: VecDeque<Arc<Work>>,
+    /// The bytes of the requests in flight that are kept whole.
+    pub(crate) kept_bytes: usize,
     pub(crate) latest: Option<String>,
     pub(crate) plan: Option<Arc<Plan>>,
 }

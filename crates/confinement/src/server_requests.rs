@@ -27,17 +27,24 @@ pub(crate) struct ServerRequests {
 }
 
 impl ServerRequests {
-    pub(crate) fn len(&self) -> usize {
-        self.open.len()
-    }
-
-    /// Only a session's first process keeps its own names.
-    pub(crate) fn open(&mut self, process: ProcessId, id: Id, request: &str) -> Screening {
-        let token = edit::get(request, TOKEN).and_then(Id::parse);
+    /// Only a session's first process keeps its own names, so only it needs no entry past `limit`.
+    /// `None` if the request cannot go on.
+    pub(crate) fn open(
+        &mut self,
+        process: ProcessId,
+        id: Id,
+        request: &str,
+        limit: usize,
+    ) -> Option<Screening> {
+        let (token, has_room) =
+            (edit::get(request, TOKEN).and_then(Id::parse), self.open.len() < limit);
         if process == ProcessId::FIRST && !is_ours(&id) && !token.as_ref().is_some_and(is_ours) {
-            let token = token.map(|token| (token.clone(), token));
-            self.open.insert(id.clone(), Asker { process, id, token });
-            return Screening::Take;
+            let asker = Asker { process, id: id.clone(), token: None };
+            self.open.extend(has_room.then_some((id, asker)));
+            return Some(Screening::Take);
+        }
+        if !has_room {
+            return None;
         }
         self.renamed += 1;
         let outer = Id::from_text(&format!("{ID_PREFIX}{}", self.renamed));
@@ -47,7 +54,7 @@ impl ServerRequests {
         }
         let token = token.map(|token| (outer.clone(), token));
         self.open.insert(outer, Asker { process, id, token });
-        Screening::Replace(request)
+        Some(Screening::Replace(request))
     }
 
     /// The host's response, as its process expects it. One that answers nothing can only be meant

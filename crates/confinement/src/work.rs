@@ -2,13 +2,25 @@
 
 use std::borrow::Cow;
 
-use toolbound_declarations::Declaration;
+use toolbound_declarations::{Declaration, MANIFEST_METHOD};
 use toolbound_guard::ClearedCall;
-use toolbound_wire::edit;
+use toolbound_wire::{List, Subscriptions, edit};
 
 pub(crate) const CALL: &str = "tools/call";
-/// A larger request is not kept for a new process to take over, and fails with its own.
-const REPEATED_BYTES: usize = 1 << 20;
+/// The methods that do no harm if they run twice, beside the four lists.
+const REPEATABLE: [&str; 11] = [
+    "initialize",
+    "server/discover",
+    "ping",
+    "logging/setLevel",
+    "prompts/get",
+    "completion/complete",
+    "resources/read",
+    "resources/subscribe",
+    "resources/unsubscribe",
+    Subscriptions::LISTEN,
+    MANIFEST_METHOD,
+];
 
 /// A request that a process was sent.
 #[derive(Debug)]
@@ -40,8 +52,16 @@ impl Work {
         }
     }
 
-    /// `task` is the known task that the request is about, if any.
-    pub(crate) fn read(method: &str, params: &str, task: Option<&str>, message: &[u8]) -> Self {
+    /// `task` is the known task that the request is about, if any. `message` is the whole of it, if
+    /// there is room to keep that.
+    pub(crate) fn read(
+        method: &str,
+        params: &str,
+        task: Option<&str>,
+        message: Option<&[u8]>,
+        is_watched: bool,
+    ) -> Self {
+        let is_repeatable = REPEATABLE.contains(&method) || List::requested_by(method).is_some();
         let role = match task {
             Some(task) => Role::AboutTask {
                 task: task.to_owned(),
@@ -52,14 +72,14 @@ impl Work {
                 declaration: None,
                 is_task: edit::get(params, &["task"]).is_some(),
             },
-            None => Role::Other((message.len() <= REPEATED_BYTES).then(|| message.to_vec())),
+            None => Role::Other(message.filter(|_| is_repeatable).map(<[u8]>::to_vec)),
         };
         let member = match method {
             "completion/complete" => "argument",
             _ if method.starts_with("resources/") => "uri",
             _ => "arguments",
         };
-        let named = edit::get(params, &[member]).map(str::to_owned);
+        let named = is_watched.then(|| edit::get(params, &[member])).flatten().map(str::to_owned);
         Self { method: Cow::Owned(method.to_owned()), role, named }
     }
 
@@ -74,6 +94,11 @@ impl Work {
             Role::Call { tool, .. } => Some(tool),
             Role::AboutTask { .. } | Role::Other(_) => None,
         }
+    }
+
+    /// The bytes of the host's that it keeps.
+    pub(crate) fn size(&self) -> usize {
+        self.named.as_ref().map_or(0, String::len) + self.repeatable().map_or(0, <[u8]>::len)
     }
 
     /// The message, if it may be sent again.

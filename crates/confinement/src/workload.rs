@@ -7,7 +7,7 @@ use toolbound_wire::Id;
 use crate::denial::Suspects;
 use crate::work::Work;
 
-/// How many cancelled calls and tasks are remembered, and how many bytes of their arguments.
+/// How many cancelled calls and tasks are remembered, and how many of their bytes.
 const LINGERING_CALLS: usize = 64;
 const LINGERING_BYTES: usize = 16 << 20;
 
@@ -32,7 +32,10 @@ impl Workload {
             tool.clone_into(suspects.latest.get_or_insert_default());
         }
         match id {
-            Some(id) => drop(suspects.in_flight.insert(id, work)),
+            Some(id) => {
+                suspects.kept_bytes += work.repeatable().map_or(0, <[u8]>::len);
+                suspects.in_flight.insert(id, work);
+            }
             None => linger(suspects, work),
         }
     }
@@ -41,6 +44,7 @@ impl Workload {
     pub(crate) fn end(&self, id: &Id, may_go_on: impl FnOnce(&Work) -> bool) -> Option<Arc<Work>> {
         let suspects = &mut *self.lock();
         let work = suspects.in_flight.remove(id)?;
+        suspects.kept_bytes -= work.repeatable().map_or(0, <[u8]>::len);
         if may_go_on(&work) {
             linger(suspects, Arc::clone(&work));
         }
@@ -49,9 +53,8 @@ impl Workload {
 }
 
 fn linger(Suspects { lingering, .. }: &mut Suspects, work: Arc<Work>) {
-    let size = |work: &Arc<Work>| work.named.as_ref().map_or(0, String::len);
     while lingering.len() >= LINGERING_CALLS
-        || lingering.iter().map(size).sum::<usize>() > LINGERING_BYTES
+        || lingering.iter().map(|work| work.size()).sum::<usize>() > LINGERING_BYTES
     {
         lingering.pop_front();
     }

@@ -25,21 +25,30 @@ pub fn flow_level(label: &FlowLabel) -> Sensitivity {
 /// How long a finding that no tool is withdrawn may stand in for the store. `revoke` waits this long.
 pub const LEASE: Duration = Duration::from_secs(1);
 
-/// Spares the calls of a guard without seals, signatures, a flow or a sandbox any look at the store.
+/// Spares the calls of a guard without seals, signatures or a flow any look at the store.
 /// The reload thread renews it. If that thread stalls, it lapses, and calls ask for themselves.
 #[derive(Debug, Default)]
-pub(crate) struct Lease(Mutex<Option<(String, Instant)>>);
+pub(crate) struct Lease(Mutex<Option<AllClear>>);
+
+/// A read that found no tool of a server withdrawn.
+#[derive(Debug)]
+pub(crate) struct AllClear {
+    pub(crate) server: String,
+    /// When the read began.
+    pub(crate) asked: Instant,
+    /// The store's tally of quarantines before it.
+    pub(crate) tally: u64,
+}
 
 impl Lease {
-    /// `asked` is when a read began that found no tool of `server` withdrawn, if one did.
-    pub(crate) fn renew(&self, server: &str, asked: Option<Instant>) {
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner) =
-            asked.map(|asked| (server.to_owned(), asked + LEASE));
+    pub(crate) fn renew(&self, all_clear: Option<AllClear>) {
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = all_clear;
     }
 
-    fn covers(&self, server: &str, now: Instant) -> bool {
+    /// The tally at which no tool was withdrawn, if that finding still stands.
+    fn clear_at(&self, server: &str, now: Instant) -> Option<u64> {
         let held = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        held.as_ref().is_some_and(|(name, until)| name == server && now < *until)
+        held.as_ref().filter(|it| it.server == server && now < it.asked + LEASE).map(|it| it.tally)
     }
 }
 
@@ -48,9 +57,16 @@ pub(crate) struct SharedLedger {
     pub(crate) shared: Arc<SharedState>,
     pub(crate) lease: Arc<Lease>,
     pub(crate) server: String,
+    /// Whether the server can get itself quarantined, which must bind at once.
+    pub(crate) is_confined: bool,
 }
 
 impl SharedLedger {
+    fn is_leased(&self) -> bool {
+        let then = self.lease.clear_at(&self.server, Instant::now());
+        then.is_some() && (!self.is_confined || then == self.shared.quarantine_tally())
+    }
+
     fn check(&self, query: &shared::Query) -> Result<shared::Answer, Unavailable> {
         let answer =
             waiting(|| self.shared.check(query, SystemTime::now())).map_err(Unavailable::new)?;
@@ -67,7 +83,7 @@ impl Ledger for SharedLedger {
     fn consult(&mut self, asked: &LedgerQuery<'_>) -> Result<LedgerAnswer, Unavailable> {
         let mut facts = LedgerAnswer::default();
         let is_plain = asked.nonce.is_none() && asked.flow.is_none() && asked.rests_on.is_empty();
-        if is_plain && self.lease.covers(&self.server, Instant::now()) {
+        if is_plain && self.is_leased() {
             return Ok(facts);
         }
         let mut query = asked.rests_on.iter().fold(shared::Query::new(), |query, id| match id {
@@ -131,11 +147,26 @@ mod tests {
     #[test]
     fn a_lease_covers_one_server_from_the_start_of_its_read() {
         let (lease, asked) = (Lease::default(), Instant::now());
-        assert!(!lease.covers("fs", asked));
-        lease.renew("fs", Some(asked));
-        assert!(lease.covers("fs", asked + LEASE / 2));
-        assert!(!lease.covers("fs", asked + LEASE) && !lease.covers("git", asked));
-        lease.renew("fs", None);
-        assert!(!lease.covers("fs", asked));
+        assert_eq!(lease.clear_at("fs", asked), None);
+        lease.renew(Some(AllClear { server: "fs".to_owned(), asked, tally: 1 }));
+        let covers = |server, now| lease.clear_at(server, now).is_some();
+        assert!(covers("fs", asked + LEASE / 2));
+        assert!(!covers("fs", asked + LEASE) && !covers("git", asked));
+        lease.renew(None);
+        assert!(!covers("fs", asked));
+    }
+
+    #[test]
+    fn a_confined_servers_lease_ends_with_any_quarantine() {
+        let folder = tempfile::tempdir().unwrap();
+        let shared = Arc::new(SharedState::sqlite(folder.path().join("db"), LEASE));
+        let (lease, server) = (Arc::<Lease>::default(), "fs".to_owned());
+        let asked = Instant::now() + Duration::from_secs(3600);
+        lease.renew(Some(AllClear { server: server.clone(), asked, tally: 0 }));
+        let ledger = SharedLedger { shared, lease, server, is_confined: true };
+        assert!(ledger.is_leased());
+        let quarantine = shared::Quarantine::new("fs", None, "", SystemTime::now());
+        ledger.shared.quarantine(&quarantine).unwrap();
+        assert!(!ledger.is_leased());
     }
 }

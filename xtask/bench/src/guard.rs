@@ -39,17 +39,22 @@ pub(crate) struct Guard<'a> {
 impl<'a> Guard<'a> {
     /// Before a stdio server with this many tools, all approved and allowed.
     pub(crate) fn of_stdio(setup: &'a Setup, tools: usize) -> Result<Self> {
-        Self::of_ourselves(setup, "--serve-stdio", tools)
+        Self::of_ourselves(setup, "--serve-stdio", tools, "")
+    }
+
+    /// The same, under a block that grants nothing.
+    pub(crate) fn of_confined(setup: &'a Setup, tools: usize) -> Result<Self> {
+        Self::of_ourselves(setup, "--serve-stdio", tools, "\nsandbox = {}")
     }
 
     /// The same, with each tool on a page of its own.
     pub(crate) fn of_pages(setup: &'a Setup, tools: usize) -> Result<Self> {
-        Self::of_ourselves(setup, "--serve-pages", tools)
+        Self::of_ourselves(setup, "--serve-pages", tools, "")
     }
 
-    fn of_ourselves(setup: &'a Setup, flag: &str, tools: usize) -> Result<Self> {
+    fn of_ourselves(setup: &'a Setup, flag: &str, tools: usize, more: &str) -> Result<Self> {
         let command = format!(r#"command = [{}, "{flag}", "{tools}"]"#, quote(&ourselves()?));
-        Self::new(setup, &command, tools)
+        Self::new(setup, &(command + more), tools)
     }
 
     pub(crate) fn of_http(setup: &'a Setup, port: u16, tools: usize) -> Result<Self> {
@@ -83,6 +88,22 @@ impl<'a> Guard<'a> {
         command.env("TOOLBOUND_STATE", self.folder.path().join("state"));
         command.envs(self.takes_fresh_pages.then_some(("MALLOC_MMAP_THRESHOLD_", "131072")));
         command
+    }
+
+    /// Revokes a key that nothing uses, since a shared state that does not exist is cheaper to ask.
+    pub(crate) fn fill_shared_state(&self) -> Result<()> {
+        let revoked = self.command(&["revoke", "--key", &"A".repeat(43)]).output()?;
+        let said = String::from_utf8_lossy(&revoked.stderr);
+        ensure!(revoked.status.success(), "`toolbound revoke` failed: {said}");
+        Ok(())
+    }
+
+    /// Fails unless the server was started with the kernel holding it to its whole block.
+    pub(crate) fn check_confined(&self) -> Result<()> {
+        let launches = self.command(&["log", "--json", "--event", "sandbox"]).output()?.stdout;
+        let launches = String::from_utf8_lossy(&launches);
+        ensure!(launches.contains(r#""claims":[]"#), "the server was not confined: {launches}");
+        Ok(())
     }
 
     /// Fails unless the audit log holds a record of exactly this many admitted calls.

@@ -12,6 +12,8 @@ use crate::handshake::{Handshake, INITIALIZED};
 use crate::process::{Parcel, Stage};
 use crate::work::{CALL, Role, Work};
 
+/// How much of the open requests is kept for a new process. Any others fail with their own.
+const KEPT_BYTES: usize = 16 << 20;
 const CANCELLED: &str = "notifications/cancelled";
 
 impl Router {
@@ -42,7 +44,10 @@ impl Router {
         let task = method.starts_with("tasks/").then(|| edit::get(params, &["taskId"])).flatten();
         let runner = task.and_then(|task| self.tasks.process_of(task));
         let runner = runner.filter(|process| self.processes.contains_key(process));
-        let work = Arc::new(Work::read(method, params, runner.and(task), &message));
+        let kept = self.processes.get(&self.main).map_or(0, |it| it.workload.lock().kept_bytes);
+        let whole = Some(&*message).filter(|message| kept + message.len() <= KEPT_BYTES);
+        let is_watched = self.layout.is_some();
+        let work = Arc::new(Work::read(method, params, runner.and(task), whole, is_watched));
         let to = runner.unwrap_or_else(|| self.process_for(work.tool()));
         self.deliver(to, Parcel { message, id: id.cloned(), work: Some(work) });
     }
@@ -108,7 +113,7 @@ impl Router {
     }
 
     /// Says whether the guard should take a process's message. At most `limit` of the processes'
-    /// own requests may await the host.
+    /// own requests to the host are remembered.
     pub fn screen(
         &mut self,
         from: ProcessId,
@@ -121,10 +126,11 @@ impl Router {
             _ if !self.processes.contains_key(&from) => false,
             Message::Response { id: None, .. } => true,
             Message::Response { id: Some(id), .. } => self.may_answer(from, id),
-            Message::Request { id, .. } if self.server_requests.len() < limit => {
-                return self.server_requests.open(from, id.clone(), text());
-            }
             Message::Request { id, .. } => {
+                if let Some(screening) = self.server_requests.open(from, id.clone(), text(), limit)
+                {
+                    return screening;
+                }
                 let cause = "toolbound: too many requests await the host";
                 let refusal =
                     compose::failure(Some(id), code::INTERNAL_ERROR, "message.too-many", cause);

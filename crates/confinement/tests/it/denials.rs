@@ -120,6 +120,14 @@ fn only_so_many_cancelled_calls_are_remembered() {
     assert!(remembers_the_first(&[1; 63]) && !remembers_the_first(&[1; 64]));
     let room = (16 << 20) - r#"{"path":"/first"}{"path":""}"#.len();
     assert!(remembers_the_first(&[room, 1]) && !remembers_the_first(&[room + 1, 1]));
+
+    // A read is kept whole as well as by what it names.
+    let mut rig = Rig::under(Some(&[]));
+    for uri in ["/first".to_owned(), "x".repeat(9 << 20), "/last".to_owned()] {
+        rig.request(1, "resources/read", json!({ "uri": uri }));
+        rig.close(1, Closure::Cancelled);
+    }
+    assert_eq!(on_reading(&rig.suspects(0), "/first"), Verdict::Server);
 }
 
 #[test]

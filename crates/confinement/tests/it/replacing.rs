@@ -6,6 +6,7 @@ use serde_json::json;
 use toolbound_confinement::{Basis, Program, Safeguards, Terms};
 use toolbound_guard::{Closure, Screening};
 use toolbound_sandbox_capabilities::Dimension;
+use toolbound_wire::Message;
 
 use crate::rig::*;
 
@@ -98,7 +99,7 @@ fn a_block_takes_over_from_a_plain_process() {
     }
     rig.call(2, "a");
     rig.request(3, "subscriptions/listen", json!({}));
-    rig.request(4, "large", json!({ "text": "x".repeat(1 << 20) }));
+    rig.request(4, "vendor/send-mail", json!({}));
     rig.done();
     let failures = ["fail 2 sandbox.replaced", "fail 4 sandbox.replaced"];
     let greeting = r#"1: initialize "toolbound-replay""#;
@@ -116,6 +117,26 @@ fn a_block_takes_over_from_a_plain_process() {
     );
     assert_eq!(rig.last_sent[&1]["params"], json!({ "uri": "b" }));
     assert_eq!(rig.says(1, json!({ "id": "toolbound-replay-0", "result": {} })), Screening::Drop);
+}
+
+#[test]
+fn only_so_many_bytes_of_requests_are_kept_to_be_repeated() {
+    let mut rig = Rig::under(None);
+    let ask = |rig: &mut Rig, id: u64, method: &'static str, bytes: usize| {
+        let parsed = Message::Request { id: id.into(), method: method.into(), params: None };
+        let mut message = json!({ "id": id, "method": method }).to_string().into_bytes();
+        message.resize(bytes, b' ');
+        rig.router.send(&parsed, message);
+        while rig.router.next_action().is_some() {}
+    };
+    ask(&mut rig, 1, "ping", 1000);
+    rig.close(1, Closure::Failed);
+    ask(&mut rig, 2, "ping", (16 << 20) - 100);
+    ask(&mut rig, 3, "tools/list", 100);
+    ask(&mut rig, 4, "ping", 100);
+    rig.starts_at_once = false;
+    assert_eq!(rig.set_block(IN), ["stop 0", "fail 4 sandbox.replaced", "start 1", "refresh"]);
+    assert_eq!(rig.router.waiting_bytes(), 16 << 20);
 }
 
 #[test]

@@ -191,13 +191,19 @@ fn a_process_cancels_only_its_own_requests() {
 }
 
 #[test]
-fn requests_past_the_limit_are_refused_to_their_process() {
-    let mut rig = Rig::under(None);
+fn past_the_limit_only_the_first_process_may_ask_the_host() {
+    let mut rig = Rig::per_tool();
     rig.limit = 2;
-    let screened = [1, 2, 3].map(|id| rig.says(0, ask(json!(id), json!(id))));
-    assert_eq!(screened, [Screening::Take, Screening::Take, Screening::Drop]);
-    assert_eq!(rig.done(), ["0: answer 3"]);
-    assert_eq!(rig.last_sent[&0]["error"]["data"]["reason"], "message.too-many");
+    let screened = [1, 2, 3].map(|id| rig.says(1, ask(json!(id), json!(id))) == Screening::Drop);
+    assert_eq!(screened, [false, false, true]);
+    assert_eq!(rig.done(), ["1: answer 3"]);
+    assert_eq!(rig.last_sent[&1]["error"]["data"]["reason"], "message.too-many");
+
+    assert_eq!(rig.says(0, ask(json!(1), json!(1))), Screening::Take);
+    rig.host(json!({ "id": "toolbound-ask-1", "result": {} }));
+    assert_ne!(rig.says(1, ask(json!(4), json!(4))), Screening::Drop);
+    rig.host(json!({ "id": 1, "result": {} }));
+    assert_eq!(rig.done(), ["1: answer 1", "0: answer 1"]);
 }
 
 #[test]

@@ -54,6 +54,7 @@ impl SessionOutlet {
             shared: Arc::clone(&purpose.deployment.shared),
             lease: Arc::clone(&purpose.deployment.lease),
             server: server.name().to_owned(),
+            is_confined: true,
         };
         Self {
             discovery: Discovery::new(Arc::clone(&purpose.console), news),
@@ -86,9 +87,9 @@ impl SessionOutlet {
         };
         deployment.save_baseline(&self.server, review)?;
         if let Some(baseline) = review.new_baseline().filter(|new| new.signer().is_some())
-            && self.upstream.is_unconfined()
+            && !self.upstream.is_confined()
         {
-            // It turns out to be signed, so its unconfined process gets nothing more.
+            // It turns out to be signed, so an unconfined process of it gets nothing more.
             let mut server = Server::clone(&self.server);
             Arc::make_mut(&mut server.policy).baseline = baseline.clone();
             self.upstream.follow(&Arc::new(server));
@@ -240,6 +241,7 @@ impl Outlet for SessionOutlet {
     }
 
     fn ledger(&mut self) -> &mut dyn Ledger {
+        self.ledger.is_confined = self.upstream.is_confined();
         &mut self.ledger
     }
 }

@@ -13,6 +13,7 @@ use super::AUDIT_MODE;
 use crate::config::{Config, Server};
 use crate::deployment::Withdrawn;
 use crate::journal::Journal;
+use crate::ledger::AllClear;
 use crate::{Console, Deployment, Error};
 
 const POLL: Duration = Duration::from_millis(300);
@@ -152,14 +153,23 @@ impl Reloader {
             edited.server_on_disk(name)
         });
         let (mut server, mut fault) = match fresh {
-            Ok(server) => {
+            Ok(mut server) => {
+                // A host's file that cannot be read for a moment must not cost a server its process.
+                let mut fault = None;
+                if let Err(unknown) = server.sandboxing.secrets.clone()
+                    && self.server.sandboxing.secrets.is_ok()
+                    && edited.config.text() == self.deployment.config.text()
+                {
+                    server.sandboxing.secrets = self.server.sandboxing.secrets.clone();
+                    fault = Some(unknown.into());
+                }
                 for setting in edited.config.changes_needing_restart(&self.deployment.config) {
                     self.notice(&format_args!(
                         "`{setting}` has changed; that applies once the guard restarts"
                     ));
                 }
                 self.deployment = edited;
-                (server, None)
+                (server, fault)
             }
             // Taking a server out of the config is no mistake: it takes away all of its authority.
             Err(Error::UnknownServer { .. }) => {
@@ -196,13 +206,12 @@ impl Reloader {
             true => self.deployment.shared.connect(SystemTime::now()).map_err(Error::from),
             false => Ok(()),
         };
-        let asked = Instant::now();
+        let (asked, tally) = (Instant::now(), self.deployment.shared.quarantine_tally());
         let read = connected.and_then(|()| self.deployment.restrictions(self.server.name()));
-        // A quarantine binds at once, and a guard that cannot reach Redis refuses at once.
-        let may_lease = self.server.policy.trust.ceiling.is_none()
-            && !self.deployment.config.has_store()
-            && read.as_ref().is_ok_and(Withdrawn::spares_every_tool);
-        self.deployment.lease.renew(self.server.name(), may_lease.then_some(asked));
+        // Redis has no tally, so a guard that cannot reach it refuses at once.
+        let tally = tally.filter(|_| read.as_ref().is_ok_and(Withdrawn::spares_every_tool));
+        let server = self.server.name().to_owned();
+        self.deployment.lease.renew(tally.map(|tally| AllClear { server, asked, tally }));
         match read {
             Ok(withdrawn) => {
                 if self.store_fault.take().is_some() {

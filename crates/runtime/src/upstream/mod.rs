@@ -101,9 +101,8 @@ impl Upstream {
         }
     }
 
-    /// Whether it is a local process that nothing confines.
-    pub(crate) fn is_unconfined(&mut self) -> bool {
-        self.local().is_some_and(|processes| processes.is_unconfined())
+    pub(crate) fn is_confined(&self) -> bool {
+        matches!(self, Self::Local(processes) if processes.is_confined())
     }
 
     pub(crate) fn next_report(&mut self) -> Option<Report> {

@@ -5,6 +5,7 @@ use std::future::poll_fn;
 use std::process::ExitStatus;
 use std::sync::Arc;
 use std::task::Poll;
+use std::time::Duration;
 
 use tokio::task::{JoinHandle, JoinSet};
 use toolbound_confinement::{Action, Loss, ProcessId, Program, Router, Shutdown, Start};
@@ -20,6 +21,8 @@ use crate::purpose::Purpose;
 use crate::sandbox::terms::{canonicalize, safeguards};
 use crate::session::server_side::{Room, ServerSide, Stopping};
 
+/// Even SIGKILL does not end a process that waits for a hung file system.
+const STOP_WAIT: Duration = Duration::from_secs(3);
 const OTHER_PROGRAM: &str = "the server's command has changed and its sandbox is wider, so the old \
     program is stopped; reconnect the host to start the new one";
 const APPROVED_UNSIGNED: &str = "it was confined as a signed server, and is now approved as an \
@@ -122,8 +125,8 @@ impl Processes {
         }
     }
 
-    pub(super) fn is_unconfined(&self) -> bool {
-        self.router.plan().is_none()
+    pub(super) fn is_confined(&self) -> bool {
+        self.router.plan().is_some()
     }
 
     pub(super) fn next_report(&mut self) -> Option<Report> {
@@ -283,10 +286,11 @@ impl ServerSide for Processes {
         let main = self.running.remove(&self.router.main());
         let mut others = std::mem::take(&mut self.stopping);
         others.extend(std::mem::take(&mut self.running).into_values().map(Running::stop));
-        Box::pin(async move {
+        let stopping = async move {
             let status = async { main?.stop().await }.await;
             while others.join_next().await.is_some() {}
             status
-        })
+        };
+        Box::pin(async { tokio::time::timeout(STOP_WAIT, stopping).await.ok()? })
     }
 }

@@ -117,6 +117,9 @@ impl Trap {
 
     /// The process's descriptor `number`, shared with it.
     pub(super) fn descriptor(&self, number: c_int) -> io::Result<OwnedFd> {
+        if number < 0 {
+            return Err(rustix::io::Errno::BADF.into());
+        }
         let process = status_field(self.thread, "Tgid:").and_then(Pid::from_raw);
         let process = pidfd_open(process.ok_or(io::ErrorKind::NotFound)?, PidfdFlags::empty())?;
         let file = pidfd_getfd(process, number, PidfdGetfdFlags::empty())?;

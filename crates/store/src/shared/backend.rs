@@ -33,6 +33,9 @@ pub(super) trait Backend: Send + Sync {
     fn revoke(&self, revocation: &Revocation) -> Outcome<bool>;
     fn revocations(&self) -> Outcome<Vec<Revocation>>;
     fn quarantine(&self, quarantine: &Quarantine) -> Outcome<bool>;
+    fn quarantine_tally(&self) -> Option<u64> {
+        None
+    }
     fn quarantines(&self) -> Outcome<Vec<Quarantine>>;
     fn release(&self, server: &str, tool: Option<&str>) -> Outcome<bool>;
     fn raise_flow(&self, label: &FlowLabel) -> Outcome<bool>;

@@ -105,6 +105,12 @@ impl SharedState {
         self.placed(self.0.quarantine(quarantine))
     }
 
+    /// A number that changes before [`quarantine`](Self::quarantine) returns, in any
+    /// process. It costs one `stat`. `None` for Redis, or if it cannot be read.
+    pub fn quarantine_tally(&self) -> Option<u64> {
+        self.0.quarantine_tally()
+    }
+
     /// Every quarantine, by server and tool.
     pub fn quarantines(&self) -> Result<Vec<Quarantine>, Error> {
         self.placed(self.0.quarantines().map(sorted))

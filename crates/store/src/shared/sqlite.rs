@@ -1,5 +1,6 @@
 //! The shared state in one SQLite file.
 
+use std::io::Write as _;
 use std::path::PathBuf;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
@@ -21,6 +22,8 @@ const LONGEST_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
 
 pub(super) struct Sqlite {
     path: PathBuf,
+    /// A file that grows by a byte with each quarantine.
+    tally: PathBuf,
     timeout: Duration,
     open: Mutex<Option<Open>>,
 }
@@ -42,7 +45,8 @@ impl Sqlite {
     pub(super) fn new(path: PathBuf, timeout: Duration) -> Self {
         // SQLite gives a meaning of its own to names such as `:memory:` and `file:x`.
         let path = if path.is_absolute() { path } else { PathBuf::from(".").join(path) };
-        Self { path, timeout: timeout.min(LONGEST_TIMEOUT), open: Mutex::new(None) }
+        let tally = path.with_added_extension("tally");
+        Self { path, tally, timeout: timeout.min(LONGEST_TIMEOUT), open: Mutex::new(None) }
     }
 
     /// Runs `work` in a transaction. Without a file, only `Add` has anything to work on.
@@ -168,7 +172,18 @@ impl Backend for Sqlite {
     fn quarantine(&self, Quarantine { server, tool, reason, at }: &Quarantine) -> Outcome<bool> {
         let sql = "INSERT INTO quarantines VALUES (?, ?, ?, ?, ?) ON CONFLICT DO NOTHING";
         let name = tool.as_deref().unwrap_or_default();
-        self.change(Access::Add, sql, (server, tool.is_some(), name, reason, at))
+        let is_new = self.change(Access::Add, sql, (server, tool.is_some(), name, reason, at))?;
+        // Also if it is not new, since whoever recorded it first may not have got this far.
+        let tally = os::private().append(true).create(true).open(&self.tally);
+        tally.and_then(|mut tally| tally.write_all(b".")).map_err(ErrorKind::Write)?;
+        Ok(is_new)
+    }
+
+    fn quarantine_tally(&self) -> Option<u64> {
+        match fs::metadata(&self.tally) {
+            Ok(tally) => Some(tally.len()),
+            Err(error) => (error.kind() == io::ErrorKind::NotFound).then_some(0),
+        }
     }
 
     fn quarantines(&self) -> Outcome<Vec<Quarantine>> {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use rusqlite::Connection;
 use tempfile::tempdir;
 use toolbound_store::shared::RevocationKind::Key;
-use toolbound_store::shared::{DEFAULT_TIMEOUT, Query, Revocation, SharedState, Spend};
+use toolbound_store::shared::{DEFAULT_TIMEOUT, Quarantine, Query, Revocation, SharedState, Spend};
 
 use crate::{at, contract, mode, names};
 
@@ -48,6 +48,26 @@ fn nothing_is_created_until_a_write_which_a_running_guard_then_sees() {
     for name in ["db", "db-shm", "db-wal"] {
         assert_eq!(mode(path.with_file_name(name)), 0o600);
     }
+}
+
+#[test]
+fn the_tally_changes_with_each_quarantine_of_any_process() {
+    let folder = tempdir().unwrap();
+    let path = folder.path().join("db");
+    let (reader, writer) = (open(&path), open(&path));
+    let tally_after = |tool| {
+        writer.quarantine(&Quarantine::new("fs", tool, "", at(0))).unwrap();
+        reader.quarantine_tally().unwrap()
+    };
+    assert_eq!(reader.quarantine_tally(), Some(0));
+    assert_eq!([Some("a"), Some("a"), None].map(tally_after), [1, 2, 3]);
+    writer.release("fs", None).unwrap();
+    assert_eq!(tally_after(None), 4);
+
+    // A quarantine that other guards would not notice at once is not reported as recorded.
+    fs::remove_file(folder.path().join("db.tally")).unwrap();
+    fs::create_dir(folder.path().join("db.tally")).unwrap();
+    assert!(writer.quarantine(&Quarantine::new("fs", Some("b"), "", at(0))).is_err());
 }
 
 #[test]

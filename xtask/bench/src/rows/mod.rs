@@ -19,8 +19,9 @@ pub(crate) const TOOLS: usize = 25;
 
 type Measure = fn(&Setup, &mut Report) -> Result<()>;
 
-pub(crate) const GROUPS: [(&str, Measure); 14] = [
+pub(crate) const GROUPS: [(&str, Measure); 15] = [
     ("stdio", stdio::round_trip),
+    ("confined", stdio::under_a_block),
     ("large", stdio::large_result),
     ("decide", decisions::beside_cedar),
     ("seals", decisions::beside_biscuit),

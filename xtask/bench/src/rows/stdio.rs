@@ -52,6 +52,24 @@ pub(super) fn round_trip(setup: &Setup, report: &mut Report) -> Result<()> {
     guard.check_log(hosts[2].calls)
 }
 
+pub(super) fn under_a_block(setup: &Setup, report: &mut Report) -> Result<()> {
+    let guards = [Guard::of_stdio(setup, TOOLS)?, Guard::of_confined(setup, TOOLS)?];
+    guards.iter().try_for_each(Guard::fill_shared_state)?;
+    let [plain, confined] = guards.each_ref().map(|guard| Host::start(Between::Guard(guard)));
+    let mut hosts = [plain?, confined?];
+    hosts.iter_mut().try_for_each(Host::check_refusal)?;
+    let params = appendix::params(INSIDE, "planner");
+    let [plain, confined] = in_turns(601, |at| hosts[at].round_trip(repeat_n(&params, CALLS)))?;
+    report.row(
+        "A whole stdio round trip under a `sandbox` block",
+        Time(confined),
+        ("the same with no block", Time(plain)),
+        Target::AtMost(1.15),
+    );
+    guards[1].check_confined()?;
+    guards.iter().zip(&hosts).try_for_each(|(guard, host)| guard.check_log(host.calls))
+}
+
 pub(super) fn large_result(setup: &Setup, report: &mut Report) -> Result<()> {
     let guard = Guard::of_stdio(setup, TOOLS)?;
     let mut hosts = hosts(&guard)?;

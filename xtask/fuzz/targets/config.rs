@@ -3,10 +3,13 @@
 //! Fields: a TOML text; or two blocks and a host or a path to try on them.
 #![no_main]
 
+use std::ffi::OsString;
+use std::sync::Arc;
+
 use serde_json::Value;
+use toolbound_config::{ConfigFile, Environment, Overrides};
 use toolbound_fuzz::{fields, text};
 use toolbound_publisher::LabelsFile;
-use toolbound_runtime::{Config, Options};
 use toolbound_sandbox_capabilities::{Access, Capabilities, Cidr, Host};
 use toolbound_trust_policy::{Assessment, Hints, PartialLabels, Subject};
 
@@ -20,29 +23,22 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
 
 fn toml(text: &str) {
     let _ = LabelsFile::parse(text).map_err(|error| error.to_string());
-    let config = match Config::parse("/nonexistent/toolbound.toml".into(), text.to_owned()) {
+    let config = match ConfigFile::parse("/toolbound.toml".into(), text.into(), Arc::new(NoFiles)) {
         Ok(config) => config,
         Err(error) => return assert!(error.to_string().contains("toolbound.toml"), "{error}"),
     };
-    if names_no_file(text) {
-        for name in config.server_names() {
-            let _ = config.server(name, &Options::default()).map_err(|error| error.to_string());
-        }
+    for name in config.server_names() {
+        let _ = config.resolve(name, &Overrides::default()).map_err(|error| error.to_string());
     }
 }
 
-/// Resolving a server opens the files that a config names, which a fuzzer must not choose.
-fn names_no_file(text: &str) -> bool {
-    const TOP: &str = "version component absent_provenance host mode limits flow audit servers";
-    const SERVER: &str = "command url env cwd id allow kinds fold_case labels prompt_labels \
-        resource_labels resources confirm results sandbox isolate accept_unenforced";
-    let only = |table: Option<&dyn toml_edit::TableLike>, keys: &str| {
-        table.is_some_and(|table| table.iter().all(|(key, _)| keys.split(' ').any(|k| k == key)))
-    };
-    let document: toml_edit::DocumentMut = text.parse().expect("it was read as a config");
-    let servers = document.get("servers").and_then(toml_edit::Item::as_table_like);
-    only(Some(document.as_table()), TOP)
-        && servers.is_some_and(|all| all.iter().all(|(_, one)| only(one.as_table_like(), SERVER)))
+/// A variable whose name is in upper case holds that name, and any other is unset.
+struct NoFiles;
+
+impl Environment for NoFiles {
+    fn variable(&self, name: &str) -> Option<OsString> {
+        (name == name.to_uppercase()).then(|| name.into())
+    }
 }
 
 fn blocks(a: &Value, b: &Value, subject: &str) {

@@ -102,14 +102,16 @@ pub(crate) struct WordShape<T>(#[schemars(with = "String")] PhantomData<T>);
 
 /// serde names an enum's words when it refuses another.
 fn words<T: DeserializeOwned>() -> &'static [&'static str] {
-    T::deserialize(StrDeserializer::<Expected>::new("")).err().map_or(&[], |expected| expected.0)
+    T::deserialize(StrDeserializer::<ExpectedWords>::new(""))
+        .err()
+        .map_or(&[], |expected| expected.0)
 }
 
 #[derive(Debug, thiserror::Error)]
 #[error("expected one of {0:?}")]
-struct Expected(&'static [&'static str]);
+struct ExpectedWords(&'static [&'static str]);
 
-impl de::Error for Expected {
+impl de::Error for ExpectedWords {
     fn custom<T: Display>(_: T) -> Self {
         Self(&[])
     }

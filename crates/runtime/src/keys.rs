@@ -5,7 +5,7 @@ use std::path::Path;
 
 use toolbound_config::keys;
 use toolbound_declarations::PublisherDocument;
-use toolbound_jose::{KeySet, PrivateKey, PublicKey};
+use toolbound_jose::{PrivateKey, PublicKey};
 use toolbound_seals::Delegation;
 use toolbound_store::file;
 use zeroize::Zeroizing;
@@ -27,12 +27,7 @@ pub fn read_private_key(path: &Path) -> Result<PrivateKey, Error> {
     read_file(path, keys::MAX_BYTES, PrivateKey::from_jwk)
 }
 
-/// Reads a JWKS, a publisher document or one public JWK.
-pub fn read_public_keys(path: &Path) -> Result<KeySet, Error> {
-    read_file(path, keys::MAX_BYTES, keys::public_keys)
-}
-
-/// As [`read_public_keys`], with the key statements. Revocations may have left it without a key.
+/// Reads a JWKS, a publisher document or one public JWK. Revocations may have left it without a key.
 pub fn read_trusted_keys(path: &Path) -> Result<PublisherDocument, Error> {
     read_file(path, keys::MAX_BYTES, keys::trusted_keys)
 }

@@ -24,11 +24,11 @@ pub(crate) struct Discovery {
     news: NewsSender,
     tasks: JoinSet<()>,
     /// The latest look-up's task goes on to watch for changes.
-    latest: Arc<Mutex<Latest>>,
+    latest: Arc<Mutex<LatestLookup>>,
 }
 
 #[derive(Default)]
-struct Latest {
+struct LatestLookup {
     number: u64,
     /// The faults that the operator last heard of.
     told: Vec<String>,
@@ -59,7 +59,7 @@ impl Discovery {
             latest.number += 1;
             latest.number
         };
-        let search = Search { server: Arc::clone(server), reach, manifest };
+        let search = KeyLookup { server: Arc::clone(server), reach, manifest };
         while self.tasks.try_join_next().is_some() {}
         let latest = Arc::clone(&self.latest);
         self.tasks.spawn(search.report(
@@ -78,14 +78,14 @@ fn is_bare(anchor: &Anchor) -> bool {
     anchor.pins.is_empty() && anchor.keys.is_empty()
 }
 
-struct Search {
+struct KeyLookup {
     server: Arc<Server>,
     reach: Arc<Reach>,
     manifest: SignedManifest,
 }
 
 #[derive(Default)]
-struct Found {
+struct Fetched {
     keys: Vec<Discovered>,
     attestations: Vec<SignedAttestation>,
     faults: Vec<String>,
@@ -101,13 +101,13 @@ enum Wanted {
     Attestation,
 }
 
-impl Search {
+impl KeyLookup {
     async fn report(
         self,
         console: Arc<dyn Console>,
         news: NewsSender,
         ticket: Id,
-        latest: Arc<Mutex<Latest>>,
+        latest: Arc<Mutex<LatestLookup>>,
         number: u64,
     ) {
         let latest = || latest.lock().unwrap_or_else(PoisonError::into_inner);
@@ -135,7 +135,7 @@ impl Search {
     }
 
     /// Whether the copies in hand are as new as the manifest: its key is among them, and so is its attestation.
-    fn is_complete(&self, found: &Found) -> bool {
+    fn is_complete(&self, found: &Fetched) -> bool {
         let Self { manifest, .. } = self;
         let publisher = found.keys.iter().filter(|it| it.identity == manifest.claimed_publisher());
         let keys: KeySet = publisher.flat_map(|it| it.document.keys.keys()).cloned().collect();
@@ -147,10 +147,10 @@ impl Search {
     }
 
     /// With `again`, every copy is fetched anew, as far as the rate allows.
-    async fn find(&self, again: bool) -> Found {
+    async fn find(&self, again: bool) -> Fetched {
         let Self { server, reach, manifest } = self;
         let (trust, publisher) = (&server.policy().trust, manifest.claimed_publisher());
-        let (mut found, mut wanted) = (Found::default(), Vec::new());
+        let (mut found, mut wanted) = (Fetched::default(), Vec::new());
         let own_keys = |identity: &str| {
             let url = Url::parse(identity).ok().filter(|url| url.scheme() == "https")?;
             Some((url, Wanted::Keys { identity: identity.to_owned(), is_its_own: true }))
@@ -194,7 +194,7 @@ impl Search {
             .collect()
     }
 
-    async fn fetch(&self, wanted: Vec<(Url, Wanted)>, again: bool, found: &mut Found) {
+    async fn fetch(&self, wanted: Vec<(Url, Wanted)>, again: bool, found: &mut Fetched) {
         let mut fetches = JoinSet::new();
         for (position, (url, wanted)) in wanted.into_iter().enumerate() {
             let cache = self.reach.documents.cache(&url);
@@ -221,7 +221,7 @@ impl Search {
     }
 }
 
-impl Found {
+impl Fetched {
     fn take(&mut self, json: &[u8], url: &Url, wanted: Wanted) -> Result<(), String> {
         // Only the origin is kept, since a server may repeat a secret of its URL in the ones that it names.
         let origin = url.origin().ascii_serialization();

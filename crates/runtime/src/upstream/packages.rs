@@ -16,7 +16,8 @@ use crate::sandbox::write_grants_over;
 fn package_folder() -> Result<PathBuf, Error> {
     let set = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from);
     let cache = set.filter(|folder| folder.is_absolute());
-    let cache = cache.map_or_else(|| absolute("~/.cache".as_ref()), Ok)?;
+    let lost = |_| Error::system("find the package cache", "set HOME or XDG_CACHE_HOME");
+    let cache = cache.map_or_else(|| absolute("~/.cache".as_ref()).map_err(lost), Ok)?;
     Ok(cache.join("toolbound").join("packages"))
 }
 
@@ -35,7 +36,8 @@ pub(super) fn check_grants(server: &Server, block: &Capabilities) -> Result<(), 
 /// The cache, if `block` could write in it. It is created, since only what exists can be masked.
 pub(super) fn cache_to_protect(block: &Capabilities) -> Result<Option<PathBuf>, Error> {
     let is_writable = |folder: &PathBuf| !write_grants_over(block, folder).is_empty();
-    let Some(folder) = package_folder().ok().filter(is_writable) else { return Ok(None) };
+    let folder = block.write_paths().next().map(|_| package_folder()).transpose()?;
+    let Some(folder) = folder.filter(is_writable) else { return Ok(None) };
     create_private_folder(&folder)?;
     Ok(Some(folder))
 }

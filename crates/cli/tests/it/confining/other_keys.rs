@@ -8,7 +8,7 @@ use toolbound_runtime::{Deployment, Options, Service, Stderr};
 use toolbound_transport::{Incoming, Link};
 
 use super::{ID, Level, Stage, levels, text};
-use crate::support::BINARY;
+use crate::support::{BINARY, finish};
 
 const READS_IN: &str = "sandbox.filesystem.read = ['@/in']";
 const UNSET: &str = "${env:TOOLBOUND_TEST_UNSET}";
@@ -98,6 +98,20 @@ fn a_hosts_entry_is_read_for_keys_unless_it_is_gone() {
     assert_eq!(stage.host().tools(), ["t"]);
     std::fs::remove_file(stage.path(".vscode/mcp.json")).unwrap();
     assert_eq!(stage.host().tools(), ["t"]);
+}
+
+#[test]
+fn a_package_cache_that_cannot_be_found_stops_a_server_that_may_write() {
+    let stage = Stage::unsigned(&["t"]);
+    let approve = |settings| {
+        stage.configure(settings);
+        let mut command = stage.command(&["approve", "s", "--yes"]);
+        command.env("HOME", "relative").env_remove("XDG_CACHE_HOME");
+        finish(command, b"")
+    };
+    approve(READS_IN).exits(0);
+    let said = approve("sandbox.filesystem.write = ['@/out']").exits(2).stderr;
+    assert!(said.contains("cannot find the package cache: set HOME or"), "{said}");
 }
 
 /// Reads each file through a guard in this process, which is not called `toolbound`.

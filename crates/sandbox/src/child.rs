@@ -22,6 +22,15 @@ pub struct Pipes {
     pub stderr: Pipe,
 }
 
+impl Pipes {
+    /// Also gives the server's ends: its stdin, stdout and stderr.
+    pub(crate) fn open() -> io::Result<(Self, [Pipe; 3])> {
+        let (stdin, stdout, stderr) = (io::pipe()?, io::pipe()?, io::pipe()?);
+        let near = Self { stdin: stdin.1.into(), stdout: stdout.0.into(), stderr: stderr.0.into() };
+        Ok((near, [stdin.0.into(), stdout.1.into(), stderr.1.into()]))
+    }
+}
+
 /// A process and its descendants.
 pub(crate) trait ProcessTree: fmt::Debug + Send + Sync {
     fn terminate(&self);
@@ -53,7 +62,7 @@ impl Child {
     }
 
     /// Starts a new window of events. Within a window, repeats are dropped and
-    /// [`Limits::events`](crate::Limits::events) applies. Call it before sending each request.
+    /// [`max_events`](crate::Sandbox::max_events) applies. Call it before sending each request.
     pub fn checkpoint(&self) {
         self.tree.checkpoint();
     }
@@ -69,9 +78,6 @@ impl Child {
     }
 
     /// Asks the server to stop, kills it after `grace`, and waits until the tree is gone.
-    ///
-    /// # Errors
-    /// As [`Self::wait`].
     pub fn stop(&self, grace: Duration) -> io::Result<ExitStatus> {
         self.terminate();
         if let Some(status) = self.wait_timeout(grace)? {
@@ -94,9 +100,6 @@ impl Child {
     }
 
     /// As [`Self::wait`], but gives `None` after `timeout`, which may be zero.
-    ///
-    /// # Errors
-    /// As [`Self::wait`].
     pub fn wait_timeout(&self, timeout: Duration) -> io::Result<Option<ExitStatus>> {
         self.tree.wait_timeout(timeout)
     }

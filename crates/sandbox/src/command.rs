@@ -52,11 +52,6 @@ impl Command {
         &self.program
     }
 
-    /// The arguments.
-    pub fn arguments(&self) -> &[OsString] {
-        &self.args
-    }
-
     pub(crate) fn var(&self, name: &str) -> Option<OsString> {
         self.env.get(OsStr::new(name)).cloned().or_else(|| std::env::var_os(name))
     }
@@ -90,7 +85,7 @@ impl Command {
     }
 
     pub(crate) fn find(&self, program: &OsStr) -> Result<PathBuf, Error> {
-        self.candidates(program).next().ok_or_else(|| Error::NotFound { program: program.into() })
+        self.candidates(program).next().ok_or_else(|| Error::NotFound(program.into()))
     }
 }
 

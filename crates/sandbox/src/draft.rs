@@ -12,7 +12,7 @@ const SIBLINGS_FOR_A_FOLDER: usize = 3;
 const USUAL_PORT: u16 = 443;
 
 /// Turns the events of an [observed](crate::Sandbox::danger_observe_only) run into a block for review.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Draft {
     /// Folders that the command line names. A server given one is meant to read all of it.
     roots: Vec<PathBuf>,
@@ -34,11 +34,8 @@ impl Draft {
         Self {
             roots: folders.filter(|folder| folder.is_dir()).collect(),
             home: command.var("HOME").and_then(|home| Path::new(&home).canonicalize().ok()),
-            reads: BTreeSet::new(),
-            writes: BTreeSet::new(),
-            lookups: BTreeSet::new(),
             others: names.filter(|name| !is_always_visible(name)).map(Access::env).collect(),
-            ungrantable: BTreeSet::new(),
+            ..Self::default()
         }
     }
 

@@ -12,7 +12,6 @@ pub enum Error {
         "cannot enforce {}: {reason}; accept each by name to run the server regardless",
         dimensions.iter().map(|dimension| dimension.as_str()).collect::<Vec<_>>().join(", ")
     )]
-    #[non_exhaustive]
     Unenforceable {
         /// Those that were not accepted.
         dimensions: Vec<Dimension>,
@@ -24,7 +23,6 @@ pub enum Error {
         "the grant {grant:?} covers {protected:?}, which must stay out of the server's reach \
          and cannot be masked without namespaces; narrow the grant or move the file"
     )]
-    #[non_exhaustive]
     ProtectedExposed {
         /// The granted path.
         grant: PathBuf,
@@ -33,7 +31,6 @@ pub enum Error {
     },
     /// A grant, or a file that the program needs, lies inside a protected path.
     #[error("the grant {grant:?} lies within {protected:?}, which the server must not reach")]
-    #[non_exhaustive]
     ProtectedGranted {
         /// The granted path.
         grant: PathBuf,
@@ -45,7 +42,6 @@ pub enum Error {
         "{protected:?} does not exist, so it cannot be masked, and the write grant {grant:?} \
          would let the server create it; create it first or narrow the grant"
     )]
-    #[non_exhaustive]
     ProtectedMissing {
         /// The granted path.
         grant: PathBuf,
@@ -57,7 +53,6 @@ pub enum Error {
         "{path:?} goes through the symbolic link {link:?}, which the write grant {grant:?} \
          would let the server repoint; name the link's target instead"
     )]
-    #[non_exhaustive]
     WritableLink {
         /// The granted or protected path.
         path: PathBuf,
@@ -67,15 +62,10 @@ pub enum Error {
         grant: PathBuf,
     },
     /// The program, or a script's interpreter, was not found.
-    #[error("cannot find an executable {program:?}")]
-    #[non_exhaustive]
-    NotFound {
-        /// The program, as given.
-        program: PathBuf,
-    },
+    #[error("cannot find an executable {0:?}")]
+    NotFound(PathBuf),
     /// The operating system refused a step.
     #[error("cannot {action}: {cause}")]
-    #[non_exhaustive]
     Os {
         /// What was tried.
         action: String,
@@ -84,7 +74,6 @@ pub enum Error {
     },
     /// An `npx` or `uvx` command has no direct equivalent.
     #[error("cannot turn this {runner} command into a direct launch: {problem}")]
-    #[non_exhaustive]
     UnsupportedCommand {
         /// `npx` or `uvx`.
         runner: &'static str,
@@ -93,7 +82,6 @@ pub enum Error {
     },
     /// The package manager failed, and no earlier installation can stand in.
     #[error("cannot install {package:?}: {output:?}")]
-    #[non_exhaustive]
     Install {
         /// The package, as the command wrote it.
         package: String,
@@ -111,7 +99,7 @@ impl Error {
             Self::ProtectedGranted { .. } => "sandbox.protected-granted",
             Self::ProtectedMissing { .. } => "sandbox.protected-missing",
             Self::WritableLink { .. } => "sandbox.writable-link",
-            Self::NotFound { .. } => "sandbox.program-not-found",
+            Self::NotFound(_) => "sandbox.program-not-found",
             Self::Os { .. } => "sandbox.os",
             Self::UnsupportedCommand { .. } => "sandbox.unsupported-command",
             Self::Install { .. } => "sandbox.install-failed",

@@ -29,6 +29,6 @@ pub use draft::Draft;
 pub use error::Error;
 pub use event::Event;
 pub use packages::{Freshness, PackageCache, Resolved};
-pub use sandbox::{Limits, Sandbox};
+pub use sandbox::Sandbox;
 pub use support::Support;
 pub use toolbound_sandbox_capabilities::{Attempt, Dimension, Level};

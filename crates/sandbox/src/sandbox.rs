@@ -10,25 +10,6 @@ use crate::{Dimension, Error, Event, Level};
 pub(crate) type Resolver = Arc<dyn Fn(&str) -> io::Result<Vec<IpAddr>> + Send + Sync>;
 pub(crate) type EventSink = Arc<dyn Fn(Event) + Send + Sync>;
 
-/// Bounds on what a server can make its supervisor spend.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Limits {
-    /// Distinct events between two calls of [`checkpoint`](crate::Child::checkpoint). Past it comes one
-    /// [`Attempt::Overflow`](crate::Attempt::Overflow). Unless set: 256, or 65,536 when observing.
-    pub events: Option<usize>,
-    /// Look-ups and connection attempts in progress at once. Past it they fail. The default is 128.
-    pub pending_network_calls: usize,
-    /// Resolved addresses remembered. Past it all must be looked up again. The default is 16,384.
-    pub resolved_addresses: usize,
-}
-
-impl Default for Limits {
-    fn default() -> Self {
-        Self { events: None, pending_network_calls: 128, resolved_addresses: 16_384 }
-    }
-}
-
 /// A block, and how to hold a program to it. The default grants nothing.
 #[derive(Clone)]
 pub struct Sandbox {
@@ -39,7 +20,7 @@ pub struct Sandbox {
     pub(crate) observe_only: bool,
     pub(crate) max_level: Level,
     pub(crate) max_landlock_abi: u32,
-    pub(crate) limits: Limits,
+    pub(crate) max_events: Option<usize>,
     pub(crate) resolver: Resolver,
     pub(crate) on_event: EventSink,
 }
@@ -55,7 +36,7 @@ impl Sandbox {
             observe_only: false,
             max_level: Level::Namespaces,
             max_landlock_abi: u32::MAX,
-            limits: Limits::default(),
+            max_events: None,
             resolver: Arc::new(|name| Ok((name, 0).to_socket_addrs()?.map(|a| a.ip()).collect())),
             on_event: Arc::new(drop),
         }
@@ -131,10 +112,12 @@ impl Sandbox {
         self
     }
 
-    /// Replaces the default limits.
+    /// Bounds the distinct events between two calls of [`checkpoint`](crate::Child::checkpoint).
+    /// Past it comes one [`Attempt::Overflow`](crate::Attempt::Overflow). Unless set: 256, or
+    /// 65,536 when observing.
     #[must_use]
-    pub fn with_limits(mut self, limits: Limits) -> Self {
-        self.limits = limits;
+    pub fn max_events(mut self, events: usize) -> Self {
+        self.max_events = Some(events);
         self
     }
 

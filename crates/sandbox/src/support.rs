@@ -10,6 +10,17 @@ pub struct Support {
 }
 
 impl Support {
+    pub(crate) fn at(level: Level, landlock_abi: u32, notes: Vec<String>) -> Self {
+        let (landlock_abi, unenforceable) = match (level, landlock_abi) {
+            (Level::Unconfined, _) => (0, Dimension::ALL.to_vec()),
+            // With `/proc` open, the server can read its parent's variables and write its memory.
+            (Level::Fallback, 0) => (0, Dimension::ALL.to_vec()),
+            (Level::Namespaces, 0) => (0, vec![Dimension::Filesystem]),
+            (_, abi) => (abi, Vec::new()),
+        };
+        Self { level, landlock_abi, unenforceable, notes }
+    }
+
     /// The level.
     pub fn level(&self) -> Level {
         self.level

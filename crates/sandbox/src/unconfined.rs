@@ -1,7 +1,7 @@
 //! A plain launch, for an operator who accepted that nothing is enforced.
 
 use std::io;
-use std::process::{ExitStatus, Stdio};
+use std::process::ExitStatus;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -26,27 +26,14 @@ pub(crate) fn launch(
     sandbox.require_accepted(Dimension::ALL, reason)?;
     let mut plain = std::process::Command::new(&command.program);
     plain.args(&command.args).env_clear().envs(command.visible_environment(sandbox));
-    plain.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     if let Some(folder) = &command.cwd {
         plain.current_dir(folder);
     }
     let failed = || Error::os(format!("start {:?}", command.program));
-    let group = Group::spawn(&mut plain).map_err(failed())?;
-    let mut child = group.child();
-    let (Some(stdin), Some(stdout), Some(stderr)) =
-        (child.stdin.take(), child.stdout.take(), child.stderr.take())
-    else {
-        return Err(failed()(io::ErrorKind::BrokenPipe.into()));
-    };
-    let pid = child.id();
-    drop(child);
-    let support = Support {
-        level: Level::Unconfined,
-        landlock_abi: 0,
-        unenforceable: Dimension::ALL.to_vec(),
-        notes: vec![reason.to_owned()],
-    };
-    let pipes = Pipes { stdin: stdin.into(), stdout: stdout.into(), stderr: stderr.into() };
+    let (pipes, [stdin, stdout, stderr]) = Pipes::open().map_err(failed())?;
+    let group = Group::spawn(plain.stdin(stdin).stdout(stdout).stderr(stderr)).map_err(failed())?;
+    let pid = group.child().id();
+    let support = Support::at(Level::Unconfined, 0, vec![reason.to_owned()]);
     Ok((Child { pid, support, tree: Box::new(group) }, pipes))
 }
 

@@ -1,6 +1,6 @@
 //! Systems on which nothing is enforceable.
 
-use crate::{Child, Command, Dimension, Error, Pipes, Sandbox, Support};
+use crate::{Child, Command, Error, Level, Pipes, Sandbox, Support};
 
 const REASON: &str = "the sandbox needs Linux on x86-64 or AArch64";
 
@@ -13,10 +13,5 @@ pub(crate) fn check_grants(_: &Sandbox, _: &Support) -> Result<Vec<String>, Erro
 }
 
 pub(crate) fn probe(_: &Sandbox) -> Support {
-    Support {
-        level: crate::Level::Unconfined,
-        landlock_abi: 0,
-        unenforceable: Dimension::ALL.to_vec(),
-        notes: vec![REASON.to_owned()],
-    }
+    Support::at(Level::Unconfined, 0, vec![REASON.to_owned()])
 }

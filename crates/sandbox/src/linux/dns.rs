@@ -12,6 +12,8 @@ use super::dns_query::DnsQuery;
 use super::report::Reporter;
 use crate::{Attempt, Event, Sandbox};
 
+/// Resolved addresses remembered. Past it all must be looked up again.
+const MAX_ADDRESSES: usize = 16_384;
 const MAX_NAMES_FOR_AN_ADDRESS: usize = 64;
 
 pub(super) struct NameServer {
@@ -56,7 +58,7 @@ impl NameServer {
         };
         let addresses = query.wanted(found);
         let mut answered = self.answered.lock().unwrap_or_else(PoisonError::into_inner);
-        if answered.len() >= self.sandbox.limits.resolved_addresses {
+        if answered.len() >= MAX_ADDRESSES {
             answered.clear();
         }
         for address in &addresses {

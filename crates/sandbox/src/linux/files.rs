@@ -20,14 +20,14 @@ const MAX_DANGLING_LINKS: usize = 8;
 
 /// Which arguments of a call name a file.
 #[derive(Clone, Copy)]
-pub(super) enum Name {
+pub(super) enum Operand {
     /// A path.
     Path(usize),
     /// A folder's descriptor, and a path in the next argument.
     At(usize),
     Descriptor,
 }
-use Name::{At, Path as Plain};
+use Operand::{At, Path as Plain};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Intent {
@@ -44,9 +44,7 @@ pub(super) enum Intent {
 }
 use Intent::{ChangeOrCreate, Create, Open, Read, Remove, Replace};
 
-type Operands = &'static [(Name, Intent)];
-
-pub(super) const CALLS: &[(c_long, Operands)] = &[
+pub(super) const CALLS: &[(c_long, &[(Operand, Intent)])] = &[
     (libc::SYS_openat, &[(At(0), Open(2))]),
     (libc::SYS_execve, &[(Plain(0), Read)]),
     (libc::SYS_execveat, &[(At(0), Read)]),
@@ -199,11 +197,11 @@ fn open_intent(flags: c_int) -> (Intent, bool) {
     (intent, !has(libc::O_NOFOLLOW))
 }
 
-pub(super) fn locate(trap: &Trap, name: Name, follow: bool) -> io::Result<Located> {
+pub(super) fn locate(trap: &Trap, name: Operand, follow: bool) -> io::Result<Located> {
     let (folder, path) = match name {
         Plain(index) => (libc::AT_FDCWD, trap.path(trap.arg(index))?),
         At(index) => (trap.int(index), trap.path(trap.arg(index + 1))?),
-        Name::Descriptor => (trap.int(0), PathBuf::new()),
+        Operand::Descriptor => (trap.int(0), PathBuf::new()),
     };
     let process = PathBuf::from(format!("/proc/{}", trap.thread));
     let base = || match folder {

@@ -5,7 +5,7 @@ use std::path::{Component, Path, PathBuf};
 
 use super::program_files::Need;
 use super::system_files;
-use crate::{Error, Sandbox};
+use crate::{Error, Level, Sandbox, Support};
 
 const MAX_LINKS: usize = 40;
 
@@ -132,8 +132,10 @@ impl Grants {
         })
     }
 
-    pub(super) fn require_nothing_to_mask(&self) -> Result<(), Error> {
-        self.exposed().next().map_or(Ok(()), |(protected, grant)| {
+    /// Landlock without namespaces cannot mask a protected path that a grant covers.
+    pub(super) fn require_maskable(&self, support: &Support) -> Result<(), Error> {
+        let cannot_mask = support.level == Level::Fallback && support.landlock_abi > 0;
+        self.exposed().next().filter(|_| cannot_mask).map_or(Ok(()), |(protected, grant)| {
             Err(Error::ProtectedExposed { grant: grant.into(), protected: protected.into() })
         })
     }

@@ -12,8 +12,8 @@ use rustix::fs::{AtFlags, Gid, Timespec, Timestamps, UTIME_NOW, Uid, chmod, chow
 use rustix::io::Errno;
 use rustix::process::{getegid, geteuid};
 
-use super::files::Name::{At, Descriptor, Path};
-use super::files::{self, Files, Intent, Name};
+use super::files::Operand::{At, Descriptor, Path};
+use super::files::{self, Files, Intent, Operand};
 use super::sys::syscall;
 use super::trap::{Trap, TrapReply};
 
@@ -44,7 +44,7 @@ use Follow::{Flags, No, Yes};
 
 const FCHMODAT2: c_long = 452;
 
-pub(super) const CALLS: &[(c_long, Name, Follow, Change)] = &[
+pub(super) const CALLS: &[(c_long, Operand, Follow, Change)] = &[
     (libc::SYS_fchmod, Descriptor, Yes, Mode(1)),
     (libc::SYS_fchmodat, At(0), Yes, Mode(2)),
     (FCHMODAT2, At(0), Flags(3), Mode(2)),

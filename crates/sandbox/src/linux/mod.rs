@@ -39,7 +39,7 @@ use self::grants::Grants;
 use self::plan::ForkPlan;
 use self::program::Program;
 use self::spawn::{StartFailure, Started};
-use crate::{Child, Command, Dimension, Error, Level, Pipes, Sandbox, Support};
+use crate::{Child, Command, Error, Level, Pipes, Sandbox, Support};
 
 const NO_LANDLOCK: &str = "Landlock is not available (it needs Linux 5.13, with Landlock enabled)";
 
@@ -50,9 +50,7 @@ pub(crate) fn launch(sandbox: &Sandbox, command: &Command) -> Result<(Child, Pip
     while support.level != Level::Unconfined {
         if !sandbox.observe_only {
             sandbox.require_accepted(&support.unenforceable, NO_LANDLOCK)?;
-            if support.level == Level::Fallback && support.landlock_abi > 0 {
-                grants.require_nothing_to_mask()?;
-            }
+            grants.require_maskable(&support)?;
         }
         match spawn::start(&ForkPlan::new(sandbox, &support, &grants, Some(&program))?) {
             Ok(started) => {
@@ -69,9 +67,7 @@ pub(crate) fn launch(sandbox: &Sandbox, command: &Command) -> Result<(Child, Pip
 /// Gives the notes on the grants.
 pub(crate) fn check_grants(sandbox: &Sandbox, support: &Support) -> Result<Vec<String>, Error> {
     let grants = Grants::new(sandbox, Vec::new())?;
-    if support.level == Level::Fallback && support.landlock_abi > 0 {
-        grants.require_nothing_to_mask()?;
-    }
+    grants.require_maskable(support)?;
     Ok(grants.notes().collect())
 }
 
@@ -101,7 +97,7 @@ fn best_case(sandbox: &Sandbox) -> Support {
     if sandbox.max_level != Level::Namespaces {
         notes.push(format!("the level is limited to {}", sandbox.max_level));
     }
-    support_at(sandbox.max_level, abi, notes)
+    Support::at(sandbox.max_level, abi, notes)
 }
 
 fn lowered(mut support: Support, reason: String) -> Support {
@@ -110,16 +106,5 @@ fn lowered(mut support: Support, reason: String) -> Support {
         _ => (Level::Unconfined, "system calls cannot be supervised"),
     };
     support.notes.push(format!("{what}: {reason}"));
-    support_at(level, support.landlock_abi, support.notes)
-}
-
-fn support_at(level: Level, landlock_abi: u32, notes: Vec<String>) -> Support {
-    let (landlock_abi, unenforceable) = match (level, landlock_abi) {
-        (Level::Unconfined, _) => (0, Dimension::ALL.to_vec()),
-        // With `/proc` open, the server can read its parent's variables and write its memory.
-        (Level::Fallback, 0) => (0, Dimension::ALL.to_vec()),
-        (Level::Namespaces, 0) => (0, vec![Dimension::Filesystem]),
-        (_, abi) => (abi, Vec::new()),
-    };
-    Support { level, landlock_abi, unenforceable, notes }
+    Support::at(level, support.landlock_abi, support.notes)
 }

@@ -26,6 +26,8 @@ use crate::{Attempt, Event, Sandbox};
 
 const DNS_PORT: u16 = 53;
 const DNS_IDLE_TIME: Duration = Duration::from_secs(10);
+/// Look-ups and connection attempts in progress at once. Past it they fail.
+const MAX_WORKERS: usize = 128;
 const REFUSED: TrapReply = TrapReply::Fail(libc::EACCES);
 
 impl Address {
@@ -48,7 +50,6 @@ pub(super) struct Egress {
     reporter: Arc<Reporter>,
     /// Cloned by each worker thread, so its count is theirs.
     workers: Arc<()>,
-    max_workers: usize,
 }
 
 impl Egress {
@@ -60,7 +61,6 @@ impl Egress {
             names: NameServer::new(sandbox, Arc::clone(&reporter)),
             reporter,
             workers: Arc::default(),
-            max_workers: sandbox.limits.pending_network_calls,
         }
     }
 
@@ -285,7 +285,7 @@ impl Egress {
         self: &Arc<Self>,
         work: impl FnOnce(&Self) + Send + 'static,
     ) -> io::Result<()> {
-        if Arc::strong_count(&self.workers) > self.max_workers {
+        if Arc::strong_count(&self.workers) > MAX_WORKERS {
             return Err(io::Error::from_raw_os_error(libc::ENOBUFS));
         }
         let (network, slot) = (Arc::clone(self), Arc::clone(&self.workers));

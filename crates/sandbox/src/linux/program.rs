@@ -55,7 +55,7 @@ fn locate(command: &Command, program: &OsStr) -> Result<PathBuf, Error> {
         Some(root) => pyenv_choice(command, root, file.file_name()?),
         None => Some(file),
     });
-    found.ok_or_else(|| Error::NotFound { program: program.into() })
+    found.ok_or_else(|| Error::NotFound(program.into()))
 }
 
 fn pyenv_root(file: &Path) -> Option<&Path> {

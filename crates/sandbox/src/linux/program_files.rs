@@ -64,8 +64,7 @@ impl Finder<'_> {
 
     /// An interpreter's own libraries, as pyenv, nvm, conda and uv lay them out.
     fn installation(&mut self, prefix: Option<&Path>) {
-        for prefix in prefix.iter().filter(|prefix| !["/", "/usr"].map(Path::new).contains(prefix))
-        {
+        if let Some(prefix) = prefix.filter(|it| !["/", "/usr"].map(Path::new).contains(it)) {
             for part in ["lib", "lib64", "ssl/cacert.pem", "ssl/openssl.cnf", "share/zoneinfo"] {
                 self.read(prefix.join(part));
             }
@@ -99,6 +98,15 @@ impl Finder<'_> {
         MainCode::Inline
     }
 
+    /// Grants the script, and gives the folder that it is really in. A folder may itself be run.
+    fn script_folder(&mut self, script: PathBuf) -> Option<PathBuf> {
+        let real = script.canonicalize().ok()?;
+        if real.is_file() {
+            self.read(script);
+        }
+        Some(if real.is_dir() { &real } else { real.parent().unwrap_or(&real) }.to_owned())
+    }
+
     fn node(&mut self) {
         let with_value = ["-r", "--require", "--import", "--loader", "--env-file", "-C"];
         let cwd = self.program.cwd.clone();
@@ -107,11 +115,7 @@ impl Finder<'_> {
             MainCode::Module | MainCode::Inline => return self.node_modules_above(&cwd),
         };
         let script = if script.exists() { script } else { script.with_added_extension("js") };
-        let Ok(real) = script.canonicalize() else { return };
-        if real.is_file() {
-            self.read(script);
-        }
-        let folder = if real.is_dir() { &real } else { real.parent().unwrap_or(&real) };
+        let Some(folder) = &self.script_folder(script) else { return };
         self.node_modules_above(folder);
         if folder.iter().any(|part| part == "node_modules") {
             return;
@@ -161,15 +165,9 @@ impl Finder<'_> {
         let cwd = self.program.cwd.clone();
         match self.entry(&["-c"], &["-W", "-X"]) {
             MainCode::Script(script) => {
-                let Ok(real) = script.canonicalize() else { return };
-                if real.is_file() {
-                    self.read(script);
+                if let Some(folder) = self.script_folder(script) {
+                    self.python_sources(&folder);
                 }
-                self.python_sources(if real.is_dir() {
-                    &real
-                } else {
-                    real.parent().unwrap_or(&real)
-                });
             }
             MainCode::Module => self.python_sources(&cwd),
             MainCode::Inline => self.needs.push(Need::Probe(cwd)),

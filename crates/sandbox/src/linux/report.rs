@@ -24,7 +24,7 @@ impl Reporter {
         let default = if sandbox.observe_only { OBSERVING_LIMIT } else { ENFORCING_LIMIT };
         Self {
             sink: Arc::clone(&sandbox.on_event),
-            limit: sandbox.limits.events.unwrap_or(default),
+            limit: sandbox.max_events.unwrap_or(default),
             seen: Mutex::default(),
             new_window: Arc::default(),
         }

@@ -100,10 +100,8 @@ pub(super) fn start(plan: &ForkPlan) -> Result<Started, StartFailure> {
 }
 
 fn connections() -> io::Result<(Pipes, ControlSocket, ControlSocket, FarEnds)> {
-    let (stdin, stdout, stderr) = (io::pipe()?, io::pipe()?, io::pipe()?);
+    let (pipes, stdio) = Pipes::open()?;
     let (setup, control) = (ControlSocket::pair()?, ControlSocket::pair()?);
-    let pipes = Pipes { stdin: stdin.1.into(), stdout: stdout.0.into(), stderr: stderr.0.into() };
-    let stdio = [stdin.0.into(), stdout.1.into(), stderr.1.into()];
     Ok((pipes, setup.0, control.0, FarEnds { stdio, setup: setup.1, control: control.1 }))
 }
 

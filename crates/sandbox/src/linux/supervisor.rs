@@ -35,7 +35,7 @@ use crate::{Attempt, Child, Error, Event, Level, Pipes, Sandbox, Support};
 const MAX_TREE_DEPTH: usize = 1024;
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
-type Exit = (Mutex<Option<ExitStatus>>, Condvar);
+type ExitSlot = (Mutex<Option<ExitStatus>>, Condvar);
 
 pub(super) fn run(
     sandbox: &Sandbox,
@@ -49,7 +49,7 @@ pub(super) fn run(
     let gate = gate.map_err(Error::os("open the file that pauses the server"))?;
     let isolated = support.level == Level::Namespaces;
     let reporter = Arc::new(Reporter::new(sandbox));
-    let exit = Arc::<Exit>::default();
+    let exit = Arc::<ExitSlot>::default();
     let tree = Supervised {
         control: Arc::clone(&keeper.control),
         new_window: Arc::clone(&reporter.new_window),
@@ -217,7 +217,7 @@ impl Supervisor {
 struct Supervised {
     control: Arc<ControlSocket>,
     new_window: Arc<AtomicBool>,
-    exit: Arc<Exit>,
+    exit: Arc<ExitSlot>,
 }
 
 impl ProcessTree for Supervised {

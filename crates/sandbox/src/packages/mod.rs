@@ -21,6 +21,7 @@ use crate::{Command, Error};
 
 /// Names the cache's layout, so that another version never reads it as its own.
 const LAYOUT: &str = "v1";
+const INSTALL_TIME: Duration = Duration::from_secs(300);
 const SHOWN_OUTPUT_BYTES: usize = 2000;
 
 /// A folder of installed packages.
@@ -32,12 +33,10 @@ const SHOWN_OUTPUT_BYTES: usize = 2000;
 pub struct PackageCache {
     folder: PathBuf,
     install_scripts: bool,
-    timeout: Duration,
 }
 
 /// Where a [`Resolved`] package came from.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Freshness {
     /// The package manager has just resolved it.
     Resolved,
@@ -49,7 +48,6 @@ pub enum Freshness {
 
 /// A package's entry point.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Resolved {
     /// The direct launch, with the original's arguments, variables and working directory.
     pub command: Command,
@@ -74,20 +72,13 @@ fn runner_of(command: &Command) -> Option<&'static dyn Runner> {
 impl PackageCache {
     /// A cache in `folder`, which is created when first needed.
     pub fn new(folder: impl Into<PathBuf>) -> Self {
-        Self { folder: folder.into(), install_scripts: false, timeout: Duration::from_secs(300) }
+        Self { folder: folder.into(), install_scripts: false }
     }
 
     /// Lets packages run npm install scripts and Python builds, which run **unconfined**.
     #[must_use]
     pub fn danger_run_install_scripts(mut self) -> Self {
         self.install_scripts = true;
-        self
-    }
-
-    /// How long the package manager may take. The default is five minutes.
-    #[must_use]
-    pub fn timeout(mut self, timeout: Duration) -> Self {
-        self.timeout = timeout;
         self
     }
 
@@ -130,7 +121,7 @@ impl PackageCache {
         }
         let mut installer = manager(command, runner.manager())?;
         runner.instruct(&mut installer, &Job { can_fall_back: is_installed, ..job });
-        let freshness = match self.run(&mut installer, &folder)? {
+        let freshness = match install(&mut installer, &folder)? {
             Ok(()) => Freshness::Resolved,
             Err(output) if is_installed => Freshness::Stale(output),
             Err(output) => return Err(Error::Install { package: package.clone(), output }),
@@ -151,31 +142,29 @@ impl PackageCache {
         let created = fs::create_dir_all(&folder).and_then(|()| folder.canonicalize());
         created.map_err(Error::os(format!("create the package cache {folder:?}")))
     }
+}
 
-    /// The inner error is the end of the package manager's output.
-    fn run(
-        &self,
-        installer: &mut std::process::Command,
-        folder: &Path,
-    ) -> Result<Result<(), String>, Error> {
-        let log = folder.join("install.log");
-        let action = format!("run {:?}", installer.get_program());
-        let status = File::create(&log).and_then(|file| {
-            // The folder, so that no project's settings choose the registry.
-            installer.current_dir(folder).stdin(Stdio::null());
-            Group::spawn(installer.stdout(file.try_clone()?).stderr(file))?
-                .wait_timeout(self.timeout)
-        });
-        Ok(match status.map_err(Error::os(action))? {
-            Some(status) if status.success() => Ok(()),
-            Some(_) => {
-                let output = fs::read(&log).unwrap_or_default();
-                let (_, end) = output.split_at(output.len().saturating_sub(SHOWN_OUTPUT_BYTES));
-                Err(String::from_utf8_lossy(end).trim().to_owned())
-            }
-            None => Err(format!("no result after {:?}", self.timeout)),
-        })
-    }
+/// The inner error is the end of the package manager's output.
+fn install(
+    installer: &mut std::process::Command,
+    folder: &Path,
+) -> Result<Result<(), String>, Error> {
+    let log = folder.join("install.log");
+    let action = format!("run {:?}", installer.get_program());
+    let status = File::create(&log).and_then(|file| {
+        // The folder, so that no project's settings choose the registry.
+        installer.current_dir(folder).stdin(Stdio::null());
+        Group::spawn(installer.stdout(file.try_clone()?).stderr(file))?.wait_timeout(INSTALL_TIME)
+    });
+    Ok(match status.map_err(Error::os(action))? {
+        Some(status) if status.success() => Ok(()),
+        Some(_) => {
+            let output = fs::read(&log).unwrap_or_default();
+            let (_, end) = output.split_at(output.len().saturating_sub(SHOWN_OUTPUT_BYTES));
+            Err(String::from_utf8_lossy(end).trim().to_owned())
+        }
+        None => Err(format!("no result after {INSTALL_TIME:?}")),
+    })
 }
 
 /// The package manager that belongs to the command's runner, with the command's variables.

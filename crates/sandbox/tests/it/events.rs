@@ -2,7 +2,7 @@ use std::io::Write;
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use toolbound_sandbox::{Attempt, Draft, Event, Limits};
+use toolbound_sandbox::{Attempt, Draft, Event};
 use toolbound_sandbox_capabilities::{Access, Capabilities};
 
 use crate::harness::{Session, Tree, actor, levels};
@@ -11,9 +11,7 @@ use crate::network::{greeter, with_resolver};
 #[test]
 fn a_window_drops_repeats_and_is_bounded() {
     let tree = Tree::new();
-    let mut limits = Limits::default();
-    limits.events = Some(2);
-    let mut server = Session::start(levels()[0].sandbox(&json!({})).with_limits(limits));
+    let mut server = Session::start(levels()[0].sandbox(&json!({})).max_events(2));
     let files = ["a", "b", "c", "d"].map(|name| tree.put(name, ""));
     for file in [0, 0, 1, 0, 2, 3].map(|index| &files[index]) {
         writeln!(server.stdin, "{}", json!(["read", file])).unwrap();

@@ -33,7 +33,6 @@ pub enum Relation {
 
 /// Observed behaviour set against a declared block.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 #[must_use]
 pub struct Reconciliation {
     /// The accesses that the block does not grant, sorted and without repeats.

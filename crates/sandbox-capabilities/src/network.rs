@@ -2,7 +2,7 @@ use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::str::FromStr;
 
-use crate::error::{BlockFault, Error};
+use crate::error::{BAD_HOST, BAD_PORT, Error};
 
 const MAX_NAME_BYTES: usize = 253;
 const MAX_LABEL_BYTES: usize = 63;
@@ -51,7 +51,7 @@ impl FromStr for Host {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
-        parse_host(text).map_err(|problem| Error::about(BlockFault::BadHost, text, problem))
+        parse_host(text).map_err(|problem| Error::about(BAD_HOST, text, problem))
     }
 }
 
@@ -171,7 +171,7 @@ impl FromStr for NetworkRule {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
-        let bad_host = |problem| Error::about(BlockFault::BadHost, text, problem);
+        let bad_host = |problem| Error::about(BAD_HOST, text, problem);
         if text == "*" {
             return Ok(Self(Rule::Any));
         }
@@ -192,7 +192,7 @@ impl FromStr for NetworkRule {
         let host = parse_host(host).map_err(bad_host)?;
         match port.parse::<u16>() {
             Ok(number) if !port.starts_with(['+', '0']) => Ok(Self::exact(host, Some(number))),
-            _ => Err(Error::about(BlockFault::BadPort, text, "needs a port from 1 to 65535")),
+            _ => Err(Error::about(BAD_PORT, text, "needs a port from 1 to 65535")),
         }
     }
 }

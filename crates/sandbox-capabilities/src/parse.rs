@@ -3,12 +3,11 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Map, Value, json};
 
-use crate::error::{BlockFault, Error};
+use crate::error::{Error, UNKNOWN_MEMBER, WRONG_TYPE};
 use crate::{Capabilities, path, variable};
 
 /// A server's block, read as far as it can be.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Lenient {
     /// What its well-formed entries grant.
     pub granted: Capabilities,
@@ -94,7 +93,7 @@ impl BlockReader {
         let unknown: BTreeSet<_> = object.keys().filter(|k| !known.contains(&k.as_str())).collect();
         for key in unknown {
             let problem = format!("is not a known member; expected one of {}", known.join(", "));
-            self.report(Error::about(BlockFault::UnknownMember, key, &problem).at(place));
+            self.report(Error::about(UNKNOWN_MEMBER, key, &problem).at(place));
         }
         Some(object)
     }
@@ -124,7 +123,7 @@ impl BlockReader {
     }
 
     fn report(&mut self, error: Error) {
-        self.void |= error.is_wrong_type();
+        self.void |= error.code() == WRONG_TYPE;
         if self.faults.len() < MAX_FAULTS {
             self.faults.push(error);
         }
@@ -132,5 +131,5 @@ impl BlockReader {
 }
 
 fn wrong_type(expected: &str) -> Error {
-    Error::new(BlockFault::WrongType, format!("expected {expected}"))
+    Error::new(WRONG_TYPE, format!("expected {expected}"))
 }

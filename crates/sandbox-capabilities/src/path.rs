@@ -3,16 +3,16 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use crate::error::{BlockFault, Error};
+use crate::error::{BAD_PATH, Error, RELATIVE_PATH};
 
 /// Linux's `PATH_MAX`.
 const MAX_PATH_BYTES: usize = 4096;
 
 /// The one spelling of a granted path: no `.`, no repeated separator and no trailing one.
 pub(crate) fn parse_grant(text: &str) -> Result<String, Error> {
-    let bad = |problem| Err(Error::about(BlockFault::BadPath, text, problem));
+    let bad = |problem| Err(Error::about(BAD_PATH, text, problem));
     if !text.starts_with('/') {
-        return Err(Error::about(BlockFault::RelativePath, text, "is not an absolute path"));
+        return Err(Error::about(RELATIVE_PATH, text, "is not an absolute path"));
     }
     if text.contains('\0') {
         return bad("holds a NUL");

@@ -17,7 +17,6 @@ pub enum Subject {
 
 /// Why a label is not what a signed `trust` block says. Its text holds no word of the server's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
 pub enum Adjustment {
     /// Nobody gave the named label, so it is the most restrictive.
     Missing(&'static str),

@@ -45,7 +45,7 @@ vocabulary! {
     }
 }
 
-/// A full set of labels. The default is [`Labels::MOST_RESTRICTIVE`].
+/// A full set of labels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[non_exhaustive]
@@ -81,12 +81,6 @@ impl Labels {
     /// for which an operator can require an attestation.
     pub fn is_high_risk(&self) -> bool {
         self.effect != Effect::ReadOnly || self.egress == Egress::External
-    }
-}
-
-impl Default for Labels {
-    fn default() -> Self {
-        Self::MOST_RESTRICTIVE
     }
 }
 

@@ -4,7 +4,6 @@
 pub enum Error {
     /// The value is not one of the field's words, or has the wrong type.
     #[error("{field} cannot be {found}; expected {}", expected.join(" or "))]
-    #[non_exhaustive]
     BadValue {
         /// The field at fault.
         field: &'static str,

@@ -6,6 +6,7 @@ use std::ops::Range;
 use serde_json::{Map, Value};
 
 use crate::Reason;
+use crate::record::Original;
 use crate::scan::EntrySite;
 use crate::syntax::{Format, Member, Node, SyntaxTree};
 
@@ -59,6 +60,11 @@ impl<'a> EntryEdit<'a> {
         Piece { text: self.document.raw(node.span.clone()).to_owned(), value: node.value() }
     }
 
+    pub(crate) fn original(&self, member: &Member) -> Original {
+        let text = self.document.raw(member.span()).to_owned();
+        Original { key: member.key.clone(), text, value: member.node.value() }
+    }
+
     /// A scalar as written, unless it is bare YAML that would read differently inside brackets.
     pub(crate) fn portable(&self, node: &Node) -> Piece {
         let piece = self.piece(node);
@@ -104,11 +110,16 @@ impl<'a> EntryEdit<'a> {
         self.expected.insert(member.key.clone(), piece.value);
     }
 
-    /// Puts `text`, a whole member named `key`, in the place of `member`.
-    pub(crate) fn replace(&mut self, member: &Member, key: &str, text: String, value: Value) {
-        self.splice(member.span(), text);
+    /// As [`Self::set`], but writes the key and what joins them afresh too.
+    pub(crate) fn rewrite(&mut self, member: &Member, piece: Piece) {
+        self.splice(member.span(), self.member_text(&member.key, &piece));
+        self.expected.insert(member.key.clone(), piece.value);
+    }
+
+    pub(crate) fn restore(&mut self, member: &Member, was: &Original) {
+        self.splice(member.span(), was.text.clone());
         self.expected.remove(&member.key);
-        self.expected.insert(key.to_owned(), value);
+        self.expected.insert(was.key.clone(), was.value.clone());
     }
 
     /// Splices a member into `map`; the caller states the meaning.

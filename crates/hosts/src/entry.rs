@@ -1,6 +1,6 @@
 //! What an entry means to its host.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::dialect::UntypedUrl;
 use crate::host::{SIGN_IN_KEYS, URL_KEYS};
@@ -10,7 +10,6 @@ use crate::{Reason, Secret};
 
 /// One server in a host's file. Names are the file's own text: show them inert.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Entry {
     /// The keys that lead to it, its name last.
     pub path: Vec<String>,
@@ -21,45 +20,32 @@ pub struct Entry {
     pub state: State,
 }
 
-/// How a host reaches a server.
+/// How a host reaches a server. Placeholders are as the file has them.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum State {
     /// Straight to a process.
-    Stdio(StdioEntry),
-    /// Straight to a Streamable HTTP endpoint.
-    Remote(RemoteEntry),
+    Stdio(ServerProcess),
+    /// Straight to the Streamable HTTP endpoint at this URL.
+    Remote(Secret),
     /// Through the guard.
     Wrapped(Wrapped),
     /// In a way that cannot be wrapped.
     Left(Reason),
 }
 
-/// A process as the file describes it, with placeholders unexpanded.
+/// A process that a host starts.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct StdioEntry {
-    /// The program, then its arguments.
+pub struct ServerProcess {
+    /// The program, then its arguments. Empty for a remote server behind the guard.
     pub command: Vec<Secret>,
-    /// Its variables.
+    /// Variables to add to the environment. A remote server's `${env:…}` references read them.
     pub env: Vec<(String, Secret)>,
     /// Its working directory.
-    pub cwd: Option<String>,
-}
-
-/// An endpoint as the file describes it, with placeholders unexpanded.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct RemoteEntry {
-    /// Its address.
-    pub url: Secret,
-    /// The headers whose values are in the file.
-    pub headers: Vec<(String, Secret)>,
+    pub cwd: Option<PathBuf>,
 }
 
 /// An entry that runs the guard.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Wrapped {
     /// The guard's program.
     pub guard: String,
@@ -69,8 +55,8 @@ pub struct Wrapped {
     pub config: Option<String>,
     /// The value of `--state-dir`.
     pub state_dir: Option<String>,
-    /// The guarded process. Its command is what follows `--`, and is empty for a remote server.
-    pub inner: StdioEntry,
+    /// The guarded process. Its command is what follows `--`.
+    pub inner: ServerProcess,
 }
 
 impl Entry {
@@ -144,8 +130,8 @@ impl EntrySite<'_> {
         let program = program.clone();
         let env = self.pairs(self.keys.env)?;
         let cwd = self.body.get("cwd").map(|node| node.word().ok_or(Reason::Malformed("cwd")));
-        let cwd = cwd.transpose()?;
-        let process = |words: Vec<String>| StdioEntry {
+        let cwd = cwd.transpose()?.map(PathBuf::from);
+        let process = |words: Vec<String>| ServerProcess {
             command: words.into_iter().map(Secret).collect(),
             env,
             cwd,
@@ -208,7 +194,7 @@ impl EntrySite<'_> {
         if !headers.is_empty() && !self.pairs(self.keys.env)?.is_empty() {
             return Err(Reason::HeadersAndEnv);
         }
-        Ok(State::Remote(RemoteEntry { url: Secret(url.to_owned()), headers }))
+        Ok(State::Remote(Secret(url.to_owned())))
     }
 
     pub(crate) fn words(&self, key: &'static str) -> Result<Vec<String>, Reason> {

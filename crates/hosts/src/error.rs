@@ -6,7 +6,6 @@ use toolbound_wire::Inert;
 pub enum Error {
     /// The file is past a limit.
     #[error("the file has more than {limit} {unit}")]
-    #[non_exhaustive]
     TooLarge {
         /// The limit.
         limit: usize,
@@ -18,7 +17,6 @@ pub enum Error {
     NotUtf8,
     /// The file does not parse, as its host would read it.
     #[error("line {line} does not parse: {}", Inert(cause))]
-    #[non_exhaustive]
     Syntax {
         /// Counted from 1.
         line: usize,
@@ -32,15 +30,10 @@ pub enum Error {
     #[error("the file has no list of MCP servers under a key that a known host uses")]
     Unrecognised,
     /// The host's key is missing, which is usual in a general settings file.
-    #[error("the file has no `{expected}` key")]
-    #[non_exhaustive]
-    NoServerList {
-        /// The key that the host reads.
-        expected: &'static str,
-    },
+    #[error("the file has no `{0}` key")]
+    NoServerList(&'static str),
     /// The servers are under a key that this host does not read.
     #[error("the file has `{found}`, but its host reads `{expected}`")]
-    #[non_exhaustive]
     ForeignKey {
         /// The key that the host reads.
         expected: &'static str,
@@ -85,7 +78,7 @@ impl Error {
             Self::Syntax { .. } => "hosts.syntax",
             Self::Empty => "hosts.empty",
             Self::Unrecognised => "hosts.unrecognised",
-            Self::NoServerList { .. } => "hosts.no-server-list",
+            Self::NoServerList(_) => "hosts.no-server-list",
             Self::ForeignKey { .. } => "hosts.foreign-key",
             Self::BadServerList(_) => "hosts.bad-server-list",
             Self::GuardName(_) => "hosts.guard-name",

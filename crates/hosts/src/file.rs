@@ -6,7 +6,6 @@ use crate::{Entry, Error, Host};
 
 /// Bounds on the work that one file can cause.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Limits {
     /// The size of a file; 64 MiB by default.
     pub bytes: usize,
@@ -31,19 +30,11 @@ impl Limits {
 
 /// Where a wrapped entry is: the value of `wrapped` in `toolbound.toml`.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Pointer {
     /// The host's file, by the path that the host uses, since that name tells its dialect.
     pub file: PathBuf,
     /// The keys that lead to the entry. In a list of servers, the last is the item's `name`.
     pub entry: Vec<String>,
-}
-
-impl Pointer {
-    /// The entry that these keys lead to, in `file`.
-    pub fn new(file: impl Into<PathBuf>, entry: Vec<String>) -> Self {
-        Self { file: file.into(), entry }
-    }
 }
 
 /// One host's config file, from [`Places`](crate::Places). Its methods take the file's bytes and

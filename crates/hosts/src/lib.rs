@@ -18,11 +18,10 @@ mod unwrap;
 mod wrap;
 
 pub use discover::Places;
-pub use entry::{Entry, RemoteEntry, State, StdioEntry, Wrapped};
+pub use entry::{Entry, ServerProcess, State, Wrapped};
 pub use error::{Error, Reason};
 pub use file::{HostFile, Limits, Pointer};
 pub use host::Host;
-pub use lookup::Launch;
 pub use record::Record;
 pub use secret::Secret;
 pub use unwrap::{Restored, UnwrapPlan};
@@ -30,7 +29,6 @@ pub use wrap::{GuardCommand, Names, Server, WrapPlan};
 
 /// An entry that a plan does not touch, and why.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Left {
     /// The keys that lead to the entry, its name last.
     pub entry: Vec<String>,

@@ -1,26 +1,15 @@
 //! Starts from a pointer, and gives the process that the host would start.
 
-use std::path::{MAIN_SEPARATOR_STR, Path, PathBuf};
+use std::path::{MAIN_SEPARATOR_STR, Path};
 
 use crate::dialect::Placeholder;
 use crate::syntax::Node;
-use crate::{Error, HostFile, Reason, Secret, State};
-
-/// What the host would hand the guard, with placeholders expanded.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Launch {
-    /// The server's program and arguments. Empty for a remote server.
-    pub command: Vec<Secret>,
-    /// Variables to add to the environment. A remote server's `${env:…}` references read them.
-    pub env: Vec<(String, Secret)>,
-    /// The entry's working directory, else its project's.
-    pub cwd: Option<PathBuf>,
-}
+use crate::{Error, HostFile, Reason, Secret, ServerProcess, State};
 
 impl HostFile {
-    /// Reads the entry that a [`Pointer`](crate::Pointer) names. `variable` reads the caller's
-    /// environment. A process that has been unwrapped since is read just the same.
+    /// Reads the entry that a [`Pointer`](crate::Pointer) names, with placeholders expanded.
+    /// `variable` reads the caller's environment. A process that has been unwrapped since is read
+    /// just the same. Without a working directory of its own, it has its project's.
     ///
     /// [`Error::Unexpandable`] names every placeholder that is unset or that only the host can
     /// fill, such as a prompt or a keyring entry.
@@ -29,7 +18,7 @@ impl HostFile {
         bytes: &[u8],
         entry: &[String],
         variable: impl Fn(&str) -> Option<String>,
-    ) -> Result<Launch, Error> {
+    ) -> Result<ServerProcess, Error> {
         let (launch, missing) = self.lookup_partly(bytes, entry, variable)?;
         if missing.is_empty() { Ok(launch) } else { Err(Error::Unexpandable(missing)) }
     }
@@ -41,7 +30,7 @@ impl HostFile {
         bytes: &[u8],
         entry: &[String],
         variable: impl Fn(&str) -> Option<String>,
-    ) -> Result<(Launch, Vec<String>), Error> {
+    ) -> Result<(ServerProcess, Vec<String>), Error> {
         let document = self.parse(bytes)?;
         let sites = self.scan(&document)?;
         let site = sites.iter().find(|site| site.path == entry);
@@ -59,8 +48,8 @@ impl HostFile {
         let env =
             process.env.into_iter().map(|(key, value)| (key, Secret(expander.expand(&value.0))));
         let mut env: Vec<_> = env.collect();
-        let cwd =
-            process.cwd.map(|cwd| project.unwrap_or(Path::new("")).join(expander.expand(&cwd)));
+        let cwd = process.cwd.map(|cwd| expander.expand(&cwd.to_string_lossy()));
+        let cwd = cwd.map(|cwd| project.unwrap_or(Path::new("")).join(cwd));
 
         let mut missing = expander.missing;
         // Goose takes these from its keyring, unless the environment has them.
@@ -82,7 +71,7 @@ impl HostFile {
         }
         missing.sort();
         missing.dedup();
-        Ok((Launch { command, env, cwd: cwd.or(project.map(Path::to_owned)) }, missing))
+        Ok((ServerProcess { command, env, cwd: cwd.or(project.map(Path::to_owned)) }, missing))
     }
 }
 

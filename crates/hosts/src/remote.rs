@@ -4,11 +4,11 @@
 
 use serde_json::{Map, Value};
 
+use crate::Reason;
 use crate::edit::{EntryEdit, Piece};
 use crate::record::{Original, RemoteUndo, Spelling};
 use crate::secret::is_private_url;
 use crate::syntax::{Member, Node};
-use crate::{Reason, RemoteEntry};
 
 const URL_VARIABLE: &str = "TOOLBOUND_URL";
 
@@ -25,13 +25,13 @@ fn reference(variable: &str) -> String {
 /// `command` is the guard's program and arguments.
 pub(crate) fn wrap(
     edit: &mut EntryEdit<'_>,
-    remote: &RemoteEntry,
+    address: &str,
     command: &[Piece],
 ) -> Result<(GuardedEndpoint, RemoteUndo), Reason> {
     let site = edit.site;
     let (body, keys) = (site.body, site.keys);
     let url = site.urls().next().ok_or(Reason::Layout)?;
-    let mut endpoint = GuardedEndpoint { url: remote.url.expose().to_owned(), headers: Vec::new() };
+    let mut endpoint = GuardedEndpoint { url: address.to_owned(), headers: Vec::new() };
     let mut undo = RemoteUndo::default();
     let mut leaving = vec![url];
     let mut arriving = match (keys.args, command.split_first()) {
@@ -79,17 +79,11 @@ pub(crate) fn wrap(
         }
     }
     if let Some(kind) = body.member("type") {
-        undo.replaced.push((kind.key.clone(), original(edit, kind)));
-        let piece = Piece::string(site.dialect.stdio_type);
-        edit.replace(kind, "type", edit.member_text("type", &piece), piece.value);
+        undo.replaced.push((kind.key.clone(), edit.original(kind)));
+        edit.rewrite(kind, Piece::string(site.dialect.stdio_type));
     }
     exchange(edit, &leaving, arriving, &mut undo)?;
     Ok((endpoint, undo))
-}
-
-fn original(edit: &EntryEdit<'_>, member: &Member) -> Original {
-    let text = edit.document.raw(member.span()).to_owned();
-    Original { key: member.key.clone(), text, value: member.node.value() }
 }
 
 /// Puts each arriving member in the place of a leaving one, the first of which is the URL.
@@ -116,7 +110,7 @@ fn exchange(
             edit.insert_after(url, key, piece);
             continue;
         };
-        let mut was = original(edit, member);
+        let mut was = edit.original(member);
         if member.key == url.key && undo.private_url.is_some() {
             was.text = edit.document.raw(member.key_span.start..member.node.span.start).into();
             was.value = Value::Null;
@@ -137,7 +131,7 @@ fn exchange(
             if edit.document.raw(start..member.key_span.start).contains(['#', '/']) {
                 return Err(Reason::Layout);
             }
-            undo.cut.push((anchor.clone(), Original { text, ..original(edit, member) }));
+            undo.cut.push((anchor.clone(), Original { text, ..edit.original(member) }));
             edit.splice(start..end, "");
             before = Some((anchor, end));
         } else {

@@ -50,7 +50,7 @@ pub(crate) fn scan<'a>(
     let expected = dialect.list_key;
     Err(match keys.find(|key| root.has(key) && Some(*key) != dialect.settings_key) {
         Some(found) => Error::ForeignKey { expected, found },
-        None => Error::NoServerList { expected },
+        None => Error::NoServerList(expected),
     })
 }
 

@@ -9,7 +9,6 @@ use crate::{Error, HostFile, Left, Reason, Record, State, Wrapped, remote};
 
 /// An entry that no longer runs the guard.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Restored {
     /// The keys that lead to the entry, its name last.
     pub entry: Vec<String>,
@@ -21,7 +20,6 @@ pub struct Restored {
 
 /// The outcome of an unwrap. Store the file first, then the record.
 #[derive(Clone)]
-#[non_exhaustive]
 pub struct UnwrapPlan {
     /// The new file. With nothing `restored`, it is the old one.
     pub bytes: Vec<u8>,
@@ -132,7 +130,7 @@ fn unwrap_stdio(
     edit.set(edit.member(keys.command)?, program);
     match (arguments, &undo.null_args) {
         (0, _) if undo.added_args => edit.remove(&list.key),
-        (0, Some(was)) => edit.replace(list, &was.key, was.text.clone(), was.value.clone()),
+        (0, Some(was)) => edit.restore(list, was),
         _ => edit.drop_first(list, index + 1),
     }
     Ok(())

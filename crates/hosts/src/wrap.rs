@@ -89,7 +89,6 @@ impl Names {
 
 /// A server to add to `toolbound.toml`, and the change to its entry. None of it is secret.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Server {
     /// Its key under `[servers]`. The table may be there already, from an earlier wrap.
     pub name: String,
@@ -112,7 +111,6 @@ pub struct Server {
 /// The outcome of a wrap, for the caller to show and store. Store the record first, then the
 /// servers, then the file, so that a crash between them loses nothing.
 #[derive(Clone)]
-#[non_exhaustive]
 pub struct WrapPlan {
     /// The new file. With no `servers`, it is the old one.
     pub bytes: Vec<u8>,
@@ -240,9 +238,9 @@ fn change<'a>(
             server.after = format!("{} -- {}", server.after, server.before);
             Undo::Stdio(wrap_stdio(&mut edit, command)?)
         }
-        State::Remote(remote) => {
-            let (endpoint, undo) = remote::wrap(&mut edit, remote, &command)?;
-            server.before = Inert(shown_url(remote.url.expose())).to_string();
+        State::Remote(url) => {
+            let (endpoint, undo) = remote::wrap(&mut edit, url.expose(), &command)?;
+            server.before = Inert(shown_url(url.expose())).to_string();
             server.may_need_sign_in =
                 endpoint.url.starts_with("https://") && endpoint.headers.is_empty();
             (server.url, server.headers) = (Some(endpoint.url), endpoint.headers);
@@ -277,11 +275,8 @@ fn wrap_stdio(edit: &mut EntryEdit<'_>, mut words: Vec<Piece>) -> Result<StdioUn
             edit.insert_after(command, args_key, Piece::list(&words));
         }
         Some(args) if matches!(args.node.kind, NodeKind::Null) => {
-            let text = edit.document.raw(args.span()).to_owned();
-            undo.null_args =
-                Some(Original { key: args.key.clone(), text, value: args.node.value() });
-            let list = Piece::list(&words);
-            edit.replace(args, args_key, edit.member_text(args_key, &list), list.value);
+            undo.null_args = Some(edit.original(args));
+            edit.rewrite(args, Piece::list(&words));
         }
         Some(args) => edit.prepend(args, &words),
     }

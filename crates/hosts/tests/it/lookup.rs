@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
-use toolbound_hosts::{Error, Launch};
+use toolbound_hosts::{Error, ServerProcess};
 
 use crate::{CODEX, CURSOR, GOOSE, file, one, round_trip};
 
-fn launch(path: &str, original: &str) -> Result<Launch, Error> {
+fn launch(path: &str, original: &str) -> Result<ServerProcess, Error> {
     let plan = round_trip(path, original);
     let variable = |name: &str| (name == "V").then(|| "${V}!".to_owned());
     file(path).lookup(&plan.bytes, &plan.servers[0].wrapped.entry, variable)

@@ -143,5 +143,5 @@ impl Wrapper {
 }
 
 fn pointer_to(entry: &HostEntry) -> Pointer {
-    Pointer::new(&entry.file, entry.entry.clone())
+    Pointer { file: entry.file.clone(), entry: entry.entry.clone() }
 }

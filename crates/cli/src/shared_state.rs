@@ -93,7 +93,7 @@ impl SelectedState {
         let mut folders = Vec::new();
         for opened in files.iter().flatten() {
             for entry in &opened.entries {
-                let toolbound_hosts::State::Wrapped(wrapped) = &entry.state else { continue };
+                let toolbound_hosts::EntryState::Wrapped(wrapped) = &entry.state else { continue };
                 let named = wrapped.state_dir.as_deref().or(variable(wrapped, "TOOLBOUND_STATE"));
                 folders.extend(named.and_then(|path| path_in_entry(&opened.file, path).ok()));
             }

@@ -15,7 +15,7 @@ pub(crate) struct Dialect {
     /// More paths that are known for its own when a user names one, but are not searched for.
     pub(crate) also_named: &'static [&'static str],
     /// How to know its file by content, where the name says nothing.
-    pub(crate) signature: Option<Signature>,
+    pub(crate) shape: Option<FileShape>,
 
     /// How strictly it reads JSON. Where that is not known, comments are let through.
     pub(crate) json: Format,
@@ -51,7 +51,7 @@ pub(crate) struct Dialect {
     pub(crate) names_header_variables: bool,
 }
 
-pub(crate) struct Signature {
+pub(crate) struct FileShape {
     /// Of several that match, the lowest wins.
     pub(crate) rank: u8,
     pub(crate) matches: fn(&SyntaxTree<'_>) -> bool,
@@ -98,7 +98,7 @@ pub(crate) const USUAL: Dialect = Dialect {
     in_home: &[],
     in_project: &[],
     also_named: &[],
-    signature: None,
+    shape: None,
     json: Format::JSONC,
     accepts_empty_file: false,
     list_key: "mcpServers",

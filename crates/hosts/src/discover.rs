@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use crate::dialect::Dialect;
 use crate::syntax::{Format, SyntaxTree};
-use crate::{Error, Host, HostFile, Limits};
+use crate::{Error, HostApp, HostFile, Limits};
 
 /// One of a dialect's lists of paths.
 type PathList = fn(&Dialect) -> &'static [&'static str];
@@ -93,7 +93,7 @@ impl Places {
         Err(failure.unwrap_or(Error::Unrecognised))
     }
 
-    fn file(&self, host: Host, format: Format, path: PathBuf) -> HostFile {
+    fn file(&self, host: HostApp, format: Format, path: PathBuf) -> HostFile {
         let target = fs::canonicalize(&path).unwrap_or_else(|_| path.clone());
         let root_under =
             |list| known_paths(&[list]).iter().find_map(|(_, tail)| root_of(&path, tail));
@@ -107,11 +107,11 @@ impl Places {
 }
 
 /// Every host's paths in these lists, those with a `*` last.
-fn known_paths(lists: &[PathList]) -> Vec<(Host, &'static str)> {
-    let of = |&host: &Host| {
+fn known_paths(lists: &[PathList]) -> Vec<(HostApp, &'static str)> {
+    let of = |&host: &HostApp| {
         lists.iter().flat_map(move |list| list(host.dialect())).map(move |tail| (host, *tail))
     };
-    let mut paths: Vec<_> = Host::ALL.iter().flat_map(of).collect();
+    let mut paths: Vec<_> = HostApp::ALL.iter().flat_map(of).collect();
     paths.sort_by_key(|(_, tail)| tail.contains('*'));
     paths
 }
@@ -143,7 +143,7 @@ fn extension(path: &Path) -> &str {
     path.extension().and_then(OsStr::to_str).unwrap_or_default()
 }
 
-fn format_by_name(host: Host, path: &Path) -> Format {
+fn format_by_name(host: HostApp, path: &Path) -> Format {
     match extension(path) {
         "toml" => Format::Toml,
         "yaml" | "yml" => Format::Yaml,
@@ -151,22 +151,22 @@ fn format_by_name(host: Host, path: &Path) -> Format {
     }
 }
 
-fn host_by_name(path: &Path) -> Option<Host> {
+fn host_by_name(path: &Path) -> Option<HostApp> {
     let known = known_paths(&[IN_HOME, IN_CONFIG, IN_PROJECT, |dialect| dialect.also_named]);
     known.into_iter().find_map(|(host, tail)| root_of(path, tail).map(|_| host))
 }
 
-fn host_by_shape(document: &SyntaxTree<'_>) -> Result<Host, Error> {
+fn host_by_shape(document: &SyntaxTree<'_>) -> Result<HostApp, Error> {
     if document.text.trim().is_empty() {
         return Err(Error::Empty);
     }
-    let matching = Host::ALL.iter().filter_map(|&host| {
+    let matching = HostApp::ALL.iter().filter_map(|&host| {
         let dialect = host.dialect();
-        let signature = dialect.signature.as_ref()?;
+        let shape = dialect.shape.as_ref()?;
         // YAML can hold any host's JSON, but TOML is read only by a host that has such a file.
         let own = [dialect.in_config, dialect.in_home, dialect.in_project].concat();
         let is_read = document.format != Format::Toml || own.iter().any(|f| f.ends_with(".toml"));
-        (is_read && (signature.matches)(document)).then_some((signature.rank, host))
+        (is_read && (shape.matches)(document)).then_some((shape.rank, host))
     });
     matching.min_by_key(|(rank, _)| *rank).map(|(_, host)| host).ok_or(Error::Unrecognised)
 }

@@ -10,19 +10,19 @@ use crate::{Reason, Secret};
 
 /// One server in a host's file. Names are the file's own text: show them inert.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Entry {
+pub struct ServerEntry {
     /// The keys that lead to it, its name last.
     pub path: Vec<String>,
     /// Whether the entry itself says that it is off. It is wrapped all the same, so that
     /// switching it on does not bypass the guard.
     pub disabled: bool,
     /// What it is.
-    pub state: State,
+    pub state: EntryState,
 }
 
 /// How a host reaches a server. Placeholders are as the file has them.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum State {
+pub enum EntryState {
     /// Straight to a process.
     Stdio(ServerProcess),
     /// Straight to the Streamable HTTP endpoint at this URL.
@@ -59,7 +59,7 @@ pub struct Wrapped {
     pub inner: ServerProcess,
 }
 
-impl Entry {
+impl ServerEntry {
     /// Its name in the host.
     pub fn name(&self) -> &str {
         self.path.last().map_or("", String::as_str)
@@ -67,7 +67,7 @@ impl Entry {
 
     /// Whether the host's calls to it pass through the guard.
     pub fn is_guarded(&self) -> bool {
-        matches!(self.state, State::Wrapped(_))
+        matches!(self.state, EntryState::Wrapped(_))
     }
 
     pub(crate) fn read(site: &EntrySite<'_>) -> Self {
@@ -78,8 +78,8 @@ impl Entry {
 }
 
 impl EntrySite<'_> {
-    pub(crate) fn state(&self) -> State {
-        self.classify().unwrap_or_else(State::Left)
+    pub(crate) fn state(&self) -> EntryState {
+        self.classify().unwrap_or_else(EntryState::Left)
     }
 
     /// The members that give an address. A blank one gives none.
@@ -96,7 +96,7 @@ impl EntrySite<'_> {
         program.and_then(Node::text).is_some_and(is_guard)
     }
 
-    fn classify(&self) -> Result<State, Reason> {
+    fn classify(&self) -> Result<EntryState, Reason> {
         if self.repeated || self.entry.any(&Node::repeats_a_key) {
             return Err(Reason::Duplicate);
         }
@@ -114,7 +114,7 @@ impl EntrySite<'_> {
         }
     }
 
-    fn stdio(&self, command: &Node, kind: Option<&str>) -> Result<State, Reason> {
+    fn stdio(&self, command: &Node, kind: Option<&str>) -> Result<EntryState, Reason> {
         if kind.is_some_and(|kind| kind != self.dialect.stdio_type) {
             return Err(Reason::AmbiguousTransport);
         }
@@ -143,7 +143,7 @@ impl EntrySite<'_> {
             if let Some(server) = server_name(own) {
                 let (config, state_dir) = (option(own, "--config"), option(own, "--state-dir"));
                 let inner = process(words.split_off(words.len().min(dashes + 1)));
-                return Ok(State::Wrapped(Wrapped {
+                return Ok(EntryState::Wrapped(Wrapped {
                     guard: program,
                     server,
                     config,
@@ -155,10 +155,10 @@ impl EntrySite<'_> {
         if holds_arguments(&program) {
             return Err(Reason::ArgumentsInCommand);
         }
-        Ok(State::Stdio(process(words)))
+        Ok(EntryState::Stdio(process(words)))
     }
 
-    fn remote(&self, member: &Member, kind: Option<&str>) -> Result<State, Reason> {
+    fn remote(&self, member: &Member, kind: Option<&str>) -> Result<EntryState, Reason> {
         let url = member.node.text().unwrap_or_default();
         let path = url.split(['?', '#']).next().unwrap_or(url).trim_end_matches('/');
         match (self.dialect.untyped_url, kind) {
@@ -194,7 +194,7 @@ impl EntrySite<'_> {
         if !headers.is_empty() && !self.pairs(self.keys.env)?.is_empty() {
             return Err(Reason::HeadersAndEnv);
         }
-        Ok(State::Remote(Secret(url.to_owned())))
+        Ok(EntryState::Remote(Secret(url.to_owned())))
     }
 
     pub(crate) fn words(&self, key: &'static str) -> Result<Vec<String>, Reason> {

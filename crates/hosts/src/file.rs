@@ -2,7 +2,7 @@ use std::path::{Path, PathBuf};
 
 use crate::scan::{EntrySite, scan};
 use crate::syntax::{Format, SyntaxTree};
-use crate::{Entry, Error, Host};
+use crate::{Error, HostApp, ServerEntry};
 
 /// Bounds on the work that one file can cause.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,7 +41,7 @@ pub struct Pointer {
 /// never write.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct HostFile {
-    pub(crate) host: Host,
+    pub(crate) host: HostApp,
     pub(crate) format: Format,
     pub(crate) path: PathBuf,
     pub(crate) target: PathBuf,
@@ -52,7 +52,7 @@ pub struct HostFile {
 
 impl HostFile {
     /// Who reads it.
-    pub fn host(&self) -> Host {
+    pub fn host(&self) -> HostApp {
         self.host
     }
 
@@ -73,9 +73,9 @@ impl HostFile {
     }
 
     /// Lists every entry, in the file's order.
-    pub fn inspect(&self, bytes: &[u8]) -> Result<Vec<Entry>, Error> {
+    pub fn inspect(&self, bytes: &[u8]) -> Result<Vec<ServerEntry>, Error> {
         let document = self.parse(bytes)?;
-        Ok(self.scan(&document)?.iter().map(Entry::read).collect())
+        Ok(self.scan(&document)?.iter().map(ServerEntry::read).collect())
     }
 
     pub(crate) fn scan<'a>(

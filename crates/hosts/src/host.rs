@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::dialect::Placeholder::{Bare, Editor, Env, HostOnly, Shell};
-use crate::dialect::{Dialect, LaunchKeys, Signature, USUAL, USUAL_KEYS, UntypedUrl};
+use crate::dialect::{Dialect, FileShape, LaunchKeys, USUAL, USUAL_KEYS, UntypedUrl};
 use crate::syntax::{Format, Node, SyntaxTree};
 
 const STRICT_JSON: Format = Format::Json { comments: false, trailing_commas: false };
@@ -13,11 +13,11 @@ macro_rules! hosts {
         /// A program that starts MCP servers from a config file.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         #[non_exhaustive]
-        pub enum Host {
+        pub enum HostApp {
             $(#[doc = $title] $host,)*
         }
 
-        impl Host {
+        impl HostApp {
             /// In the order that their files are found.
             pub(crate) const ALL: &[Self] = &[$(Self::$host),*];
 
@@ -45,7 +45,7 @@ hosts! {
         id: "claude-code",
         in_home: &[".claude.json"],
         in_project: &[".mcp.json"],
-        signature: ranked(3, |file| {
+        shape: ranked(3, |file| {
             let projects = file.root.get("projects").map(Node::members).unwrap_or_default();
             projects.iter().any(|project| project.node.has("mcpServers"))
         }),
@@ -72,7 +72,7 @@ hosts! {
         ],
         in_project: &[".vscode/mcp.json"],
         also_named: &["Code/User/profiles/*/*"],
-        signature: ranked(6, |file| {
+        shape: ranked(6, |file| {
             file.root.has("servers") || file.root.get("mcp").is_some_and(|mcp| mcp.has("servers"))
         }),
         list_key: "servers",
@@ -92,7 +92,7 @@ hosts! {
         id: "zed",
         in_config: &["zed/settings.json"],
         in_project: &[".zed/settings.json"],
-        signature: ranked(5, |file| file.root.has("context_servers")),
+        shape: ranked(5, |file| file.root.has("context_servers")),
         list_key: "context_servers",
         nested: Some(("command", LaunchKeys { command: "path", ..USUAL_KEYS })),
     }
@@ -101,7 +101,7 @@ hosts! {
         id: "codex",
         in_home: &[".codex/config.toml"],
         in_project: &[".codex/config.toml"],
-        signature: ranked(0, |file| file.format == Format::Toml && file.root.has("mcp_servers")),
+        shape: ranked(0, |file| file.format == Format::Toml && file.root.has("mcp_servers")),
         list_key: "mcp_servers",
         headers_key: "http_headers",
         names_header_variables: true,
@@ -135,7 +135,7 @@ hosts! {
         id: "continue",
         in_home: &[".continue/config.yaml", ".continue/mcpServers/*"],
         in_project: &[".continue/mcpServers/*"],
-        signature: ranked(2, |file| file.root.get("mcpServers").is_some_and(Node::is_list)),
+        shape: ranked(2, |file| file.root.get("mcpServers").is_some_and(Node::is_list)),
         accepts_array: true,
         placeholders: &[HostOnly("${{", "}}")],
     }
@@ -143,7 +143,7 @@ hosts! {
         title: "Goose",
         id: "goose",
         in_config: &["goose/config.yaml"],
-        signature: ranked(1, |file| file.format == Format::Yaml && file.root.has("extensions")),
+        shape: ranked(1, |file| file.format == Format::Yaml && file.root.has("extensions")),
         list_key: "extensions",
         list_key_is_common: true,
         keys: LaunchKeys { command: "cmd", env: "envs", ..USUAL_KEYS },
@@ -155,7 +155,7 @@ hosts! {
         id: "opencode",
         in_config: &["opencode/opencode.json", "opencode/opencode.jsonc"],
         in_project: &["opencode.json", "opencode.jsonc"],
-        signature: ranked(7, |file| file.root.has("mcp")),
+        shape: ranked(7, |file| file.root.has("mcp")),
         list_key: "mcp",
         keys: LaunchKeys { args: None, env: "environment", ..USUAL_KEYS },
         stdio_type: "local",
@@ -166,7 +166,7 @@ hosts! {
     Other {
         title: "MCP host",
         id: "other",
-        signature: ranked(4, |file| file.root.has("mcpServers")),
+        shape: ranked(4, |file| file.root.has("mcpServers")),
         nested: Some(("transport", USUAL_KEYS)),
         placeholders: &[Env("${env:"), Editor, Shell, HostOnly("${", "}")],
     }
@@ -189,18 +189,18 @@ pub(crate) const SIGN_IN_KEYS: [&str; 10] = [
     "socket",
 ];
 
-const fn ranked(rank: u8, matches: fn(&SyntaxTree<'_>) -> bool) -> Option<Signature> {
-    Some(Signature { rank, matches })
+const fn ranked(rank: u8, matches: fn(&SyntaxTree<'_>) -> bool) -> Option<FileShape> {
+    Some(FileShape { rank, matches })
 }
 
-impl Host {
+impl HostApp {
     /// A short stable name, such as `claude-code`.
     pub fn as_str(self) -> &'static str {
         self.dialect().id
     }
 }
 
-impl fmt::Display for Host {
+impl fmt::Display for HostApp {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.dialect().title)
     }

@@ -18,10 +18,10 @@ mod unwrap;
 mod wrap;
 
 pub use discover::Places;
-pub use entry::{Entry, ServerProcess, State, Wrapped};
+pub use entry::{EntryState, ServerEntry, ServerProcess, Wrapped};
 pub use error::{Error, Reason};
 pub use file::{HostFile, Limits, Pointer};
-pub use host::Host;
+pub use host::HostApp;
 pub use record::Record;
 pub use secret::Secret;
 pub use unwrap::{Restored, UnwrapPlan};

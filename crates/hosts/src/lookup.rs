@@ -4,7 +4,7 @@ use std::path::{MAIN_SEPARATOR_STR, Path};
 
 use crate::dialect::Placeholder;
 use crate::syntax::Node;
-use crate::{Error, HostFile, Reason, Secret, ServerProcess, State};
+use crate::{EntryState, Error, HostFile, Reason, Secret, ServerProcess};
 
 impl HostFile {
     /// Reads the entry that a [`Pointer`](crate::Pointer) names, with placeholders expanded.
@@ -36,10 +36,10 @@ impl HostFile {
         let site = sites.iter().find(|site| site.path == entry);
         let site = site.ok_or_else(|| Error::NoEntry(entry.join(".")))?;
         let process = match site.state() {
-            State::Stdio(process) => process,
-            State::Wrapped(wrapped) => wrapped.inner,
-            State::Remote(_) => return Err(Error::Unusable(Reason::NotWrapped)),
-            State::Left(reason) => return Err(Error::Unusable(reason)),
+            EntryState::Stdio(process) => process,
+            EntryState::Wrapped(wrapped) => wrapped.inner,
+            EntryState::Remote(_) => return Err(Error::Unusable(Reason::NotWrapped)),
+            EntryState::Left(reason) => return Err(Error::Unusable(reason)),
         };
         let project = site.project.map(Path::new).or(self.project());
         let mut expander =

@@ -2,7 +2,7 @@
 
 use crate::dialect::{Dialect, LaunchKeys};
 use crate::syntax::{Format, Node, SyntaxTree};
-use crate::{Error, Host};
+use crate::{Error, HostApp};
 
 /// An entry's place in the tree.
 pub(crate) struct EntrySite<'a> {
@@ -45,7 +45,7 @@ pub(crate) fn scan<'a>(
     if found {
         return Ok(sites);
     }
-    let others = Host::ALL.iter().map(|host| host.dialect()).filter(|it| !it.list_key_is_common);
+    let others = HostApp::ALL.iter().map(|host| host.dialect()).filter(|it| !it.list_key_is_common);
     let mut keys = others.map(|other| other.list_key);
     let expected = dialect.list_key;
     Err(match keys.find(|key| root.has(key) && Some(*key) != dialect.settings_key) {

@@ -5,7 +5,7 @@ use toolbound_wire::Inert;
 use crate::edit::{EntryEdit, Piece, apply, settle};
 use crate::record::{StdioUndo, Undo};
 use crate::secret::{outline, shown_url};
-use crate::{Error, HostFile, Left, Reason, Record, State, Wrapped, remote};
+use crate::{EntryState, Error, HostFile, Left, Reason, Record, Wrapped, remote};
 
 /// An entry that no longer runs the guard.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -56,9 +56,9 @@ impl HostFile {
         let mut still_wrapped = Vec::new();
         for site in &sites {
             let wrapped = match site.state() {
-                State::Wrapped(wrapped) if select(&wrapped.server) => wrapped,
+                EntryState::Wrapped(wrapped) if select(&wrapped.server) => wrapped,
                 // An entry that was damaged after its wrap must not be passed over in silence.
-                State::Left(reason) if site.names_the_guard() => {
+                EntryState::Left(reason) if site.names_the_guard() => {
                     left.push(Left { entry: site.path.clone(), reason });
                     continue;
                 }

@@ -9,7 +9,9 @@ use crate::entry::is_guard;
 use crate::record::{Original, StdioUndo, Undo};
 use crate::secret::{outline, shown_url};
 use crate::syntax::NodeKind;
-use crate::{Entry, Error, Host, HostFile, Left, Pointer, Reason, Record, State, remote};
+use crate::{
+    EntryState, Error, HostApp, HostFile, Left, Pointer, Reason, Record, ServerEntry, remote,
+};
 
 /// Leaves room for a suffix within 64 characters.
 const MAX_STEM: usize = 40;
@@ -61,7 +63,7 @@ impl Names {
         self.0.contains_key(name)
     }
 
-    fn assign(&mut self, host: Host, pointer: &Pointer, in_use: &[String]) -> String {
+    fn assign(&mut self, host: HostApp, pointer: &Pointer, in_use: &[String]) -> String {
         let is_own = |(name, owner): &(&String, &Option<Pointer>)| {
             owner.as_ref() == Some(pointer) && !in_use.contains(name)
         };
@@ -76,7 +78,7 @@ impl Names {
         let mut attempt = 1;
         while self.0.contains_key(&name) || in_use.contains(&name) {
             name = match (host, attempt) {
-                (Host::Other, _) => format!("{stem}-{}", attempt + 1),
+                (HostApp::Other, _) => format!("{stem}-{}", attempt + 1),
                 (_, 1) => format!("{stem}-{}", host.as_str()),
                 _ => format!("{stem}-{}-{attempt}", host.as_str()),
             };
@@ -147,14 +149,14 @@ impl HostFile {
         guard: &GuardCommand,
         names: &mut Names,
         record: &Record,
-        mut select: impl FnMut(&Entry) -> bool,
+        mut select: impl FnMut(&ServerEntry) -> bool,
     ) -> Result<WrapPlan, Error> {
         unicode(&self.path)?;
         let document = self.parse(bytes)?;
         let sites = self.scan(&document)?;
-        let entries: Vec<_> = sites.iter().map(Entry::read).collect();
+        let entries: Vec<_> = sites.iter().map(ServerEntry::read).collect();
         let in_use = entries.iter().filter_map(|entry| match &entry.state {
-            State::Wrapped(wrapped) => Some(wrapped.server.clone()),
+            EntryState::Wrapped(wrapped) => Some(wrapped.server.clone()),
             _ => None,
         });
         let in_use: Vec<_> = in_use.collect();
@@ -163,8 +165,8 @@ impl HostFile {
         let (mut changes, mut left) = (Vec::new(), Vec::new());
         for (site, entry) in sites.iter().zip(entries) {
             let change = match &entry.state {
-                State::Wrapped(_) => continue,
-                State::Left(reason) => Err(*reason),
+                EntryState::Wrapped(_) => continue,
+                EntryState::Left(reason) => Err(*reason),
                 _ if !select(&entry) => Err(Reason::Skipped),
                 state => {
                     let pointer = Pointer { file: self.path.clone(), entry: entry.path.clone() };
@@ -213,7 +215,7 @@ fn extended(record: &Record, changes: &[EntryChange<'_>]) -> Record {
 
 fn change<'a>(
     mut edit: EntryEdit<'a>,
-    state: &State,
+    state: &EntryState,
     guard: &GuardCommand,
     name: String,
     wrapped: Pointer,
@@ -232,13 +234,13 @@ fn change<'a>(
         may_need_sign_in: false,
     };
     let undo = match state {
-        State::Stdio(stdio) => {
+        EntryState::Stdio(stdio) => {
             let (program, arguments) = stdio.command.split_first().ok_or(Reason::Layout)?;
             server.before = Inert(outline(program.expose(), arguments.len())).to_string();
             server.after = format!("{} -- {}", server.after, server.before);
             Undo::Stdio(wrap_stdio(&mut edit, command)?)
         }
-        State::Remote(url) => {
+        EntryState::Remote(url) => {
             let (endpoint, undo) = remote::wrap(&mut edit, url.expose(), &command)?;
             server.before = Inert(shown_url(url.expose())).to_string();
             server.may_need_sign_in =
@@ -246,7 +248,7 @@ fn change<'a>(
             (server.url, server.headers) = (Some(endpoint.url), endpoint.headers);
             Undo::Remote(undo)
         }
-        State::Wrapped(_) | State::Left(_) => return Err(Reason::Layout),
+        EntryState::Wrapped(_) | EntryState::Left(_) => return Err(Reason::Layout),
     };
     Ok(EntryChange { edit, server, undo })
 }

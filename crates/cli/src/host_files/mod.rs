@@ -5,7 +5,7 @@ pub(crate) mod selection;
 use std::path::{Path, PathBuf};
 
 use toolbound_config::{HostEntry, WrappedTable};
-use toolbound_hosts::{Entry, HostFile, Limits, Record, Wrapped};
+use toolbound_hosts::{HostFile, Limits, Record, ServerEntry, Wrapped};
 use toolbound_jcs::Digest;
 use toolbound_runtime::config::{Config, absolute};
 use toolbound_runtime::hosts::{places, read};
@@ -17,7 +17,7 @@ use toolbound_store::file::{self, Edit};
 pub(crate) struct Opened {
     pub(crate) file: HostFile,
     pub(crate) bytes: Vec<u8>,
-    pub(crate) entries: Vec<Entry>,
+    pub(crate) entries: Vec<ServerEntry>,
 }
 
 impl Opened {

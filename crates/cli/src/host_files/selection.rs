@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{bail, ensure};
 use serde_json::{Value, json};
-use toolbound_hosts::{Entry, Left, State};
+use toolbound_hosts::{EntryState, Left, ServerEntry};
 use toolbound_runtime::{Config, Error};
 use toolbound_wire::Inert;
 
@@ -75,7 +75,7 @@ impl Selection {
         Ok(files)
     }
 
-    pub(crate) fn takes(&self, entry: &Entry) -> bool {
+    pub(crate) fn takes(&self, entry: &ServerEntry) -> bool {
         let is_in = |names: &[String]| names.iter().any(|name| is_named(entry, name));
         (self.only.is_empty() || is_in(&self.only)) && !is_in(&self.skip)
     }
@@ -97,8 +97,9 @@ impl Selection {
 }
 
 /// By its name in the host, or in the config.
-fn is_named(entry: &Entry, name: &str) -> bool {
-    entry.name() == name || matches!(&entry.state, State::Wrapped(guard) if guard.server == name)
+fn is_named(entry: &ServerEntry, name: &str) -> bool {
+    entry.name() == name
+        || matches!(&entry.state, EntryState::Wrapped(guard) if guard.server == name)
 }
 
 /// A path as people write it.

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use toolbound_hosts::{Host, Places};
+use toolbound_hosts::{HostApp, Places};
 
 use crate::places;
 
@@ -15,29 +15,29 @@ fn create(path: &Path) {
 #[test]
 fn every_known_place_is_found_and_recognised_alike() {
     let known = [
-        ("app/Claude/claude_desktop_config.json", Host::ClaudeDesktop),
-        ("app/Code/User/mcp.json", Host::VsCode),
-        ("app/Code/User/settings.json", Host::VsCode),
-        ("app/Code/User/profiles/1a/mcp.json", Host::VsCode),
-        ("home/.claude.json", Host::ClaudeCode),
-        ("home/.cursor/mcp.json", Host::Cursor),
-        ("home/.codeium/windsurf/mcp_config.json", Host::Windsurf),
-        ("home/.config/devin/mcp_config.json", Host::Windsurf),
-        ("home/.config/zed/settings.json", Host::Zed),
-        ("home/.codex/config.toml", Host::Codex),
-        ("home/.gemini/settings.json", Host::Gemini),
-        ("home/.cline/data/settings/cline_mcp_settings.json", Host::Cline),
-        ("home/.continue/config.yaml", Host::Continue),
-        ("home/.config/goose/config.yaml", Host::Goose),
-        ("home/.config/opencode/opencode.json", Host::OpenCode),
-        ("work/.mcp.json", Host::ClaudeCode),
-        ("work/.cursor/mcp.json", Host::Cursor),
-        ("work/.vscode/mcp.json", Host::VsCode),
-        ("work/.zed/settings.json", Host::Zed),
-        ("work/.codex/config.toml", Host::Codex),
-        ("work/.gemini/settings.json", Host::Gemini),
-        ("work/.continue/mcpServers/a.yaml", Host::Continue),
-        ("work/opencode.jsonc", Host::OpenCode),
+        ("app/Claude/claude_desktop_config.json", HostApp::ClaudeDesktop),
+        ("app/Code/User/mcp.json", HostApp::VsCode),
+        ("app/Code/User/settings.json", HostApp::VsCode),
+        ("app/Code/User/profiles/1a/mcp.json", HostApp::VsCode),
+        ("home/.claude.json", HostApp::ClaudeCode),
+        ("home/.cursor/mcp.json", HostApp::Cursor),
+        ("home/.codeium/windsurf/mcp_config.json", HostApp::Windsurf),
+        ("home/.config/devin/mcp_config.json", HostApp::Windsurf),
+        ("home/.config/zed/settings.json", HostApp::Zed),
+        ("home/.codex/config.toml", HostApp::Codex),
+        ("home/.gemini/settings.json", HostApp::Gemini),
+        ("home/.cline/data/settings/cline_mcp_settings.json", HostApp::Cline),
+        ("home/.continue/config.yaml", HostApp::Continue),
+        ("home/.config/goose/config.yaml", HostApp::Goose),
+        ("home/.config/opencode/opencode.json", HostApp::OpenCode),
+        ("work/.mcp.json", HostApp::ClaudeCode),
+        ("work/.cursor/mcp.json", HostApp::Cursor),
+        ("work/.vscode/mcp.json", HostApp::VsCode),
+        ("work/.zed/settings.json", HostApp::Zed),
+        ("work/.codex/config.toml", HostApp::Codex),
+        ("work/.gemini/settings.json", HostApp::Gemini),
+        ("work/.continue/mcpServers/a.yaml", HostApp::Continue),
+        ("work/opencode.jsonc", HostApp::OpenCode),
     ];
     let root = tempfile::tempdir().unwrap();
     let at = |path| root.path().join(path);
@@ -72,14 +72,14 @@ fn links_to_one_file_are_listed_once() {
 #[test]
 fn another_name_is_recognised_by_shape() {
     for (path, content, expected) in [
-        ("a.json", r#"{"mcpServers": {}}"#, Ok(Host::Other)),
-        ("a", r#"/**/ {"servers": {}}"#, Ok(Host::VsCode)),
-        ("a.json", r#"{"mcp": {"servers": {}}}"#, Ok(Host::VsCode)),
-        ("a.json", r#"{"mcp": {}}"#, Ok(Host::OpenCode)),
-        ("a.json", r#"{"context_servers": {}}"#, Ok(Host::Zed)),
-        ("a", "[mcp_servers.a]", Ok(Host::Codex)),
-        ("a", "extensions: {}", Ok(Host::Goose)),
-        ("a.yml", "mcpServers: []", Ok(Host::Continue)),
+        ("a.json", r#"{"mcpServers": {}}"#, Ok(HostApp::Other)),
+        ("a", r#"/**/ {"servers": {}}"#, Ok(HostApp::VsCode)),
+        ("a.json", r#"{"mcp": {"servers": {}}}"#, Ok(HostApp::VsCode)),
+        ("a.json", r#"{"mcp": {}}"#, Ok(HostApp::OpenCode)),
+        ("a.json", r#"{"context_servers": {}}"#, Ok(HostApp::Zed)),
+        ("a", "[mcp_servers.a]", Ok(HostApp::Codex)),
+        ("a", "extensions: {}", Ok(HostApp::Goose)),
+        ("a.yml", "mcpServers: []", Ok(HostApp::Continue)),
         ("a.json", "{}", Err("hosts.unrecognised")),
         ("a", "{mcpServers: {}}", Err("hosts.syntax")),
     ] {

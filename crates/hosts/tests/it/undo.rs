@@ -91,7 +91,7 @@ fn a_state_folder_is_written_and_read_back() {
         "args": ["--state-dir", "/var/state", "run", "a", "--", "srv", "--state-dir", "its-own"]}}}"#;
     for bytes in [&plan.bytes[..], moved] {
         let state = file.inspect(bytes).unwrap().remove(0).state;
-        assert!(matches!(state, toolbound_hosts::State::Wrapped(wrapped)
+        assert!(matches!(state, toolbound_hosts::EntryState::Wrapped(wrapped)
             if wrapped.server == "a" && wrapped.state_dir.as_deref() == Some("/var/state")));
     }
 }

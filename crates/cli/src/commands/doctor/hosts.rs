@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::path::Path;
 
-use toolbound_hosts::{Entry, Host, HostFile, State, Wrapped};
+use toolbound_hosts::{EntryState, HostApp, HostFile, ServerEntry, Wrapped};
 use toolbound_runtime::Options;
 use toolbound_runtime::config::{Config, shell_word};
 
@@ -32,7 +32,7 @@ pub(super) fn examine(report: &mut Checklist, options: &Options, config: Option<
 
 struct HostEntry<'a> {
     file: &'a HostFile,
-    entry: &'a Entry,
+    entry: &'a ServerEntry,
     options: &'a Options,
     config: Option<&'a Config>,
 }
@@ -41,7 +41,7 @@ impl HostEntry<'_> {
     fn examine(&self, report: &mut Checklist) {
         let name = self.entry.name();
         match &self.entry.state {
-            State::Wrapped(wrapped) => {
+            EntryState::Wrapped(wrapped) => {
                 let before = report.findings.len();
                 self.guard(report, wrapped);
                 self.policy(report, wrapped);
@@ -51,7 +51,7 @@ impl HostEntry<'_> {
                     report.ok("hosts.guarded", format_args!("{name} is guarded"));
                 }
             }
-            State::Left(reason) => {
+            EntryState::Left(reason) => {
                 report.warning("hosts.unwrappable", format_args!("{name} is unguarded: {reason}"));
             }
             _ => {
@@ -173,7 +173,7 @@ impl HostEntry<'_> {
 
     /// The editors ask a login shell for its variables. Claude Desktop may not.
     fn short_path(&self, report: &mut Checklist, wrapped: &Wrapped) {
-        if self.file.host() != Host::ClaudeDesktop || variable(wrapped, "PATH").is_some() {
+        if self.file.host() != HostApp::ClaudeDesktop || variable(wrapped, "PATH").is_some() {
             return;
         }
         let server = wrapped.inner.command.first().map(|word| word.expose());

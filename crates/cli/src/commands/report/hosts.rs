@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use toolbound_hosts::{Entry, HostFile, State};
+use toolbound_hosts::{EntryState, HostFile, ServerEntry};
 use toolbound_runtime::config::Config;
 
 use super::statement::{Bypass, Report};
@@ -33,9 +33,9 @@ impl Report {
         }
     }
 
-    fn inspect_entry(&mut self, config: &Config, file: &HostFile, entry: &Entry) {
+    fn inspect_entry(&mut self, config: &Config, file: &HostFile, entry: &ServerEntry) {
         let (name, path) = (entry.name(), file.path().display());
-        let State::Wrapped(wrapped) = &entry.state else {
+        let EntryState::Wrapped(wrapped) = &entry.state else {
             let off = if entry.disabled { ", switched off" } else { "" };
             return self.add(Bypass::UnwrappedServer, name, format!("in {path}{off}"));
         };

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use toolbound_config::{HostEntry, WrappedTable};
-use toolbound_hosts::{Entry, GuardCommand, Names, Record, Restored, State, UnwrapPlan};
+use toolbound_hosts::{EntryState, GuardCommand, Names, Record, Restored, ServerEntry, UnwrapPlan};
 use toolbound_runtime::{Config, Error, Options};
 use toolbound_store::StateFolder;
 
@@ -31,7 +31,7 @@ impl Unwrapper {
     pub(super) fn plan(
         &self,
         opened: Opened,
-        select: impl Fn(&Entry) -> bool,
+        select: impl Fn(&ServerEntry) -> bool,
     ) -> Result<Unwrapping, Error> {
         let record = RecordFile::of(&opened.file, &self.state).load()?;
         let is_selected =
@@ -89,8 +89,8 @@ impl Unwrapper {
     }
 }
 
-fn runs(entry: &Entry, server: &str) -> bool {
-    matches!(&entry.state, State::Wrapped(wrapped) if wrapped.server == server)
+fn runs(entry: &ServerEntry, server: &str) -> bool {
+    matches!(&entry.state, EntryState::Wrapped(wrapped) if wrapped.server == server)
 }
 
 /// The tables that wrapping the restored file would write: anything more is the operator's.

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context as _;
 use serde_json::{Value, json};
-use toolbound_hosts::{Entry, GuardCommand, Left, Pointer, Reason, Server, State};
+use toolbound_hosts::{EntryState, GuardCommand, Left, Pointer, Reason, Server, ServerEntry};
 use toolbound_runtime::Config;
 use toolbound_wire::Inert;
 
@@ -117,7 +117,7 @@ fn show(
         }
         // Approval would start this program, so it is shown first.
         if plan.relinked().any(|(_, pointer)| pointer.entry == entry.path)
-            && let State::Wrapped(wrapped) = &entry.state
+            && let EntryState::Wrapped(wrapped) = &entry.state
             && let Some(program) = wrapped.inner.command.first()
         {
             let (server, program) = (Inert(&wrapped.server), Inert(program.expose()));
@@ -138,7 +138,7 @@ fn show(
     writeln!(out)
 }
 
-fn show_change(out: &mut impl Write, entry: &Entry, server: &Server) -> io::Result<()> {
+fn show_change(out: &mut impl Write, entry: &ServerEntry, server: &Server) -> io::Result<()> {
     write!(out, "  {BOLD}{}{BOLD:#}", label(&entry.path))?;
     if server.name != entry.name() {
         write!(out, "  {DIM}as {}{DIM:#}", Inert(&server.name))?;

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use toolbound_config::{Environment as _, HostEntry, WrappedTable};
-use toolbound_hosts::{Entry, GuardCommand, Names, Pointer, State, WrapPlan};
+use toolbound_hosts::{EntryState, GuardCommand, Names, Pointer, ServerEntry, WrapPlan};
 use toolbound_runtime::config::{Config, ThisMachine};
 use toolbound_runtime::{Error, Options};
 use toolbound_store::StateFolder;
@@ -72,7 +72,7 @@ impl Wrapper {
     pub(super) fn plan(
         &mut self,
         opened: Opened,
-        select: impl Fn(&Entry) -> bool,
+        select: impl Fn(&ServerEntry) -> bool,
     ) -> Result<Wrapping, Error> {
         let record = RecordFile::of(&opened.file, &self.state).load()?;
         let mut relinked = Vec::new();
@@ -90,8 +90,8 @@ impl Wrapper {
         Ok(Wrapping { opened, edit: plan, names, relinked })
     }
 
-    fn relink(&self, opened: &Opened, entry: &Entry) -> Option<WrappedTable> {
-        let State::Wrapped(wrapped) = &entry.state else { return None };
+    fn relink(&self, opened: &Opened, entry: &ServerEntry) -> Option<WrappedTable> {
+        let EntryState::Wrapped(wrapped) = &entry.state else { return None };
         let name = &wrapped.server;
         let is_ours = is_same_file(&config_of(&opened.file, wrapped).ok()?, &self.config_path);
         let written = self.config.as_ref().filter(|config| config.has_server(name));
@@ -122,8 +122,9 @@ impl Wrapper {
         let Wrapping { opened, edit: shown, names, relinked } = wrapping;
         let (edit, bytes) = opened.lock()?;
         let record = RecordFile::of(&opened.file, &self.state);
-        let was_shown =
-            |entry: &Entry| shown.servers.iter().any(|server| server.wrapped.entry == entry.path);
+        let was_shown = |entry: &ServerEntry| {
+            shown.servers.iter().any(|server| server.wrapped.entry == entry.path)
+        };
         let plan = opened
             .file
             .plan_wrap(&bytes, &self.guard, &mut names.clone(), &record.load()?, was_shown)

@@ -89,7 +89,8 @@ impl Environment for ThisMachine {
     }
 
     fn is_missing(&self, path: &Path) -> bool {
-        matches!(path.try_exists(), Ok(false))
+        // What this user cannot reach, neither can its servers, and no sandbox could mask it.
+        !path.exists()
     }
 
     fn read_text(&self, path: &Path, max_bytes: u64) -> Result<String, ReadError> {
@@ -97,9 +98,9 @@ impl Environment for ThisMachine {
     }
 
     fn look_up(&self, entry: &HostEntry) -> EntryLookup {
-        hosts::look_up(entry).unwrap_or_else(|fault| match self.is_missing(&entry.file) {
-            true => EntryLookup::Missing(fault.to_string()),
-            false => EntryLookup::Unreadable(fault.to_string()),
+        hosts::look_up(entry).unwrap_or_else(|fault| match entry.file.try_exists() {
+            Ok(false) => EntryLookup::Missing(fault.to_string()),
+            _ => EntryLookup::Unreadable(fault.to_string()),
         })
     }
 

@@ -40,7 +40,7 @@ pub(crate) fn look_up(entry: &HostEntry) -> Result<EntryLookup, Error> {
     let (found, placeholders) =
         match file.and_then(|file| file.lookup_partly(&bytes, &entry.entry, variable)) {
             Ok(found) => found,
-            Err(problem) if means_no_process(&problem) => {
+            Err(problem) if means_no_process(&problem) || !mentions_serve(&bytes) => {
                 return Ok(EntryLookup::Missing(fault(problem).to_string()));
             }
             Err(problem) => return Err(fault(problem)),
@@ -53,6 +53,11 @@ pub(crate) fn look_up(entry: &HostEntry) -> Result<EntryLookup, Error> {
     }
     let cause = fault(HostError::Unexpandable(placeholders.clone())).to_string();
     Ok(EntryLookup::Partial { launch, placeholders, cause })
+}
+
+/// A broken file that does not can name no signing key, so it need not stop other servers.
+fn mentions_serve(file: &[u8]) -> bool {
+    file.split(|byte| !byte.is_ascii_alphanumeric()).any(|word| word == b"serve")
 }
 
 fn means_no_process(problem: &HostError) -> bool {

@@ -156,7 +156,7 @@ struct ServeArguments {
 
 impl ServeArguments {
     /// A program with another name may be a copy of toolbound, or may have a `serve` of its own.
-    /// It counts only if each of its arguments is one of ours, and they say what to sign with.
+    /// It counts only if each of its arguments is one of ours, and they say what to sign with and serve.
     fn parse(words: &[CommandWord]) -> Option<Self> {
         let (program, words) = words.split_first()?;
         let is_named = Path::new(&program.text).file_name().is_some_and(|name| name == "toolbound");
@@ -189,7 +189,8 @@ impl ServeArguments {
             }
         }
         let signs = found.value("key").and(found.value("server")).or(found.value("bundle"));
-        let is_ours = is_named || found.stray.is_none() && signs.is_some();
+        let has_server = !found.command.is_empty() || found.value("url").is_some();
+        let is_ours = is_named || found.stray.is_none() && signs.is_some() && has_server;
         (is_serve && is_ours).then_some(found)
     }
 
@@ -273,7 +274,16 @@ pub(crate) fn serve_files(
     environment: &dyn Environment,
 ) -> Result<Vec<PathBuf>, String> {
     let Some(arguments) = ServeArguments::parse(words) else { return Ok(Vec::new()) };
-    arguments.files(&starting_folder(cwd, environment))
+    let is_placed = cwd.is_some();
+    let folder = starting_folder(cwd, environment);
+    // With no `cwd`, its guard starts wherever its host does, which need not be here.
+    if let Some(key) = arguments.value("key").filter(|key| Path::new(&key.text).is_relative())
+        && !is_placed
+        && environment.is_missing(&located(key, &folder)?)
+    {
+        return Err("its --key is relative, and it has no `cwd`".to_owned());
+    }
+    arguments.files(&folder)
 }
 
 impl Front {

@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use serde_json::Value;
+use toolbound_regate::declared_capabilities;
 use toolbound_sandbox_capabilities::{Attempt, Capabilities};
 use toolbound_wire::{Id, Parser};
 
-use crate::plan::{Basis, Plan, declared_by};
+use crate::plan::{Basis, Plan};
 use crate::work::{Role, Work};
 
 /// Who was at work in one process at one moment.
@@ -109,7 +110,7 @@ impl Suspects {
             return permits(&plan.declared, attempt);
         }
         let mut blocks = self.in_flight.values().filter_map(|work| match &work.role {
-            Role::Call { declaration, .. } => declared_by(declaration.as_ref()?),
+            Role::Call { declaration, .. } => declared_capabilities(declaration.as_ref()?),
             Role::AboutTask { .. } | Role::Other(_) => None,
         });
         blocks.any(|block| permits(&block, attempt))

@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 use toolbound_declarations::Declaration;
+use toolbound_regate::declared_capabilities;
 use toolbound_sandbox_capabilities::{Attempt, Capabilities};
 
 use crate::denial::permits;
-use crate::plan::{Plan, declared_by};
+use crate::plan::Plan;
 
 /// How many attempts are kept for one tool. One is enough for the verdict.
 const ATTEMPTS: usize = 32;
@@ -40,7 +41,7 @@ impl Examination {
     /// Of these tools, whose signatures the caller has checked.
     pub fn new<'a>(tools: impl IntoIterator<Item = &'a Declaration>) -> Self {
         let examined = |tool: &Declaration| {
-            let block = declared_by(tool).unwrap_or_default();
+            let block = declared_capabilities(tool).unwrap_or_default();
             (tool.name().to_owned(), Examined { block, undeclared: BTreeSet::new(), capped: None })
         };
         Self(tools.into_iter().map(examined).collect())

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use toolbound_declarations::{Declaration, Kind};
+use toolbound_declarations::Kind;
 use toolbound_guard::Policy;
 use toolbound_regate::ServerLock;
 use toolbound_sandbox_capabilities::Capabilities;
@@ -191,10 +191,4 @@ impl Plan {
     pub fn union(&self) -> Capabilities {
         [&self.main, &self.other_tools].into_iter().chain(self.tools.values()).collect()
     }
-}
-
-/// The block in a tool's declaration. Whether anyone vouches for it is the caller's question.
-pub(crate) fn declared_by(tool: &Declaration) -> Option<Capabilities> {
-    let block = tool.document().ok()?.root().get("trust")?.get("capabilities")?.to_value().ok()?;
-    Some(Capabilities::from_value_lenient(&block).granted)
 }

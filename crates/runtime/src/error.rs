@@ -16,7 +16,6 @@ pub enum Error {
     NoConfig(PathBuf),
     /// The config has no such server.
     #[error("{} has no server `{name}`; {hint}", config.display())]
-    #[non_exhaustive]
     UnknownServer {
         /// The config.
         config: PathBuf,
@@ -27,7 +26,6 @@ pub enum Error {
     },
     /// A file does not hold what it should.
     #[error("{}: {problem}", path.display())]
-    #[non_exhaustive]
     File {
         /// The file.
         path: PathBuf,
@@ -36,7 +34,6 @@ pub enum Error {
     },
     /// A later release wrote this file, so it is left as it is.
     #[error("{}: {problem}", path.display())]
-    #[non_exhaustive]
     NewerFormat {
         /// The file.
         path: PathBuf,
@@ -48,7 +45,6 @@ pub enum Error {
     Store(#[from] toolbound_store::Error),
     /// The server could not be started, reached or understood.
     #[error("server `{name}`: {problem}")]
-    #[non_exhaustive]
     Server {
         /// The server's name.
         name: String,
@@ -57,7 +53,6 @@ pub enum Error {
     },
     /// The system refused something.
     #[error("cannot {action}: {cause}")]
-    #[non_exhaustive]
     System {
         /// What was tried.
         action: &'static str,

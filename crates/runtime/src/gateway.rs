@@ -299,11 +299,7 @@ impl Service {
                 }
             };
             async move {
-                match service.guard(link, stop).await {
-                    Ok(Ending::Asked) => {}
-                    Ok(Ending::ServerGone { cause, .. }) => service.notice(&cause),
-                    Err(error) => service.notice(&error),
-                }
+                Ending::fault(&service.guard(link, stop).await).inspect(|it| service.notice(it));
             }
         };
         if !gateway.serve(session, stop).await? {

@@ -27,7 +27,8 @@ pub fn read_private_key(path: &Path) -> Result<PrivateKey, Error> {
     read_file(path, keys::MAX_BYTES, PrivateKey::from_jwk)
 }
 
-/// Reads a JWKS, a publisher document or one public JWK. Revocations may have left it without a key.
+/// Reads a JWKS, a publisher document or one public JWK, with any key statements. Revocations may
+/// have left it without a key.
 pub fn read_trusted_keys(path: &Path) -> Result<PublisherDocument, Error> {
     read_file(path, keys::MAX_BYTES, keys::trusted_keys)
 }

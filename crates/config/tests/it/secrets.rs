@@ -46,6 +46,7 @@ fn a_fault_that_is_not_in_a_keys_path_hides_no_key() {
         command("?/toolbound serve --key /k -- x"),
         command("? serve --key /k --server s -- x"),
         command("toolbound-0.1 serve --bundle /k -- x"),
+        command("toolbound-0.1 serve --bundle /k --url u"),
         command("toolbound serve --key /k -- x") + "\nenv.T = '${env:UNSET}'\ncwd = '${env:UNSET}'",
         command("toolbound serve --key /k -- x") + "\nurl = 'both'",
     ] {
@@ -58,11 +59,22 @@ fn a_relative_key_is_in_its_servers_folder() {
     let relative = command("toolbound serve --key k -- x");
     assert_eq!(secrets(&machine(), &relative), paths(&["/cwd/k"]));
     assert_eq!(secrets(&machine(), &(relative + "\ncwd = 'w'")), paths(&["/etc/tb/w/k"]));
+
+    let elsewhere = command("toolbound serve --key missing -- x");
+    fails(secrets(&machine(), &elsewhere), "its --key is relative, and it has no `cwd`");
+    assert_eq!(secrets(&machine(), &(elsewhere + "\ncwd = 'w'")), paths(&[]));
+    assert_eq!(secrets(&machine(), &command("toolbound serve --key /missing -- x")), paths(&[]));
 }
 
 #[test]
 fn another_programs_arguments_name_no_key() {
-    for line in ["other serve --key ? --port 1", "other ? --key /k", "toolbound run ?", "?"] {
+    for line in [
+        "other serve --key ? --port 1",
+        "other ? --key /k",
+        "toolbound run ?",
+        "?",
+        "docs serve --bundle /k",
+    ] {
         assert_eq!(secrets(&machine(), &command(line)), paths(&[]), "{line}");
     }
     assert_eq!(secrets(&machine(), ""), paths(&[]));

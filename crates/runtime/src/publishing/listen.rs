@@ -9,7 +9,7 @@ use toolbound_transport::http::{Accepted, Url};
 use toolbound_transport::{DEFAULT_MESSAGE_BYTES, Link};
 use toolbound_wire::{Era, Id, compose, edit, meta};
 
-use super::exhibit::Exhibit;
+use super::publication::Exhibit;
 use super::{Backend, Publication, serve};
 use crate::{Ending, Error, Gateway, Listen};
 
@@ -94,11 +94,8 @@ pub async fn serve_all(
     let session = |host: Accepted, stop| {
         let (publication, backend) = (publication.clone(), backend.clone());
         async move {
-            match serve(&publication, host.link, &backend, stop).await {
-                Ok(Ending::Asked) => {}
-                Ok(Ending::ServerGone { cause, .. }) => publication.say(cause),
-                Err(error) => publication.say(error),
-            }
+            let outcome = serve(&publication, host.link, &backend, stop).await;
+            Ending::fault(&outcome).inspect(|fault| publication.say(fault));
         }
     };
     let keep_current = async {

@@ -1,7 +1,6 @@
 //! The publisher's side: listing a server to sign it, and fronting it. None of it needs a config.
 
 mod backend;
-mod exhibit;
 mod files;
 mod front;
 mod list;

@@ -7,12 +7,11 @@ use std::time::{Duration, Instant, SystemTime};
 
 use tokio::sync::watch;
 use toolbound_config::ServeOptions;
-use toolbound_declarations::PublisherDocument;
+use toolbound_declarations::{PublisherDocument, ServerUri, SignedAttestation};
 use toolbound_jcs::Digest;
 use toolbound_publisher::{Notice, Source};
 use toolbound_store::file::{self, DEFAULT_MAX_BYTES, Edit, Watch};
 
-use super::exhibit::Exhibit;
 use super::mirrored::Mirrored;
 use super::{Signing, read_attestation, read_bundle, read_document};
 use crate::{Console, Error, Options};
@@ -151,6 +150,15 @@ fn catch_up(source: &Source, state: &Path) -> Result<(), Error> {
 
 fn say(console: &dyn Console, text: impl Display) {
     console.notice("serve", &text);
+}
+
+/// What anyone may fetch.
+#[derive(Debug)]
+pub(super) struct Exhibit {
+    pub(super) server: ServerUri,
+    pub(super) publisher: String,
+    pub(super) document: PublisherDocument,
+    pub(super) attestations: Vec<SignedAttestation>,
 }
 
 /// One [`Source`] for any number of sessions. Clones share it, across threads too.

@@ -10,7 +10,7 @@ use tokio::sync::watch;
 use toolbound_guard::Mode;
 use toolbound_transport::Link;
 
-use self::reload::Reloader;
+use self::reload::{AUDIT_MODE, Reloader};
 use crate::config::Server;
 use crate::journal::Journal;
 use crate::purpose::{Purpose, Trial};
@@ -84,18 +84,10 @@ impl Service {
         let Self { deployment, console, journal, trial, current } = self.clone();
         let purpose = Purpose { deployment, console, journal: Some(journal), trial };
         let outcome = guarding::guard(purpose, current, host, stop).await;
-        let cause = match &outcome {
-            Ok(finished) => match &finished.ending {
-                Ending::Asked => None,
-                Ending::ServerGone { cause, .. } => Some(cause.clone()),
-            },
-            Err(error) => Some(error.to_string()),
-        };
+        let outcome = outcome.map(|finished| finished.ending);
+        let cause = Ending::fault(&outcome);
         let _already_over =
             self.journal.event("stop", &json!({ "detail": cause }), SystemTime::now());
-        Ok(outcome?.ending)
+        outcome
     }
 }
-
-const AUDIT_MODE: &str =
-    "audit mode: calls outside the bound are logged and forwarded, not refused";

@@ -9,13 +9,14 @@ use toolbound_guard::Mode;
 use toolbound_regate::ServerLock;
 use toolbound_store::file::Watch;
 
-use super::AUDIT_MODE;
 use crate::config::{Config, Server};
 use crate::deployment::Withdrawn;
 use crate::journal::Journal;
 use crate::ledger::AllClear;
 use crate::{Console, Deployment, Error};
 
+pub(super) const AUDIT_MODE: &str =
+    "audit mode: calls outside the bound are logged and forwarded, not refused";
 const POLL: Duration = Duration::from_millis(300);
 
 pub(super) struct Reloader {

@@ -36,6 +36,17 @@ pub enum Ending {
     },
 }
 
+impl Ending {
+    /// What went wrong, unless the session ran and was asked to end.
+    pub(crate) fn fault(outcome: &Result<Self, impl ToString>) -> Option<String> {
+        match outcome {
+            Ok(Self::Asked) => None,
+            Ok(Self::ServerGone { cause, .. }) => Some(cause.clone()),
+            Err(error) => Some(error.to_string()),
+        }
+    }
+}
+
 /// What stands between the host and the server: a guard, a publisher, or in a trial nothing.
 /// It sends for itself, and never waits.
 pub(crate) trait Relay {

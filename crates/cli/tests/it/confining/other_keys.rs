@@ -90,10 +90,12 @@ fn a_hosts_entry_is_read_for_keys_unless_it_is_gone() {
     let stage = wrapped("${input:key}");
     let said = stage.run(&["run", "s"]).exits(2).stderr;
     assert!(said.contains("only its host can fill in ${input:key}"), "{said}");
-    stage.write(".vscode/mcp.json", "{\"servers\": {");
+    stage.write(".vscode/mcp.json", r#"{"servers": {"other": {"args": ["serve", "#);
     let said = stage.run(&["run", "s"]).exits(2).stderr;
     assert!(said.contains("no sandbox can hide") && said.contains("mcp.json"), "{said}");
 
+    stage.write(".vscode/mcp.json", r#"{"servers": {"other": {"command": "x" "args": []}}}"#);
+    assert_eq!(stage.host().tools(), ["t"]);
     stage.write(".vscode/mcp.json", "{\"servers\": {}}");
     assert_eq!(stage.host().tools(), ["t"]);
     std::fs::remove_file(stage.path(".vscode/mcp.json")).unwrap();

@@ -22,7 +22,7 @@ impl ProcessId {
 #[derive(Debug)]
 pub enum Action {
     /// Start a process, then report it as [started](crate::Router::started) or [lost](crate::Router::lost).
-    Start(Start),
+    Start(Box<Start>),
     /// Write a message to a process.
     Send {
         /// Which.

@@ -208,7 +208,11 @@ impl Router {
         let workload = process.workload.clone();
         workload.lock().plan = self.layout.as_ref().map(|layout| Arc::clone(&layout.plan));
         workload.lock().latest = tool.map(str::to_owned);
-        self.actions.push_back(Action::Start(Start { process: id, confinement, workload }));
+        self.actions.push_back(Action::Start(Box::new(Start {
+            process: id,
+            confinement,
+            workload,
+        })));
         self.processes.insert(id, process);
         id
     }

@@ -23,7 +23,7 @@ fn a_grant_covers_a_path_through_links_and_before_it_exists() {
     let over = |grants, path: &str| write_grants_over(&writes(grants), path.as_ref(), no_lock_yet);
     assert_eq!(over(&["/link", "/out", "/gone"], "/etc/new/file"), [Path::new("/link")]);
     assert_eq!(over(&["/etc", "/out"], "/link/file"), [Path::new("/etc")]);
-    assert_eq!(over(&["/etc"], "/etcetera/file"), [Path::new(""); 0]);
+    assert!(over(&["/etc"], "/etcetera/file").is_empty());
 }
 
 #[test]

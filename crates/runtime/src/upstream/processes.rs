@@ -31,6 +31,8 @@ const PRESUMED_SIGNED: &str = "it has an `id`, so until it is approved it gets n
     `sandbox` table. If it is signed, grant there what it needs to start. If the `id` is only for \
     seals, set `expect_unsigned = true`";
 
+type Installing = JoinHandle<Result<Command, Error>>;
+
 /// What the processes' relay has to act on.
 pub(crate) enum Report {
     /// For the host.
@@ -51,7 +53,7 @@ pub(crate) struct Processes {
     running: BTreeMap<ProcessId, Running>,
     stopping: JoinSet<Option<ExitStatus>>,
     /// A package that is being installed, and the processes that wait for it.
-    resolving: Option<(JoinHandle<Result<Command, Error>>, Vec<Start>)>,
+    resolving: Option<(Installing, Vec<Start>)>,
     /// Who sent the last message.
     speaker: ProcessId,
     /// Moves on with each read, so that no process can keep another from being heard.
@@ -139,7 +141,7 @@ impl Processes {
     fn act(&mut self) {
         while let Some(action) = self.router.next_action() {
             match action {
-                Action::Start(start) => self.launch(start),
+                Action::Start(start) => self.launch(*start),
                 Action::Send { process, message, work } => {
                     if let Some((trial, tool)) =
                         self.purpose.trial.as_ref().zip(work.as_ref().and_then(|it| it.tool()))

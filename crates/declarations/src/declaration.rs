@@ -1,11 +1,8 @@
 use std::{borrow::Cow, fmt, sync::Arc};
 
-use toolbound_jcs::{Digest, Document, Field, JsonKind, Node, Parser, quote};
+use toolbound_jcs::{Digest, Document, Field, JsonKind, Node, Parser, compact, quote};
 
-use crate::{
-    Error, Kind,
-    writer::{ObjectWriter, compact},
-};
+use crate::{Error, Kind, writer::ObjectWriter};
 
 /// One tool, prompt, resource or template as a server wrote it, or its instructions.
 ///

@@ -35,19 +35,3 @@ impl ObjectWriter {
 pub(crate) fn array(items: &[impl Borrow<str>]) -> String {
     format!("[{}]", items.join(","))
 }
-
-/// Drops the whitespace between the tokens of valid JSON.
-pub(crate) fn compact(json: &str) -> String {
-    let (mut in_string, mut escaped) = (false, false);
-    let mut out = json.to_owned();
-    out.retain(|c| {
-        match c {
-            _ if escaped => escaped = false,
-            '\\' => escaped = true,
-            '"' => in_string = !in_string,
-            _ => {}
-        }
-        in_string || !c.is_ascii_whitespace()
-    });
-    out
-}

@@ -21,4 +21,4 @@ pub use field::{Field, FieldError, FieldFault};
 pub use lookalike::{caseless, is_lookalike};
 pub use outline::Outline;
 pub use parser::Parser;
-pub use string::{quote, write_string};
+pub use string::{compact, push_quoted, quote, write_string};

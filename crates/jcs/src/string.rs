@@ -159,3 +159,24 @@ pub fn quote(text: &str) -> String {
     // Only ASCII bytes were replaced or added, so this is still UTF-8.
     String::from_utf8(out).unwrap_or_default()
 }
+
+/// Appends what [`quote`] gives, with no allocation of its own unless `text` needs an escape.
+pub fn push_quoted(out: &mut String, text: &str) {
+    if plain_run(text.as_bytes()) == text.len() {
+        out.extend(["\"", text, "\""]);
+    } else {
+        out.push_str(&quote(text));
+    }
+}
+
+/// Drops the whitespace between the tokens of valid JSON.
+pub fn compact(json: &str) -> String {
+    let (mut in_string, mut escaped) = (false, false);
+    let mut out = json.to_owned();
+    out.retain(|c| {
+        in_string ^= c == '"' && !escaped;
+        escaped = c == '\\' && !escaped;
+        in_string || !c.is_ascii_whitespace()
+    });
+    out
+}

@@ -60,15 +60,9 @@ impl Header {
 }
 
 pub(crate) fn encode(key: &PublicKey, typ: Typ) -> String {
-    let mut json = format!(r#"{{"alg":"{}""#, key.algorithm());
-    if let Some(kid) = key.kid() {
-        jwk::push_member(&mut json, "kid", kid);
-    }
-    if let Some(typ) = typ.0 {
-        jwk::push_member(&mut json, "typ", typ);
-    }
-    json.push('}');
-    encoding::encode(json.as_bytes())
+    let members = [("alg", Some(key.algorithm().as_str())), ("kid", key.kid()), ("typ", typ.0)];
+    let given = members.into_iter().filter_map(|(name, value)| Some((name, value?)));
+    encoding::encode(jwk::object(given).as_bytes())
 }
 
 impl FromStr for Algorithm {

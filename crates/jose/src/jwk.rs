@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use toolbound_jcs::{Document, Field, FieldError, Node, quote};
+use toolbound_jcs::{Document, Field, FieldError, Node, push_quoted};
 
 use crate::{Error, encoding};
 
@@ -19,7 +19,13 @@ pub(crate) fn bytes(jwk: Node<'_>, field: &str, out: &mut [u8; 32]) -> Result<()
         .ok_or_else(|| Error::key(field, "is not 32 bytes of unpadded base64url"))
 }
 
-/// Appends `,"name":"value"`.
-pub(crate) fn push_member(out: &mut String, name: &str, value: &str) {
-    out.extend([",\"", name, "\":", &quote(value)]);
+/// An object whose members are all strings, in this order and on one line.
+pub(crate) fn object(members: impl IntoIterator<Item = (&'static str, impl AsRef<str>)>) -> String {
+    let mut json = String::with_capacity(128);
+    json.push('{');
+    for (at, (name, value)) in members.into_iter().enumerate() {
+        json.extend([if at == 0 { "\"" } else { ",\"" }, name, "\":"]);
+        push_quoted(&mut json, value.as_ref());
+    }
+    json + "}"
 }

@@ -1,7 +1,7 @@
 use std::{fmt, sync::Arc};
 
 use p256::ecdsa::signature::Verifier;
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser::SerializeMap};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use toolbound_jcs::{Field, Node};
 
 use crate::{Algorithm, Error, Thumbprint, encoding, jwk};
@@ -65,9 +65,7 @@ impl Point {
 
 impl PublicKey {
     pub(crate) fn new(point: Point, kid: Option<String>) -> Self {
-        let members: Vec<_> =
-            point.members().iter().map(|(name, value)| format!(r#""{name}":"{value}""#)).collect();
-        let thumbprint = Thumbprint::of(&format!("{{{}}}", members.join(",")));
+        let thumbprint = Thumbprint::of(&jwk::object(point.members()));
         Self(Arc::new(Inner { point, thumbprint, kid }))
     }
 
@@ -144,11 +142,7 @@ impl PublicKey {
 
     /// The public JWK, on one line.
     pub fn to_jwk(&self) -> String {
-        let mut json = format!(r#"{{"alg":"{}""#, self.algorithm());
-        for (name, value) in self.members() {
-            jwk::push_member(&mut json, name, &value);
-        }
-        json + "}"
+        jwk::object(self.members())
     }
 
     pub(crate) fn signed(&self, input: &[u8], signature: &[u8; 64]) -> bool {
@@ -161,9 +155,9 @@ impl PublicKey {
         }
     }
 
-    /// Every member but `alg`.
     fn members(&self) -> Vec<(&'static str, String)> {
-        let mut members = self.0.point.members();
+        let mut members = vec![("alg", self.algorithm().to_string())];
+        members.extend(self.0.point.members());
         members.push(("use", "sig".into()));
         members.extend(self.0.kid.clone().map(|kid| ("kid", kid)));
         members
@@ -190,13 +184,7 @@ impl fmt::Debug for PublicKey {
 
 impl Serialize for PublicKey {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let members = self.members();
-        let mut map = serializer.serialize_map(Some(members.len() + 1))?;
-        map.serialize_entry("alg", self.algorithm().as_str())?;
-        for (name, value) in &members {
-            map.serialize_entry(name, value)?;
-        }
-        map.end()
+        serializer.collect_map(self.members())
     }
 }
 

@@ -3,9 +3,9 @@
 use std::borrow::Cow;
 use std::sync::OnceLock;
 
-use toolbound_jcs::JsonKind;
+use toolbound_jcs::{JsonKind, compact, push_quoted};
 
-use crate::json::{Json, write_string};
+use crate::json::Json;
 use crate::kinds::Mode;
 use crate::limits::{Budget, Spent};
 use crate::reading::{Role, Slot, Text, Unreadable};
@@ -66,7 +66,7 @@ impl Member {
         } else {
             Self {
                 subject: Subject::Other(json.identity()?.into()),
-                json: Some(json.compact().into()),
+                json: Some(compact(&json.text()).into()),
             }
         })
     }
@@ -86,7 +86,7 @@ impl Member {
 
     pub(crate) fn write(&self, out: &mut String) {
         match &self.subject {
-            Subject::String(text) => write_string(out, text.raw()),
+            Subject::String(text) => push_quoted(out, text.raw()),
             _ => out.push_str(self.json.as_deref().unwrap_or_default()),
         }
     }

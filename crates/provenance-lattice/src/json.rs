@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fmt::Write;
 
 use serde_json::Value;
-use toolbound_jcs::{JsonKind, Node};
+use toolbound_jcs::{JsonKind, Node, push_quoted};
 use unicode_normalization::UnicodeNormalization;
 
 /// How deep a compared value or a nest of `and`s may go.
@@ -88,8 +88,8 @@ impl<'a> Json<'a> {
             JsonKind::Null | JsonKind::Bool => out.push_str(&self.text()),
             JsonKind::Number => write_number(out, &fitting(self.text())?),
             JsonKind::String => match fitting(self.as_str()?)? {
-                text if text.is_ascii() => write_string(out, &text),
-                text => write_string(out, &text.nfc().collect::<String>()),
+                text if text.is_ascii() => push_quoted(out, &text),
+                text => push_quoted(out, &text.nfc().collect::<String>()),
             },
             _ if depth >= MAX_DEPTH => return None,
             JsonKind::Array => {
@@ -112,7 +112,7 @@ impl<'a> Json<'a> {
                 out.push('{');
                 for (key, value) in members {
                     separate(out);
-                    write_string(out, &key);
+                    push_quoted(out, &key);
                     out.push(':');
                     value.write_identity(out, depth + 1, most)?;
                 }
@@ -120,18 +120,6 @@ impl<'a> Json<'a> {
             }
         }
         Some(())
-    }
-
-    /// The JSON text on one line.
-    pub(crate) fn compact(self) -> String {
-        let (mut in_string, mut escaped) = (false, false);
-        let mut text = self.text().into_owned();
-        text.retain(|c| {
-            in_string ^= c == '"' && !escaped;
-            escaped = c == '\\' && !escaped;
-            in_string || !c.is_ascii_whitespace()
-        });
-        text
     }
 }
 
@@ -158,13 +146,5 @@ fn write_number(out: &mut String, text: &str) {
 pub(crate) fn separate(out: &mut String) {
     if !out.ends_with(['[', '{']) {
         out.push(',');
-    }
-}
-
-pub(crate) fn write_string(out: &mut String, text: &str) {
-    if text.bytes().any(|byte| byte < 0x20 || byte == b'"' || byte == b'\\') {
-        let _ = write!(out, "{}", Value::from(text));
-    } else {
-        out.extend(["\"", text, "\""]);
     }
 }

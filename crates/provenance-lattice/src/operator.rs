@@ -7,12 +7,12 @@
 use std::sync::Arc;
 
 use smallvec::SmallVec;
-use toolbound_jcs::{JsonKind, Node};
+use toolbound_jcs::{JsonKind, Node, push_quoted};
 
 use crate::constraint::{Member, Miss, Set, Subject};
 use crate::error::Problem;
 use crate::glob::Glob;
-use crate::json::{Json, separate, write_string};
+use crate::json::{Json, separate};
 use crate::kinds::{ArgumentKind, Mode};
 use crate::limits::{Budget, Limits};
 use crate::reading::{Role, Slot, Text, Unreadable};
@@ -194,8 +194,8 @@ impl Atom {
                 }
                 out.push(']');
             }
-            Self::Prefix(text) => write_string(out, text.raw()),
-            Self::Glob(glob) => write_string(out, &glob.source),
+            Self::Prefix(text) => push_quoted(out, text.raw()),
+            Self::Glob(glob) => push_quoted(out, &glob.source),
         }
         out.push('}');
     }

@@ -3,8 +3,10 @@
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
+use toolbound_jcs::push_quoted;
+
 use crate::fold::Name;
-use crate::json::{separate, write_string};
+use crate::json::separate;
 use crate::operator::{Atoms, write_all};
 
 /// What a rule asks of one argument. On the wire it is always required, and never `each`.
@@ -52,12 +54,12 @@ impl Rule {
     /// Writes a rule that has no local forms.
     pub(crate) fn write(&self, out: &mut String) {
         out.push_str("{\"tool\":");
-        write_string(out, &self.tool);
+        push_quoted(out, &self.tool);
         if !self.conditions.is_empty() {
             out.push_str(",\"args\":{");
             for condition in &self.conditions {
                 separate(out);
-                write_string(out, condition.name.as_str());
+                push_quoted(out, condition.name.as_str());
                 out.push(':');
                 write_all(&condition.atoms, out);
             }

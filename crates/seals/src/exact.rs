@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use toolbound_jcs::{Digest, JsonKind, Node};
+use toolbound_jcs::{Digest, JsonKind, Node, push_quoted};
 
 use crate::Error;
 
@@ -53,7 +53,7 @@ fn write(node: Node<'_>, without: &[&str], out: &mut String) -> Result<(), &'sta
                 if position > 0 {
                     out.push(',');
                 }
-                string(name, out);
+                push_quoted(out, name);
                 out.push(':');
                 write(*value, &[], out)?;
             }
@@ -69,7 +69,7 @@ fn write(node: Node<'_>, without: &[&str], out: &mut String) -> Result<(), &'sta
             }
             out.push(']');
         }
-        JsonKind::String if node.raw().contains('\\') => string(&text(node)?, out),
+        JsonKind::String if node.raw().contains('\\') => push_quoted(out, &text(node)?),
         JsonKind::Number => number(node.raw(), out)?,
         _ => out.push_str(node.raw()),
     }
@@ -78,14 +78,6 @@ fn write(node: Node<'_>, without: &[&str], out: &mut String) -> Result<(), &'sta
 
 fn text(node: Node<'_>) -> Result<Cow<'_, str>, &'static str> {
     node.as_str().ok_or("a string holds a lone surrogate")
-}
-
-fn string(text: &str, out: &mut String) {
-    if text.bytes().any(|byte| byte < 0x20 || byte == b'"' || byte == b'\\') {
-        out.push_str(&toolbound_jcs::quote(text));
-    } else {
-        out.extend(["\"", text, "\""]);
-    }
 }
 
 fn number(literal: &str, out: &mut String) -> Result<(), &'static str> {

@@ -10,7 +10,6 @@ use super::automaton::{Leaf, Search, question, search};
 use super::implication::Prover;
 use super::{Least, Mask};
 use crate::constraint::{Subject, holds};
-use crate::json::write_string;
 use crate::kinds::{ArgumentKind, Mode};
 use crate::limits::Spent;
 use crate::operator::{Atom, check_all};
@@ -209,10 +208,4 @@ fn of_patterns(
         outcomes.masks.insert(Mask::of(rules), (), budget)?;
     }
     Ok(outcomes)
-}
-
-pub(super) fn quote(text: &str) -> String {
-    let mut json = String::new();
-    write_string(&mut json, text);
-    json
 }

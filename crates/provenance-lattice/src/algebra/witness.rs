@@ -2,10 +2,10 @@
 
 use std::collections::HashSet;
 
-use toolbound_jcs::Document;
+use toolbound_jcs::{Document, quote};
 
 use super::implication::{Prover, names};
-use super::outcomes::{Outer, outcomes, quote};
+use super::outcomes::{Outer, outcomes};
 use super::{Least, Mask};
 use crate::admit::first_match;
 use crate::call::{Argument, Call};

@@ -11,23 +11,17 @@ pub enum Error {
     Json(#[from] toolbound_jcs::Error),
     /// A member is missing or wrong.
     #[error("`{field}` {problem}")]
-    #[non_exhaustive]
     Malformed {
         /// The member's path.
         field: String,
         /// What is wrong with it.
         problem: &'static str,
     },
-    /// A newer program wrote it.
-    #[error("`{field}` is not 1, so a newer program wrote this; upgrade to read it")]
-    #[non_exhaustive]
-    NewerFormat {
-        /// The member's path.
-        field: String,
-    },
+    /// A newer program wrote it, as the member at this path shows.
+    #[error("`{0}` is not 1, so a newer program wrote this; upgrade to read it")]
+    NewerFormat(String),
     /// A list is past its limit.
     #[error("`{field}` holds more than the limit of {limit}")]
-    #[non_exhaustive]
     TooMany {
         /// The member's path.
         field: String,
@@ -36,7 +30,6 @@ pub enum Error {
     },
     /// Text is not a server URI.
     #[error("the server URI {uri:?} {problem}")]
-    #[non_exhaustive]
     BadServerUri {
         /// The text, without any password.
         uri: String,
@@ -45,7 +38,6 @@ pub enum Error {
     },
     /// A key or a key set cannot be used.
     #[error("`{field}`: {source}")]
-    #[non_exhaustive]
     BadKey {
         /// The member's path.
         field: String,
@@ -58,7 +50,6 @@ pub enum Error {
     Signature(#[source] toolbound_jose::Error),
     /// The manifest is bound to another server.
     #[error("the manifest is for the server {found:?}, not {expected:?}")]
-    #[non_exhaustive]
     WrongServer {
         /// What was asked for.
         expected: String,
@@ -67,7 +58,6 @@ pub enum Error {
     },
     /// The manifest names another publisher than its document does.
     #[error("the manifest names the publisher {found:?}, not {expected:?}")]
-    #[non_exhaustive]
     WrongPublisher {
         /// What was asked for.
         expected: String,
@@ -75,19 +65,11 @@ pub enum Error {
         found: String,
     },
     /// The manifest is dated ahead.
-    #[error("the manifest is not valid before {issued_at}; check both clocks")]
-    #[non_exhaustive]
-    NotYetValid {
-        /// Its `issuedAt`.
-        issued_at: String,
-    },
+    #[error("the manifest is not valid before {0}; check both clocks")]
+    NotYetValid(String),
     /// The manifest's time is over.
-    #[error("the manifest expired at {expires_at}")]
-    #[non_exhaustive]
-    Expired {
-        /// Its `expiresAt`.
-        expires_at: String,
-    },
+    #[error("the manifest expired at {0}")]
+    Expired(String),
     /// The key is revoked.
     #[error("the key {key} has been revoked")]
     KeyRevoked {
@@ -96,7 +78,6 @@ pub enum Error {
     },
     /// A signature of an endorsement or a revocation does not verify.
     #[error("the key statement at `{field}` fails: {source}")]
-    #[non_exhaustive]
     KeyStatement {
         /// The member's path.
         field: String,
@@ -104,27 +85,14 @@ pub enum Error {
         source: toolbound_jose::Error,
     },
 
-    /// A declaration has no entry in the manifest.
-    #[error("the manifest has no entry for the {kind} {key:?}")]
-    #[non_exhaustive]
-    NotInManifest {
-        /// The declaration's kind.
-        kind: Kind,
-        /// Its name or URI.
-        key: String,
-    },
-    /// A declaration differs from what was signed.
-    #[error("the {kind} {key:?} is not what was signed")]
-    #[non_exhaustive]
-    HashMismatch {
-        /// The declaration's kind.
-        kind: Kind,
-        /// Its name or URI.
-        key: String,
-    },
+    /// The declaration with this name or URI has no entry in the manifest.
+    #[error("the manifest has no entry for the {0} {1:?}")]
+    NotInManifest(Kind, String),
+    /// The declaration with this name or URI differs from what was signed.
+    #[error("the {0} {1:?} is not what was signed")]
+    HashMismatch(Kind, String),
     /// A declaration's `version` or `contentHash` is missing or wrong.
     #[error("the `{member}` of the {kind} {key:?} is missing or is not the right one")]
-    #[non_exhaustive]
     StampMismatch {
         /// The declaration's kind.
         kind: Kind,
@@ -134,37 +102,20 @@ pub enum Error {
         member: &'static str,
     },
     /// A name that must be unique is not.
-    #[error("more than one {kind} is named {name:?}")]
-    #[non_exhaustive]
-    DuplicateName {
-        /// The declaration's kind.
-        kind: Kind,
-        /// Its name.
-        name: String,
-    },
+    #[error("more than one {0} is named {1:?}")]
+    DuplicateName(Kind, String),
     /// A signed declaration is absent.
-    #[error("the manifest lists the {kind} {name:?}, which the bundle lacks")]
-    #[non_exhaustive]
-    MissingDeclaration {
-        /// The declaration's kind.
-        kind: Kind,
-        /// Its name.
-        name: String,
-    },
+    #[error("the manifest lists the {0} {1:?}, which the bundle lacks")]
+    MissingDeclaration(Kind, String),
 
     /// The attestation's signature does not verify.
     #[error("the attestation's signature fails: {0}")]
     AttestationSignature(#[source] toolbound_jose::Error),
     /// The attestation's key is the publisher's.
-    #[error("the key {key} is the publisher's, so it cannot attest this server")]
-    #[non_exhaustive]
-    SelfAttested {
-        /// The key's thumbprint.
-        key: Thumbprint,
-    },
+    #[error("the key {0} is the publisher's, so it cannot attest this server")]
+    SelfAttested(Thumbprint),
     /// The attestation is of another server.
     #[error("the attestation is for the server {found:?}, not {expected:?}")]
-    #[non_exhaustive]
     AttestationWrongServer {
         /// What was asked for.
         expected: String,
@@ -175,22 +126,13 @@ pub enum Error {
     #[error("the attestation is of another manifest; signing again voids an attestation")]
     AttestationWrongManifest,
     /// The attestation is dated ahead.
-    #[error("the attestation is not valid before {issued_at}; check both clocks")]
-    #[non_exhaustive]
-    AttestationNotYetValid {
-        /// Its `issuedAt`.
-        issued_at: String,
-    },
+    #[error("the attestation is not valid before {0}; check both clocks")]
+    AttestationNotYetValid(String),
     /// The attestation's time is over.
-    #[error("the attestation expired at {expires_at}")]
-    #[non_exhaustive]
-    AttestationExpired {
-        /// Its `expiresAt`.
-        expires_at: String,
-    },
+    #[error("the attestation expired at {0}")]
+    AttestationExpired(String),
     /// The attestation is genuine, and finds fault.
     #[error("the verifier saw the server exceed its declared capabilities (tools: {tools:?})")]
-    #[non_exhaustive]
     Nonconformant {
         /// The first of the tools at fault.
         tools: Vec<String>,
@@ -213,26 +155,26 @@ impl Error {
             Self::Json(source) => source.code(),
             Self::Signature(source) | Self::BadKey { source, .. } => source.code(),
             Self::Malformed { .. } => "declarations.malformed",
-            Self::NewerFormat { .. } => "declarations.newer-format",
+            Self::NewerFormat(_) => "declarations.newer-format",
             Self::TooMany { .. } => "declarations.too-many",
             Self::BadServerUri { .. } => "declarations.bad-server-uri",
             Self::WrongServer { .. } => "declarations.wrong-server",
             Self::WrongPublisher { .. } => "declarations.wrong-publisher",
-            Self::NotYetValid { .. } => "declarations.not-yet-valid",
-            Self::Expired { .. } => "declarations.expired",
+            Self::NotYetValid(_) => "declarations.not-yet-valid",
+            Self::Expired(_) => "declarations.expired",
             Self::KeyRevoked { .. } => "declarations.key-revoked",
             Self::KeyStatement { .. } => "declarations.bad-key-statement",
-            Self::NotInManifest { .. } => "declarations.not-in-manifest",
-            Self::HashMismatch { .. } => "declarations.hash-mismatch",
+            Self::NotInManifest(..) => "declarations.not-in-manifest",
+            Self::HashMismatch(..) => "declarations.hash-mismatch",
             Self::StampMismatch { .. } => "declarations.stamp-mismatch",
-            Self::DuplicateName { .. } => "declarations.duplicate-name",
-            Self::MissingDeclaration { .. } => "declarations.missing-declaration",
+            Self::DuplicateName(..) => "declarations.duplicate-name",
+            Self::MissingDeclaration(..) => "declarations.missing-declaration",
             Self::AttestationSignature(_) => "attestation.bad-signature",
-            Self::SelfAttested { .. } => "attestation.by-publisher",
+            Self::SelfAttested(_) => "attestation.by-publisher",
             Self::AttestationWrongServer { .. } => "attestation.wrong-server",
             Self::AttestationWrongManifest => "attestation.wrong-manifest",
-            Self::AttestationNotYetValid { .. } => "attestation.not-yet-valid",
-            Self::AttestationExpired { .. } => "attestation.expired",
+            Self::AttestationNotYetValid(_) => "attestation.not-yet-valid",
+            Self::AttestationExpired(_) => "attestation.expired",
             Self::Nonconformant { .. } => "attestation.nonconformant",
         }
     }
@@ -244,7 +186,7 @@ impl Error {
     /// Puts the path of an enclosing value before the field's own.
     pub(crate) fn within(mut self, parent: &str) -> Self {
         if let Self::Malformed { field, .. }
-        | Self::NewerFormat { field }
+        | Self::NewerFormat(field)
         | Self::TooMany { field, .. }
         | Self::BadKey { field, .. }
         | Self::KeyStatement { field, .. } = &mut self

@@ -9,7 +9,7 @@ use crate::{
 };
 
 pub(crate) fn duplicate(declaration: &Declaration) -> Error {
-    Error::DuplicateName { kind: declaration.kind(), name: excerpt(declaration.name()) }
+    Error::DuplicateName(declaration.kind(), excerpt(declaration.name()))
 }
 
 pub(crate) fn bad_stamp(declaration: &Declaration, member: &'static str) -> Error {

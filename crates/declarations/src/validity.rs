@@ -45,11 +45,20 @@ impl Validity {
         Ok(Self { issued_at, expires_at })
     }
 
-    pub(crate) fn is_early(self, now: SystemTime, skew: Duration) -> bool {
-        self.issued_at.duration_since(now).is_ok_and(|ahead| ahead > skew)
-    }
-
-    pub(crate) fn is_over(self, now: SystemTime, skew: Duration) -> bool {
-        now.duration_since(self.expires_at).is_ok_and(|past| past > skew)
+    /// `early` makes the error from `issuedAt`, and `over` from `expiresAt`.
+    pub(crate) fn check(
+        self,
+        now: SystemTime,
+        skew: Duration,
+        early: fn(String) -> Error,
+        over: fn(String) -> Error,
+    ) -> Result<(), Error> {
+        if self.issued_at.duration_since(now).is_ok_and(|ahead| ahead > skew) {
+            Err(early(rfc3339::format(self.issued_at)))
+        } else if now.duration_since(self.expires_at).is_ok_and(|past| past > skew) {
+            Err(over(rfc3339::format(self.expires_at)))
+        } else {
+            Ok(())
+        }
     }
 }

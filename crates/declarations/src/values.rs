@@ -69,7 +69,7 @@ pub(crate) fn version_1(object: Field<'_>) -> Result<Field<'_>, Error> {
     let Some(version) = object.get("v") else { return Ok(object) };
     match version.node().as_u64() {
         Some(1) => Ok(object),
-        Some(2..) => Err(Error::NewerFormat { field: version.place() }),
+        Some(2..) => Err(Error::NewerFormat(version.place())),
         _ => Err(version.fault("is not a format version").into()),
     }
 }

@@ -11,7 +11,6 @@ use crate::{
     Declaration, Error, KeyStanding, Kind, Listing, ServerUri, SignedManifest,
     error::excerpt,
     manifest::{Manifest, bad_stamp, duplicate, has_unique_names},
-    rfc3339,
 };
 
 /// What a verified manifest says of one declaration.
@@ -144,14 +143,8 @@ impl VerifiedManifest {
     /// # Errors
     /// If `now` is outside its time by more than [`Limits::clock_skew`](crate::Limits::clock_skew).
     pub fn check_time(&self, now: SystemTime) -> Result<(), Error> {
-        let (validity, skew) = (self.manifest().validity, self.0.signed.limits.clock_skew);
-        if validity.is_early(now, skew) {
-            Err(Error::NotYetValid { issued_at: rfc3339::format(validity.issued_at) })
-        } else if validity.is_over(now, skew) {
-            Err(Error::Expired { expires_at: rfc3339::format(validity.expires_at) })
-        } else {
-            Ok(())
-        }
+        let skew = self.0.signed.limits.clock_skew;
+        self.manifest().validity.check(now, skew, Error::NotYetValid, Error::Expired)
     }
 
     /// How the signer stands with the keys that you trust and those that you know to be revoked.
@@ -168,9 +161,9 @@ impl VerifiedManifest {
         let key = || excerpt(declaration.key());
         let found = entries.binary_search_by(|entry| entry.hash.cmp(&hash));
         Coverage::Denied(match found.ok().and_then(|at| entries.get(at)) {
-            _ if entries.is_empty() => Error::NotInManifest { kind, key: key() },
+            _ if entries.is_empty() => Error::NotInManifest(kind, key()),
             _ if entries.len() > 1 && has_unique_names(kind) => duplicate(declaration),
-            None => Error::HashMismatch { kind, key: key() },
+            None => Error::HashMismatch(kind, key()),
             Some(_) if kind == Kind::Instructions => return Coverage::Signed,
             Some(_) if declaration.claimed_hash() != Some(hash) => {
                 bad_stamp(declaration, "contentHash")
@@ -215,13 +208,11 @@ impl VerifiedManifest {
             match unmatched.get_mut(&(kind, declaration.name(), declaration.content_hash())) {
                 Some(0) => return Err(duplicate(declaration)),
                 Some(left) => *left -= 1,
-                None => return Err(Error::NotInManifest { kind, key: excerpt(declaration.key()) }),
+                None => return Err(Error::NotInManifest(kind, excerpt(declaration.key()))),
             }
         }
         match unmatched.into_iter().find(|(_, left)| *left > 0) {
-            Some(((kind, name, _), _)) => {
-                Err(Error::MissingDeclaration { kind, name: excerpt(name) })
-            }
+            Some(((kind, name, _), _)) => Err(Error::MissingDeclaration(kind, excerpt(name))),
             None => Ok(()),
         }
     }

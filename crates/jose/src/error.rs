@@ -5,38 +5,24 @@ use crate::Algorithm;
 #[non_exhaustive]
 pub enum Error {
     /// The text is not a JWS of the expected form.
-    #[error("malformed JWS: {problem}")]
-    #[non_exhaustive]
-    MalformedJws {
-        /// What is wrong with it.
-        problem: &'static str,
-    },
+    #[error("malformed JWS: {0}")]
+    MalformedJws(&'static str),
     /// The algorithm is neither ES256 nor EdDSA.
-    #[error("algorithm {alg:?} is not allowed; use ES256 or EdDSA")]
-    #[non_exhaustive]
-    AlgNotAllowed {
-        /// The name that was given.
-        alg: String,
-    },
+    #[error("algorithm {0:?} is not allowed; use ES256 or EdDSA")]
+    AlgNotAllowed(String),
     /// The header names an algorithm that is not the key's.
     #[error("the header says {header}, but the key is for {key}")]
-    #[non_exhaustive]
     AlgMismatch {
         /// The header's algorithm.
         header: Algorithm,
         /// The key's algorithm.
         key: Algorithm,
     },
-    /// The header asks for an extension.
-    #[error("the header has `{member}`, and no JWS extension is supported")]
-    #[non_exhaustive]
-    UnsupportedExtension {
-        /// `crit` or `b64`.
-        member: &'static str,
-    },
+    /// The header asks for an extension, with `crit` or `b64`.
+    #[error("the header has `{0}`, and no JWS extension is supported")]
+    UnsupportedExtension(&'static str),
     /// The signature was made for another purpose.
     #[error("the signature's `typ` is {}, but must be {}", shown(found.as_deref()), shown(*expected))]
-    #[non_exhaustive]
     WrongTyp {
         /// The `typ` that was asked for.
         expected: Option<&'static str>,
@@ -44,45 +30,28 @@ pub enum Error {
         found: Option<String>,
     },
     /// No key could have made this signature.
-    #[error("no known key fits the signature, whose `kid` is {}", shown(kid.as_deref()))]
-    #[non_exhaustive]
-    UnknownKey {
-        /// The header's `kid`.
-        kid: Option<String>,
-    },
+    #[error("no known key fits the signature, whose `kid` is {}", shown(.0.as_deref()))]
+    UnknownKey(Option<String>),
     /// The payload was changed, or another key signed it.
     #[error("the signature does not verify: the content was changed, or another key signed it")]
     BadSignature,
     /// A key or key set is not JSON.
-    #[error("the key file is not strict JSON: {problem}")]
-    #[non_exhaustive]
-    NotJson {
-        /// What the parser found.
-        problem: String,
-    },
+    #[error("the key file is not strict JSON: {0}")]
+    NotJson(String),
     /// A member of a key or key set is missing or wrong.
     #[error("malformed key: `{field}` {problem}")]
-    #[non_exhaustive]
     MalformedKey {
         /// The member's path, such as `keys[1].x`.
         field: String,
         /// What is wrong with it.
         problem: &'static str,
     },
-    /// The key is not a P-256 or Ed25519 signature key.
-    #[error("`{field}` shows that this is not a P-256 or Ed25519 signature key")]
-    #[non_exhaustive]
-    UnsupportedKey {
-        /// The member that rules it out.
-        field: &'static str,
-    },
+    /// This member rules the key out: it is not a P-256 or Ed25519 signature key.
+    #[error("`{0}` shows that this is not a P-256 or Ed25519 signature key")]
+    UnsupportedKey(&'static str),
     /// A key set is past its limit.
-    #[error("the key set holds more than {limit} keys")]
-    #[non_exhaustive]
-    TooManyKeys {
-        /// The limit in force.
-        limit: usize,
-    },
+    #[error("the key set holds more than {0} keys")]
+    TooManyKeys(usize),
     /// The random bytes are not a P-256 scalar, which happens once in 2³² draws.
     #[error("these random bytes do not make a key; draw again")]
     UnusableRandomness,
@@ -102,16 +71,16 @@ impl Error {
     /// A stable name for the cause, such as `jose.alg-not-allowed`.
     pub fn code(&self) -> &'static str {
         match self {
-            Self::MalformedJws { .. } => "jose.malformed-jws",
-            Self::AlgNotAllowed { .. } => "jose.alg-not-allowed",
+            Self::MalformedJws(_) => "jose.malformed-jws",
+            Self::AlgNotAllowed(_) => "jose.alg-not-allowed",
             Self::AlgMismatch { .. } => "jose.alg-mismatch",
-            Self::UnsupportedExtension { .. } => "jose.unsupported-extension",
+            Self::UnsupportedExtension(_) => "jose.unsupported-extension",
             Self::WrongTyp { .. } => "jose.wrong-typ",
-            Self::UnknownKey { .. } => "jose.unknown-key",
+            Self::UnknownKey(_) => "jose.unknown-key",
             Self::BadSignature => "jose.bad-signature",
-            Self::NotJson { .. } | Self::MalformedKey { .. } => "jose.malformed-key",
-            Self::UnsupportedKey { .. } => "jose.unsupported-key",
-            Self::TooManyKeys { .. } => "jose.too-many-keys",
+            Self::NotJson(_) | Self::MalformedKey { .. } => "jose.malformed-key",
+            Self::UnsupportedKey(_) => "jose.unsupported-key",
+            Self::TooManyKeys(_) => "jose.too-many-keys",
             Self::UnusableRandomness => "jose.unusable-randomness",
             Self::MalformedThumbprint => "jose.malformed-thumbprint",
         }
@@ -119,10 +88,6 @@ impl Error {
 
     pub(crate) fn key(field: &str, problem: &'static str) -> Self {
         Self::MalformedKey { field: field.to_owned(), problem }
-    }
-
-    pub(crate) fn jws(problem: &'static str) -> Self {
-        Self::MalformedJws { problem }
     }
 }
 

@@ -40,16 +40,18 @@ pub(crate) struct Header {
 
 impl Header {
     pub(crate) fn decode(encoded: &str, typ: Typ) -> Result<Self, Error> {
-        let json = encoding::decode(encoded).ok_or(Error::jws("the header is not base64url"))?;
-        let document =
-            Document::parse(&json).map_err(|_| Error::jws("the header is not strict JSON"))?;
+        let json =
+            encoding::decode(encoded).ok_or(Error::MalformedJws("the header is not base64url"))?;
+        let document = Document::parse(&json)
+            .map_err(|_| Error::MalformedJws("the header is not strict JSON"))?;
         let root = Field::new(document.root());
-        let text = |name, problem| jwk::optional(root, name).map_err(|_| Error::jws(problem));
+        let text =
+            |name, problem| jwk::optional(root, name).map_err(|_| Error::MalformedJws(problem));
 
         let alg = text("alg", "`alg` is not a string")?;
-        let algorithm = alg.ok_or(Error::jws("the header has no `alg`"))?.parse()?;
+        let algorithm = alg.ok_or(Error::MalformedJws("the header has no `alg`"))?.parse()?;
         if let Some(member) = ["crit", "b64"].into_iter().find(|name| root.get(name).is_some()) {
-            return Err(Error::UnsupportedExtension { member });
+            return Err(Error::UnsupportedExtension(member));
         }
         let found = text("typ", "`typ` is not a string")?;
         if !typ.accepts(found.as_deref()) {
@@ -73,7 +75,7 @@ impl FromStr for Algorithm {
             "ES256" => Ok(Self::Es256),
             // RFC 9864 gives the same algorithm a second name.
             "EdDSA" | "Ed25519" => Ok(Self::EdDsa),
-            _ => Err(Error::AlgNotAllowed { alg: excerpt(name) }),
+            _ => Err(Error::AlgNotAllowed(excerpt(name))),
         }
     }
 }

@@ -7,7 +7,7 @@ use toolbound_jcs::{Document, Field, FieldError, Node, push_quoted};
 use crate::{Error, encoding};
 
 pub(crate) fn document(json: &[u8]) -> Result<Document<'_>, Error> {
-    Document::parse(json).map_err(|error| Error::NotJson { problem: error.to_string() })
+    Document::parse(json).map_err(|error| Error::NotJson(error.to_string()))
 }
 
 pub(crate) fn optional<'a>(jwk: Field<'a>, name: &str) -> Result<Option<Cow<'a, str>>, FieldError> {

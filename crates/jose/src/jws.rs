@@ -53,7 +53,7 @@ impl<'p> Jws<'p> {
     pub(crate) fn detached(typ: Typ, jws: &str, payload: &'p [u8]) -> Result<Self, Error> {
         let [header, attached, signature] = split(jws)?;
         if !attached.is_empty() {
-            return Err(Error::jws("a detached JWS has an empty middle part"));
+            return Err(Error::MalformedJws("a detached JWS has an empty middle part"));
         }
         Self::new(typ, header, Cow::Borrowed(payload), signature)
     }
@@ -61,7 +61,7 @@ impl<'p> Jws<'p> {
     pub(crate) fn compact(typ: Typ, jws: &str) -> Result<Self, Error> {
         let [header, payload, signature] = split(jws)?;
         let payload =
-            encoding::decode(payload).ok_or(Error::jws("the payload is not base64url"))?;
+            encoding::decode(payload).ok_or(Error::MalformedJws("the payload is not base64url"))?;
         Self::new(typ, header, Cow::Owned(payload), signature)
     }
 
@@ -74,7 +74,7 @@ impl<'p> Jws<'p> {
         let header = Header::decode(protected, typ)?;
         let mut signature = [0; 64];
         encoding::decode_exact(encoded, &mut signature)
-            .ok_or(Error::jws("the signature is not 64 bytes of unpadded base64url"))?;
+            .ok_or(Error::MalformedJws("the signature is not 64 bytes of unpadded base64url"))?;
         let mut input = String::with_capacity(protected.len() + payload.len() / 3 * 4 + 5);
         input.extend([protected, "."]);
         encoding::encode_into(&payload, &mut input);
@@ -101,7 +101,7 @@ impl<'p> Jws<'p> {
                 failure = Some(Error::BadSignature);
             }
         }
-        Err(failure.unwrap_or_else(|| Error::UnknownKey { kid: self.kid().map(excerpt) }))
+        Err(failure.unwrap_or_else(|| Error::UnknownKey(self.kid().map(excerpt))))
     }
 }
 
@@ -109,6 +109,6 @@ fn split(jws: &str) -> Result<[&str; 3], Error> {
     let mut parts = jws.split('.');
     match [parts.next(), parts.next(), parts.next(), parts.next()] {
         [Some(header), Some(payload), Some(signature), None] => Ok([header, payload, signature]),
-        _ => Err(Error::jws("it does not have three parts separated by dots")),
+        _ => Err(Error::MalformedJws("it does not have three parts separated by dots")),
     }
 }

@@ -32,10 +32,10 @@ impl KeySet {
         for (index, item) in items.items().enumerate() {
             match PublicKey::from_node(item) {
                 Ok(_) if keys.len() == max_keys => {
-                    return Err(Error::TooManyKeys { limit: max_keys });
+                    return Err(Error::TooManyKeys(max_keys));
                 }
                 Ok(key) => keys.push(key),
-                Err(Error::UnsupportedKey { .. }) => {}
+                Err(Error::UnsupportedKey(_)) => {}
                 Err(Error::MalformedKey { field, problem }) => {
                     return Err(Error::key(&format!("keys[{index}].{field}"), problem));
                 }

@@ -89,7 +89,7 @@ impl PublicKey {
     /// Reads the public members of a JWK that must allow `operation`.
     pub(crate) fn read(jwk: Node<'_>, operation: &str) -> Result<Self, Error> {
         let jwk = Field::new(jwk);
-        let unsupported = |field| Err(Error::UnsupportedKey { field });
+        let unsupported = |field| Err(Error::UnsupportedKey(field));
         let (curve, algorithm) = match &*jwk.text("kty")? {
             "EC" => ("P-256", Algorithm::Es256),
             "OKP" => ("Ed25519", Algorithm::EdDsa),

@@ -6,12 +6,14 @@ use std::fmt;
 ///
 /// The message names the place and the cause. Names taken from the input are quoted and escaped.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("{}{}", .0.place, .0.problem)]
-pub struct Error(Box<Located>);
+#[error("{0}")]
+pub struct Error(Box<PlacedProblem>);
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-struct Located {
-    place: Place,
+struct PlacedProblem {
+    hop: Option<usize>,
+    rule: Option<usize>,
+    argument: Option<String>,
     problem: Problem,
 }
 
@@ -43,7 +45,7 @@ pub(crate) enum Problem {
 
 impl From<Problem> for Error {
     fn from(problem: Problem) -> Self {
-        Self(Box::new(Located { place: Place::default(), problem }))
+        Self(Box::new(PlacedProblem { hop: None, rule: None, argument: None, problem }))
     }
 }
 
@@ -65,43 +67,36 @@ impl Error {
 
     /// The hop at fault, counted from 0.
     pub fn hop(&self) -> Option<usize> {
-        self.0.place.hop
+        self.0.hop
     }
 
     /// The rule at fault, counted from 0.
     pub fn rule(&self) -> Option<usize> {
-        self.0.place.rule
+        self.0.rule
     }
 
     /// The argument whose constraint is at fault.
     pub fn argument(&self) -> Option<&str> {
-        self.0.place.argument.as_deref()
+        self.0.argument.as_deref()
     }
 
     pub(crate) fn in_hop(mut self, hop: usize) -> Self {
-        self.0.place.hop = Some(hop);
+        self.0.hop = Some(hop);
         self
     }
 
     pub(crate) fn in_rule(mut self, rule: usize) -> Self {
-        self.0.place.rule = Some(rule);
+        self.0.rule = Some(rule);
         self
     }
 
     pub(crate) fn in_argument(mut self, argument: &str) -> Self {
-        self.0.place.argument = Some(argument.to_owned());
+        self.0.argument = Some(argument.to_owned());
         self
     }
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-struct Place {
-    hop: Option<usize>,
-    rule: Option<usize>,
-    argument: Option<String>,
-}
-
-impl fmt::Display for Place {
+impl fmt::Display for PlacedProblem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let parts = [
             self.hop.map(|hop| format!("hop {hop}")),
@@ -109,7 +104,8 @@ impl fmt::Display for Place {
             self.argument.as_deref().map(|name| format!("argument {}", Quoted(name))),
         ];
         let parts: Vec<String> = parts.into_iter().flatten().collect();
-        if parts.is_empty() { Ok(()) } else { write!(f, "{}: ", parts.join(", ")) }
+        let colon = if parts.is_empty() { "" } else { ": " };
+        write!(f, "{}{colon}{}", parts.join(", "), self.problem)
     }
 }
 

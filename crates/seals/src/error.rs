@@ -11,7 +11,6 @@ pub enum Error {
     Unsealed(&'static str),
     /// A limit is passed.
     #[error("more than {limit} {what}")]
-    #[non_exhaustive]
     TooLarge {
         /// What was counted.
         what: &'static str,
@@ -20,7 +19,6 @@ pub enum Error {
     },
     /// The input does not have the format's shape.
     #[error("malformed {part}: {problem}")]
-    #[non_exhaustive]
     Malformed {
         /// Where the fault is.
         part: &'static str,
@@ -39,13 +37,9 @@ pub enum Error {
     /// Part of the chain is missing.
     #[error("the chain was cut short: {0}")]
     CutShort(&'static str),
-    /// A seal was made for another chain.
-    #[error("seal {index} belongs to another chain")]
-    #[non_exhaustive]
-    Spliced {
-        /// The seal's position, from 0.
-        index: usize,
-    },
+    /// The seal at this position, from 0, was made for another chain.
+    #[error("seal {0} belongs to another chain")]
+    Spliced(usize),
     /// Something differs from what was signed.
     #[error("{0} changed after sealing")]
     Edited(String),
@@ -54,7 +48,6 @@ pub enum Error {
     Widened(String),
     /// A grant's bound is not within the chain.
     #[error("the bound is not within hop {hop} of the delegator's chain: {why}")]
-    #[non_exhaustive]
     BoundExceeded {
         /// The hop that it exceeds, from 0.
         hop: usize,
@@ -65,15 +58,10 @@ pub enum Error {
     #[error(transparent)]
     Bound(#[from] lattice::Error),
     /// The delegation's time is over.
-    #[error("the delegation expired {seconds} s ago; ask its issuer for a new one")]
-    #[non_exhaustive]
-    Expired {
-        /// How long ago.
-        seconds: u64,
-    },
+    #[error("the delegation expired {0} s ago; ask its issuer for a new one")]
+    Expired(u64),
     /// The call or its delegation is for another server.
     #[error("the {part} is not for server {server:?}")]
-    #[non_exhaustive]
     OtherServer {
         /// `call seal` or `delegation`.
         part: &'static str,
@@ -82,7 +70,6 @@ pub enum Error {
     },
     /// The call seal's time is too far from now.
     #[error("the call is dated {seconds} s {direction}; check both clocks, and seal it again")]
-    #[non_exhaustive]
     StaleCall {
         /// How far off it is.
         seconds: u64,
@@ -100,7 +87,6 @@ pub enum Error {
     NoKey(Thumbprint),
     /// The key is not the one that holds the delegation.
     #[error("the delegation is held by key {holder}, not by {given}")]
-    #[non_exhaustive]
     WrongKey {
         /// The key that the last link names.
         holder: Thumbprint,
@@ -144,12 +130,12 @@ impl Error {
             Self::UntrustedRoot(_) => "seals.untrusted-root",
             Self::Reordered(_) => "seals.reordered",
             Self::CutShort(_) => "seals.cut-short",
-            Self::Spliced { .. } => "seals.spliced",
+            Self::Spliced(_) => "seals.spliced",
             Self::Edited(_) => "seals.edited",
             Self::Widened(_) => "seals.widened",
             Self::BoundExceeded { .. } => "seals.bound-exceeded",
             Self::Bound(error) => error.code(),
-            Self::Expired { .. } => "seals.expired",
+            Self::Expired(_) => "seals.expired",
             Self::OtherServer { .. } => "seals.other-server",
             Self::StaleCall { .. } => "seals.stale-call",
             Self::Replayed => "seals.replayed",

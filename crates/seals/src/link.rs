@@ -47,7 +47,7 @@ impl Tip {
 
         self.check_place(link)?;
         if link.parsed::<Thumbprint>("by", values::ILL_FORMED)? != self.holder.thumbprint() {
-            return Err(Error::Spliced { index: self.link_ids.len() });
+            return Err(Error::Spliced(self.link_ids.len()));
         }
         let payload = self.check_signature(link, TYP)?;
         self.check_narrows(&terms)?;
@@ -66,7 +66,7 @@ impl Tip {
         if values::integer(seal, "index")? != index as u64
             || values::optional(seal, "prev")?.as_ref() != self.link_ids.last()
         {
-            return Err(Error::Spliced { index });
+            return Err(Error::Spliced(index));
         }
         Ok(())
     }
@@ -96,7 +96,7 @@ impl Tip {
 
     pub(crate) fn check_unexpired(&self, now: u64) -> Result<(), Error> {
         match self.terms.as_ref().and_then(|terms| now.checked_sub(terms.exp)) {
-            Some(seconds) => Err(Error::Expired { seconds }),
+            Some(seconds) => Err(Error::Expired(seconds)),
             None => Ok(()),
         }
     }

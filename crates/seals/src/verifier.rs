@@ -178,7 +178,7 @@ impl Verifier {
     ) -> Result<Option<Box<Handover>>, Error> {
         let link = match (seal.to, seals.node().get("handover")) {
             (None, None) => return Ok(None),
-            (None, Some(_)) => return Err(Error::Spliced { index: step.tip.link_ids.len() }),
+            (None, Some(_)) => return Err(Error::Spliced(step.tip.link_ids.len())),
             (to, _) if to != self.own_key => {
                 return Err(Error::CutShort("the call was sealed to go through another guard"));
             }
@@ -187,7 +187,7 @@ impl Verifier {
         };
         let tip = self.follow(step, link)?.tip;
         if Some(tip.holder.thumbprint()) != seal.to || tip.hops != sealed_hops {
-            return Err(Error::Spliced { index: step.tip.link_ids.len() });
+            return Err(Error::Spliced(step.tip.link_ids.len()));
         }
         let held = SealedChain {
             tip,

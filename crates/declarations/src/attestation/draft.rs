@@ -55,12 +55,12 @@ impl AttestationDraft {
     ) -> Result<SignedAttestation, Error> {
         let signer = key.public().thumbprint();
         if manifest.publisher_keys().contains(&signer) {
-            return Err(Error::SelfAttested { key: signer });
+            return Err(Error::SelfAttested(signer));
         }
         let mut seen = BTreeMap::<&str, Vec<&Value>>::new();
         for tool in &self.tools {
             if manifest.manifest().named(Kind::Tool, &tool.name).is_none_or(<[_]>::is_empty) {
-                return Err(Error::NotInManifest { kind: Kind::Tool, key: excerpt(&tool.name) });
+                return Err(Error::NotInManifest(Kind::Tool, excerpt(&tool.name)));
             }
             seen.entry(&tool.name).or_default().extend(&tool.violations);
         }

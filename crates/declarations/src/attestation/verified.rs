@@ -7,7 +7,7 @@ use toolbound_jcs::{Digest, Document, Field, Node};
 use toolbound_jose::{KeySet, Thumbprint, Typ, VerifiedJws};
 
 use crate::{
-    Error, Kind, ServerUri, SignedAttestation, VerifiedManifest, error::excerpt, rfc3339,
+    Error, Kind, ServerUri, SignedAttestation, VerifiedManifest, error::excerpt,
     validity::Validity, values,
 };
 
@@ -58,7 +58,7 @@ impl VerifiedAttestation {
     ) -> Result<Self, Error> {
         let signer = proof.signer().thumbprint();
         if manifest.publisher_keys().contains(&signer) {
-            return Err(Error::SelfAttested { key: signer });
+            return Err(Error::SelfAttested(signer));
         }
         let document = Document::parse(proof.payload())?;
         let body = Field::new(document.root());
@@ -143,13 +143,12 @@ impl VerifiedAttestation {
 
     /// Checks the time again. Whoever keeps an attestation must, before each use.
     pub fn check_time(&self, now: SystemTime) -> Result<(), Error> {
-        if self.validity.is_early(now, self.skew) {
-            Err(Error::AttestationNotYetValid { issued_at: rfc3339::format(self.issued_at()) })
-        } else if self.validity.is_over(now, self.skew) {
-            Err(Error::AttestationExpired { expires_at: rfc3339::format(self.expires_at()) })
-        } else {
-            Ok(())
-        }
+        self.validity.check(
+            now,
+            self.skew,
+            Error::AttestationNotYetValid,
+            Error::AttestationExpired,
+        )
     }
 }
 

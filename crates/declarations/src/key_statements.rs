@@ -32,7 +32,7 @@ impl Endorsement {
         let mut body = statement(old, now);
         body.text("publisher", publisher).raw("successor", &new.public().to_jwk());
         let signers = [("signature", old, ENDORSEMENT), ("countersignature", new, ACCEPTANCE)];
-        Self::from_node(Document::parse(seal("endorsement", &body, &signers)?.as_bytes())?.root())
+        Self::from_node(Document::parse(body.signed("endorsement", &signers)?.as_bytes())?.root())
     }
 
     /// Reads one, and verifies both signatures.
@@ -102,7 +102,7 @@ impl Revocation {
         if let Some(reason) = reason {
             body.text("reason", reason);
         }
-        let json = seal("revocation", &body, &[("signature", key, REVOCATION)])?;
+        let json = body.signed("revocation", &[("signature", key, REVOCATION)])?;
         Self::from_node(Document::parse(json.as_bytes())?.root())
     }
 
@@ -155,22 +155,7 @@ fn statement(key: &PrivateKey, now: SystemTime) -> ObjectWriter {
     body
 }
 
-/// Wraps `body` as the member `name`, beside a signature from each signer.
-fn seal(
-    name: &str,
-    body: &ObjectWriter,
-    signers: &[(&str, &PrivateKey, Typ)],
-) -> Result<String, Error> {
-    let payload = values::utf8(toolbound_jcs::canonicalize(body.one_line().as_bytes())?)?;
-    let mut out = ObjectWriter::default();
-    out.raw(name, &payload);
-    for (member, key, typ) in signers {
-        out.text(member, &key.sign_detached(*typ, payload.as_bytes()));
-    }
-    Ok(out.one_line())
-}
-
-/// Verifies what [`seal`] wrote, and returns it without any unsigned extras.
+/// Verifies what [`ObjectWriter::signed`] wrote, and returns it without any unsigned extras.
 fn open(node: Field<'_>, name: &str, signers: &[(&str, &PublicKey, Typ)]) -> Result<String, Error> {
     let payload = values::canonical(node.member(name)?.node())?;
     let mut out = ObjectWriter::default();

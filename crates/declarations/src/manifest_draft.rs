@@ -1,12 +1,11 @@
 //! Writing and signing a manifest.
 
-use toolbound_jcs::{Document, quote};
+use toolbound_jcs::Document;
 use toolbound_jose::{PrivateKey, Typ};
 
 use crate::{
     Bundle, Declaration, Error, Issue, Kind, Limits, Listing, ServerUri, SignedManifest,
     manifest::{always_covered, bad_stamp, duplicate, has_unique_names},
-    values,
     writer::{ObjectWriter, array},
 };
 
@@ -59,12 +58,7 @@ impl ManifestDraft {
             [text] => out.text("instructions", &text.content_hash().to_string()),
             [text, ..] => return Err(duplicate(text)),
         };
-        let manifest = values::canonical(Document::parse(out.one_line().as_bytes())?.root())?;
-        let signature = quote(&key.sign_detached(Typ::NONE, manifest.as_bytes()));
-        let result = ObjectWriter::default()
-            .raw("manifest", &manifest)
-            .raw("signature", &signature)
-            .one_line();
+        let result = out.signed("manifest", &[("signature", key, Typ::NONE)])?;
         let limits = Limits {
             declarations: listing.len().max(Limits::default().declarations),
             ..Limits::default()

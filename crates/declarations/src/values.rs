@@ -76,9 +76,5 @@ pub(crate) fn version_1(object: Field<'_>) -> Result<Field<'_>, Error> {
 
 /// The text that a signature over `node` covers.
 pub(crate) fn canonical(node: Node<'_>) -> Result<String, Error> {
-    utf8(node.canonical()?)
-}
-
-pub(crate) fn utf8(json: Vec<u8>) -> Result<String, Error> {
-    String::from_utf8(json).map_err(|_| Error::malformed("", "is not UTF-8"))
+    String::from_utf8(node.canonical()?).map_err(|_| Error::malformed("", "is not UTF-8"))
 }

@@ -2,7 +2,10 @@
 
 use std::borrow::Borrow;
 
-use toolbound_jcs::quote;
+use toolbound_jcs::{Document, quote};
+use toolbound_jose::{PrivateKey, Typ};
+
+use crate::{Error, values};
 
 #[derive(Default)]
 pub(crate) struct ObjectWriter(Vec<String>);
@@ -24,6 +27,21 @@ impl ObjectWriter {
 
     pub(crate) fn one_line(&self) -> String {
         format!("{{{}}}", self.0.join(","))
+    }
+
+    /// Wraps its canonical form as the member `name`, beside a signature from each signer.
+    pub(crate) fn signed(
+        &self,
+        name: &str,
+        signers: &[(&str, &PrivateKey, Typ)],
+    ) -> Result<String, Error> {
+        let payload = values::canonical(Document::parse(self.one_line().as_bytes())?.root())?;
+        let mut out = Self::default();
+        out.raw(name, &payload);
+        for (member, key, typ) in signers {
+            out.text(member, &key.sign_detached(*typ, payload.as_bytes()));
+        }
+        Ok(out.one_line())
     }
 
     /// A member a line, for files that people compare.

@@ -4,8 +4,7 @@ use serde_json::{Value, json};
 use toolbound_jose::{PrivateKey, Typ};
 
 use crate::{
-    Error, Issue, Kind, SignedAttestation, VerifiedManifest, error::excerpt, values,
-    writer::ObjectWriter,
+    Error, Issue, Kind, SignedAttestation, VerifiedManifest, error::excerpt, writer::ObjectWriter,
 };
 
 /// What a verifier saw of one tool that it called.
@@ -80,12 +79,7 @@ impl AttestationDraft {
             .raw("tools", &Value::from_iter(seen.iter().map(verdict)).to_string())
             .raw("unexercised", &Value::from_iter(unexercised).to_string());
         self.issue.write(&mut out)?;
-        let body = values::utf8(toolbound_jcs::canonicalize(out.one_line().as_bytes())?)?;
-        let signature = key.sign_detached(Typ::NONE, body.as_bytes());
-        let json = ObjectWriter::default()
-            .raw("attestation", &body)
-            .text("signature", &signature)
-            .one_line();
+        let json = out.signed("attestation", &[("signature", key, Typ::NONE)])?;
         SignedAttestation::parse(json.as_bytes())
     }
 }

@@ -2,7 +2,6 @@ use toolbound_jcs::{JsonKind, Node};
 
 /// What a server's `declarations` capability offers.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Advertisement {
     /// It has a signed manifest. From here on a failed check is tampering, never "unsigned".
     pub signed: bool,

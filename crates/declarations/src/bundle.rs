@@ -21,9 +21,6 @@ impl Bundle {
     }
 
     /// Reads `{"manifest", "signature", "tools", "prompts", "resources", …}`.
-    ///
-    /// # Errors
-    /// If a member is missing or malformed, naming it, or a limit is passed.
     pub fn from_node(bundle: Node<'_>, limits: &Limits) -> Result<Self, Error> {
         Ok(Self::new(
             SignedManifest::from_node(bundle, limits)?,
@@ -37,9 +34,6 @@ impl Bundle {
     }
 
     /// Verifies the manifest, and that the declarations match it exactly.
-    ///
-    /// # Errors
-    /// As [`SignedManifest::verify`], then as [`VerifiedManifest::check_exact`].
     pub fn verify(
         &self,
         keys: &KeySet,

@@ -18,7 +18,6 @@ pub struct Endorsement {
     publisher: String,
     key: PublicKey,
     successor: PublicKey,
-    issued_at: SystemTime,
 }
 
 impl Endorsement {
@@ -39,18 +38,13 @@ impl Endorsement {
     pub fn from_node(node: Node<'_>) -> Result<Self, Error> {
         let node = Field::new(node);
         let body = values::version_1(node.member("endorsement")?.as_object()?)?;
-        let claim = Self {
-            json: String::new(),
-            publisher: values::filled(body, "publisher")?,
-            key: values::key(body, "key")?,
-            successor: values::key(body, "successor")?,
-            issued_at: values::time(body, "issuedAt")?,
-        };
-        let signers = [
-            ("signature", &claim.key, ENDORSEMENT),
-            ("countersignature", &claim.successor, ACCEPTANCE),
-        ];
-        Ok(Self { json: open(node, "endorsement", &signers)?, ..claim })
+        let publisher = values::filled(body, "publisher")?;
+        let (key, successor) = (values::key(body, "key")?, values::key(body, "successor")?);
+        // A thief can backdate, so no decision rests on the time.
+        values::time(body, "issuedAt")?;
+        let signers =
+            [("signature", &key, ENDORSEMENT), ("countersignature", &successor, ACCEPTANCE)];
+        Ok(Self { json: open(node, "endorsement", &signers)?, publisher, key, successor })
     }
 
     /// The publisher for which it holds.
@@ -68,11 +62,6 @@ impl Endorsement {
         &self.successor
     }
 
-    /// When the signer says that it was made. A thief can backdate, so no decision rests on it.
-    pub fn issued_at(&self) -> SystemTime {
-        self.issued_at
-    }
-
     /// The signed statement, on one line.
     pub fn as_json(&self) -> &str {
         &self.json
@@ -85,7 +74,6 @@ pub struct Revocation {
     json: String,
     key: PublicKey,
     revoked: Thumbprint,
-    issued_at: SystemTime,
     reason: Option<String>,
 }
 
@@ -110,17 +98,13 @@ impl Revocation {
     pub fn from_node(node: Node<'_>) -> Result<Self, Error> {
         let node = Field::new(node);
         let body = values::version_1(node.member("revocation")?.as_object()?)?;
-        let claim = Self {
-            json: String::new(),
-            key: values::key(body, "key")?,
-            revoked: body.parsed("revoked", "is not a key thumbprint")?,
-            issued_at: values::time(body, "issuedAt")?,
-            reason: values::optional(body, "reason", Field::text)?.map(String::from),
-        };
-        Ok(Self {
-            json: open(node, "revocation", &[("signature", &claim.key, REVOCATION)])?,
-            ..claim
-        })
+        let key = values::key(body, "key")?;
+        let revoked = body.parsed("revoked", "is not a key thumbprint")?;
+        // It applies to earlier signatures too, so no decision rests on the time.
+        values::time(body, "issuedAt")?;
+        let reason = values::optional(body, "reason", Field::text)?.map(String::from);
+        let json = open(node, "revocation", &[("signature", &key, REVOCATION)])?;
+        Ok(Self { json, key, revoked, reason })
     }
 
     /// The key that signed it.
@@ -131,11 +115,6 @@ impl Revocation {
     /// The key that it revokes.
     pub fn revoked(&self) -> Thumbprint {
         self.revoked
-    }
-
-    /// When the signer says that it was made. It applies to earlier signatures too.
-    pub fn issued_at(&self) -> SystemTime {
-        self.issued_at
     }
 
     /// The signer's free text. Escape it before showing it.

@@ -7,7 +7,6 @@ use crate::{
 
 /// One item of `changed`.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct ChangedItem {
     /// The declaration's name.
     pub name: String,
@@ -23,7 +22,6 @@ pub struct ChangedItem {
 ///
 /// They are unsigned, so a client takes them as a cue to list again and judges the change for itself.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct ListChanged {
     /// What changed.
     pub changed: Vec<ChangedItem>,

@@ -24,9 +24,6 @@ impl Listing {
 
     /// Reads whichever of `tools`, `prompts`, `resources`, `resourceTemplates` and `instructions`
     /// an object has: a list result, an `initialize` result or a bundle.
-    ///
-    /// # Errors
-    /// If a member is missing or malformed, naming it, or a limit is passed.
     pub fn from_node(object: Node<'_>, limits: &Limits) -> Result<Self, Error> {
         let mut listing = Self::new();
         for kind in Kind::LISTS.into_iter().filter(|kind| object.get(kind.member()).is_some()) {

@@ -43,9 +43,6 @@ impl PublisherDocument {
     }
 
     /// Reads one. Every member is optional.
-    ///
-    /// # Errors
-    /// If a member is missing or malformed, naming it, or a limit is passed.
     pub fn from_node(node: Node<'_>, limits: &Limits) -> Result<Self, Error> {
         if node.kind() != toolbound_jcs::JsonKind::Object {
             return Err(Error::malformed("publisher document", "is not an object"));

@@ -68,17 +68,15 @@ impl SignedManifest {
             let found = excerpt(manifest.server.as_str());
             return Err(Error::WrongServer { expected: server.to_string(), found });
         }
-        let verified = VerifiedManifest::new(self.clone(), proof.signer().clone(), given);
+        let inner =
+            Inner { signed: self.clone(), signer: proof.signer().clone(), given_keys: given };
+        let verified = VerifiedManifest(Arc::new(inner));
         verified.check_time(now)?;
         Ok(verified)
     }
 }
 
 impl VerifiedManifest {
-    fn new(signed: SignedManifest, signer: PublicKey, given_keys: Vec<Thumbprint>) -> Self {
-        Self(Arc::new(Inner { signed, signer, given_keys }))
-    }
-
     pub(crate) fn manifest(&self) -> &Manifest {
         &self.0.signed.manifest
     }

@@ -39,9 +39,6 @@ impl Node<'_> {
     }
 
     /// The RFC 8785 bytes of an object less these members of its own. Nested objects keep theirs.
-    ///
-    /// # Errors
-    /// As [`canonical`](Self::canonical).
     pub fn canonical_without(self, keys: &[&str]) -> Result<Vec<u8>, Error> {
         let mut writer = Writer {
             document: self.document,

@@ -137,13 +137,14 @@ impl<'a> Node<'a> {
 
     /// An object's members, in their order. Empty for another type.
     #[inline]
-    pub fn members(self) -> Members<'a> {
-        Members(self.children(JsonKind::Object))
+    pub fn members(self) -> impl Iterator<Item = (Cow<'a, str>, Self)> + Clone {
+        // No parser lets a lone surrogate into a key, so every key has text.
+        self.entries().map_while(|(key, value)| Some((key.as_str()?, value)))
     }
 
     /// An array's elements. Empty for another type.
     #[inline]
-    pub fn items(self) -> Items<'a> {
+    pub fn items(self) -> impl Iterator<Item = Self> + Clone {
         self.children(JsonKind::Array)
     }
 
@@ -160,9 +161,14 @@ impl<'a> Node<'a> {
     }
 
     #[inline]
-    fn children(self, of: JsonKind) -> Items<'a> {
+    fn children(self, of: JsonKind) -> impl Iterator<Item = Self> + Clone {
         let end = if self.kind() == of { self.token.next as usize } else { 0 };
-        Items { document: self.document, next: self.index + 1, end }
+        let (document, mut next) = (self.document, self.index + 1);
+        std::iter::from_fn(move || {
+            let child = (next < end).then(|| document.node(next))?;
+            next = child.token.next as usize;
+            Some(child)
+        })
     }
 
     /// Copies the value. An integer beyond 64 bits becomes the nearest double.
@@ -207,41 +213,5 @@ impl<'a> Node<'a> {
 impl fmt::Debug for Node<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Node").field(&self.raw()).finish()
-    }
-}
-
-/// The elements of an array, from [`Node::items`].
-#[derive(Clone, Debug)]
-pub struct Items<'a> {
-    document: &'a Document<'a>,
-    next: usize,
-    end: usize,
-}
-
-impl<'a> Iterator for Items<'a> {
-    type Item = Node<'a>;
-
-    #[inline]
-    fn next(&mut self) -> Option<Node<'a>> {
-        if self.next >= self.end {
-            return None;
-        }
-        let node = self.document.node(self.next);
-        self.next = node.token.next as usize;
-        Some(node)
-    }
-}
-
-/// The members of an object, from [`Node::members`].
-#[derive(Clone, Debug)]
-pub struct Members<'a>(Items<'a>);
-
-impl<'a> Iterator for Members<'a> {
-    type Item = (Cow<'a, str>, Node<'a>);
-
-    #[inline]
-    fn next(&mut self) -> Option<Self::Item> {
-        // No parser lets a lone surrogate into a key, so every key has text.
-        Some((self.0.next()?.as_str()?, self.0.next()?))
     }
 }

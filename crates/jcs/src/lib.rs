@@ -15,7 +15,7 @@ mod string;
 
 pub use canonical::{canonicalize, to_vec};
 pub use digest::Digest;
-pub use document::{Document, Items, JsonKind, Members, Node};
+pub use document::{Document, JsonKind, Node};
 pub use error::{Error, ErrorKind};
 pub use field::{Field, FieldError, FieldFault};
 pub use lookalike::{caseless, is_lookalike};

@@ -15,9 +15,6 @@ impl Parser {
     /// Checks the input's syntax, but indexes only the outermost value's direct children.
     ///
     /// Duplicate keys are found at that level alone.
-    ///
-    /// # Errors
-    /// As [`parse`](Self::parse).
     pub fn outline<'a>(&self, input: &'a [u8]) -> Result<Outline<'a>, Error> {
         scan(input, *self, 1).map(Outline)
     }

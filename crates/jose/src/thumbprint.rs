@@ -13,11 +13,6 @@ impl Thumbprint {
     pub(crate) fn of(required_members: &str) -> Self {
         Self(*Digest::of(required_members).as_bytes())
     }
-
-    /// The hash itself.
-    pub fn as_bytes(&self) -> &[u8; 32] {
-        &self.0
-    }
 }
 
 impl fmt::Display for Thumbprint {

@@ -26,9 +26,6 @@ pub struct Bound {
 
 impl Bound {
     /// Reads a JSON array of rules.
-    ///
-    /// # Errors
-    /// If it is malformed or passes a limit, with the place at fault.
     pub fn parse(json: &[u8], limits: &Limits) -> Result<Self, Error> {
         with_root(json, limits.chain_bytes, |root| Self::from_node(root, limits))
     }
@@ -64,9 +61,6 @@ impl Bound {
     }
 
     /// Admits a call that matches one of the rules.
-    ///
-    /// # Errors
-    /// For any other call, with the reason.
     pub fn admit<'c, 'a>(&self, call: &'c Call<'a>) -> Result<AdmittedCall<'c, 'a>, Refusal> {
         admit::admit(None::<std::iter::Empty<_>>, Some(&self.rules), call)
     }

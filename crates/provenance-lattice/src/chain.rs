@@ -55,9 +55,6 @@ impl Hop {
 
 impl Chain {
     /// Reads a provenance object. Unknown members of the object or of a hop are ignored.
-    ///
-    /// # Errors
-    /// If it is malformed or passes a limit, with the place at fault.
     pub fn parse(json: &[u8], limits: &Limits) -> Result<Self, Error> {
         with_root(json, limits.chain_bytes, |root| Self::from_node(root, limits))
     }
@@ -95,9 +92,6 @@ impl Chain {
     }
 
     /// Admits a call that every hop admits. A chain with no hops admits nothing.
-    ///
-    /// # Errors
-    /// For any other call, with the reason.
     #[inline]
     pub fn admit<'c, 'a>(&self, call: &'c Call<'a>) -> Result<AdmittedCall<'c, 'a>, Refusal> {
         admit::admit(Some(self.rules_by_hop()), None, call)

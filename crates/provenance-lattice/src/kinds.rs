@@ -1,7 +1,6 @@
 //! What each argument denotes, which decides how its strings are read.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::str::FromStr;
 
 use serde_json::Value;
@@ -48,12 +47,6 @@ impl FromStr for ArgumentKind {
         let kind =
             [Self::Text, Self::Path, Self::Uri].into_iter().find(|kind| kind.as_str() == name);
         kind.ok_or_else(|| Problem::Shape("the kind must be text, path or uri").into())
-    }
-}
-
-impl fmt::Display for ArgumentKind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.as_str())
     }
 }
 

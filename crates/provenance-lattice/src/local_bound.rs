@@ -35,9 +35,6 @@ impl LocalBound {
     ///
     /// A pattern with a dot segment is an error, and a prefix with no trailing separator gets a
     /// warning, unless `kinds` says that the argument is text.
-    ///
-    /// # Errors
-    /// If it is malformed or passes a limit, with the place at fault.
     pub fn from_value(rules: &Value, kinds: &Kinds, limits: &Limits) -> Result<Self, Error> {
         let json = rules.to_string();
         let rules = with_root(json.as_bytes(), usize::MAX, |root| {
@@ -76,9 +73,6 @@ impl LocalBound {
     }
 
     /// Admits a call that every hop of `inbound` admits, and this local bound too.
-    ///
-    /// # Errors
-    /// For any other call, with the reason.
     #[inline]
     pub fn admit<'c, 'a>(
         &self,
@@ -212,12 +206,5 @@ impl DeadRule {
     /// True if no call matches it; false if other rules admit whatever does.
     pub fn admits_nothing(&self) -> bool {
         self.admits_nothing
-    }
-}
-
-impl fmt::Display for DeadRule {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let why = if self.admits_nothing { "matches no call" } else { "is covered by other rules" };
-        write!(f, "rule {} {why}", self.rule)
     }
 }

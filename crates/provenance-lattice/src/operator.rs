@@ -33,7 +33,6 @@ pub const OPERATORS: &[Operator] = &[
 
 /// The one member of a constraint.
 #[derive(Debug, Clone, Copy)]
-#[non_exhaustive]
 pub struct Operator {
     /// The member's name.
     pub name: &'static str,

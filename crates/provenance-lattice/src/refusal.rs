@@ -163,6 +163,7 @@ impl fmt::Display for Nearest {
             ArgumentKind::Path => "a path",
             ArgumentKind::Uri => "a URL",
         };
+        let kind = kind.as_str();
         write!(
             f,
             "; if the server takes it as {what}, the operator can declare its kind as `{kind}`"

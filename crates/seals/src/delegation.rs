@@ -98,9 +98,6 @@ impl Delegation {
     }
 
     /// Reads a delegation file, and checks every signature and hop in it. It may have expired.
-    ///
-    /// # Errors
-    /// If it is malformed or too large, or a signature or a hop was changed.
     pub fn parse(file: &[u8]) -> Result<Self, Error> {
         Self::parse_with_limits(file, Limits::default())
     }
@@ -137,12 +134,10 @@ impl Delegation {
     }
 
     /// Adds the holder's private key, so that the delegation can seal calls and be delegated again.
-    ///
-    /// # Errors
-    /// If `key` is not the holder's.
     pub fn with_key(self, key: PrivateKey) -> Result<Self, Error> {
-        if key.public() != self.holder() {
-            let (holder, given) = (self.holder().thumbprint(), key.public().thumbprint());
+        let holder = &self.held.tip.holder;
+        if key.public() != holder {
+            let (holder, given) = (holder.thumbprint(), key.public().thumbprint());
             return Err(Error::WrongKey { holder, given });
         }
         Ok(Self { key: Some(key), ..self })
@@ -154,7 +149,7 @@ impl Delegation {
     }
 
     pub(crate) fn key(&self) -> Result<&PrivateKey, Error> {
-        self.key.as_ref().ok_or(Error::NoKey(self.holder().thumbprint()))
+        self.key.as_ref().ok_or(Error::NoKey(self.held.tip.holder.thumbprint()))
     }
 
     /// The file without the private key. It is of use only to whoever has that key.
@@ -164,9 +159,6 @@ impl Delegation {
     }
 
     /// The file with the private key. Whoever reads it holds the delegation.
-    ///
-    /// # Errors
-    /// If the private key is absent.
     pub fn to_secret_json(&self) -> Result<SecretText, Error> {
         let (key, mut public) = (self.key()?.to_jwk(), self.to_json());
         public.pop();
@@ -187,11 +179,6 @@ impl Delegation {
     /// The keys that the chain went through, from the root to the holder.
     pub fn holders(&self) -> &[Thumbprint] {
         &self.held.tip.holders
-    }
-
-    /// The key that it is conferred on.
-    pub fn holder(&self) -> &PublicKey {
-        &self.held.tip.holder
     }
 
     /// The server URIs that it is good for, sorted.

@@ -39,9 +39,6 @@ impl Deputy {
     ///
     /// `meta` is the request's `_meta`. For absent arguments, pass `{}`. A number that was rounded
     /// on its way into a `Value` is not the one that was sealed, so the call is refused.
-    ///
-    /// # Errors
-    /// For any other call. [`Error::code`] says why.
     pub fn admit(
         &self,
         meta: &Value,
@@ -62,7 +59,7 @@ impl Deputy {
 
         let pending =
             self.verifier.verify(Some(provenance), Some(seals), tool, Some(arguments), now)?;
-        let limits = self.verifier.limits();
+        let limits = &self.verifier.limits;
         let call = lattice::Call::from_node(tool, Some(arguments), &self.kinds);
         Chain::from_node(provenance, &limits.for_bounds())?.admit(&call)?;
         self.store().confirm(pending, now, limits.replay_ids)

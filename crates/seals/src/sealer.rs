@@ -85,9 +85,6 @@ impl Sealer {
     }
 
     /// For a delegation that has its private key.
-    ///
-    /// # Errors
-    /// If the private key is absent.
     pub fn from_delegation(delegation: &Delegation) -> Result<Self, Error> {
         Ok(Self::holding(delegation.key()?.clone(), delegation.held.clone()))
     }

@@ -25,7 +25,7 @@ pub struct Verifier {
     roots: BTreeSet<Thumbprint>,
     audience: String,
     own_key: Option<Thumbprint>,
-    limits: Limits,
+    pub(crate) limits: Limits,
     memo: Memo<Arc<Tip>>,
 }
 
@@ -87,10 +87,6 @@ impl Verifier {
     ) -> Result<PendingCall, Error> {
         let max_age = self.limits.retry_age.max(self.limits.call_age);
         self.check(provenance, seals, tool, arguments, now, max_age)
-    }
-
-    pub(crate) fn limits(&self) -> &Limits {
-        &self.limits
     }
 
     fn check(

@@ -9,7 +9,6 @@ use crate::{
 
 /// What a verifier saw of one tool that it called.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct ToolVerdict {
     /// The tool's name.
     pub name: String,
@@ -17,16 +16,8 @@ pub struct ToolVerdict {
     pub violations: Vec<Value>,
 }
 
-impl ToolVerdict {
-    /// The verdict on the tool called `name`.
-    pub fn new(name: impl Into<String>, violations: Vec<Value>) -> Self {
-        Self { name: name.into(), violations }
-    }
-}
-
 /// What a verifier states in an attestation.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct AttestationDraft {
     /// The verifier's identity.
     pub verifier: String,
@@ -38,11 +29,6 @@ pub struct AttestationDraft {
 }
 
 impl AttestationDraft {
-    /// A draft of `verifier`'s word on the tools that it called.
-    pub fn new(verifier: impl Into<String>, tools: Vec<ToolVerdict>, issue: Issue) -> Self {
-        Self { verifier: verifier.into(), tools, issue }
-    }
-
     /// Signs the verdicts, good or bad, for this very manifest. A key of the publisher's is refused.
     ///
     /// # Errors

@@ -115,11 +115,6 @@ impl VerifiedAttestation {
         self.manifest
     }
 
-    /// When it was signed.
-    pub fn issued_at(&self) -> SystemTime {
-        self.validity.issued_at
-    }
-
     /// When it expires, before any allowance for clock skew.
     pub fn expires_at(&self) -> SystemTime {
         self.validity.expires_at

@@ -8,12 +8,15 @@ use toolbound_jose::Typ;
 use crate::{HOUR, PUBLISHER, issue, key, keys, now, server, verified};
 
 fn draft(tools: &[(&str, &[Value])]) -> AttestationDraft {
-    let verdict = |(name, found): &(&str, &[Value])| ToolVerdict::new(*name, found.to_vec());
-    AttestationDraft::new(
-        "https://example.org/v.json",
-        tools.iter().map(verdict).collect(),
-        issue(),
-    )
+    let verdict = |(name, found): &(&str, &[Value])| ToolVerdict {
+        name: (*name).into(),
+        violations: found.to_vec(),
+    };
+    AttestationDraft {
+        verifier: "https://example.org/v.json".into(),
+        tools: tools.iter().map(verdict).collect(),
+        issue: issue(),
+    }
 }
 
 #[test]

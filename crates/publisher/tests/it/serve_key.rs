@@ -163,7 +163,8 @@ fn a_restart_keeps_the_attested_manifest_until_it_is_due() {
     let release = signer().sign(&listing(&catalogue()), start()).unwrap();
     let attested = release.bundle.verify(&keys(1), &server(), start()).unwrap();
     let issue = Issue { at: start(), lifetime: HOUR, nonce: [1; 16] };
-    let attestation = AttestationDraft::new("v", vec![], issue).sign(&attested, &key(7)).unwrap();
+    let draft = AttestationDraft { verifier: "v".into(), tools: vec![], issue };
+    let attestation = draft.sign(&attested, &key(7)).unwrap();
     assert_eq!(
         Source::from_signer(signer()).attach(attestation.clone()).unwrap_err().code(),
         "attestation.wrong-manifest"

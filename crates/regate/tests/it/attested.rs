@@ -12,11 +12,11 @@ const MISSING: [&str; 2] = ["exposed", "regate.attestation-required"];
 
 fn attested(verifier: u8, tool: &str, violations: &[Value]) -> Offer {
     let mut offer = signed(&notes(), &key(1), 0);
-    let draft = AttestationDraft::new(
-        VERIFIER,
-        vec![ToolVerdict::new(tool, violations.into())],
-        Issue { at: at(0), lifetime: Duration::from_secs(600), nonce: [2; 16] },
-    );
+    let draft = AttestationDraft {
+        verifier: VERIFIER.into(),
+        tools: vec![ToolVerdict { name: tool.into(), violations: violations.into() }],
+        issue: Issue { at: at(0), lifetime: Duration::from_secs(600), nonce: [2; 16] },
+    };
     let review = Guard::new().review(&offer);
     offer.attestations.push(draft.sign(review.manifest().unwrap(), &key(verifier)).unwrap());
     offer

@@ -111,12 +111,12 @@ fn sign(
             Finding::Nonconformant(all) => all.iter().map(|it| json!({ "attempt": it })).collect(),
             Finding::Unexercised(_) => return None,
         };
-        Some(ToolVerdict::new(tool.clone(), violations))
+        Some(ToolVerdict { name: tool.clone(), violations })
     };
-    let draft = AttestationDraft::new(
-        verifier.identity.to_owned(),
-        findings.iter().filter_map(verdict).collect(),
-        Issue { at: SystemTime::now(), lifetime: verifier.lifetime, nonce: keys::random()? },
-    );
+    let draft = AttestationDraft {
+        verifier: verifier.identity.to_owned(),
+        tools: findings.iter().filter_map(verdict).collect(),
+        issue: Issue { at: SystemTime::now(), lifetime: verifier.lifetime, nonce: keys::random()? },
+    };
     draft.sign(manifest, verifier.key).context("cannot sign the attestation")
 }

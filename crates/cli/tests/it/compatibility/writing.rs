@@ -275,11 +275,11 @@ impl Written {
         let (bundle, at) = (read_bundle(&home.path("bundle.json")).unwrap(), SystemTime::now());
         let keys = KeySet::from_iter([key("publisher").public().clone()]);
         let manifest = bundle.verify(&keys, &ID.parse().unwrap(), at).unwrap();
-        let draft = AttestationDraft::new(
-            VERIFIER.to_owned(),
-            vec![ToolVerdict::new("write_note".to_owned(), Vec::new())],
-            Issue { at, lifetime: Duration::from_secs(3650 * 86_400), nonce: [7; 16] },
-        );
+        let draft = AttestationDraft {
+            verifier: VERIFIER.to_owned(),
+            tools: vec![ToolVerdict { name: "write_note".to_owned(), violations: Vec::new() }],
+            issue: Issue { at, lifetime: Duration::from_secs(3650 * 86_400), nonce: [7; 16] },
+        };
         home.write(
             "attestation.json",
             draft.sign(&manifest, &key("verifier")).unwrap().to_json() + "\n",

@@ -63,11 +63,11 @@ impl Publisher {
         let bundle = publishing::read_bundle(&self.home.path("bundle.json")).unwrap();
         let (signed, at) = (bundle.signed(), SystemTime::now());
         let manifest = bundle.verify(signed.offered_keys(), signed.claimed_server(), at).unwrap();
-        let draft = AttestationDraft::new(
-            verifier.to_owned(),
-            vec![ToolVerdict::new("t".to_owned(), Vec::new())],
-            Issue { at, lifetime: Duration::from_secs(3600), nonce: [7; 16] },
-        );
+        let draft = AttestationDraft {
+            verifier: verifier.to_owned(),
+            tools: vec![ToolVerdict { name: "t".to_owned(), violations: Vec::new() }],
+            issue: Issue { at, lifetime: Duration::from_secs(3600), nonce: [7; 16] },
+        };
         let key = keys::read_private_key(&self.home.path("verifier")).unwrap();
         self.home.write("attestation.json", draft.sign(&manifest, &key).unwrap().to_json());
     }

@@ -8,7 +8,7 @@ use serde_json::Value;
 use smallvec::SmallVec;
 use toolbound_jcs::{JsonKind, Node};
 
-use crate::constraint::{Miss, Subject};
+use crate::constraint::{Fit, Miss, Subject};
 use crate::fold::Name;
 use crate::json::Json;
 use crate::kinds::{Kinds, Mode};
@@ -147,7 +147,7 @@ impl<'a> Call<'a> {
     }
 
     #[inline]
-    pub(crate) fn check(&self, condition: &Condition, budget: &mut Budget) -> Result<(), Miss> {
+    pub(crate) fn check(&self, condition: &Condition, budget: &mut Budget) -> Fit {
         match self.find(condition)? {
             None if condition.presence == Presence::Required => Err(Miss::Missing),
             None => Ok(()),
@@ -163,12 +163,7 @@ impl<'a> Argument<'a> {
     }
 
     #[inline]
-    pub(crate) fn check(
-        &self,
-        condition: &Condition,
-        mode: Mode,
-        budget: &mut Budget,
-    ) -> Result<(), Miss> {
+    pub(crate) fn check(&self, condition: &Condition, mode: Mode, budget: &mut Budget) -> Fit {
         if condition.presence == Presence::Absent {
             return Err(Miss::Present);
         }
@@ -184,12 +179,7 @@ impl<'a> Argument<'a> {
     }
 
     /// Elements are read afresh and dropped, so they cost steps rather than memory.
-    fn check_each(
-        &self,
-        condition: &Condition,
-        mode: Mode,
-        budget: &mut Budget,
-    ) -> Result<(), Miss> {
+    fn check_each(&self, condition: &Condition, mode: Mode, budget: &mut Budget) -> Fit {
         if self.json.kind() != JsonKind::Array {
             return Err(Miss::NotArray);
         }

@@ -45,11 +45,11 @@ impl Conferral {
         let list = &own.rules.list;
         let is_local = |rule: &Rule| rule.conditions.iter().any(|c| c.local_form().is_some());
         let stripped = list.iter().any(is_local).then(|| {
-            let fixed = list.iter().filter(|rule| !LocalBound::varies(rule));
+            let fixed = list.iter().filter(|rule| !rule.varies());
             Rules::new(fixed.filter_map(|rule| to_wire(rule, None)).collect())
         });
         let shared = narrow(stripped.as_ref().unwrap_or(&own.rules), inbound, &room);
-        let varies = list.iter().any(LocalBound::varies);
+        let varies = list.iter().any(Rule::varies);
         Self { own: own.clone(), inbound: inbound.cloned(), shared, varies, room }
     }
 
@@ -78,7 +78,7 @@ impl Conferral {
     fn particular(&self, call: &Call<'_>) -> Option<Cow<'_, str>> {
         let matching = |rules| call.budgeted(|budget| first_match(rules, call, budget)).ok()?;
         let (_, rule) = matching(&self.own.rules)?;
-        if let Some((shared, _)) = self.shared.as_ref().filter(|_| !LocalBound::varies(rule)) {
+        if let Some((shared, _)) = self.shared.as_ref().filter(|_| !rule.varies()) {
             return Some(Cow::Borrowed(shared));
         }
         let mut parts = vec![Cow::Owned(to_wire(rule, Some(call))?)];

@@ -92,6 +92,9 @@ impl Member {
     }
 }
 
+/// The answer of every check of a value against a constraint.
+pub(crate) type Fit = Result<(), Miss>;
+
 /// Why a value does not satisfy a constraint.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Miss {
@@ -113,7 +116,7 @@ impl From<Spent> for Miss {
 }
 
 /// Tells a plain no from a spent budget, which must never pass for one.
-pub(crate) fn holds(outcome: Result<(), Miss>) -> Result<bool, Spent> {
+pub(crate) fn holds(outcome: Fit) -> Result<bool, Spent> {
     match outcome {
         Err(Miss::Spent) => Err(Spent),
         _ => Ok(outcome.is_ok()),
@@ -144,12 +147,7 @@ impl Set {
 
     /// One member must equal the value under every reading, so `in` is exactly a union of `eq`s.
     #[inline]
-    pub(crate) fn check(
-        &self,
-        value: &Subject<'_>,
-        mode: Mode,
-        budget: &mut Budget,
-    ) -> Result<(), Miss> {
+    pub(crate) fn check(&self, value: &Subject<'_>, mode: Mode, budget: &mut Budget) -> Fit {
         let first = match value {
             Subject::String(text) => {
                 let slot = Slot::first(mode.kind);
@@ -196,7 +194,7 @@ impl Set {
 
     /// Compares two strings that agree under the first reading.
     #[inline]
-    fn equal(&self, value: &Text<'_>, member: &Text<'_>, mode: Mode) -> Result<(), Miss> {
+    fn equal(&self, value: &Text<'_>, member: &Text<'_>, mode: Mode) -> Fit {
         if value.is_plain(mode.fold) && member.is_plain(mode.fold) {
             return Ok(());
         }

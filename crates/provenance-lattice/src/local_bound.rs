@@ -18,7 +18,7 @@ use crate::operator::Atom;
 use crate::parse::RuleParser;
 use crate::reading::has_dot_segment;
 use crate::refusal::Refusal;
-use crate::rule::{Condition, Presence, Rule, Rules};
+use crate::rule::{Condition, Rule, Rules};
 use crate::shape::with_root;
 
 /// A bound that may also use `each`, `optional` and `absent`. Cheap to clone.
@@ -138,13 +138,6 @@ impl LocalBound {
     pub fn dead_rules(&self, kinds: &Kinds, limits: &Limits) -> Vec<DeadRule> {
         let dead = algebra::dead_rules(&self.rules, kinds, limits).into_iter();
         dead.map(|(rule, admits_nothing)| DeadRule { rule, admits_nothing }).collect()
-    }
-
-    /// Whether the wire form of a rule depends on the call that it admitted.
-    pub(crate) fn varies(rule: &Rule) -> bool {
-        rule.conditions
-            .iter()
-            .any(|condition| condition.each || condition.presence == Presence::Optional)
     }
 }
 

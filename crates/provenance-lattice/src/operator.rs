@@ -9,7 +9,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 use toolbound_jcs::{JsonKind, Node, push_quoted};
 
-use crate::constraint::{Member, Miss, Set, Subject};
+use crate::constraint::{Fit, Member, Miss, Set, Subject};
 use crate::error::Problem;
 use crate::glob::Glob;
 use crate::json::{Json, separate};
@@ -109,12 +109,7 @@ impl Atom {
     }
 
     #[inline]
-    pub(crate) fn check(
-        &self,
-        value: &Subject<'_>,
-        mode: Mode,
-        budget: &mut Budget,
-    ) -> Result<(), Miss> {
+    pub(crate) fn check(&self, value: &Subject<'_>, mode: Mode, budget: &mut Budget) -> Fit {
         let (operand, value) = match (self, value) {
             (Self::Set(set), _) => return set.check(value, mode, budget),
             (Self::Prefix(operand), Subject::String(value)) => (operand, value),
@@ -125,11 +120,11 @@ impl Atom {
         let cost = 2 + operand.raw().len() / 32;
         let mut compare = |form: &str, read: &str, slot: Slot, budget: &mut Budget| {
             budget.spend(cost)?;
-            let (operator, matched) = match self {
-                Self::Glob(glob) => ("glob", glob.matches(form, read, fold, budget)?),
-                _ => ("prefix", has_prefix(read, form, slot)),
+            let matched = match self {
+                Self::Glob(glob) => glob.matches(form, read, fold, budget)?,
+                _ => has_prefix(read, form, slot),
             };
-            if matched { Ok(()) } else { Err(Miss::Outside(operator, Some(slot))) }
+            if matched { Ok(()) } else { Err(Miss::Outside(self.operator(), Some(slot))) }
         };
         if value.is_plain(fold) && operand.is_plain(fold) && kind != Some(ArgumentKind::Uri) {
             return compare(operand.raw(), value.raw(), Slot::first(kind), budget);
@@ -143,8 +138,8 @@ impl Atom {
         value: &Text<'_>,
         Mode { kind, fold }: Mode,
         budget: &mut Budget,
-        compare: &mut impl FnMut(&str, &str, Slot, &mut Budget) -> Result<(), Miss>,
-    ) -> Result<(), Miss> {
+        compare: &mut impl FnMut(&str, &str, Slot, &mut Budget) -> Fit,
+    ) -> Fit {
         let mut passed: SmallVec<[(&str, &str); 4]> = SmallVec::new();
         let same = |a: &str, b: &str| std::ptr::eq(a, b) || (a.len() <= 4096 && a == b);
         for slot in Slot::for_patterns(kind) {
@@ -217,7 +212,7 @@ pub(crate) fn check_all(
     value: &Subject<'_>,
     mode: Mode,
     budget: &mut Budget,
-) -> Result<(), Miss> {
+) -> Fit {
     atoms.iter().try_for_each(|atom| atom.check(value, mode, budget))
 }
 

@@ -34,9 +34,8 @@ impl<'l> RuleParser<'l> {
 
     pub(crate) fn rules(&mut self, bound: Option<Node<'_>>) -> Result<Rules, Error> {
         let mut list = Vec::new();
-        for (at, rule) in
-            expect(bound, JsonKind::Array, "a bound must be an array of rules")?.items().enumerate()
-        {
+        let bound = expect(bound, JsonKind::Array, "a bound must be an array of rules")?;
+        for (at, rule) in bound.items().enumerate() {
             within("rules", at + 1, self.limits.rules)?;
             list.push(self.rule(rule).map_err(|error| error.in_rule(at))?);
         }
@@ -45,9 +44,8 @@ impl<'l> RuleParser<'l> {
 
     fn rule(&mut self, rule: Node<'_>) -> Result<Rule, Error> {
         let (mut tool, mut args) = (None, None);
-        for (key, value) in
-            expect(Some(rule), JsonKind::Object, "a rule must be an object")?.members()
-        {
+        let rule = expect(Some(rule), JsonKind::Object, "a rule must be an object")?;
+        for (key, value) in rule.members() {
             match &*key {
                 "tool" => tool = Some(value),
                 "args" => {

@@ -51,6 +51,11 @@ impl Rule {
         self.conditions.get(at)
     }
 
+    /// Whether its wire form depends on the call that it admitted.
+    pub(crate) fn varies(&self) -> bool {
+        self.conditions.iter().any(|c| c.each || c.presence == Presence::Optional)
+    }
+
     /// Writes a rule that has no local forms.
     pub(crate) fn write(&self, out: &mut String) {
         out.push_str("{\"tool\":");

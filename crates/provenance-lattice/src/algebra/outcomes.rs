@@ -59,13 +59,14 @@ pub(super) fn outcomes(
         }
     }
     if inner.presence != Presence::Required {
-        outcomes.masks.insert(
-            rules_where(&|c| c.presence != Presence::Required),
-            (),
-            &mut prover.budget,
-        )?;
+        outcomes.masks.insert(when_absent(outer), (), &mut prover.budget)?;
     }
     Ok(outcomes)
+}
+
+/// The outer rules that let the argument be left out.
+pub(super) fn when_absent(outer: &Outer<'_>) -> Mask {
+    Mask::of(outer.iter().map(|c| c.is_none_or(|c| c.presence != Presence::Required)))
 }
 
 /// A test is a conjunction, or `None` for one that is taken to fail.

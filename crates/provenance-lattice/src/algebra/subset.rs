@@ -26,15 +26,14 @@ pub(crate) fn subset(inner: &Rules, outer: &Rules, kinds: &Kinds, limits: &Limit
     let mut open = Vec::new();
     // The cheap proofs come first, so that one hard rule cannot use up the budget before them.
     for rule in &inner.list {
-        let rivals: Vec<&Rule> = outer.for_tool(&rule.tool).map(|(_, rule)| rule).collect();
-        match one_covers(rule, &rivals, &mut prover) {
+        match one_covers(rule, &rivals(outer, rule), &mut prover) {
             Ok(true) => {}
             Ok(false) => open.push(rule),
             Err(Spent) => return Subset::Undecided,
         }
     }
     for rule in open {
-        let rivals: Vec<&Rule> = outer.for_tool(&rule.tool).map(|(_, rule)| rule).collect();
+        let rivals = rivals(outer, rule);
         let found = union_covers(rule, &rivals, Some(kinds), &mut prover).and_then(|covered| {
             if covered {
                 return Ok(None);
@@ -61,10 +60,10 @@ pub(crate) fn always_within<'r>(
 ) -> bool {
     let mut prover = Prover::new(steps);
     outers.into_iter().all(|outer| {
-        inner.list.iter().all(|rule| {
-            let rivals: Vec<&Rule> = outer.for_tool(&rule.tool).map(|(_, rule)| rule).collect();
-            is_covered(rule, &rivals, None, &mut prover) == Ok(true)
-        })
+        inner
+            .list
+            .iter()
+            .all(|rule| is_covered(rule, &rivals(outer, rule), None, &mut prover) == Ok(true))
     })
 }
 
@@ -87,6 +86,10 @@ pub(crate) fn dead_rules(rules: &Rules, kinds: &Kinds, limits: &Limits) -> Vec<(
         }
     }
     dead.into_iter().collect()
+}
+
+fn rivals<'r>(outer: &'r Rules, rule: &Rule) -> Vec<&'r Rule> {
+    outer.for_tool(&rule.tool).map(|(_, rival)| rival).collect()
 }
 
 fn is_covered(

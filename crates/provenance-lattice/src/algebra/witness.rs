@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use toolbound_jcs::{Document, quote};
 
 use super::implication::{Prover, names};
-use super::outcomes::{Outer, outcomes};
+use super::outcomes::{Outer, outcomes, when_absent};
 use super::{Least, Mask};
 use crate::admit::first_match;
 use crate::call::{Argument, Call};
@@ -123,9 +123,8 @@ fn values(
             elements.into_iter().chain([all.clone(), String::new(), format!("{all},{all},{all}")]);
         candidates = Box::new(arrays.map(|items| format!("[{items}]")));
     }
-    let absent = Mask::of(outer.iter().map(|c| c.is_none_or(|c| c.presence != Presence::Required)));
     if inner.is_none_or(|inner| inner.presence != Presence::Required) {
-        least.insert(absent, None, &mut prover.budget)?;
+        least.insert(when_absent(outer), None, &mut prover.budget)?;
     }
     for json in candidates {
         if least.masks().any(|mask| *mask == floor) {

@@ -26,7 +26,7 @@ pub(crate) fn always_covered(kind: Kind) -> bool {
 }
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Entry {
+pub(crate) struct SignedEntry {
     pub(crate) name: String,
     pub(crate) hash: Digest,
     pub(crate) version: Option<String>,
@@ -42,7 +42,7 @@ pub(crate) struct Manifest {
     pub(crate) spec_version: Option<String>,
     pub(crate) validity: Validity,
     /// Sorted. A kind that is absent is not covered.
-    pub(crate) entries: BTreeMap<Kind, Vec<Entry>>,
+    pub(crate) entries: BTreeMap<Kind, Vec<SignedEntry>>,
 }
 
 impl Manifest {
@@ -65,7 +65,7 @@ impl Manifest {
     }
 
     /// The entries of this kind and name. `None` if the kind is not covered.
-    pub(crate) fn named(&self, kind: Kind, name: &str) -> Option<&[Entry]> {
+    pub(crate) fn named(&self, kind: Kind, name: &str) -> Option<&[SignedEntry]> {
         let entries = self.entries.get(&kind)?;
         let start = entries.partition_point(|entry| entry.name.as_str() < name);
         let end = entries.partition_point(|entry| entry.name.as_str() <= name);
@@ -73,10 +73,10 @@ impl Manifest {
     }
 }
 
-fn read_entries(node: Node<'_>, limit: usize) -> Result<BTreeMap<Kind, Vec<Entry>>, Error> {
+fn read_entries(node: Node<'_>, limit: usize) -> Result<BTreeMap<Kind, Vec<SignedEntry>>, Error> {
     let read = |entry: Node<'_>| {
         let entry = Field::new(entry);
-        Ok(Entry {
+        Ok(SignedEntry {
             name: entry.text("name")?.into_owned(),
             hash: values::digest(entry, "contentHash")?,
             version: Some(entry.text("version")?.into_owned()),
@@ -97,7 +97,8 @@ fn read_entries(node: Node<'_>, limit: usize) -> Result<BTreeMap<Kind, Vec<Entry
     }
     if node.get("instructions").is_some() {
         let hash = values::optional(Field::new(node), "instructions", values::digest)?;
-        let entry = hash.map(|hash| Entry { name: "instructions".into(), hash, version: None });
+        let entry =
+            hash.map(|hash| SignedEntry { name: "instructions".into(), hash, version: None });
         entries.insert(Kind::Instructions, Vec::from_iter(entry));
     }
     Ok(entries)

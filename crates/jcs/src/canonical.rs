@@ -40,7 +40,7 @@ impl Node<'_> {
 
     /// The RFC 8785 bytes of an object less these members of its own. Nested objects keep theirs.
     pub fn canonical_without(self, keys: &[&str]) -> Result<Vec<u8>, Error> {
-        let mut writer = Writer {
+        let mut writer = Canonicalizer {
             document: self.document,
             out: Vec::with_capacity(self.raw().len() + SHORT),
             open: Vec::with_capacity(if self.kind() == JsonKind::Object { 32 } else { 0 }),
@@ -56,15 +56,15 @@ impl Node<'_> {
 /// Up to this many bytes are copied as one block of a fixed size, which takes no call.
 const SHORT: usize = 32;
 
-struct Writer<'a> {
+struct Canonicalizer<'a> {
     document: &'a Document<'a>,
     out: Vec<u8>,
     /// The members of every object being written, innermost last: one allocation serves them all.
-    open: Vec<Member>,
+    open: Vec<RankedKey>,
 }
 
 #[derive(Clone, Copy)]
-struct Member {
+struct RankedKey {
     /// A number that orders keys wherever two differ: their first eight bytes, padded with zeros.
     /// [`UNRANKED`] if those hold an escape or more than ASCII.
     rank: u64,
@@ -74,7 +74,7 @@ struct Member {
 
 const UNRANKED: u64 = u64::MAX;
 
-impl<'a> Writer<'a> {
+impl<'a> Canonicalizer<'a> {
     #[inline(always)]
     fn value(&mut self, node: Node<'a>) -> Result<(), Error> {
         match node.kind() {
@@ -132,10 +132,10 @@ impl<'a> Writer<'a> {
 
     fn object(&mut self, node: Node<'a>, without: &[&str]) -> Result<(), Error> {
         let (document, base) = (self.document, self.open.len());
-        let text = |member: &Member| document.node(member.key).as_str().unwrap_or_default();
+        let text = |member: &RankedKey| document.node(member.key).as_str().unwrap_or_default();
         let mut key = node.index + 1;
         while key < node.token.next as usize {
-            let member = Member { rank: self.rank(document.node(key).token), key };
+            let member = RankedKey { rank: self.rank(document.node(key).token), key };
             if without.is_empty() || !without.contains(&&*text(&member)) {
                 self.open.push(member);
             }
@@ -151,7 +151,7 @@ impl<'a> Writer<'a> {
         }
         self.out.push(b'{');
         while self.open.len() > base
-            && let Some(Member { key, .. }) = self.open.pop()
+            && let Some(RankedKey { key, .. }) = self.open.pop()
         {
             match document.node(key) {
                 name if name.token.escapes == Escapes::Other => self.rewrite(name)?,

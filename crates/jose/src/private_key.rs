@@ -13,20 +13,20 @@ use crate::{
 #[derive(Clone)]
 pub struct PrivateKey {
     // Boxed, so that moving the key leaves no copies behind.
-    secret: Box<Secret>,
+    secret: Box<SecretKey>,
     public: PublicKey,
 }
 
 #[derive(Clone)]
-enum Secret {
+enum SecretKey {
     P256(p256::ecdsa::SigningKey),
     Ed25519(ed25519_dalek::SigningKey),
 }
 
 // Stops compiling if a key type does not wipe itself, as ed25519-dalek's does not without its feature.
-const _: fn(&Secret) -> &dyn ZeroizeOnDrop = |secret| match secret {
-    Secret::P256(key) => key,
-    Secret::Ed25519(key) => key,
+const _: fn(&SecretKey) -> &dyn ZeroizeOnDrop = |secret| match secret {
+    SecretKey::P256(key) => key,
+    SecretKey::Ed25519(key) => key,
 };
 
 impl PrivateKey {
@@ -40,12 +40,12 @@ impl PrivateKey {
                 let key = p256::ecdsa::SigningKey::from_slice(random)
                     .map_err(|_| Error::UnusableRandomness)?;
                 let point = Point::P256(*key.verifying_key());
-                (Secret::P256(key), point)
+                (SecretKey::P256(key), point)
             }
             Algorithm::EdDsa => {
                 let key = ed25519_dalek::SigningKey::from_bytes(random);
                 let point = Point::Ed25519(key.verifying_key());
-                (Secret::Ed25519(key), point)
+                (SecretKey::Ed25519(key), point)
             }
         };
         let public = PublicKey::new(point, None);
@@ -71,8 +71,8 @@ impl PrivateKey {
     /// The private JWK, on one line, in a buffer that is zeroised on drop.
     pub fn to_jwk(&self) -> SecretText {
         let d = Zeroizing::new(match &*self.secret {
-            Secret::P256(key) => key.to_bytes().into(),
-            Secret::Ed25519(key) => key.to_bytes(),
+            SecretKey::P256(key) => key.to_bytes().into(),
+            SecretKey::Ed25519(key) => key.to_bytes(),
         });
         let public = self.public.to_jwk();
         // Sized once: growing would free a buffer that still holds the secret.
@@ -111,11 +111,11 @@ impl PrivateKey {
 
     fn sign(&self, input: &str) -> String {
         match &*self.secret {
-            Secret::P256(key) => {
+            SecretKey::P256(key) => {
                 let signature: p256::ecdsa::Signature = key.sign(input.as_bytes());
                 encoding::encode(&signature.to_bytes())
             }
-            Secret::Ed25519(key) => encoding::encode(&key.sign(input.as_bytes()).to_bytes()),
+            SecretKey::Ed25519(key) => encoding::encode(&key.sign(input.as_bytes()).to_bytes()),
         }
     }
 }

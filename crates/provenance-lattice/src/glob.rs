@@ -59,11 +59,11 @@ pub(crate) struct Glob {
     pub(crate) text: Text<'static>,
     pub(crate) wildcards: Box<[Wildcard]>,
     /// `None` once a chain has used up its allowance of automata.
-    compiled: Option<[OnceLock<Box<Compiled>>; 3]>,
+    compiled: Option<[OnceLock<Box<KeptRegex>>; 3]>,
 }
 
 #[derive(Debug)]
-struct Compiled {
+struct KeptRegex {
     form: Box<str>,
     fold: bool,
     regex: Option<Regex>,
@@ -152,7 +152,7 @@ impl Glob {
     fn run(&self, form: &str, value: &str, fold: bool) -> Option<bool> {
         for cell in self.compiled.iter().flatten() {
             let kept = cell.get_or_init(|| {
-                Box::new(Compiled { form: form.into(), fold, regex: self.compile(form, fold) })
+                Box::new(KeptRegex { form: form.into(), fold, regex: self.compile(form, fold) })
             });
             if kept.fold == fold && *kept.form == *form {
                 return kept.regex.as_ref().map(|regex| regex.is_match(value));

@@ -10,10 +10,10 @@ use crate::reading::{Reading, Unreadable};
 
 /// Why a call is outside a chain, a bound or a local bound. It holds no argument's value.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Refusal(Box<Details>);
+pub struct Refusal(Box<RefusedCall>);
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-struct Details {
+struct RefusedCall {
     tool: String,
     hop: Option<(usize, String)>,
     cause: Cause,
@@ -39,7 +39,7 @@ pub(crate) struct Nearest {
 impl Refusal {
     #[cold]
     pub(crate) fn new(tool: &str, cause: Cause) -> Self {
-        Self(Box::new(Details { tool: tool.to_owned(), hop: None, cause }))
+        Self(Box::new(RefusedCall { tool: tool.to_owned(), hop: None, cause }))
     }
 
     #[cold]

@@ -6,7 +6,7 @@ use toolbound_jose::{PrivateKey, PublicKey, SecretText, Thumbprint};
 use crate::{
     Error, Grant, Limits, RevocationId, exact,
     limits::at_most,
-    link::{self, Terms},
+    link::{self, LinkTerms},
     provenance::{Provenance, ProvenanceEnvelope},
     sealed_chain::SealedChain,
     time, values,
@@ -25,7 +25,7 @@ const FRAMING_BYTES: usize = 64 << 10;
 pub struct Delegation {
     pub(crate) held: SealedChain,
     id: Digest,
-    terms: Terms,
+    terms: LinkTerms,
     provenance: String,
     key: Option<PrivateKey>,
     limits: Limits,

@@ -2,7 +2,7 @@ use std::{collections::BTreeSet, time::SystemTime};
 
 use toolbound_provenance_lattice::{self as lattice, Bound, Chain, Kinds, Subset};
 
-use crate::{Error, error::excerpt, link::Terms, provenance::ProvenanceEnvelope, time, values};
+use crate::{Error, error::excerpt, link::LinkTerms, provenance::ProvenanceEnvelope, time, values};
 
 /// What a delegator confers: a bound, on some servers, until some time.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -39,11 +39,11 @@ impl Grant {
         Self { clipped: true, ..self }
     }
 
-    pub(crate) fn terms(&self, held: Option<&Terms>) -> Result<Terms, Error> {
+    pub(crate) fn terms(&self, held: Option<&LinkTerms>) -> Result<LinkTerms, Error> {
         let servers = self.servers.as_ref().or(held.map(|held| &held.servers));
         let servers = servers.filter(|servers| !servers.is_empty());
         let exp = self.expires.map(time::seconds).or(held.map(|held| held.exp));
-        Ok(Terms {
+        Ok(LinkTerms {
             servers: servers
                 .ok_or_else(|| Error::malformed("grant", "it names no server"))?
                 .clone(),

@@ -12,7 +12,7 @@ const MEMBERS: &[&str] = &["index", "prev", "by", "hops", "next", "servers", "ex
 
 /// Where and until when a link is good.
 #[derive(Clone, Debug)]
-pub(crate) struct Terms {
+pub(crate) struct LinkTerms {
     pub(crate) servers: BTreeSet<String>,
     pub(crate) exp: u64,
 }
@@ -27,7 +27,7 @@ pub(crate) struct Tip {
     pub(crate) link_ids: Vec<Digest>,
     pub(crate) hops: Vec<Digest>,
     /// `None` for a root, which nothing limits.
-    pub(crate) terms: Option<Terms>,
+    pub(crate) terms: Option<LinkTerms>,
 }
 
 impl Tip {
@@ -43,7 +43,7 @@ impl Tip {
         limits.check_hops(self.hops.len() + hops.len())?;
         let holder = values::read_key(link.member("next")?.node())?;
         let servers = values::list(link, "servers")?.into_iter().collect();
-        let terms = Terms { servers, exp: values::time(link, "exp")? };
+        let terms = LinkTerms { servers, exp: values::time(link, "exp")? };
 
         self.check_place(link)?;
         if link.parsed::<Thumbprint>("by", values::ILL_FORMED)? != self.holder.thumbprint() {
@@ -83,7 +83,7 @@ impl Tip {
         }
     }
 
-    pub(crate) fn check_narrows(&self, terms: &Terms) -> Result<(), Error> {
+    pub(crate) fn check_narrows(&self, terms: &LinkTerms) -> Result<(), Error> {
         let Some(held) = &self.terms else { return Ok(()) };
         if let Some(server) = terms.servers.difference(&held.servers).next() {
             return Err(Error::Widened(format!("adds server {:?}", excerpt(server))));
@@ -124,7 +124,7 @@ impl Tip {
     }
 
     /// `next` is a JWK from [`values::write_key`].
-    pub(crate) fn draft_link(&self, hops: &[Digest], next: &str, terms: &Terms) -> String {
+    pub(crate) fn draft_link(&self, hops: &[Digest], next: &str, terms: &LinkTerms) -> String {
         let (servers, exp) = (values::quote_all(&terms.servers), terms.exp);
         self.draft(hops, &format!(r#""next":{next},"servers":{servers},"exp":{exp}"#))
     }

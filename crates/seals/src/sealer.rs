@@ -7,7 +7,7 @@ use crate::{
     Delegation, Error, Limits, VerifiedCall,
     call_seal::{CallSeal, Effect},
     exact,
-    link::{self, Terms, Tip},
+    link::{self, LinkTerms, Tip},
     memo::Memo,
     provenance::{Provenance, ProvenanceEnvelope},
     sealed_chain::SealedChain,
@@ -199,7 +199,7 @@ impl Sealer {
         let period = self.limits.retry_age.max(self.limits.call_age).as_secs().max(1);
         let latest = tip.terms.as_ref().map_or(time::LATEST, |terms| terms.exp);
         let exp = (seal.iat / period + 2).saturating_mul(period).min(latest);
-        let terms = Terms { servers: [seal.effect.aud.clone()].into(), exp };
+        let terms = LinkTerms { servers: [seal.effect.aud.clone()].into(), exp };
         let draft = tip.draft_link(&seal.hops, next, &terms);
         let sign = || link::sign(&self.key, link::TYP, &draft);
         self.handovers.get_or(Digest::of(draft.as_bytes()), sign)

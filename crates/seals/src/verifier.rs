@@ -30,7 +30,7 @@ pub struct Verifier {
 }
 
 /// A tip, and the hash of all the text that led to it.
-struct Step {
+struct HashedTip {
     tip: Arc<Tip>,
     text: Digest,
 }
@@ -146,7 +146,7 @@ impl Verifier {
         })
     }
 
-    fn root(&self, jwk: Node<'_>) -> Result<Step, Error> {
+    fn root(&self, jwk: Node<'_>) -> Result<HashedTip, Error> {
         let text = Digest::of([b"root", jwk.raw().as_bytes()].concat());
         let tip = self.memo.get_or(text, || {
             let key = values::read_key(jwk)?;
@@ -155,20 +155,20 @@ impl Verifier {
             }
             Ok(Arc::new(Tip::root(key)))
         })?;
-        Ok(Step { tip, text })
+        Ok(HashedTip { tip, text })
     }
 
-    fn follow(&self, from: &Step, link: Node<'_>) -> Result<Step, Error> {
+    fn follow(&self, from: &HashedTip, link: Node<'_>) -> Result<HashedTip, Error> {
         let text = Digest::of([b"link", &from.text.as_bytes()[..], link.raw().as_bytes()].concat());
         let tip = self.memo.get_or(text, || from.tip.follow(link, &self.limits).map(Arc::new))?;
-        Ok(Step { tip, text })
+        Ok(HashedTip { tip, text })
     }
 
     fn handover(
         &self,
         seals: Field<'_>,
         provenance: &Provenance<'_>,
-        step: &Step,
+        step: &HashedTip,
         seal: &CallSeal,
         sealed_hops: &[Digest],
     ) -> Result<Option<Box<Handover>>, Error> {

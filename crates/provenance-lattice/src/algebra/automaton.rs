@@ -35,7 +35,7 @@ impl<'a> Leaf<'a> {
 }
 
 #[derive(Debug)]
-enum Token {
+enum Symbol {
     Char(char),
     /// The separator that ends a prefix: the string may also stop before it.
     Boundary,
@@ -48,7 +48,7 @@ enum Token {
 
 /// The strings that satisfy all the required leaves and one exact set of the others.
 #[derive(Debug)]
-pub(super) struct Found {
+pub(super) struct Example {
     pub(super) mask: Mask,
     /// They read as themselves under every text and path reading.
     pub(super) plain: bool,
@@ -58,7 +58,7 @@ pub(super) struct Found {
 
 #[derive(Debug)]
 pub(super) struct Search {
-    pub(super) found: Vec<Found>,
+    pub(super) found: Vec<Example>,
     /// No other mask is possible.
     pub(super) complete: bool,
 }
@@ -109,7 +109,7 @@ impl Shape {
 /// Every leaf's tokens end to end, each with its leaf's number. A state is a sorted list of
 /// positions in it.
 struct Machine {
-    tokens: Vec<(Token, usize)>,
+    tokens: Vec<(Symbol, usize)>,
     required: usize,
     leaves: usize,
 }
@@ -164,7 +164,7 @@ pub(super) fn search(
             // The empty string is a poor example, so it does not use up its mask's turn.
             && (example.is_empty() || reported.insert((mask.clone(), plain)))
         {
-            found.push(Found { mask, plain, example: example.clone() });
+            found.push(Example { mask, plain, example: example.clone() });
         }
         for c in machine.alphabet(&state, shape, fold, budget)? {
             if c == '\\' && no_backslash {
@@ -212,28 +212,28 @@ impl Machine {
                 let mut wildcards = glob.wildcards.iter();
                 for c in form.chars() {
                     push(match (c == HOLE).then(|| wildcards.next()).flatten() {
-                        None => Token::Char(c),
-                        Some(Wildcard::One) => Token::One,
-                        Some(Wildcard::Star) => Token::Star,
-                        Some(Wildcard::Deep) => Token::Deep,
-                        Some(Wildcard::Class(class)) => Token::Class(class.resolve(fold)),
+                        None => Symbol::Char(c),
+                        Some(Wildcard::One) => Symbol::One,
+                        Some(Wildcard::Star) => Symbol::Star,
+                        Some(Wildcard::Deep) => Symbol::Deep,
+                        Some(Wildcard::Class(class)) => Symbol::Class(class.resolve(fold)),
                     });
                 }
             }
             Leaf::Pattern(Atom::Set(_)) => return Ok(false),
             Leaf::Pattern(Atom::Prefix(_)) => {
                 let stem = own_directory(form, slot);
-                stem.unwrap_or(form).chars().map(Token::Char).for_each(&mut push);
-                stem.into_iter().for_each(|_| push(Token::Boundary));
-                push(Token::Deep);
+                stem.unwrap_or(form).chars().map(Symbol::Char).for_each(&mut push);
+                stem.into_iter().for_each(|_| push(Symbol::Boundary));
+                push(Symbol::Deep);
             }
-            Leaf::Exactly(_) => form.chars().map(Token::Char).for_each(&mut push),
+            Leaf::Exactly(_) => form.chars().map(Symbol::Char).for_each(&mut push),
         }
-        push(Token::End);
+        push(Symbol::End);
         Ok(true)
     }
 
-    fn at<'s>(&'s self, state: &'s [usize]) -> impl Iterator<Item = (usize, &'s Token, usize)> {
+    fn at<'s>(&'s self, state: &'s [usize]) -> impl Iterator<Item = (usize, &'s Symbol, usize)> {
         state.iter().filter_map(|&at| self.tokens.get(at).map(|(token, leaf)| (at, token, *leaf)))
     }
 
@@ -241,7 +241,7 @@ impl Machine {
     fn enter(&self, mut at: usize, state: &mut Vec<usize>) {
         while let Some((token, leaf)) = self.tokens.get(at) {
             if state.last().is_none_or(|&last| last < at) {
-                if matches!(token, Token::Deep) {
+                if matches!(token, Symbol::Deep) {
                     // `**` can do whatever the leaf's earlier positions can.
                     let same_leaf =
                         |last: &mut usize| self.tokens.get(*last).is_some_and(|(_, of)| of == leaf);
@@ -249,7 +249,7 @@ impl Machine {
                 }
                 state.push(at);
             }
-            if !matches!(token, Token::Star | Token::Deep) {
+            if !matches!(token, Symbol::Star | Symbol::Deep) {
                 break;
             }
             at += 1;
@@ -261,17 +261,17 @@ impl Machine {
         let mut next = Vec::new();
         for (at, token, _) in self.at(state) {
             let target = match token {
-                Token::Char(expected) => (c == *expected).then_some(at + 1),
-                Token::Boundary => (c == '/').then_some(at + 1),
-                Token::One => (c != '/').then_some(at + 1),
-                Token::Class(class) => {
+                Symbol::Char(expected) => (c == *expected).then_some(at + 1),
+                Symbol::Boundary => (c == '/').then_some(at + 1),
+                Symbol::One => (c != '/').then_some(at + 1),
+                Symbol::Class(class) => {
                     let ranges = class.ranges();
                     let range = ranges.get(ranges.partition_point(|range| range.end() < c));
                     range.is_some_and(|range| range.start() <= c).then_some(at + 1)
                 }
-                Token::Star => (c != '/').then_some(at),
-                Token::Deep => Some(at),
-                Token::End => None,
+                Symbol::Star => (c != '/').then_some(at),
+                Symbol::Deep => Some(at),
+                Symbol::End => None,
             };
             target.into_iter().for_each(|target| self.enter(target, &mut next));
         }
@@ -285,7 +285,7 @@ impl Machine {
     fn accepted(&self, state: &[usize]) -> Option<Mask> {
         let mut matched = vec![false; self.leaves];
         for (_, token, leaf) in self.at(state) {
-            if let (Token::End | Token::Boundary, Some(bit)) = (token, matched.get_mut(leaf)) {
+            if let (Symbol::End | Symbol::Boundary, Some(bit)) = (token, matched.get_mut(leaf)) {
                 *bit = true;
             }
         }
@@ -313,15 +313,15 @@ impl Machine {
         for (_, token, leaf) in self.at(state) {
             match token {
                 // A required leaf with one way forward settles the next character.
-                Token::Char(c)
+                Symbol::Char(c)
                     if leaf == 0
                         && self.required > 0
                         && self.at(state).filter(|(.., of)| *of == 0).count() == 1 =>
                 {
                     return Ok(vec![*c]);
                 }
-                Token::Char(c) => cut(*c, *c),
-                Token::Class(class) => {
+                Symbol::Char(c) => cut(*c, *c),
+                Symbol::Class(class) => {
                     class.iter().for_each(|range| cut(range.start(), range.end()))
                 }
                 _ => {}

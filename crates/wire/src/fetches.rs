@@ -23,7 +23,7 @@ enum Wanted {
 impl Fetch {
     /// Every page of a list. `params` is the object that each request carries, less its cursor.
     pub fn list(list: List, params: &str, limits: PageLimits) -> Self {
-        let wanted = Wanted::List(Pager::with_params(list, params, limits));
+        let wanted = Wanted::List(Pager::new(list, params, limits));
         Self { wanted, may_be_unoffered: false }
     }
 

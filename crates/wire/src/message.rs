@@ -98,9 +98,6 @@ impl MessageError {
 
 impl<'a> Frame<'a> {
     /// Reads the envelope, and checks only the syntax of what it holds.
-    ///
-    /// # Errors
-    /// If the bytes are not JSON, are not JSON-RPC 2.0, or could be read in two ways.
     pub fn parse(bytes: &'a [u8], parser: &Parser) -> Result<Self, MessageError> {
         match Envelope::frame(bytes, parser)? {
             Frame::Single(envelope) => envelope.check().map(Self::Single),
@@ -111,18 +108,12 @@ impl<'a> Frame<'a> {
 
 impl<'a> Message<'a> {
     /// Reads the envelope of a message that is already parsed.
-    ///
-    /// # Errors
-    /// If it is not JSON-RPC 2.0, or could be read in two ways.
     pub fn from_node(node: Node<'a>) -> Result<Self, MessageError> {
         let members = node.members().map(|(key, value)| (key, value.raw()));
         Envelope::read(node.raw().as_bytes(), members)?.check()
     }
 
-    /// Reads one element of a batch.
-    ///
-    /// # Errors
-    /// As [`Frame::parse`], and for a batch within the batch.
+    /// Reads one element of a batch, which may not be a batch itself.
     pub fn parse(bytes: &'a [u8], parser: &Parser) -> Result<Self, MessageError> {
         Envelope::parse(bytes, parser)?.check()
     }
@@ -167,10 +158,7 @@ impl<'a> Envelope<'a> {
         }
     }
 
-    /// Reads one element of a batch.
-    ///
-    /// # Errors
-    /// As [`frame`](Self::frame), and for a batch within the batch.
+    /// Reads one element of a batch, which may not be a batch itself.
     pub fn parse(bytes: &'a [u8], parser: &Parser) -> Result<Self, MessageError> {
         match Self::frame(bytes, parser)? {
             Frame::Single(envelope) => Ok(envelope),

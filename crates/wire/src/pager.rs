@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use toolbound_jcs::Digest;
 
-use crate::{Era, Id, List, compose, edit};
+use crate::{Id, List, compose, edit};
 
 /// How much of a list a [`Pager`] accepts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,7 +72,6 @@ pub struct Pager {
 
 /// A whole list.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Listed {
     /// The text of each declaration, in the server's order.
     pub items: Vec<String>,
@@ -91,19 +90,9 @@ pub enum Turn {
 
 impl Pager {
     /// Starts at the first page. `params` is the object that each request carries, less its cursor.
-    pub(crate) fn with_params(list: List, params: &str, limits: PageLimits) -> Self {
+    pub fn new(list: List, params: &str, limits: PageLimits) -> Self {
         let params = edit::with(params, &[("cursor", None)]);
         Self { list, limits, params, cursors: HashSet::new(), bytes: 0, listed: Listed::default() }
-    }
-
-    /// Starts at the first page, on behalf of a client of this era.
-    pub fn new(list: List, era: &Era, limits: PageLimits) -> Self {
-        Self::with_params(list, &era.params(), limits)
-    }
-
-    /// The list being fetched.
-    pub fn list(&self) -> List {
-        self.list
     }
 
     /// The request for the next page.
@@ -112,9 +101,6 @@ impl Pager {
     }
 
     /// Takes the `result` that answers the last request.
-    ///
-    /// # Errors
-    /// If the page is malformed, repeats a cursor or takes the list past a limit.
     pub fn turn(mut self, result: &str) -> Result<Turn, ListError> {
         let member = self.list.member();
         let malformed = || ListError::Malformed(member);

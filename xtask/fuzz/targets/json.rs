@@ -35,8 +35,8 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         same_message(&message, root);
     }
     edits(text(json), text(key), &lenient);
-    let _ =
-        Pager::new(List::Tools, &Era::of(Some(text(json))), PageLimits::default()).turn(text(json));
+    let _ = Pager::new(List::Tools, &Era::of(Some(text(json))).params(), PageLimits::default())
+        .turn(text(json));
     let _ = Subscriptions::named_in(Some(text(json)));
 
     // A number beyond a double is the only strict JSON that has no value.

@@ -1,7 +1,7 @@
 use toolbound_wire::{Era, Id, List, ListError, Listed, PageLimits, Pager, Subscriptions, Turn};
 
 fn fetch(pages: &[&str], limits: PageLimits) -> Result<(Listed, Vec<String>), ListError> {
-    let mut pager = Pager::new(List::Tools, &Era::Legacy, limits);
+    let mut pager = Pager::new(List::Tools, &Era::Legacy.params(), limits);
     let (mut pages, mut requests) = (pages.iter(), Vec::new());
     loop {
         requests.push(pager.request(&Id::from(1)));

@@ -42,9 +42,9 @@ struct Writer {
 
 impl Journal {
     pub(crate) fn open(deployment: &Deployment, server: &Server) -> Result<Self, Error> {
-        let rotation =
-            server.audit.max_bytes.into_iter().fold(Rotation::default(), Rotation::max_bytes);
-        let rotation = server.audit.keep.into_iter().fold(rotation, Rotation::keep);
+        let mut rotation = Rotation::default();
+        rotation.max_bytes = server.audit.max_bytes.unwrap_or(rotation.max_bytes);
+        rotation.keep = server.audit.keep.unwrap_or(rotation.keep);
         let log = Log::open(deployment.state_folder().audit_log(), rotation)?;
         let mut origin = Vec::new();
         text(&mut origin, "server", server.name());

@@ -10,53 +10,36 @@ pub struct Error {
     kind: ErrorKind,
 }
 
-/// The cause of an [`Error`].
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum ErrorKind {
-    /// The file does not exist.
+#[cfg_attr(not(feature = "redis"), expect(dead_code, reason = "some are a back end's alone"))]
+pub(crate) enum ErrorKind {
     #[error("no such file")]
     NotFound,
-    /// The file exists, and must not be overwritten.
     #[error("already exists, and was left as it is")]
     AlreadyExists,
     /// The path names a folder, a device or a pipe.
     #[error("not a regular file")]
     NotAFile,
-    /// The system refused to read.
     #[error("cannot read: {0}")]
     Read(io::Error),
-    /// The system refused to write.
     #[error("cannot write: {0}")]
     Write(io::Error),
-    /// There are more bytes than this limit.
     #[error("larger than the limit of {0} bytes")]
     TooLarge(u64),
-    /// The bytes are not text.
     #[error("line {line} {fault}; save the file as UTF-8")]
-    #[non_exhaustive]
-    Encoding {
-        /// Counted from 1.
-        line: usize,
-        /// What is wrong there.
-        fault: &'static str,
-    },
+    Encoding { line: usize, fault: &'static str },
     /// Another writer held the file for this long.
     #[error("another process is still changing it after {0:?}")]
     Busy(Duration),
-    /// An audit record is empty or holds a line break.
     #[error("a record must be one line")]
     NotOneLine,
-    /// The user has no home folder.
     #[error("there is no home folder; set TOOLBOUND_STATE")]
     NoHome,
-    /// The URL of the shared state cannot be used.
     #[error("{0}")]
     BadUrl(&'static str),
     /// The shared state did not answer, refused, or is damaged.
     #[error("cannot use the shared state: {0}")]
     Unavailable(String),
-    /// The shared state has this format version, which is newer than ours.
     #[error("a newer toolbound wrote this state (format {0}); upgrade to use it")]
     NewerFormat(u64),
 }
@@ -76,11 +59,6 @@ impl ErrorKind {
 }
 
 impl Error {
-    /// The cause.
-    pub fn kind(&self) -> &ErrorKind {
-        &self.kind
-    }
-
     /// A stable name for the cause, such as `store.too-large`.
     pub fn code(&self) -> &'static str {
         match self.kind {

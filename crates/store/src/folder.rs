@@ -19,7 +19,6 @@ pub struct StateFolder {
 
 /// A kind of document. Each holds one for each scope and server; the bytes are the caller's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Shelf {
     /// The listing that a guard last saw.
     Listings,

@@ -9,5 +9,6 @@ mod os;
 #[cfg(any(feature = "redis", feature = "sqlite"))]
 pub mod shared;
 
-pub use error::{Error, ErrorKind};
+pub use error::Error;
+use error::ErrorKind;
 pub use folder::{Shelf, StateFolder};

@@ -27,6 +27,14 @@ pub(crate) fn wary() -> OpenOptions {
     options
 }
 
+/// Turns a missing file into `None`.
+pub(crate) fn found<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
+    match outcome {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        other => other.map(Some),
+    }
+}
+
 pub(crate) fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
@@ -96,20 +104,13 @@ pub(crate) fn inode(_: &Metadata) -> (u64, u64) {
 /// Whether `path` still names the open `file`.
 #[cfg(unix)]
 pub(crate) fn is_at(file: &File, path: &Path) -> io::Result<bool> {
-    match fs::symlink_metadata(path) {
-        Ok(named) => Ok(inode(&named) == inode(&file.metadata()?)),
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
-        Err(error) => Err(error),
-    }
+    let Some(named) = found(fs::symlink_metadata(path))? else { return Ok(false) };
+    Ok(inode(&named) == inode(&file.metadata()?))
 }
 
 #[cfg(not(unix))]
 pub(crate) fn is_at(file: &File, path: &Path) -> io::Result<bool> {
-    match File::open(path) {
-        Ok(named) => is_same(file, &named),
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
-        Err(error) => Err(error),
-    }
+    found(File::open(path))?.map_or(Ok(false), |named| is_same(file, &named))
 }
 
 #[cfg(unix)]

@@ -22,12 +22,8 @@ fn rotated_path(live: &Path, number: u64) -> PathBuf {
 
 /// The numbers of the rotated files, oldest first.
 fn rotated_numbers(live: &Path) -> io::Result<Vec<u64>> {
-    let entries = match fs::read_dir(os::folder_of(live)) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
-        other => other?,
-    };
     let mut numbers = Vec::new();
-    for entry in entries {
+    for entry in os::found(fs::read_dir(os::folder_of(live)))?.into_iter().flatten() {
         let path = entry?.path();
         let number = path.extension().and_then(|digits| digits.to_str()?.parse().ok());
         numbers.extend(number.filter(|n| rotated_path(live, *n).file_name() == path.file_name()));

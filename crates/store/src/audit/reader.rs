@@ -159,8 +159,5 @@ fn classify(bytes: Vec<u8>) -> Line {
 }
 
 fn open_if_present(path: &Path) -> io::Result<Option<File>> {
-    match os::wary().read(true).open(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-        other => other.map(Some),
-    }
+    os::found(os::wary().read(true).open(path))
 }

@@ -16,27 +16,15 @@ const KEPT_BUFFER_BYTES: usize = 64 << 10;
 /// When the log is rotated, and how much of it is kept. The default is 16 MiB and 7 old files.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Rotation {
-    max_bytes: u64,
-    keep: usize,
+    /// A new file starts once the log has this many bytes.
+    pub max_bytes: u64,
+    /// How many rotated files are kept. One always is.
+    pub keep: usize,
 }
 
 impl Default for Rotation {
     fn default() -> Self {
         Self { max_bytes: 16 << 20, keep: 7 }
-    }
-}
-
-impl Rotation {
-    /// Starts a new file once the log has this many bytes.
-    #[must_use]
-    pub fn max_bytes(self, bytes: u64) -> Self {
-        Self { max_bytes: bytes.max(1), ..self }
-    }
-
-    /// Keeps this many rotated files, and at least one.
-    #[must_use]
-    pub fn keep(self, files: usize) -> Self {
-        Self { keep: files.max(1), ..self }
     }
 }
 
@@ -61,6 +49,8 @@ impl Log {
         let path = path.as_ref();
         let path = os::follow_links(path).map_err(|error| ErrorKind::Write(error).at(path))?;
         let file = open_live(&path)?;
+        let rotation =
+            Rotation { max_bytes: rotation.max_bytes.max(1), keep: rotation.keep.max(1) };
         Ok(Self { path, rotation, file, end: 0, checked: Instant::now(), line: Vec::new() })
     }
 

@@ -89,10 +89,8 @@ impl Edit {
     /// Replaces the file, atomically and durably, and unlocks it.
     pub fn commit(self, bytes: impl AsRef<[u8]>) -> Result<(), Error> {
         let commit = || {
-            match fs::metadata(&self.target) {
-                Ok(old) if !self.private => os::inherit(&self.draft, &old)?,
-                Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
-                _ => {}
+            if let Some(old) = os::found(fs::metadata(&self.target))?.filter(|_| !self.private) {
+                os::inherit(&self.draft, &old)?;
             }
             self.fill(bytes.as_ref())?;
             fs::rename(&self.draft_path, &self.target)?;
@@ -103,11 +101,9 @@ impl Edit {
 
     /// Removes the file, and says whether it existed.
     pub fn remove(self) -> Result<bool, Error> {
-        match fs::remove_file(&self.target).and_then(|()| os::sync_folder_above(&self.target)) {
-            Ok(()) => Ok(true),
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
-            Err(error) => Err(ErrorKind::Write(error).at(&self.target)),
-        }
+        let removed =
+            fs::remove_file(&self.target).and_then(|()| os::sync_folder_above(&self.target));
+        Ok(os::found(removed).map_err(|error| ErrorKind::Write(error).at(&self.target))?.is_some())
     }
 
     fn fill(&self, bytes: &[u8]) -> io::Result<()> {
@@ -139,9 +135,8 @@ fn claim(path: &Path, mut options: OpenOptions) -> io::Result<Option<File>> {
 fn clear_abandoned(path: &Path) -> io::Result<()> {
     // NFS locks only what is open for writing, but the draft of a read-only file cannot be.
     let opened = os::wary().write(true).open(path).or_else(|_| os::wary().read(true).open(path));
-    match opened {
-        Ok(draft) if holds(&draft, path)? => fs::remove_file(path),
-        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
+    match os::found(opened)? {
+        Some(draft) if holds(&draft, path)? => fs::remove_file(path),
         _ => Ok(()),
     }
 }

@@ -34,7 +34,7 @@ struct Open {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Access {
+enum Intent {
     Read,
     /// A write that has nothing to do while there is no file.
     Remove,
@@ -52,7 +52,7 @@ impl Sqlite {
     /// Runs `work` in a transaction. Without a file, only `Add` has anything to work on.
     fn transact<T: Default>(
         &self,
-        access: Access,
+        intent: Intent,
         work: impl FnOnce(&Connection) -> rusqlite::Result<T>,
     ) -> Outcome<T> {
         let mut slot = locked(&self.open);
@@ -60,10 +60,10 @@ impl Sqlite {
         let inode = self.inode()?;
         let open = match slot.take().filter(|open| Some(open.inode) == inode) {
             Some(open) => open,
-            None if inode.is_none() && access != Access::Add => return Ok(T::default()),
+            None if inode.is_none() && intent != Intent::Add => return Ok(T::default()),
             None => self.open()?,
         };
-        let behaviour = if access == Access::Read { Deferred } else { Immediate };
+        let behaviour = if intent == Intent::Read { Deferred } else { Immediate };
         let transaction =
             slot.insert(open).db.transaction_with_behavior(behaviour).map_err(failed)?;
         // A newer toolbound may upgrade the file while we run.
@@ -74,11 +74,9 @@ impl Sqlite {
     }
 
     fn inode(&self) -> Outcome<Option<(u64, u64)>> {
-        match fs::metadata(&self.path) {
-            Ok(metadata) if metadata.is_file() => Ok(Some(os::inode(&metadata))),
-            Ok(_) => Err(ErrorKind::NotAFile),
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-            Err(error) => Err(ErrorKind::Read(error)),
+        match os::found(fs::metadata(&self.path)).map_err(ErrorKind::Read)? {
+            Some(metadata) if !metadata.is_file() => Err(ErrorKind::NotAFile),
+            metadata => Ok(metadata.as_ref().map(os::inode)),
         }
     }
 
@@ -115,12 +113,12 @@ impl Sqlite {
     }
 
     /// Says whether the statement changed a row.
-    fn change(&self, access: Access, sql: &str, values: impl Params) -> Outcome<bool> {
-        self.transact(access, |db| Ok(db.prepare_cached(sql)?.execute(values)? > 0))
+    fn change(&self, intent: Intent, sql: &str, values: impl Params) -> Outcome<bool> {
+        self.transact(intent, |db| Ok(db.prepare_cached(sql)?.execute(values)? > 0))
     }
 
     fn list<T>(&self, sql: &str, record: fn(&Row<'_>) -> rusqlite::Result<T>) -> Outcome<Vec<T>> {
-        self.transact(Access::Read, |db| db.prepare_cached(sql)?.query_map([], record)?.collect())
+        self.transact(Intent::Read, |db| db.prepare_cached(sql)?.query_map([], record)?.collect())
     }
 }
 
@@ -134,12 +132,12 @@ impl Backend for Sqlite {
     }
 
     fn connect(&self, _declared: Option<Declared>, _now: i64) -> Outcome<()> {
-        self.transact(Access::Read, |_| Ok(()))
+        self.transact(Intent::Read, |_| Ok(()))
     }
 
     fn check(&self, query: &Query, now: i64) -> Outcome<Answer> {
-        let access = if query.spends.is_empty() { Access::Read } else { Access::Add };
-        self.transact(access, |db| {
+        let intent = if query.spends.is_empty() { Intent::Read } else { Intent::Add };
+        self.transact(intent, |db| {
             let mut answer = Answer::default();
             for (kind, id) in &query.revocations {
                 let sql = "SELECT * FROM revocations WHERE kind = ? AND id = ?";
@@ -162,7 +160,7 @@ impl Backend for Sqlite {
 
     fn revoke(&self, Revocation { kind, id, reason, at }: &Revocation) -> Outcome<bool> {
         let sql = "INSERT INTO revocations VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING";
-        self.change(Access::Add, sql, (kind.as_str(), id, reason, at))
+        self.change(Intent::Add, sql, (kind.as_str(), id, reason, at))
     }
 
     fn revocations(&self) -> Outcome<Vec<Revocation>> {
@@ -172,7 +170,7 @@ impl Backend for Sqlite {
     fn quarantine(&self, Quarantine { server, tool, reason, at }: &Quarantine) -> Outcome<bool> {
         let sql = "INSERT INTO quarantines VALUES (?, ?, ?, ?, ?) ON CONFLICT DO NOTHING";
         let name = tool.as_deref().unwrap_or_default();
-        let is_new = self.change(Access::Add, sql, (server, tool.is_some(), name, reason, at))?;
+        let is_new = self.change(Intent::Add, sql, (server, tool.is_some(), name, reason, at))?;
         // Also if it is not new, since whoever recorded it first may not have got this far.
         let tally = os::private().append(true).create(true).open(&self.tally);
         tally.and_then(|mut tally| tally.write_all(b".")).map_err(ErrorKind::Write)?;
@@ -180,10 +178,7 @@ impl Backend for Sqlite {
     }
 
     fn quarantine_tally(&self) -> Option<u64> {
-        match fs::metadata(&self.tally) {
-            Ok(tally) => Some(tally.len()),
-            Err(error) => (error.kind() == io::ErrorKind::NotFound).then_some(0),
-        }
+        Some(os::found(fs::metadata(&self.tally)).ok()?.map_or(0, |tally| tally.len()))
     }
 
     fn quarantines(&self) -> Outcome<Vec<Quarantine>> {
@@ -192,13 +187,13 @@ impl Backend for Sqlite {
 
     fn release(&self, server: &str, tool: Option<&str>) -> Outcome<bool> {
         let sql = "DELETE FROM quarantines WHERE server = ? AND has_tool = ? AND tool = ?";
-        self.change(Access::Remove, sql, (server, tool.is_some(), tool.unwrap_or_default()))
+        self.change(Intent::Remove, sql, (server, tool.is_some(), tool.unwrap_or_default()))
     }
 
     fn raise_flow(&self, FlowLabel { flow, level, source, at }: &FlowLabel) -> Outcome<bool> {
         let sql = "INSERT INTO flows VALUES (?1, ?2, ?3, ?4) \
                    ON CONFLICT DO UPDATE SET level = ?2, source = ?3, at = ?4 WHERE level < ?2";
-        self.change(Access::Add, sql, (flow, level, source, at))
+        self.change(Intent::Add, sql, (flow, level, source, at))
     }
 
     fn flows(&self) -> Outcome<Vec<FlowLabel>> {
@@ -206,7 +201,7 @@ impl Backend for Sqlite {
     }
 
     fn clear_flow(&self, flow: &str) -> Outcome<bool> {
-        self.change(Access::Remove, "DELETE FROM flows WHERE flow = ?", [flow])
+        self.change(Intent::Remove, "DELETE FROM flows WHERE flow = ?", [flow])
     }
 }
 

@@ -53,7 +53,7 @@ fn rotation_keeps_the_newest_records_in_order() {
     let folder = tempdir().unwrap();
     let path = folder.path().join("log");
     fs::write(folder.path().join("log.1"), "someone else's\n").unwrap();
-    let mut log = Log::open(&path, Rotation::default().max_bytes(30).keep(2)).unwrap();
+    let mut log = Log::open(&path, Rotation { max_bytes: 30, keep: 2 }).unwrap();
     for number in 10..55 {
         log.append(number.to_string().as_bytes()).unwrap();
     }
@@ -65,7 +65,7 @@ fn rotation_keeps_the_newest_records_in_order() {
 fn a_writer_whose_file_was_rotated_away_or_removed_loses_nothing() {
     let folder = tempdir().unwrap();
     let path = folder.path().join("log");
-    let rotation = Rotation::default().max_bytes(10).keep(1);
+    let rotation = Rotation { max_bytes: 10, keep: 1 };
     let [mut idle, mut busy] = [(); 2].map(|()| Log::open(&path, rotation).unwrap());
     for _ in 0..5 {
         busy.append(b"1234567890").unwrap();
@@ -85,7 +85,7 @@ fn a_follower_sees_each_record_once() {
     let path = folder.path().join("log");
     let mut reader = Reader::open(&path).unwrap();
     assert_eq!(drain(&mut reader), []);
-    let mut log = Log::open(&path, Rotation::default().max_bytes(20).keep(10)).unwrap();
+    let mut log = Log::open(&path, Rotation { max_bytes: 20, keep: 10 }).unwrap();
     let mut rng = fastrand::Rng::with_seed(1);
     let mut next = 100;
     for _ in 0..50 {

@@ -117,7 +117,7 @@ fn work(job: &str, target: &str, rounds: u64) -> Result<(), Error> {
             }
         }
         "log" => {
-            let mut log = Log::open(target, Rotation::default().max_bytes(1 << 20).keep(10_000))?;
+            let mut log = Log::open(target, Rotation { max_bytes: 1 << 20, keep: 10_000 })?;
             for round in 0..rounds {
                 let padding = "x".repeat((round as usize * 997 + 1) % 9000);
                 log.append(format!(r#"["{me}-{round}","{padding}"]"#).as_bytes())?;

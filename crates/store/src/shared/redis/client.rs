@@ -16,7 +16,7 @@ const MAX_IDLE_CONNECTIONS: usize = 16;
 const SHORTEST_TIMEOUT: Duration = Duration::from_millis(1);
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
 
-pub(super) struct Client {
+pub(super) struct Pool {
     client: redis::Client,
     timeout: Duration,
     script: Script,
@@ -42,7 +42,7 @@ pub(super) struct ScriptReply {
     pub(super) records: HashMap<String, String>,
 }
 
-impl Client {
+impl Pool {
     pub(super) fn new(url: &str, timeout: Duration) -> Outcome<Self> {
         let (scheme, rest) = url.split_once("://").unwrap_or_default();
         if matches!(scheme, "rediss" | "valkeys") && !cfg!(feature = "redis-tls") {

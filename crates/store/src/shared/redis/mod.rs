@@ -13,7 +13,7 @@ use std::time::Duration;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use self::client::{Client, ScriptReply};
+use self::client::{Pool, ScriptReply};
 use self::snapshot::{RedisRecord, Snapshot, flow_field, quarantine_field, revocation_field};
 use super::backend::{
     Backend, Declared, FORMAT, Outcome, PURGE_BATCH, PURGE_SPAN, damaged, locked,
@@ -21,7 +21,7 @@ use super::backend::{
 use super::{Answer, FlowLabel, Quarantine, Query, Revocation, Spend};
 
 pub(super) struct Redis {
-    client: Client,
+    client: Pool,
     copy: Mutex<Arc<Snapshot>>,
 }
 
@@ -37,7 +37,7 @@ struct ScriptRequest<'a> {
 
 impl Redis {
     pub(super) fn new(url: &str, timeout: Duration) -> Outcome<Self> {
-        Ok(Self { client: Client::new(url, timeout)?, copy: Mutex::default() })
+        Ok(Self { client: Pool::new(url, timeout)?, copy: Mutex::default() })
     }
 
     /// Returns an operation's results, and the records as it left them.

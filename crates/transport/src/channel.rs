@@ -1,7 +1,6 @@
 //! An in-memory queue of messages that counts its bytes.
 
 use std::collections::VecDeque;
-use std::future::poll_fn;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard};
 use std::task::{Context, Poll, Waker};
@@ -49,11 +48,7 @@ impl Channel {
         Ok(())
     }
 
-    pub(crate) async fn pop(&self) -> Incoming {
-        poll_fn(|cx| self.poll_pop(cx)).await
-    }
-
-    fn poll_pop(&self, cx: &Context<'_>) -> Poll<Incoming> {
+    pub(crate) fn poll_pop(&self, cx: &Context<'_>) -> Poll<Incoming> {
         let mut state = lock(&self.state);
         if let Some(message) = state.messages.pop_front() {
             self.queued.fetch_sub(weight(&message), Ordering::SeqCst);

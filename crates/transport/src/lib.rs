@@ -21,18 +21,3 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
-
-/// Waits until `check` gives a value, looking again each time `changed` wakes its waiters.
-async fn wait_for<T>(changed: &tokio::sync::Notify, mut check: impl FnMut() -> Option<T>) -> T {
-    if let Some(value) = check() {
-        return value;
-    }
-    loop {
-        // Made before the check, so that a wake-up in between is not lost.
-        let notified = changed.notified();
-        if let Some(value) = check() {
-            return value;
-        }
-        notified.await;
-    }
-}

@@ -1,12 +1,13 @@
 //! The two halves of a link, whatever is behind them.
 
+use std::future::poll_fn;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::{fmt, io};
 
 use crate::channel::Channel;
 use crate::stdio::{Fd, LineReader, LineWriter};
-use crate::{Closed, End, Incoming, Message, wait_for};
+use crate::{Closed, End, Incoming, Message};
 
 /// The default limit on one message: 64 MiB.
 pub const DEFAULT_MESSAGE_BYTES: usize = 64 << 20;
@@ -74,7 +75,7 @@ impl Receiver {
         tokio::task::coop::consume_budget().await;
         match &mut self.0 {
             Source::Lines(reader) => reader.next().await,
-            Source::Channel(channel) => channel.pop().await,
+            Source::Channel(channel) => poll_fn(|cx| channel.poll_pop(cx)).await,
         }
     }
 
@@ -168,7 +169,13 @@ impl Sender {
                 return;
             }
         };
-        wait_for(drained, || (self.queued() < bytes).then_some(())).await;
+        while self.queued() >= bytes {
+            // Made before the second look, so that a wake-up in between is not lost.
+            let notified = drained.notified();
+            if self.queued() >= bytes {
+                notified.await;
+            }
+        }
     }
 
     /// Refuses further messages. The peer gets what is queued, then the end.

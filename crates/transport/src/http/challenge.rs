@@ -8,7 +8,6 @@ use super::{ACCEPT_BOTH, Error, Fetcher, JSON};
 
 /// What a server says when it wants a token.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Challenge {
     /// Where its protected resource metadata is.
     pub resource_metadata: Option<Url>,

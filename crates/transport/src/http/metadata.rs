@@ -12,7 +12,6 @@ const WELL_KNOWN: &str = "/.well-known/oauth-protected-resource";
 ///
 /// Every URL here is the server's word: fetch it with a [`Fetcher`].
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct ResourceMetadata {
     /// The server's canonical URI.
     pub resource: String,

@@ -7,7 +7,7 @@ use std::time::Duration;
 use hyper::HeaderMap;
 use hyper::header::HeaderValue;
 
-use super::post::{Caller, Post};
+use super::post::{Caller, Post, Waiting};
 use super::refusal::Refusal;
 use super::reply::{Reader, Response, empty};
 use super::session::{Handle, HostSession, Pending, Purpose};
@@ -15,28 +15,11 @@ use super::shared::Shared;
 use super::stream::Stream;
 use crate::http::routing::{Messages, cancels, is_id, key};
 use crate::http::secret::random_token;
-use crate::http::{LAST_EVENT_ID, SESSION_ID, header};
+use crate::http::{LAST_EVENT_ID, header};
 use crate::{Context, Message, lock};
 
 /// How long a head waits for its first event, so that both can go in one write.
 const HEAD_DELAY: Duration = Duration::from_millis(50);
-
-pub(super) struct Waiting {
-    reader: Reader,
-    prime: bool,
-    new_id: Option<HeaderValue>,
-}
-
-impl Waiting {
-    pub(super) async fn answer(self) -> Response {
-        self.reader.wait(HEAD_DELAY).await;
-        let mut response = self.reader.into_json_or_events(self.prime);
-        if let Some(id) = self.new_id {
-            response.headers_mut().insert(SESSION_ID, id);
-        }
-        response
-    }
-}
 
 impl Caller<'_> {
     /// Clients of earlier revisions try to parse an empty event.
@@ -90,7 +73,7 @@ pub(super) async fn post(post: Post<'_>) -> Result<Option<Waiting>, Refusal> {
     if session.tx.send(Message::new(text.to_vec(), context)).is_err() && reader.is_none() {
         return Err(unknown_session());
     }
-    Ok(reader.map(|reader| Waiting { reader, prime, new_id }))
+    Ok(reader.map(|reader| Waiting { reader, patience: HEAD_DELAY, prime, new_id }))
 }
 
 /// Opens the body's requests on one stream, and closes those that it cancels.

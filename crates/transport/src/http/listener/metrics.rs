@@ -22,16 +22,6 @@ impl Metrics {
         self.sample("counter", name, help, labels, value);
     }
 
-    fn gauge(
-        &mut self,
-        name: &'static str,
-        help: &'static str,
-        labels: &[(&'static str, &str)],
-        value: u64,
-    ) {
-        self.sample("gauge", name, help, labels, value);
-    }
-
     fn sample(
         &mut self,
         kind: &str,
@@ -104,7 +94,13 @@ pub(super) fn render(counters: &Counters, connections: usize, sessions: usize) -
     ] {
         page.counter(name, help, &[], read(counter));
     }
-    page.gauge("toolbound_http_connections", "Open connections.", &[], connections as u64);
-    page.gauge("toolbound_http_sessions", "Open sessions.", &[], sessions as u64);
+    page.sample(
+        "gauge",
+        "toolbound_http_connections",
+        "Open connections.",
+        &[],
+        connections as u64,
+    );
+    page.sample("gauge", "toolbound_http_sessions", "Open sessions.", &[], sessions as u64);
     page
 }

@@ -6,7 +6,7 @@ use tokio::time::timeout;
 
 use super::refusal::Refusal;
 use super::router::ToClients;
-use super::session::{Handle, HostSession, LinkKind};
+use super::session::{Handle, HostSession};
 use super::shared::{Accepted, Shared};
 use crate::link::channel;
 use crate::{Link, Sender, lock};
@@ -37,7 +37,7 @@ impl Shared {
         let session = Arc::new(HostSession::new(handle.clone(), tx, limits));
         let link =
             Link { rx, tx: Sender::to_clients(ToClients::new(self.clone(), session.clone())) };
-        let is_stateless = session.kind() == LinkKind::Stateless;
+        let is_stateless = session.is_stateless();
         slot.send(Accepted { link, is_stateless, principal: handle.principal.clone() });
         sessions.insert(handle, session.clone());
         tokio::spawn(self.clone().end_when_idle(session.clone()));

@@ -1,6 +1,7 @@
 //! A request as both eras take it.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use hyper::HeaderMap;
 use hyper::header::HeaderValue;
@@ -8,6 +9,7 @@ use toolbound_wire::code::HEADER_MISMATCH;
 
 use super::principal::Principal;
 use super::refusal::Refusal;
+use super::reply::{Reader, Response};
 use super::shared::Shared;
 use crate::http::routing::Messages;
 use crate::http::{PROTOCOL_VERSION, SESSION_ID, is_legacy, mirror};
@@ -54,4 +56,24 @@ pub(super) struct Post<'a> {
     pub(super) caller: Caller<'a>,
     pub(super) text: &'a [u8],
     pub(super) body: &'a Messages<'a>,
+}
+
+/// A POST whose requests are on their link.
+pub(super) struct Waiting {
+    pub(super) reader: Reader,
+    /// How long the head waits for something to send with it.
+    pub(super) patience: Duration,
+    pub(super) prime: bool,
+    pub(super) new_id: Option<HeaderValue>,
+}
+
+impl Waiting {
+    pub(super) async fn answer(self) -> Response {
+        self.reader.wait(self.patience).await;
+        let mut response = self.reader.into_json_or_events(self.prime);
+        if let Some(id) = self.new_id {
+            response.headers_mut().insert(SESSION_ID, id);
+        }
+        response
+    }
 }

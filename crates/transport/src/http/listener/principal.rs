@@ -3,9 +3,11 @@
 /// A verified caller. Two that are not equal share no link and no session.
 ///
 /// An issuer names users and clients independently, so the name alone tells no two apart.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Serialize)]
+#[serde(transparent)]
 pub struct Principal {
     name: String,
+    #[serde(skip)]
     named_by: Claim,
 }
 
@@ -32,12 +34,5 @@ impl Principal {
     /// principals.
     pub fn name(&self) -> &str {
         &self.name
-    }
-}
-
-/// As its [name](Principal::name).
-impl serde::Serialize for Principal {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(self.name())
     }
 }

@@ -15,7 +15,7 @@ use hyper::header::{CACHE_CONTROL, CONTENT_TYPE, HeaderValue};
 use tokio::time::{Sleep, sleep, timeout};
 
 use super::refusal::Refusal;
-use super::session::{HostSession, LinkKind};
+use super::session::HostSession;
 use super::stream::Stream;
 use crate::http::sse::write_event;
 use crate::http::{EVENT_STREAM, JSON};
@@ -104,7 +104,7 @@ impl Reader {
         while out.len() < CHUNK
             && let Some((place, message)) = self.stream.next(self.turn)
         {
-            if self.session.kind() == LinkKind::Legacy {
+            if !self.session.is_stateless() {
                 let _ = writeln!(out, "id: {}-{place}", self.stream.number);
             }
             write_event(out, &message);
@@ -116,7 +116,7 @@ impl Drop for Reader {
     fn drop(&mut self) {
         self.session.note_reader(false);
         // In a legacy session, a dropped stream is not a cancellation.
-        if self.stream.detach(self.turn) && self.session.kind() == LinkKind::Stateless {
+        if self.stream.detach(self.turn) && self.session.is_stateless() {
             self.session.abandon(self.stream.number);
         }
     }

@@ -15,7 +15,7 @@ use toolbound_wire::meta::PROTOCOL_VERSION as META_VERSION;
 use super::post::{Caller, Post};
 use super::principal::Principal;
 use super::refusal::Refusal;
-use super::reply::{Response, refused, whole};
+use super::reply::{Response, empty, refused, whole};
 use super::shared::Shared;
 use super::socket::Placement;
 use super::{Auth, access, legacy, stateless};
@@ -152,24 +152,14 @@ async fn post(
         let post = Post { shared, headers, caller, text: &text, body: &body };
         // A body that names its revision is stateless, and must not get round the header checks.
         let sent = if post.caller.is_stateless() || names_revision(&body) {
-            stateless::post(post).await.map(|sent| sent.map_or(Sent::Accepted, Sent::Stateless))
+            stateless::post(post).await
         } else {
-            legacy::post(post).await.map(|sent| sent.map_or(Sent::Accepted, Sent::Legacy))
+            legacy::post(post).await
         };
         sent.map_err(|refusal| refusal.with_id(body.single().and_then(|it| it.request_id())))?
     };
-    Ok(match waiting {
-        Sent::Accepted => super::reply::empty(202),
-        Sent::Stateless(reader) => stateless::answer(reader).await,
-        Sent::Legacy(waiting) => waiting.answer().await,
-    })
-}
-
-/// What is left to do once a POST's messages are on their link.
-enum Sent {
-    Accepted,
-    Stateless(super::reply::Reader),
-    Legacy(legacy::Waiting),
+    let Some(waiting) = waiting else { return Ok(empty(202)) };
+    Ok(waiting.answer().await)
 }
 
 fn names_revision(body: &Messages<'_>) -> bool {

@@ -12,7 +12,7 @@ use toolbound_wire::edit::{self, Object};
 use toolbound_wire::meta::SUBSCRIPTION_ID;
 
 use super::metrics::count;
-use super::session::{HostSession, LinkKind, Pending, Purpose, Routes};
+use super::session::{HostSession, Pending, Purpose, Routes};
 use super::shared::Shared;
 use super::stream::{Answer, Stream};
 use crate::http::routing::{Messages, error_response, key, replacing, with_error};
@@ -34,12 +34,6 @@ pub(super) struct ToClients {
     burst: AtomicUsize,
 }
 
-impl ToClients {
-    pub(super) fn new(shared: Arc<Shared>, session: Arc<HostSession>) -> Self {
-        Self { shared, session, burst: AtomicUsize::new(0) }
-    }
-}
-
 impl Dispatch for ToClients {
     fn send(&self, message: Message) -> Result<(), Closed> {
         if self.session.has_ended() {
@@ -47,7 +41,7 @@ impl Dispatch for ToClients {
         }
         let (text, context) = message.into_parts();
         self.burst.fetch_add(text.len(), Ordering::Relaxed);
-        Router { shared: &self.shared, session: &self.session, context: &context }.route(text);
+        self.route(&text, &context);
         Ok(())
     }
 
@@ -64,28 +58,25 @@ impl Dispatch for ToClients {
     }
 }
 
-struct Router<'a> {
-    shared: &'a Shared,
-    session: &'a Arc<HostSession>,
-    context: &'a Context,
-}
+impl ToClients {
+    pub(super) fn new(shared: Arc<Shared>, session: Arc<HostSession>) -> Self {
+        Self { shared, session, burst: AtomicUsize::new(0) }
+    }
 
-impl Router<'_> {
-    fn route(&self, text: Vec<u8>) {
-        let Ok(body) = Messages::read(&text) else {
+    fn route(&self, text: &[u8], context: &Context) {
+        let Ok(body) = Messages::read(text) else {
             return count(&self.shared.counters.unroutable);
         };
-        if let Some(request) =
-            self.context.related().filter(|_| self.context.arrival == Arrival::Resumed)
+        if let Some(request) = context.related().filter(|_| context.arrival == Arrival::Resumed)
             && let Some(pending) = lock(&self.session.routes).pending.get(&key(request))
         {
             pending.stream.interrupt();
         }
         for message in &body.messages {
-            let routed = match (&message.method, self.session.kind()) {
-                (None, _) => self.response(message),
-                (Some(_), LinkKind::Legacy) => self.in_session(message),
-                (Some(_), LinkKind::Stateless) => self.shared_link(message),
+            let routed = match &message.method {
+                None => self.response(message, context),
+                Some(_) if self.session.is_stateless() => self.shared_link(message, context),
+                Some(_) => self.in_session(message, context),
             };
             if routed.is_none() {
                 count(&self.shared.counters.unroutable);
@@ -93,10 +84,10 @@ impl Router<'_> {
         }
     }
 
-    fn response(&self, message: &Envelope<'_>) -> Option<()> {
+    fn response(&self, message: &Envelope<'_>, context: &Context) -> Option<()> {
         let id = message.id.filter(|id| *id != "null");
         let mut routes = lock(&self.session.routes);
-        let pending = routes.take(&key(id.or(message.error.and(self.context.related()))?))?;
+        let pending = routes.take(&key(id.or(message.error.and(context.related()))?))?;
         // An error with no id refuses the whole body, so the rest of a batch would wait for ever.
         if let (None, Some(error)) = (id, message.error) {
             let open = routes.pending.iter();
@@ -109,7 +100,7 @@ impl Router<'_> {
         }
         let text = match id {
             None => with_error(&pending.id, message.error.unwrap_or("null")),
-            Some(_) if self.session.kind() == LinkKind::Legacy => message.text.to_vec(),
+            Some(_) if !self.session.is_stateless() => message.text.to_vec(),
             Some(id) => {
                 let mut edits = vec![(id, pending.id.as_str())];
                 if pending.purpose == Purpose::Subscription {
@@ -119,27 +110,26 @@ impl Router<'_> {
                 replacing(message.text, edits)
             }
         };
-        let needs_no_events = self.context.arrival == Arrival::Whole && text.len() <= MAX_WHOLE;
-        let answer = Answer { text, status: self.status(message), needs_no_events };
+        let needs_no_events = context.arrival == Arrival::Whole && text.len() <= MAX_WHOLE;
+        let answer = Answer { text, status: self.status(message, context), needs_no_events };
         let never_began = pending.purpose == Purpose::Initialize && message.error.is_some();
         self.session.settle(&mut routes, pending, Some(answer));
         drop(routes);
         if never_began {
-            self.shared.end(self.session);
+            self.shared.end(&self.session);
         }
         Some(())
     }
 
     /// Only a stateless error has a status of its own. The listener has already refused a malformed
     /// `_meta`, so an "invalid params" from behind it is an ordinary answer.
-    fn status(&self, response: &Envelope<'_>) -> u16 {
-        let Some(error) = response.error.filter(|_| self.session.kind() == LinkKind::Stateless)
-        else {
+    fn status(&self, response: &Envelope<'_>, context: &Context) -> u16 {
+        let Some(error) = response.error.filter(|_| self.session.is_stateless()) else {
             return 200;
         };
         let code = edit::error_code(error);
         // A 401 from further on would send the host to sign in for the wrong resource.
-        let hint = self.context.status().filter(|status| matches!(status, 200 | 400 | 404));
+        let hint = context.status().filter(|status| matches!(status, 200 | 400 | 404));
         hint.unwrap_or(match code {
             Some(METHOD_NOT_FOUND) => 404,
             Some(
@@ -151,13 +141,13 @@ impl Router<'_> {
     }
 
     /// Every stream of a session leads to the same host, so a guess does no harm.
-    fn in_session(&self, message: &Envelope<'_>) -> Option<()> {
+    fn in_session(&self, message: &Envelope<'_>, context: &Context) -> Option<()> {
         let mut routes = lock(&self.session.routes);
         let standalone = &self.session.standalone;
         let token = message.is(PROGRESS).then(|| message.params().get("progressToken")).flatten();
         let owner = token.and_then(|token| routes.tokens.get(&key(token)).cloned());
         let owner =
-            owner.or(self.context.related().map(key)).filter(|it| routes.pending.contains_key(it));
+            owner.or(context.related().map(key)).filter(|it| routes.pending.contains_key(it));
         let owner = owner.or_else(|| {
             let method = message.method.as_deref().unwrap_or_default();
             let unasked = method.ends_with("/list_changed") || method.ends_with("/updated");
@@ -175,7 +165,7 @@ impl Router<'_> {
     }
 
     /// Streams lead to different hosts, so a message goes only where it is shown to belong.
-    fn shared_link(&self, message: &Envelope<'_>) -> Option<()> {
+    fn shared_link(&self, message: &Envelope<'_>, context: &Context) -> Option<()> {
         if let Some(id) = message.id {
             let text = "a stateless client takes no requests";
             let refusal = error_response(id, METHOD_NOT_FOUND, "listener.no-back-channel", text);
@@ -189,7 +179,7 @@ impl Router<'_> {
 
         let mut routes = lock(&self.session.routes);
         // Even with one request open, a message that names none may be about an earlier client's.
-        let owner = key(token.or(cancelled).or(tag).or(self.context.related())?);
+        let owner = key(token.or(cancelled).or(tag).or(context.related())?);
         let pending = routes.pending.get(&owner)?;
         let id = pending.id.as_str();
         let mut edits: Vec<_> = tag.into_iter().chain(cancelled).map(|old| (old, id)).collect();
@@ -214,8 +204,7 @@ impl Router<'_> {
         }
         count(&self.shared.counters.streams_cut);
         let pending: Pending = routes.take(owner)?;
-        let stateless = self.session.kind() == LinkKind::Stateless;
-        self.session.cancel(if stateless { owner } else { &pending.id });
+        self.session.cancel(if self.session.is_stateless() { owner } else { &pending.id });
         let text = "the client fell too far behind, so the request was cancelled";
         let error = error_response(&pending.id, INTERNAL_ERROR, "listener.slow-client", text);
         self.session.settle(routes, pending, Some(error.into()));

@@ -19,12 +19,6 @@ use crate::{Context, Message, Sender, lock};
 /// How many finished streams a legacy session keeps for a client that resumes.
 const MAX_FINISHED: usize = 32;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum LinkKind {
-    Legacy,
-    Stateless,
-}
-
 /// What finds a session. Without the right principal, a session's id finds nothing.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct Handle {
@@ -87,8 +81,8 @@ impl HostSession {
         Self { handle, tx, limits, routes: routes.into(), standalone, ended: Notify::new() }
     }
 
-    pub(super) fn kind(&self) -> LinkKind {
-        if self.handle.id.is_some() { LinkKind::Legacy } else { LinkKind::Stateless }
+    pub(super) fn is_stateless(&self) -> bool {
+        self.handle.id.is_none()
     }
 
     pub(super) fn has_ended(&self) -> bool {
@@ -136,7 +130,7 @@ impl HostSession {
             return Err(Refusal::busy("listener.too-many-requests", "too many requests are open"));
         }
         routes.last_number += 1;
-        Ok(Arc::new(Stream::new(routes.last_number, requests, self.kind() == LinkKind::Legacy)))
+        Ok(Arc::new(Stream::new(routes.last_number, requests, !self.is_stateless())))
     }
 
     /// Gives a request its answer, or none if it was cancelled.

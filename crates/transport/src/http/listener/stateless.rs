@@ -8,15 +8,15 @@ use toolbound_wire::edit::{self, Object};
 use toolbound_wire::meta::CLIENT_CAPABILITIES;
 use toolbound_wire::meta::PROTOCOL_VERSION as META_VERSION;
 
-use super::post::{Caller, Post};
+use super::post::{Caller, Post, Waiting};
 use super::refusal::Refusal;
-use super::reply::{KEEP_ALIVE, Reader, Response};
+use super::reply::{KEEP_ALIVE, Reader};
 use super::session::{Handle, Pending, Purpose};
 use crate::http::routing::{is_id, replacing};
 use crate::http::{PROTOCOL_VERSION, header, mirror};
 use crate::{Context, Message, lock};
 
-pub(super) async fn post(post: Post<'_>) -> Result<Option<Reader>, Refusal> {
+pub(super) async fn post(post: Post<'_>) -> Result<Option<Waiting>, Refusal> {
     let Post { shared, headers, caller: Caller { principal, .. }, body, .. } = post;
     let Some(message) = body.single().filter(|message| message.method.is_some()) else {
         let message = "on this revision a body is one request or notification";
@@ -59,13 +59,8 @@ pub(super) async fn post(post: Post<'_>) -> Result<Option<Reader>, Refusal> {
     let reader = Reader::new(session.clone(), stream, None);
     // If the link has gone, the session's end fails the request.
     let _ = session.tx.send(Message::new(text, context.with_related(number)));
-    Ok(Some(reader))
-}
-
-/// The status depends on the response, so the head waits for as long as a stream may be silent.
-pub(super) async fn answer(reader: Reader) -> Response {
-    reader.wait(KEEP_ALIVE).await;
-    reader.into_json_or_events(false)
+    // The status depends on the response, so the head waits for as long as a stream may be silent.
+    Ok(Some(Waiting { reader, patience: KEEP_ALIVE, prime: false, new_id: None }))
 }
 
 fn check(
@@ -105,21 +100,17 @@ fn check(
         return Err(Refusal::new(400, mirror::MISMATCH, message).with_code(HEADER_MISMATCH));
     }
 
-    // It would turn the link that all clients share into one client's session.
-    if method == "initialize" {
-        let message = "this revision has no initialize";
-        return Err(
-            Refusal::new(404, "listener.no-initialize", message).with_code(METHOD_NOT_FOUND)
-        );
-    }
-    // Whatever judges this method's URI would refuse it before the server could disown it.
-    if method == "resources/subscribe" {
-        let message = "this revision has no resources/subscribe; use subscriptions/listen";
-        return Err(
-            Refusal::new(404, "listener.removed-method", message).with_code(METHOD_NOT_FOUND)
-        );
-    }
-    Ok(())
+    let (reason, message) = match method {
+        // It would turn the link that all clients share into one client's session.
+        "initialize" => ("listener.no-initialize", "this revision has no initialize"),
+        // Whatever judges this method's URI would refuse it before the server could disown it.
+        "resources/subscribe" => (
+            "listener.removed-method",
+            "this revision has no resources/subscribe; use subscriptions/listen",
+        ),
+        _ => return Ok(()),
+    };
+    Err(Refusal::new(404, reason, message).with_code(METHOD_NOT_FOUND))
 }
 
 fn param_headers(headers: &HeaderMap) -> Vec<(String, String)> {

@@ -13,7 +13,7 @@ pub(super) struct TooLarge;
 
 /// Where a stream stands, which outlives any one connection.
 #[derive(Clone, Default)]
-pub(super) struct Position {
+pub(super) struct Bookmark {
     pub(super) last_id: Option<Vec<u8>>,
     pub(super) retry: Option<Duration>,
 }
@@ -39,7 +39,7 @@ impl Decoder {
     pub(super) fn next(
         &mut self,
         input: &mut &[u8],
-        position: &mut Position,
+        position: &mut Bookmark,
     ) -> Result<Option<Vec<u8>>, TooLarge> {
         while !input.is_empty() {
             if mem::take(&mut self.after_cr) {
@@ -61,7 +61,7 @@ impl Decoder {
         Ok(None)
     }
 
-    fn end_line(&mut self, position: &mut Position) -> Option<Vec<u8>> {
+    fn end_line(&mut self, position: &mut Bookmark) -> Option<Vec<u8>> {
         let line = mem::take(&mut self.line);
         let mut line = line.as_slice();
         if !mem::replace(&mut self.started, true) {
@@ -115,7 +115,7 @@ mod tests {
         let stream = "\u{feff}id: 1\r\nretry: 5\r\ndata:\r\n\r\n: note\n\ndata: a\rdata:b\r\r\
                       event: other\ndata: no\n\nevent: message\nid:2\ndata:  c\n\nid: 3\ndata: cut";
         for size in 1..stream.len() {
-            let (mut decoder, mut position) = (Decoder::new(100), Position::default());
+            let (mut decoder, mut position) = (Decoder::new(100), Bookmark::default());
             let mut events = Vec::new();
             for mut chunk in stream.as_bytes().chunks(size) {
                 while let Some(event) = decoder.next(&mut chunk, &mut position).unwrap() {
@@ -131,7 +131,7 @@ mod tests {
     #[test]
     fn size_is_bounded_at_the_limit_and_for_endless_events() {
         let read =
-            |text: &str| Decoder::new(4).next(&mut text.as_bytes(), &mut Position::default());
+            |text: &str| Decoder::new(4).next(&mut text.as_bytes(), &mut Bookmark::default());
         assert_eq!(read("data: 1234\n\n"), Ok(Some(b"1234".to_vec())));
         assert_eq!(read("data: 12345\n\n"), Err(TooLarge));
         assert_eq!(read(&"data: 1\n".repeat(1000)), Err(TooLarge));

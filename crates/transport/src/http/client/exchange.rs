@@ -20,7 +20,7 @@ use super::request::{Repeat, Request};
 use crate::http::error::origin;
 use crate::http::mirror::MISMATCH;
 use crate::http::routing::{self, Messages, key};
-use crate::http::sse::{Decoder, Position};
+use crate::http::sse::{Bookmark, Decoder};
 use crate::http::{EVENT_STREAM, Error, JSON, SESSION_ID, has_content_type, net};
 use crate::message::Arrival;
 use crate::{Context, Message, lock};
@@ -46,7 +46,7 @@ pub(super) struct Exchange {
     role: Role,
     /// The ids, as JSON text, of the requests that have no response yet.
     waiting: Vec<String>,
-    position: Position,
+    position: Bookmark,
     /// How the next message that is delivered came.
     arrival: Arrival,
     /// Dropped once nothing is waiting.
@@ -64,7 +64,7 @@ impl Exchange {
             session,
             role,
             waiting,
-            position: Position::default(),
+            position: Bookmark::default(),
             arrival: Arrival::default(),
             on_answer: None,
         }

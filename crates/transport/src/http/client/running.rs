@@ -19,7 +19,7 @@ pub(super) struct Cancellable {
 }
 
 #[derive(Default)]
-pub(super) struct Running {
+pub(super) struct Exchanges {
     first: Option<(BoxFuture<'static, ()>, Option<Cancellable>)>,
     /// Each returns the key of its request, if it is cancellable.
     others: JoinSet<Option<String>>,
@@ -27,7 +27,7 @@ pub(super) struct Running {
     cancellable: HashMap<String, (AbortHandle, bool)>,
 }
 
-impl Running {
+impl Exchanges {
     pub(super) fn len(&self) -> usize {
         self.others.len() + usize::from(self.first.is_some())
     }

@@ -15,7 +15,7 @@ use super::exchange::Exchange;
 use super::link_state::LinkState;
 use super::outgoing::{Role, stateless_headers};
 use super::request::{Repeat, Request, SessionHeaders};
-use super::running::{Cancellable, Running};
+use super::running::{Cancellable, Exchanges};
 use crate::http::Error;
 use crate::http::routing::{Messages, cancels, error_response, key};
 use crate::{End, Incoming, Link, Message, lock};
@@ -31,7 +31,7 @@ const CLOSING_WAITS: [Duration; 2] = [Duration::from_secs(1), Duration::from_mil
 
 struct Dispatcher {
     session: Arc<LinkState>,
-    exchanges: Running,
+    exchanges: Exchanges,
     listening: JoinSet<()>,
     budget: Arc<Semaphore>,
     revision: Option<HeaderValue>,
@@ -50,7 +50,7 @@ pub(super) async fn run(endpoint: Arc<Endpoint>, Link { mut rx, tx }: Link) {
     });
     let mut dispatcher = Dispatcher {
         session: session.clone(),
-        exchanges: Running::default(),
+        exchanges: Exchanges::default(),
         listening: JoinSet::new(),
         budget,
         revision: None,

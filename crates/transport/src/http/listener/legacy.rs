@@ -9,8 +9,8 @@ use hyper::header::HeaderValue;
 
 use super::post::{Caller, Post, Waiting};
 use super::refusal::Refusal;
-use super::reply::{Reader, Response, empty};
-use super::session::{Handle, HostSession, Pending, Purpose};
+use super::reply::{Attachment, Response, empty};
+use super::session::{CallKind, HostSession, OpenCall, SessionKey};
 use super::shared::Shared;
 use super::stream::Stream;
 use crate::http::routing::{Messages, cancels, is_id, key};
@@ -37,7 +37,7 @@ fn find(shared: &Shared, caller: Caller<'_>) -> Result<Arc<HostSession>, Refusal
         let message = "Mcp-Session-Id is missing; send initialize first";
         return Err(Refusal::new(400, "listener.no-session", message));
     };
-    let handle = Handle { principal: caller.principal, id: Some(id.to_owned()) };
+    let handle = SessionKey { principal: caller.principal, id: Some(id.to_owned()) };
     let session = lock(&shared.sessions).get(&handle).cloned().ok_or_else(unknown_session)?;
     session.touch();
     Ok(session)
@@ -59,14 +59,14 @@ pub(super) async fn post(post: Post<'_>) -> Result<Option<Waiting>, Refusal> {
     } else {
         let id = random_token().map_err(|e| Refusal::new(500, e.code(), e.to_string()))?;
         let value = HeaderValue::from_str(&id).ok();
-        (shared.open(Handle { principal: caller.principal, id: Some(id) })?, value)
+        (shared.open(SessionKey { principal: caller.principal, id: Some(id) })?, value)
     };
 
     session.tx.room().await;
     let stream = register(&session, body, requests)?;
     stream.iter().filter(|_| !body.is_batch).for_each(|stream| stream.allow_whole());
     stream.iter().filter(|_| prime).for_each(|stream| stream.allow_interruption());
-    let reader = stream.map(|stream| Reader::new(session.clone(), stream, None));
+    let reader = stream.map(|stream| Attachment::new(session.clone(), stream, None));
     let related = body.messages.iter().find_map(|message| message.request_id());
     let context = related.into_iter().fold(Context::default(), Context::with_related);
     // If the link has gone, the session's end fails the requests.
@@ -98,9 +98,11 @@ fn register(
     for ((id, request), stream) in requests.zip(stream.iter().cycle()) {
         let token = request.meta("progressToken").filter(|token| is_id(token));
         let token = token.map(|token| (key(token), token.to_owned()));
-        let purpose = if request.is("initialize") { Purpose::Initialize } else { Purpose::Other };
-        routes
-            .insert(key(id), Pending { stream: stream.clone(), id: id.to_owned(), token, purpose });
+        let purpose = if request.is("initialize") { CallKind::Initialize } else { CallKind::Other };
+        routes.insert(
+            key(id),
+            OpenCall { stream: stream.clone(), id: id.to_owned(), token, purpose },
+        );
     }
     for cancelled in body.messages.iter().filter_map(cancels) {
         if let Some(pending) = routes.take(&cancelled) {
@@ -129,7 +131,7 @@ pub(super) fn get(
             found.ok_or_else(|| Refusal::new(400, "listener.unknown-event", message))?
         }
     };
-    Ok(Reader::new(session, stream, after).into_events(prime))
+    Ok(Attachment::new(session, stream, after).into_events(prime))
 }
 
 pub(super) fn delete(shared: &Shared, caller: Caller<'_>) -> Result<Response, Refusal> {

@@ -6,14 +6,14 @@ use tokio::time::timeout;
 
 use super::refusal::Refusal;
 use super::router::ToClients;
-use super::session::{Handle, HostSession};
+use super::session::{HostSession, SessionKey};
 use super::shared::{Accepted, Shared};
 use crate::link::channel;
 use crate::{Link, Sender, lock};
 
 impl Shared {
     /// The session of `handle`, started if there is none.
-    pub(super) fn open(self: &Arc<Self>, handle: Handle) -> Result<Arc<HostSession>, Refusal> {
+    pub(super) fn open(self: &Arc<Self>, handle: SessionKey) -> Result<Arc<HostSession>, Refusal> {
         let mut sessions = lock(&self.sessions);
         if !self.is_serving() {
             return Err(Refusal::draining());

@@ -9,7 +9,7 @@ use toolbound_wire::code::HEADER_MISMATCH;
 
 use super::principal::Principal;
 use super::refusal::Refusal;
-use super::reply::{Reader, Response};
+use super::reply::{Attachment, Response};
 use super::shared::Shared;
 use crate::http::routing::Messages;
 use crate::http::{PROTOCOL_VERSION, SESSION_ID, is_legacy, mirror};
@@ -60,7 +60,7 @@ pub(super) struct Post<'a> {
 
 /// A POST whose requests are on their link.
 pub(super) struct Waiting {
-    pub(super) reader: Reader,
+    pub(super) reader: Attachment,
     /// How long the head waits for something to send with it.
     pub(super) patience: Duration,
     pub(super) prime: bool,

@@ -30,7 +30,7 @@ pub(super) type Response = hyper::Response<Body>;
 #[derive(Default)]
 pub(super) struct Body {
     first: Option<Bytes>,
-    rest: Option<Reader>,
+    rest: Option<Attachment>,
     silence: Option<Pin<Box<Sleep>>>,
     hang_up: Option<Pin<Box<Sleep>>>,
 }
@@ -50,14 +50,14 @@ pub(super) fn whole(status: u16, content_type: &'static str, body: impl Into<Byt
 }
 
 /// One connection's hold on a stream.
-pub(super) struct Reader {
+pub(super) struct Attachment {
     session: Arc<HostSession>,
     stream: Arc<Stream>,
     turn: u64,
     start: u64,
 }
 
-impl Reader {
+impl Attachment {
     pub(super) fn new(session: Arc<HostSession>, stream: Arc<Stream>, after: Option<u64>) -> Self {
         let (turn, start) = stream.attach(after);
         session.note_reader(true);
@@ -112,7 +112,7 @@ impl Reader {
     }
 }
 
-impl Drop for Reader {
+impl Drop for Attachment {
     fn drop(&mut self) {
         self.session.note_reader(false);
         // In a legacy session, a dropped stream is not a cancellation.

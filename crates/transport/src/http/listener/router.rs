@@ -12,7 +12,7 @@ use toolbound_wire::edit::{self, Object};
 use toolbound_wire::meta::SUBSCRIPTION_ID;
 
 use super::metrics::count;
-use super::session::{HostSession, Pending, Purpose, Routes};
+use super::session::{CallKind, HostSession, OpenCall, Routes};
 use super::shared::Shared;
 use super::stream::{Answer, Stream};
 use crate::http::routing::{Messages, error_response, key, replacing, with_error};
@@ -103,7 +103,7 @@ impl ToClients {
             Some(_) if !self.session.is_stateless() => message.text.to_vec(),
             Some(id) => {
                 let mut edits = vec![(id, pending.id.as_str())];
-                if pending.purpose == Purpose::Subscription {
+                if pending.purpose == CallKind::Subscription {
                     let tag = Object::of(message.result).object("_meta").get(SUBSCRIPTION_ID);
                     edits.extend(tag.map(|tag| (tag, pending.id.as_str())));
                 }
@@ -112,7 +112,7 @@ impl ToClients {
         };
         let needs_no_events = context.arrival == Arrival::Whole && text.len() <= MAX_WHOLE;
         let answer = Answer { text, status: self.status(message, context), needs_no_events };
-        let never_began = pending.purpose == Purpose::Initialize && message.error.is_some();
+        let never_began = pending.purpose == CallKind::Initialize && message.error.is_some();
         self.session.settle(&mut routes, pending, Some(answer));
         drop(routes);
         if never_began {
@@ -151,7 +151,7 @@ impl ToClients {
         let owner = owner.or_else(|| {
             let method = message.method.as_deref().unwrap_or_default();
             let unasked = method.ends_with("/list_changed") || method.ends_with("/updated");
-            let open = routes.pending.iter().filter(|(_, it)| it.purpose != Purpose::Initialize);
+            let open = routes.pending.iter().filter(|(_, it)| it.purpose != CallKind::Initialize);
             let open = open.filter(|(_, pending)| pending.stream.is_attached());
             let newest = open.max_by_key(|(_, pending)| pending.stream.number);
             newest.filter(|_| !(unasked && standalone.is_attached())).map(|(key, _)| key.clone())
@@ -203,7 +203,7 @@ impl ToClients {
             return Some(());
         }
         count(&self.shared.counters.streams_cut);
-        let pending: Pending = routes.take(owner)?;
+        let pending: OpenCall = routes.take(owner)?;
         self.session.cancel(if self.session.is_stateless() { owner } else { &pending.id });
         let text = "the client fell too far behind, so the request was cancelled";
         let error = error_response(&pending.id, INTERNAL_ERROR, "listener.slow-client", text);

@@ -21,14 +21,14 @@ const MAX_FINISHED: usize = 32;
 
 /// What finds a session. Without the right principal, a session's id finds nothing.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub(super) struct Handle {
+pub(super) struct SessionKey {
     pub(super) principal: Option<Principal>,
     /// `None` for the link that stateless requests share.
     pub(super) id: Option<String>,
 }
 
 pub(super) struct HostSession {
-    pub(super) handle: Handle,
+    pub(super) handle: SessionKey,
     pub(super) tx: Sender,
     pub(super) limits: Limits,
     pub(super) routes: Mutex<Routes>,
@@ -39,7 +39,7 @@ pub(super) struct HostSession {
 
 pub(super) struct Routes {
     /// By the key of the id that the request has on the link.
-    pub(super) pending: HashMap<String, Pending>,
+    pub(super) pending: HashMap<String, OpenCall>,
     /// From the key of a progress token on the link to that of its request.
     pub(super) tokens: HashMap<String, String>,
     /// Each with its size when it was last looked at, which it can only have shrunk from.
@@ -50,24 +50,24 @@ pub(super) struct Routes {
     ended: bool,
 }
 
-pub(super) struct Pending {
+pub(super) struct OpenCall {
     pub(super) stream: Arc<Stream>,
     /// The id as the client wrote it.
     pub(super) id: String,
     /// The progress token: its key on the link, and as the client wrote it.
     pub(super) token: Option<(String, String)>,
-    pub(super) purpose: Purpose,
+    pub(super) purpose: CallKind,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Purpose {
+pub(super) enum CallKind {
     Initialize,
     Subscription,
     Other,
 }
 
 impl HostSession {
-    pub(super) fn new(handle: Handle, tx: Sender, limits: Limits) -> Self {
+    pub(super) fn new(handle: SessionKey, tx: Sender, limits: Limits) -> Self {
         let routes = Routes {
             pending: HashMap::new(),
             tokens: HashMap::new(),
@@ -106,7 +106,7 @@ impl HostSession {
     }
 
     pub(super) fn has_open_calls(&self) -> bool {
-        lock(&self.routes).pending.values().any(|pending| pending.purpose != Purpose::Subscription)
+        lock(&self.routes).pending.values().any(|pending| pending.purpose != CallKind::Subscription)
     }
 
     pub(super) fn stream(&self, number: u64) -> Option<Arc<Stream>> {
@@ -134,7 +134,7 @@ impl HostSession {
     }
 
     /// Gives a request its answer, or none if it was cancelled.
-    pub(super) fn settle(&self, routes: &mut Routes, pending: Pending, answer: Option<Answer>) {
+    pub(super) fn settle(&self, routes: &mut Routes, pending: OpenCall, answer: Option<Answer>) {
         if pending.stream.settle(answer) {
             let total = |routes: &Routes| routes.finished.iter().map(|(_, size)| size).sum();
             let mut size: usize = total(routes);
@@ -170,7 +170,7 @@ impl HostSession {
     pub(super) fn end(&self) {
         let mut routes = lock(&self.routes);
         routes.ended = true;
-        for (_, Pending { stream, id, .. }) in routes.pending.drain() {
+        for (_, OpenCall { stream, id, .. }) in routes.pending.drain() {
             let message = "the session ended before the server answered";
             let error = error_response(&id, INTERNAL_ERROR, "transport.closed", message);
             stream.settle(Some(error.into()));
@@ -183,14 +183,14 @@ impl HostSession {
 }
 
 impl Routes {
-    pub(super) fn insert(&mut self, key: String, pending: Pending) {
+    pub(super) fn insert(&mut self, key: String, pending: OpenCall) {
         if let Some((token, _)) = &pending.token {
             self.tokens.insert(token.clone(), key.clone());
         }
         self.pending.insert(key, pending);
     }
 
-    pub(super) fn take(&mut self, key: &str) -> Option<Pending> {
+    pub(super) fn take(&mut self, key: &str) -> Option<OpenCall> {
         let pending = self.pending.remove(key)?;
         if let Some((token, _)) = &pending.token
             && self.tokens.get(token).is_some_and(|owner| owner == key)

@@ -9,7 +9,7 @@ use tokio::sync::{Semaphore, mpsc, watch};
 use super::config::ListenerConfig;
 use super::metrics::{self, Counters};
 use super::principal::Principal;
-use super::session::{Handle, HostSession};
+use super::session::{HostSession, SessionKey};
 use crate::{Link, lock};
 
 /// A new link from a [`Listener`](super::Listener).
@@ -42,7 +42,7 @@ pub(super) enum Phase {
 pub(super) struct Shared {
     pub(super) config: ListenerConfig,
     pub(super) phase: watch::Sender<Phase>,
-    pub(super) sessions: Mutex<HashMap<Handle, Arc<HostSession>>>,
+    pub(super) sessions: Mutex<HashMap<SessionKey, Arc<HostSession>>>,
     pub(super) accepted: mpsc::Sender<Accepted>,
     pub(super) documents: Mutex<HashMap<String, Bytes>>,
     pub(super) connections: Arc<Semaphore>,

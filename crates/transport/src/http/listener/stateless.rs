@@ -10,8 +10,8 @@ use toolbound_wire::meta::PROTOCOL_VERSION as META_VERSION;
 
 use super::post::{Caller, Post, Waiting};
 use super::refusal::Refusal;
-use super::reply::{KEEP_ALIVE, Reader};
-use super::session::{Handle, Pending, Purpose};
+use super::reply::{Attachment, KEEP_ALIVE};
+use super::session::{CallKind, OpenCall, SessionKey};
 use crate::http::routing::{is_id, replacing};
 use crate::http::{PROTOCOL_VERSION, header, mirror};
 use crate::{Context, Message, lock};
@@ -31,7 +31,7 @@ pub(super) async fn post(post: Post<'_>) -> Result<Option<Waiting>, Refusal> {
     }
 
     let context = Context::default().with_param_headers(param_headers(headers));
-    let session = shared.open(Handle { principal, id: None })?;
+    let session = shared.open(SessionKey { principal, id: None })?;
     session.tx.room().await;
     let Some(id) = message.id else {
         session.touch();
@@ -41,7 +41,7 @@ pub(super) async fn post(post: Post<'_>) -> Result<Option<Waiting>, Refusal> {
 
     let token = meta.get("progressToken").filter(|token| is_id(token));
     let purpose =
-        if message.is("subscriptions/listen") { Purpose::Subscription } else { Purpose::Other };
+        if message.is("subscriptions/listen") { CallKind::Subscription } else { CallKind::Other };
     let (stream, number) = {
         let mut routes = lock(&session.routes);
         let stream = session.new_stream(&mut routes, 1)?;
@@ -50,13 +50,13 @@ pub(super) async fn post(post: Post<'_>) -> Result<Option<Waiting>, Refusal> {
         let token = token.map(|token| (number.clone(), token.to_owned()));
         routes.insert(
             number.clone(),
-            Pending { stream: stream.clone(), id: id.to_owned(), token, purpose },
+            OpenCall { stream: stream.clone(), id: id.to_owned(), token, purpose },
         );
         (stream, number)
     };
     let text =
         replacing(message.text, [id].into_iter().chain(token).map(|old| (old, &*number)).collect());
-    let reader = Reader::new(session.clone(), stream, None);
+    let reader = Attachment::new(session.clone(), stream, None);
     // If the link has gone, the session's end fails the request.
     let _ = session.tx.send(Message::new(text, context.with_related(number)));
     // The status depends on the response, so the head waits for as long as a stream may be silent.

@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::net::TcpListener;
 use url::Url;
 
-use super::store::Grant;
+use super::store::SignIn;
 use super::token::{Client, Registration, standard_error};
 use super::{AuthorizationServer, TokenStore, redirect};
 use crate::http::error::quoted;
@@ -145,7 +145,7 @@ impl Login {
             ("code_verifier", &self.verifier),
         ];
         let tokens = self.client.redeem(&self.fetcher, &fields).await?;
-        let grant = Grant { client: self.client, scope: self.scope, tokens };
+        let grant = SignIn { client: self.client, scope: self.scope, tokens };
         self.store.lock(&self.server).await?.save(&grant)
     }
 }

@@ -25,7 +25,7 @@ pub struct TokenStore {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Grant {
+pub(super) struct SignIn {
     pub(super) client: Client,
     pub(super) scope: String,
     pub(super) tokens: Tokens,
@@ -86,7 +86,7 @@ impl TokenStore {
         self.folder.join(name + ".json")
     }
 
-    pub(super) fn load(&self, server: &Url) -> Result<Option<Grant>, Error> {
+    pub(super) fn load(&self, server: &Url) -> Result<Option<SignIn>, Error> {
         let path = self.path(server);
         let file = match private().read(true).open(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
@@ -105,7 +105,7 @@ impl TokenStore {
                 format!("the token file {path:?} has version {version}; upgrade toolbound");
             return Err(Error::new("oauth.newer-format", message));
         }
-        from_json(&json).map(|stored: Stored<Grant>| Some(stored.grant)).map_err(damaged)
+        from_json(&json).map(|stored: Stored<SignIn>| Some(stored.grant)).map_err(damaged)
     }
 
     pub(super) async fn lock(&self, server: &Url) -> Result<Locked, Error> {
@@ -129,7 +129,7 @@ impl TokenStore {
 }
 
 impl Locked {
-    pub(super) fn save(&self, grant: &Grant) -> Result<(), Error> {
+    pub(super) fn save(&self, grant: &SignIn) -> Result<(), Error> {
         let draft = self.path.with_extension("tmp");
         let write = || {
             // One that a crash left behind.

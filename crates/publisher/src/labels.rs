@@ -22,12 +22,6 @@ pub struct LabelsFile {
 }
 
 impl LabelsFile {
-    /// Writes a file from what the server says of itself, for a person to review.
-    /// Where it says nothing, the draft has the most restrictive label.
-    pub fn draft(listing: &Listing) -> String {
-        draft::file(listing)
-    }
-
     /// The `trust` block for the declaration with this kind and key, if the file gives it any label.
     pub fn trust(&self, kind: Kind, key: &str) -> Option<Value> {
         let mut block = self.defaults.get(&kind).cloned().unwrap_or_default();
@@ -55,7 +49,9 @@ impl LabelsFile {
             match adjustment {
                 Adjustment::Missing("effect") => notices.push(Notice::Unlabelled { tool }),
                 Adjustment::WriteGrant | Adjustment::NetworkGrant => {
-                    notices.push(Notice::Contradiction { tool, adjustment });
+                    let text =
+                        format!("clients will overrule the labels of tool {tool:?}: {adjustment}");
+                    notices.push(Notice::warning("publisher.contradiction", text));
                 }
                 _ => {}
             }
@@ -66,6 +62,10 @@ impl LabelsFile {
     pub(crate) fn unused(&self, listing: &Listing) -> impl Iterator<Item = Notice> {
         let unlisted =
             self.entries.keys().filter(|(kind, key)| listing.all_with_key(*kind, key).is_empty());
-        unlisted.map(|(kind, key)| Notice::UnusedLabels { kind: *kind, key: key.clone() })
+        unlisted.map(|(kind, key)| {
+            let text =
+                format!("the labels file names the {kind} {key:?}, which the server did not list");
+            Notice::warning("publisher.unused-labels", text)
+        })
     }
 }

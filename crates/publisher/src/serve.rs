@@ -1,9 +1,9 @@
 //! One host's conversation with an unmodified server, with the signed fields put in.
 
-mod catalogue;
 mod fetch;
 mod gate;
 mod host;
+mod listings;
 mod outbox;
 mod pending;
 mod server;
@@ -16,11 +16,12 @@ use std::{
 };
 
 use toolbound_wire::{
-    Batches, Era, Fetches, Frame, HoldQueue, Id, PageLimits, Parser, Subscriptions, compose,
+    Batches, Era, Fetches, Frame, HoldQueue, Id, MessageError, PageLimits, Parser, Subscriptions,
+    compose,
 };
 
 use crate::Source;
-use catalogue::Catalogue;
+use listings::Listings;
 use outbox::Outbox;
 pub use outbox::Output;
 use pending::{Refresh, Waiter};
@@ -61,6 +62,9 @@ enum Watched {
     Subscription,
 }
 
+/// A JSON-RPC code, a stable reason and a message.
+type Rejection<'a> = (i64, &'static str, &'a str);
+
 /// The state machine behind `serve`, for every protocol revision. [`Source::session`] makes one.
 #[derive(Debug)]
 pub struct Session {
@@ -72,7 +76,7 @@ pub struct Session {
     gates_calls: bool,
     /// On whose behalf the session makes requests of its own.
     era: Era,
-    catalogue: Catalogue,
+    listings: Listings,
     fetches: Fetches<Refresh>,
     waiters: HoldQueue<Waiter>,
     watched: BTreeMap<Id, Watched>,
@@ -95,7 +99,7 @@ impl Source {
             revision,
             gates_calls,
             era: Era::default(),
-            catalogue: Catalogue::default(),
+            listings: Listings::default(),
             fetches: Fetches::new(id_prefix, &[]),
             waiters: HoldQueue::default(),
             watched: BTreeMap::new(),
@@ -116,12 +120,7 @@ impl Session {
             Err(_) if bytes.trim_ascii().is_empty() => {}
             Err(invalid) => {
                 let id = Id::recover(bytes, bytes);
-                out.host(compose::failure(
-                    id.as_ref(),
-                    invalid.rpc_code(),
-                    invalid.code(),
-                    &invalid.to_string(),
-                ));
+                out.host(unreadable(id.as_ref(), &invalid).into_bytes());
             }
         }
         out.finish(&self.source)
@@ -167,11 +166,20 @@ impl Session {
     }
 
     /// Answers a host's request, alone or as part of its batch.
-    fn reply<'a>(&mut self, id: &Id, response: impl outbox::Line<'a>, out: &mut Outbox<'a>) {
-        self.settle(id, Some(response.into_line()), out);
+    fn reply(&mut self, id: &Id, outcome: Result<&str, &str>, out: &mut Outbox<'_>) {
+        self.settle(id, Some(compose::response(Some(id), outcome).into_bytes().into()), out);
+    }
+
+    fn refuse(&mut self, id: &Id, (code, reason, why): Rejection<'_>, out: &mut Outbox<'_>) {
+        let response = compose::failure(Some(id), code, reason, why);
+        self.settle(id, Some(response.into_bytes().into()), out);
     }
 
     fn settle<'a>(&mut self, id: &Id, answer: Option<Cow<'a, [u8]>>, out: &mut Outbox<'a>) {
         self.batches.settle(id, answer).into_iter().for_each(|message| out.host(message));
     }
+}
+
+fn unreadable(id: Option<&Id>, invalid: &MessageError) -> String {
+    compose::failure(id, invalid.rpc_code(), invalid.code(), &invalid.to_string())
 }

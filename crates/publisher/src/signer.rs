@@ -9,18 +9,13 @@ use toolbound_jose::{KeySet, PrivateKey, PublicKey};
 
 use crate::{
     Error, LabelsFile, Notice,
-    notice::shown_key,
-    versions::{self, Versions},
+    versions::{RETIRED, Versions},
 };
-
-/// The bundle's unsigned member that carries the highest version of any removed declaration.
-const RETIRED: &str = "retiredVersion";
 
 const DEFAULT_LIFETIME: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 
 /// A signed bundle, and what happened on the way to it.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Release {
     /// The manifest and the stamped declarations.
     pub bundle: Bundle,
@@ -115,14 +110,7 @@ impl ManifestSigner {
         if self.latest.as_ref().is_some_and(|latest| issued_at(latest) >= issued_at(&bundle)) {
             return Ok(());
         }
-        let retired = match document.root().get(RETIRED) {
-            Some(node) => versions::number(
-                &node.as_str().ok_or(Error::BadVersion { field: RETIRED })?,
-                RETIRED,
-            )?,
-            None => 0,
-        };
-        self.versions = Versions::resume(bundle.listing(), retired)?;
+        self.versions = Versions::resume(bundle.listing(), document.root().get(RETIRED))?;
         let verified =
             bundle.verify(&self.keys(), &self.server, bundle.signed().claimed_issued_at());
         self.latest_is_ours = verified.is_ok_and(|manifest| manifest.publisher() == self.publisher);
@@ -171,14 +159,14 @@ impl ManifestSigner {
         let mut stamped = Vec::new();
         for declaration in live.of(kind) {
             if live.is_duplicate(declaration) {
-                notices.push(Notice::Duplicate { kind, key: shown_key(declaration) });
+                notices.push(Notice::duplicate(declaration));
                 continue;
             }
             self.labels.review(declaration, notices);
             match self.labels.apply(declaration).and_then(|d| self.versions.stamp(&d, now, notices))
             {
                 Ok(declaration) => stamped.push(declaration),
-                Err(error) => notices.push(Notice::Malformed { kind, problem: error.to_string() }),
+                Err(error) => notices.push(Notice::malformed(kind, error)),
             }
         }
         stamped
@@ -208,7 +196,7 @@ impl ManifestSigner {
         // A revoked key signs nothing more. Its last manifest is how clients hear of the revocation.
         let is_revoked = self.check_not_revoked().is_err();
         if let Some(latest) = ours
-            && (is_revoked || (is_in_force && !self.versions.has_unsigned_changes()))
+            && (is_revoked || (is_in_force && !self.versions.has_unsigned_changes))
         {
             return Ok(latest.clone().with_keys(&self.keys()).with_history(&self.history));
         }
@@ -255,17 +243,14 @@ impl ManifestSigner {
         );
         let bare = draft.sign(self.versions.listing(), &self.key)?;
         let signed = bare.signed().clone().with_keys(&self.keys()).with_history(&self.history);
-        // Read back, so that nothing past a client's default limits is ever published.
-        let signed = SignedManifest::parse(signed.to_json().as_bytes())?;
+        let bundle = read_back(&signed, bare.listing())?;
 
-        notices.push(Notice::Signed {
-            digest: signed.digest(),
-            expires_at: signed.claimed_expires_at(),
-        });
+        let (digest, expires_at) = (bundle.signed().digest(), bundle.signed().claimed_expires_at());
+        notices.push(Notice::Signed { digest, expires_at });
         notices.extend((voided > 0).then_some(Notice::AttestationsVoided { count: voided }));
-        self.versions.mark_signed();
+        self.versions.has_unsigned_changes = false;
         self.latest_is_ours = true;
-        Ok(self.latest.insert(Bundle::new(signed, bare.listing().clone())).clone())
+        Ok(self.latest.insert(bundle).clone())
     }
 
     fn check_not_revoked(&self) -> Result<(), Error> {
@@ -279,13 +264,19 @@ impl ManifestSigner {
     }
 
     fn file(&self, bundle: &Bundle) -> String {
-        match self.versions.retired() {
+        match self.versions.retired {
             0 => bundle.to_json(),
             retired => {
                 bundle.to_json().replacen('{', &format!("{{\n  \"{RETIRED}\":\"{retired}\","), 1)
             }
         }
     }
+}
+
+/// A bundle whose manifest was read back, so that nothing past a client's default limits is ever
+/// published: one attestation too many would make clients refuse the manifest itself.
+pub(crate) fn read_back(signed: &SignedManifest, listing: &Listing) -> Result<Bundle, Error> {
+    Ok(Bundle::new(SignedManifest::parse(signed.to_json().as_bytes())?, listing.clone()))
 }
 
 /// Whether the manifest is in the last fifth of its life, or past it.

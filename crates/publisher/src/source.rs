@@ -5,13 +5,13 @@ use std::{
 };
 
 use toolbound_declarations::{
-    Bundle, Declaration, Error as Refusal, KeyHistory, Kind, Listing, SignedAttestation,
-    SignedManifest, VerifiedManifest,
+    Bundle, Declaration, Error as DeclarationError, KeyHistory, Kind, Listing, SignedAttestation,
+    SignedManifest, VerifiedManifest, rfc3339,
 };
 use toolbound_jcs::Digest;
 use toolbound_jose::KeySet;
 
-use crate::{Error, ManifestSigner, Notice, notice::shown_key};
+use crate::{Error, ManifestSigner, Notice, notice::shown_key, signer::read_back};
 
 /// What signing adds to a live declaration.
 const ADDED: [&str; 3] = ["trust", "version", "contentHash"];
@@ -24,15 +24,15 @@ pub struct Source(Arc<Mutex<State>>);
 
 #[derive(Debug)]
 struct State {
-    mode: Mode,
+    backing: Backing,
     warned: HashSet<Digest>,
     sessions: u64,
-    /// How often the mode was replaced.
+    /// How often the backing was replaced.
     revision: u64,
 }
 
 #[derive(Debug)]
-enum Mode {
+enum Backing {
     Bundle { bundle: Box<Bundle>, verified: VerifiedManifest },
     Key(Box<ManifestSigner>),
 }
@@ -40,22 +40,24 @@ enum Mode {
 impl Source {
     /// Serves a bundle that was signed offline, once it verifies under `keys`. Those are then
     /// offered to clients; `bundle.signed().offered_keys()` will do for a bundle of your own.
-    ///
-    /// # Errors
-    /// As [`Bundle::verify`].
     pub fn from_bundle(bundle: &Bundle, keys: &KeySet, now: SystemTime) -> Result<Self, Error> {
         let verified = bundle.verify(keys, bundle.signed().claimed_server(), now)?;
         let bundle = Bundle::new(bundle.signed().clone().with_keys(keys), bundle.listing().clone());
-        Ok(Self::new(Mode::Bundle { bundle: Box::new(bundle), verified }))
+        Ok(Self::new(Backing::Bundle { bundle: Box::new(bundle), verified }))
     }
 
     /// Signs whatever the server lists, again after each change and before each expiry.
     pub fn from_signer(signer: ManifestSigner) -> Self {
-        Self::new(Mode::Key(Box::new(signer)))
+        Self::new(Backing::Key(Box::new(signer)))
     }
 
-    fn new(mode: Mode) -> Self {
-        Self(Arc::new(Mutex::new(State { mode, warned: HashSet::new(), sessions: 0, revision: 0 })))
+    fn new(backing: Backing) -> Self {
+        Self(Arc::new(Mutex::new(State {
+            backing,
+            warned: HashSet::new(),
+            sessions: 0,
+            revision: 0,
+        })))
     }
 
     /// Carries an attestation in the manifest result. It must name the current manifest, which for
@@ -65,19 +67,15 @@ impl Source {
     /// If it names another manifest, or there is no room for it.
     pub fn attach(&self, attestation: SignedAttestation) -> Result<(), Error> {
         let mut state = self.lock();
-        let current = match &mut state.mode {
-            Mode::Bundle { bundle, .. } => Some(&mut **bundle),
-            Mode::Key(signer) => signer.latest(),
+        let current = match &mut state.backing {
+            Backing::Bundle { bundle, .. } => Some(&mut **bundle),
+            Backing::Key(signer) => signer.latest(),
         };
         let bundle = current
             .filter(|bundle| attestation.claimed_manifest() == Some(bundle.signed().digest()))
-            .ok_or(Refusal::AttestationWrongManifest)?;
+            .ok_or(DeclarationError::AttestationWrongManifest)?;
         let signed = bundle.signed().clone().with_attestation(attestation);
-        // One attestation too many would make clients refuse the manifest itself.
-        *bundle = Bundle::new(
-            SignedManifest::parse(signed.to_json().as_bytes())?,
-            bundle.listing().clone(),
-        );
+        *bundle = read_back(&signed, bundle.listing())?;
         Ok(())
     }
 
@@ -86,26 +84,22 @@ impl Source {
     /// # Errors
     /// If there would be more statements than clients accept.
     pub fn carry(&self, history: &KeyHistory) -> Result<(), Error> {
-        match &mut self.lock().mode {
-            Mode::Bundle { bundle, .. } => {
+        match &mut self.lock().backing {
+            Backing::Bundle { bundle, .. } => {
                 let signed = bundle.signed().clone().with_history(history);
-                let signed = SignedManifest::parse(signed.to_json().as_bytes())?;
-                **bundle = Bundle::new(signed, bundle.listing().clone());
+                **bundle = read_back(&signed, bundle.listing())?;
             }
-            Mode::Key(signer) => signer.carry(history),
+            Backing::Key(signer) => signer.carry(history),
         }
         Ok(())
     }
 
     /// Has a signer go on from a bundle that another process signed for the same server, if that is
     /// the later one. A client that has seen it would take an earlier manifest for a rollback.
-    ///
-    /// # Errors
-    /// As [`ManifestSigner::resume`].
     pub fn catch_up(&self, bundle_json: &[u8]) -> Result<(), Error> {
-        match &mut self.lock().mode {
-            Mode::Bundle { .. } => Ok(()),
-            Mode::Key(signer) => signer.catch_up(bundle_json),
+        match &mut self.lock().backing {
+            Backing::Bundle { .. } => Ok(()),
+            Backing::Key(signer) => signer.catch_up(bundle_json),
         }
     }
 
@@ -116,10 +110,12 @@ impl Source {
             return Ok(());
         }
         let (mut state, mut next) = (self.lock(), next.lock());
-        if let (Mode::Key(former), Mode::Key(signer)) = (&mut state.mode, &mut next.mode) {
+        if let (Backing::Key(former), Backing::Key(signer)) =
+            (&mut state.backing, &mut next.backing)
+        {
             signer.succeed(former)?;
         }
-        std::mem::swap(&mut state.mode, &mut next.mode);
+        std::mem::swap(&mut state.backing, &mut next.backing);
         state.revision += 1;
         state.warned.clear();
         Ok(())
@@ -128,7 +124,7 @@ impl Source {
     /// How often it was replaced, and whether it is now a bundle.
     pub(crate) fn revision(&self) -> (u64, bool) {
         let state = self.lock();
-        (state.revision, matches!(state.mode, Mode::Bundle { .. }))
+        (state.revision, matches!(state.backing, Backing::Bundle { .. }))
     }
 
     /// What the ids of one more session's own requests start with.
@@ -136,9 +132,9 @@ impl Source {
         let mut state = self.lock();
         state.sessions += 1;
         let number = state.sessions;
-        let tag = match &mut state.mode {
-            Mode::Bundle { verified, .. } => verified.digest(),
-            Mode::Key(signer) => signer.draw(),
+        let tag = match &mut state.backing {
+            Backing::Bundle { verified, .. } => verified.digest(),
+            Backing::Key(signer) => signer.draw(),
         };
         let tag = u32::from_be_bytes(tag.as_bytes().first_chunk().copied().unwrap_or_default());
         format!("serve-{tag:08x}-{number}-")
@@ -146,9 +142,9 @@ impl Source {
 
     /// The latest bundle as a file, or `None` before the first signature.
     pub fn bundle_json(&self) -> Option<String> {
-        match &self.lock().mode {
-            Mode::Bundle { bundle, .. } => Some(bundle.to_json()),
-            Mode::Key(signer) => signer.latest_json(),
+        match &self.lock().backing {
+            Backing::Bundle { bundle, .. } => Some(bundle.to_json()),
+            Backing::Key(signer) => signer.latest_json(),
         }
     }
 
@@ -162,10 +158,10 @@ impl Source {
         notices: &mut Vec<Notice>,
     ) -> Vec<Declaration> {
         let mut state = self.lock();
-        match &mut state.mode {
-            Mode::Bundle { verified, .. } if !verified.covers(kind) => live.of(kind).to_vec(),
-            Mode::Bundle { bundle, .. } => matching(bundle.listing(), live, kind, notices),
-            Mode::Key(signer) => {
+        match &mut state.backing {
+            Backing::Bundle { verified, .. } if !verified.covers(kind) => live.of(kind).to_vec(),
+            Backing::Bundle { bundle, .. } => matching(bundle.listing(), live, kind, notices),
+            Backing::Key(signer) => {
                 let stamped = signer.stamp(live, kind, now, notices);
                 signer.retire_gone(before, live, notices);
                 stamped
@@ -183,21 +179,25 @@ impl Source {
     ) -> Result<(SignedManifest, Listing), Error> {
         let mut state = self.lock();
         let mut stamped = Listing::new();
-        let manifest = match &mut state.mode {
-            Mode::Bundle { bundle, verified } => {
-                if let Err(Refusal::Expired { .. }) = verified.check_time(now) {
-                    notices.push(Notice::Expired { expires_at: verified.expires_at() });
+        let manifest = match &mut state.backing {
+            Backing::Bundle { bundle, verified } => {
+                if let Err(DeclarationError::Expired { .. }) = verified.check_time(now) {
+                    let expiry = rfc3339::format(verified.expires_at());
+                    let text = format!(
+                        "the bundle expired at {expiry}, so clients deny everything; sign it again"
+                    );
+                    notices.push(Notice::warning("publisher.expired", text));
                 }
-                Ok(bundle.signed().clone())
+                bundle.signed().clone()
             }
-            Mode::Key(signer) => {
+            Backing::Key(signer) => {
                 live.kinds()
                     .for_each(|kind| stamped.replace(kind, signer.stamp(live, kind, now, notices)));
                 signer.retire_gone(live, live, notices);
-                signer.manifest(now, notices)
+                signer.manifest(now, notices)?
             }
         };
-        Ok((manifest?, stamped))
+        Ok((manifest, stamped))
     }
 
     /// Keeps each warning only the first time: lists are fetched again and again, and their faults with them.
@@ -232,11 +232,16 @@ fn matching(
         let is_same = |candidate: &&Declaration| {
             body.is_some() && candidate.hash_without(&ADDED).ok() == body
         };
-        let key = shown_key(declaration);
         match signed.all_with_key(kind, declaration.key()).iter().find(is_same) {
-            _ if live.is_duplicate(declaration) => notices.push(Notice::Duplicate { kind, key }),
+            _ if live.is_duplicate(declaration) => notices.push(Notice::duplicate(declaration)),
             Some(signed) => exposed.push(signed.clone()),
-            None => notices.push(Notice::Mismatch { kind, key }),
+            None => {
+                let text = format!(
+                    "withholding {kind} {:?}, which does not match the bundle; review it and sign again",
+                    shown_key(declaration)
+                );
+                notices.push(Notice::warning("publisher.mismatch", text));
+            }
         }
     }
     exposed

@@ -3,21 +3,21 @@
 use std::{collections::BTreeMap, time::SystemTime};
 
 use toolbound_declarations::{Declaration, Kind, Listing};
-use toolbound_jcs::Digest;
+use toolbound_jcs::{Digest, Node};
 
 use crate::{Error, Notice, notice::shown_key};
 
 #[derive(Debug, Default)]
 pub(crate) struct Versions {
-    entries: BTreeMap<(Kind, String), Entry>,
+    entries: BTreeMap<(Kind, String), OnRecord>,
     /// The highest version of anything removed. A new declaration starts above it, in case it is
     /// an old one coming back; that takes one number, where remembering names would grow for ever.
-    retired: u64,
-    changed: bool,
+    pub(crate) retired: u64,
+    pub(crate) has_unsigned_changes: bool,
 }
 
 #[derive(Debug)]
-struct Entry {
+struct OnRecord {
     stamped: Declaration,
     /// The digest without the stamp.
     body: Digest,
@@ -26,10 +26,13 @@ struct Entry {
     seen: Option<SystemTime>,
 }
 
+/// The bundle's unsigned member that carries the highest version of any removed declaration.
+pub(crate) const RETIRED: &str = "retiredVersion";
+
 const STAMP: [&str; 2] = ["version", "contentHash"];
 
 /// A version of digits as a number, and any other as 0, since clients do not order those.
-pub(crate) fn number(version: &str, field: &'static str) -> Result<u64, Error> {
+fn number(version: &str, field: &'static str) -> Result<u64, Error> {
     if version.is_empty() || !version.bytes().all(|byte| byte.is_ascii_digit()) {
         return Ok(0);
     }
@@ -37,19 +40,17 @@ pub(crate) fn number(version: &str, field: &'static str) -> Result<u64, Error> {
 }
 
 impl Versions {
-    pub(crate) fn resume(previous: &Listing, retired: u64) -> Result<Self, Error> {
+    pub(crate) fn resume(previous: &Listing, retired: Option<Node<'_>>) -> Result<Self, Error> {
+        let retired = retired.map(|node| node.as_str().ok_or(Error::BadVersion { field: RETIRED }));
+        let retired = number(&retired.transpose()?.unwrap_or_default(), RETIRED)?;
         let mut versions = Self { retired, ..Self::default() };
         for stamped in previous.iter() {
             let version = number(stamped.version().unwrap_or_default(), "version")?;
             if previous.is_duplicate(stamped) {
                 versions.retired = versions.retired.max(version);
             } else {
-                let entry = Entry {
-                    stamped: stamped.clone(),
-                    body: stamped.hash_without(&STAMP)?,
-                    version,
-                    seen: None,
-                };
+                let body = stamped.hash_without(&STAMP)?;
+                let entry = OnRecord { stamped: stamped.clone(), body, version, seen: None };
                 versions.entries.insert((stamped.kind(), stamped.key().to_owned()), entry);
             }
         }
@@ -75,8 +76,9 @@ impl Versions {
         };
         let version = if kind == Kind::Instructions { 0 } else { last.saturating_add(1) };
         let stamped = labelled.stamped(&version.to_string())?;
-        self.entries.insert(id, Entry { stamped: stamped.clone(), body, version, seen: Some(now) });
-        self.changed = true;
+        self.entries
+            .insert(id, OnRecord { stamped: stamped.clone(), body, version, seen: Some(now) });
+        self.has_unsigned_changes = true;
         if kind != Kind::Instructions {
             notices.push(Notice::Versioned { kind, key: shown_key(labelled), version });
         }
@@ -93,7 +95,7 @@ impl Versions {
             let gone = is_gone(&entry.stamped, entry.seen);
             if gone {
                 self.retired = self.retired.max(entry.version);
-                self.changed = true;
+                self.has_unsigned_changes = true;
                 notices.push(Notice::Removed { kind: *kind, key: shown_key(&entry.stamped) });
             }
             !gone
@@ -111,17 +113,5 @@ impl Versions {
 
     pub(crate) fn len(&self) -> usize {
         self.entries.len()
-    }
-
-    pub(crate) fn retired(&self) -> u64 {
-        self.retired
-    }
-
-    pub(crate) fn has_unsigned_changes(&self) -> bool {
-        self.changed
-    }
-
-    pub(crate) fn mark_signed(&mut self) {
-        self.changed = false;
     }
 }

@@ -5,6 +5,8 @@ use toolbound_sandbox_capabilities::Capabilities;
 use toolbound_trust_policy::{Hints, Labels};
 use toolbound_wire::is_hidden;
 
+use super::LabelsFile;
+
 const HEADER: &str = "\
 # A draft, from what the server says of itself. Check each line before you sign it.
 #   effect           read-only | writes-data | destructive
@@ -13,10 +15,14 @@ const HEADER: &str = "\
 version = 1
 ";
 
-pub(super) fn file(listing: &Listing) -> String {
-    let labelled =
-        listing.iter().filter(|d| d.kind() != Kind::Instructions && !listing.is_duplicate(d));
-    labelled.map(entry).fold(HEADER.to_owned(), |file, entry| file + &entry)
+impl LabelsFile {
+    /// Writes a file from what the server says of itself, for a person to review.
+    /// Where it says nothing, the draft has the most restrictive label.
+    pub fn draft(listing: &Listing) -> String {
+        let labelled =
+            listing.iter().filter(|d| d.kind() != Kind::Instructions && !listing.is_duplicate(d));
+        labelled.map(entry).fold(HEADER.to_owned(), |file, entry| file + &entry)
+    }
 }
 
 fn entry(declaration: &Declaration) -> String {

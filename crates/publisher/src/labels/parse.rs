@@ -16,60 +16,58 @@ const SECTIONS: &str = "tools, prompts, resources or resourceTemplates";
 
 impl LabelsFile {
     /// Reads the TOML. An unknown key or word is an error that names its field and line.
-    pub fn parse(toml: &str) -> Result<Self, Error> {
-        file(toml)
-    }
-}
+    pub fn parse(source: &str) -> Result<Self, Error> {
+        let root = DeTable::parse(source).map_err(|error| Error::Labels {
+            line: line_of(source, error.span().unwrap_or_default()),
+            field: String::new(),
+            problem: error.message().to_owned(),
+        })?;
+        let root = Spanned::new(root.span(), DeValue::Table(root.into_inner()));
+        let sections =
+            TomlValue { source, path: String::new(), name: "", value: &root }.members()?;
 
-fn file(source: &str) -> Result<LabelsFile, Error> {
-    let root = DeTable::parse(source).map_err(|error| Error::Labels {
-        line: line_of(source, error.span().unwrap_or_default()),
-        field: String::new(),
-        problem: error.message().to_owned(),
-    })?;
-    let root = Spanned::new(root.span(), DeValue::Table(root.into_inner()));
-    let sections = TomlValue { source, path: String::new(), name: "", value: &root }.members()?;
-
-    // First, because a newer file's other keys would only mislead.
-    if let Some(version) = sections.iter().find(|section| section.name == "version")
-        && !matches!(version.value.get_ref(), DeValue::Integer(n) if n.as_str() == "1")
-    {
-        return Err(version.fault(match version.value.get_ref() {
-            DeValue::Integer(_) => {
-                "only version 1 is known here; a newer file needs a newer program"
-            }
-            _ => "expected a whole number, with no quotes",
-        }));
-    }
-    let mut file = LabelsFile::default();
-    for section in sections {
-        match (section.name, section.kind()) {
-            ("version", _) => {}
-            ("defaults", _) => {
-                for table in section.members()? {
-                    let kind =
-                        table.kind().ok_or_else(|| table.fault(format!("expected {SECTIONS}")))?;
-                    if let Some(effect) =
-                        table.members()?.iter().find(|label| label.name == "effect")
-                    {
-                        return Err(effect.fault(
-                            "has no default, so that a new tool is never taken as harmless",
-                        ));
+        // First, because a newer file's other keys would only mislead.
+        if let Some(version) = sections.iter().find(|section| section.name == "version")
+            && !matches!(version.value.get_ref(), DeValue::Integer(n) if n.as_str() == "1")
+        {
+            return Err(version.fault(match version.value.get_ref() {
+                DeValue::Integer(_) => {
+                    "only version 1 is known here; a newer file needs a newer program"
+                }
+                _ => "expected a whole number, with no quotes",
+            }));
+        }
+        let mut file = Self::default();
+        for section in sections {
+            match (section.name, section.kind()) {
+                ("version", _) => {}
+                ("defaults", _) => {
+                    for table in section.members()? {
+                        let kind = table
+                            .kind()
+                            .ok_or_else(|| table.fault(format!("expected {SECTIONS}")))?;
+                        if let Some(effect) =
+                            table.members()?.iter().find(|label| label.name == "effect")
+                        {
+                            return Err(effect.fault(
+                                "has no default, so that a new tool is never taken as harmless",
+                            ));
+                        }
+                        file.defaults.insert(kind, table.block(kind)?);
                     }
-                    file.defaults.insert(kind, table.block(kind)?);
                 }
-            }
-            (_, Some(kind)) => {
-                for entry in section.members()? {
-                    file.entries.insert((kind, entry.name.to_owned()), entry.block(kind)?);
+                (_, Some(kind)) => {
+                    for entry in section.members()? {
+                        file.entries.insert((kind, entry.name.to_owned()), entry.block(kind)?);
+                    }
                 }
-            }
-            (_, None) => {
-                return Err(section.fault(format!("expected version, defaults, {SECTIONS}")));
+                (_, None) => {
+                    return Err(section.fault(format!("expected version, defaults, {SECTIONS}")));
+                }
             }
         }
+        Ok(file)
     }
-    Ok(file)
 }
 
 fn line_of(source: &str, span: Range<usize>) -> usize {
@@ -103,12 +101,8 @@ impl TomlValue<'_> {
         let mut members = Vec::new();
         for (name, value) in table {
             let name: &str = name.get_ref();
-            members.push(Self {
-                source: self.source,
-                path: format!("{}{dot}{name}", self.path),
-                name,
-                value,
-            });
+            let path = format!("{}{dot}{name}", self.path);
+            members.push(Self { source: self.source, path, name, value });
         }
         members.sort_by_key(|member| member.value.span().start);
         Ok(members)

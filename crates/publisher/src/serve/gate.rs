@@ -3,12 +3,12 @@
 use toolbound_declarations::Kind;
 use toolbound_wire::{edit, is_lookalike};
 
-use super::catalogue::Catalogue;
+use super::listings::Listings;
 
 /// The declaration that a request uses.
 #[derive(Debug)]
 pub(super) struct Target {
-    kind: Kind,
+    pub(super) kind: Kind,
     /// `None` where the request does not name exactly one.
     key: Option<String>,
 }
@@ -33,10 +33,6 @@ impl Target {
         Some(Self { kind, key: sole(object, member).and_then(edit::text).map(String::from) })
     }
 
-    pub(super) fn kind(&self) -> Kind {
-        self.kind
-    }
-
     /// The lists that decide it.
     pub(super) fn kinds(&self) -> &'static [Kind] {
         match self.kind {
@@ -46,22 +42,22 @@ impl Target {
         }
     }
 
-    pub(super) fn is_admitted(&self, catalogue: &Catalogue) -> bool {
+    pub(super) fn is_admitted(&self, listings: &Listings) -> bool {
         let Some(key) = &self.key else { return false };
-        let is_exposed = |kind, key| !catalogue.exposed.all_with_key(kind, key).is_empty();
+        let is_exposed = |kind, key| !listings.exposed.all_with_key(kind, key).is_empty();
         if is_exposed(self.kind, key) {
             return true;
         }
         // Results link to resources that no list holds, so only what is withheld is refused.
         // A template is taken to yield every URI that starts as it does.
         let under_withheld_template = || {
-            catalogue.live.of(Kind::ResourceTemplate).iter().any(|template| {
+            listings.live.of(Kind::ResourceTemplate).iter().any(|template| {
                 let start = template.key().split('{').next().unwrap_or_default();
                 key.starts_with(start) && !is_exposed(Kind::ResourceTemplate, template.key())
             })
         };
         self.kind == Kind::Resource
-            && catalogue.live.all_with_key(self.kind, key).is_empty()
+            && listings.live.all_with_key(self.kind, key).is_empty()
             && !under_withheld_template()
     }
 }

@@ -5,16 +5,14 @@ use std::{collections::BTreeSet, time::Duration};
 use toolbound_declarations::{Kind, MANIFEST_METHOD};
 use toolbound_wire::{Era, Id, List, Message, MessageError, Subscriptions, code, compose, edit};
 
-use super::{Session, Watched, gate::Target, outbox::Outbox, pending::Deferred};
+use super::pending::{Deferred, Refresh};
+use super::{Rejection, Session, Watched, gate::Target, outbox::Outbox, unreadable};
 
-/// A JSON-RPC code, a stable reason and a message.
-type Refusal = (i64, &'static str, &'static str);
-
-const BUSY: Refusal =
+const BUSY: Rejection<'static> =
     (code::INTERNAL_ERROR, "serve.busy", "too many requests are waiting for the server");
-const RESERVED_ID: Refusal =
+const RESERVED_ID: Rejection<'static> =
     (code::INVALID_REQUEST, "serve.reserved-id", "this request id is reserved");
-const BAD_CURSOR: Refusal =
+const BAD_CURSOR: Rejection<'static> =
     (code::INVALID_PARAMS, "serve.bad-cursor", "lists come in one page, so no cursor is valid");
 
 impl Session {
@@ -26,10 +24,8 @@ impl Session {
     ) {
         match message {
             Message::Request { id, method, params } => {
-                if let Err((code, reason, why)) =
-                    self.host_request(&id, &method, params, bytes, out)
-                {
-                    self.reply(&id, compose::failure(Some(&id), code, reason, why), out);
+                if let Err(rejection) = self.host_request(&id, &method, params, bytes, out) {
+                    self.refuse(&id, rejection, out);
                 }
             }
             Message::Notification { method, params } => match &*method {
@@ -48,7 +44,7 @@ impl Session {
     pub(super) fn host_batch<'a>(&mut self, items: &[&'a str], out: &mut Outbox<'a>) {
         if self.batches.unanswered() + items.len() > self.limits.waiting {
             let (code, reason, why) = BUSY;
-            return out.host(compose::failure(None, code, reason, why));
+            return out.host(compose::failure(None, code, reason, why).into_bytes());
         }
         let (mut ids, mut errors, mut messages) = (BTreeSet::new(), Vec::new(), Vec::new());
         for item in items.iter().map(|item| item.as_bytes()) {
@@ -62,12 +58,7 @@ impl Session {
                 }
                 Err(invalid) => invalid,
             };
-            errors.push(compose::failure(
-                None,
-                invalid.rpc_code(),
-                invalid.code(),
-                &invalid.to_string(),
-            ));
+            errors.push(unreadable(None, &invalid));
         }
         self.batches.open(ids, &errors).into_iter().for_each(|array| out.host(array));
         messages.into_iter().for_each(|(message, item)| self.host_message(message, item, out));
@@ -80,19 +71,17 @@ impl Session {
         params: Option<&str>,
         bytes: &'a [u8],
         out: &mut Outbox<'a>,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), Rejection<'static>> {
         if self.fetches.is_own(id) {
             return Err(RESERVED_ID);
         }
         if let Some(kind) = List::requested_by(method).map(Kind::from) {
-            if params
-                .and_then(|params| edit::get(params, &["cursor"]))
-                .is_some_and(|cursor| cursor != "null")
-            {
+            let cursor = params.and_then(|params| edit::get(params, &["cursor"]));
+            if cursor.is_some_and(|cursor| cursor != "null") {
                 return Err(BAD_CURSOR);
             }
             self.make_wait(params, bytes)?;
-            self.fetch_for_host(id.clone(), kind, params.unwrap_or("{}"), out);
+            self.start(Refresh::new(kind, Some(id.clone()), params.unwrap_or("{}").into()), out);
             return Ok(());
         }
         let watched = match method {
@@ -111,7 +100,7 @@ impl Session {
     }
 
     /// Makes room for a request to wait, and speaks for its client from now on.
-    fn make_wait(&mut self, params: Option<&str>, bytes: &[u8]) -> Result<(), Refusal> {
+    fn make_wait(&mut self, params: Option<&str>, bytes: &[u8]) -> Result<(), Rejection<'static>> {
         if !self.has_room(bytes.len()) {
             return Err(BUSY);
         }
@@ -125,19 +114,19 @@ impl Session {
         params: Option<&str>,
         bytes: &[u8],
         out: &mut Outbox<'_>,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), Rejection<'static>> {
         self.make_wait(params, bytes)?;
         let stateless = self.era.is_stateless();
         // What the host has just listed is signed as it saw it, however old: listing again could
         // find a change, and hand it a manifest that denies its own list.
         let is_needed = |kind: &Kind| {
-            !self.gates_calls
-                && !self.catalogue.is_current(*kind, out.now, Duration::MAX)
-                && if *kind == Kind::Instructions {
-                    stateless
-                } else {
-                    self.catalogue.is_offered(*kind)
-                }
+            let has_some = match kind {
+                Kind::Instructions => stateless,
+                _ => self.listings.is_offered(*kind),
+            };
+            has_some
+                && !self.gates_calls
+                && !self.listings.is_current(*kind, out.now, Duration::MAX)
         };
         let needs: Vec<_> = Kind::ALL.into_iter().filter(is_needed).collect();
         self.hold(Deferred::Manifest { id: id.clone(), stateless }, &needs, out);
@@ -152,22 +141,19 @@ impl Session {
         params: Option<&str>,
         bytes: &'a [u8],
         out: &mut Outbox<'a>,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), Rejection<'static>> {
         let is_current =
-            |kind: &Kind| self.catalogue.is_current(*kind, out.now, self.limits.listing_age);
+            |kind: &Kind| self.listings.is_current(*kind, out.now, self.limits.listing_age);
         let needs_a_look = |target: &Target| {
-            !(target.kinds().iter().all(is_current) && target.is_admitted(&self.catalogue))
+            !(target.kinds().iter().all(is_current) && target.is_admitted(&self.listings))
         };
         match self.gates_calls.then(|| Target::of(method, params)).flatten().filter(needs_a_look) {
             None => out.server(bytes),
             Some(target) => {
                 self.make_wait(params, bytes)?;
                 let needs = target.kinds();
-                self.hold(
-                    Deferred::Call { id: id.cloned(), target, message: bytes.to_vec() },
-                    needs,
-                    out,
-                );
+                let call = Deferred::Call { id: id.cloned(), target, message: bytes.to_vec() };
+                self.hold(call, needs, out);
             }
         }
         Ok(())
@@ -187,7 +173,7 @@ impl Session {
         }
         if let Some(own) = self.abandon_fetch_for(&id) {
             let params = edit::set(params, &["requestId"], own.as_json());
-            out.server(compose::notification(compose::CANCELLED, Some(&params)));
+            out.server(compose::notification(compose::CANCELLED, Some(&params)).into_bytes());
         } else if !self.abandon_held(&id) {
             out.server(bytes);
         }

@@ -1,6 +1,6 @@
 use std::{borrow::Cow, time::SystemTime};
 
-use toolbound_wire::one_line;
+use toolbound_wire::{compose, one_line};
 
 use crate::{Notice, Source};
 
@@ -15,36 +15,11 @@ pub enum Output<'a> {
     Notice(Notice),
 }
 
-/// A message that was received or composed.
-pub(super) trait Line<'a> {
-    fn into_line(self) -> Cow<'a, [u8]>;
-}
-
-impl<'a> Line<'a> for Cow<'a, [u8]> {
-    fn into_line(mut self) -> Self {
-        if self.contains(&b'\r') || self.contains(&b'\n') {
-            one_line(self.to_mut());
-        }
-        self
+fn as_line(mut message: Cow<'_, [u8]>) -> Cow<'_, [u8]> {
+    if message.contains(&b'\r') || message.contains(&b'\n') {
+        one_line(message.to_mut());
     }
-}
-
-impl<'a> Line<'a> for &'a [u8] {
-    fn into_line(self) -> Cow<'a, [u8]> {
-        Cow::Borrowed(self).into_line()
-    }
-}
-
-impl<'a> Line<'a> for Vec<u8> {
-    fn into_line(self) -> Cow<'a, [u8]> {
-        Cow::<[u8]>::Owned(self).into_line()
-    }
-}
-
-impl<'a> Line<'a> for String {
-    fn into_line(self) -> Cow<'a, [u8]> {
-        self.into_bytes().into_line()
-    }
+    message
 }
 
 /// What one input has led to so far, and when it came.
@@ -59,12 +34,16 @@ impl<'a> Outbox<'a> {
         Self { now, notices: Vec::new(), messages: Vec::new() }
     }
 
-    pub(super) fn host(&mut self, message: impl Line<'a>) {
-        self.messages.push(Output::ToHost(message.into_line()));
+    pub(super) fn host(&mut self, message: impl Into<Cow<'a, [u8]>>) {
+        self.messages.push(Output::ToHost(as_line(message.into())));
     }
 
-    pub(super) fn server(&mut self, message: impl Line<'a>) {
-        self.messages.push(Output::ToServer(message.into_line()));
+    pub(super) fn server(&mut self, message: impl Into<Cow<'a, [u8]>>) {
+        self.messages.push(Output::ToServer(as_line(message.into())));
+    }
+
+    pub(super) fn notify_host(&mut self, method: &str, params: &str) {
+        self.host(compose::notification(method, Some(params)).into_bytes());
     }
 
     /// Notices come first, so that a new signature can be stored before a client sees it.

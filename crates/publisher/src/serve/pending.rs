@@ -40,3 +40,9 @@ pub(super) struct Refresh {
     pub(super) outdated: bool,
     pub(super) restarts: u8,
 }
+
+impl Refresh {
+    pub(super) fn new(kind: Kind, host: Option<Id>, params: String) -> Self {
+        Self { kind, host, params, outdated: false, restarts: 0 }
+    }
+}

@@ -2,7 +2,7 @@
 
 use toolbound_declarations::{Kind, MANIFEST_METHOD};
 use toolbound_jcs::quote;
-use toolbound_wire::{Id, List, Message, MessageError, Subscriptions, code, compose, edit};
+use toolbound_wire::{Id, List, Message, MessageError, Subscriptions, code, edit};
 
 use super::{Session, Watched, outbox::Outbox, pending::Deferred};
 use crate::Notice;
@@ -21,12 +21,12 @@ impl Session {
             Message::Response { id: Some(id), outcome } => {
                 match (self.watched.remove(&id), outcome) {
                     (Some(Watched::Introduction), Ok(result)) => {
-                        let result = self.catalogue.introduce(&self.source, result, out);
-                        self.reply(&id, compose::response(Some(&id), Ok(&result)), out);
+                        let result = self.listings.introduce(&self.source, result, out);
+                        self.reply(&id, Ok(&result), out);
                     }
                     _ => {
                         self.subscriptions.close(&id);
-                        self.reply(&id, bytes, out);
+                        self.settle(&id, Some(bytes.into()), out);
                     }
                 }
             }
@@ -34,7 +34,7 @@ impl Session {
                 let own = Subscriptions::named_in(params)
                     .and_then(|id| self.subscriptions.acknowledge(&id, params));
                 match own {
-                    Some(acknowledgement) => out.host(acknowledgement),
+                    Some(acknowledgement) => out.host(acknowledgement.into_bytes()),
                     None => out.host(bytes),
                 }
             }
@@ -64,7 +64,8 @@ impl Session {
         invalid: &MessageError,
         out: &mut Outbox<'_>,
     ) {
-        out.notices.push(Notice::Dropped { problem: invalid.to_string() });
+        let text = format!("dropped a line from the server: {invalid}");
+        out.notices.push(Notice::warning("publisher.dropped", text));
         let Some(id) = Id::recover(bytes, bytes) else { return };
         let error =
             failure(invalid.code(), &format!("the server's response is unreadable: {invalid}"));
@@ -73,7 +74,7 @@ impl Session {
         } else if !bytes.windows(8).any(|window| window == br#""method""#) {
             self.watched.remove(&id);
             self.subscriptions.close(&id);
-            self.reply(&id, compose::response(Some(&id), Err(&error)), out);
+            self.reply(&id, Err(&error), out);
         }
     }
 
@@ -82,7 +83,7 @@ impl Session {
         Kind::LISTS.into_iter().for_each(|kind| self.outdate(kind));
         // Templates are announced with resources.
         for kind in [Kind::Tool, Kind::Prompt, Kind::Resource] {
-            let Some(list) = kind.list().filter(|_| self.catalogue.is_offered(kind)) else {
+            let Some(list) = kind.list().filter(|_| self.listings.is_offered(kind)) else {
                 continue;
             };
             for line in self.subscriptions.announce(list, None) {
@@ -96,14 +97,14 @@ impl Session {
     fn list_changed(&mut self, method: &'static str, params: &str, out: &mut Outbox<'_>) {
         let mut kinds: Vec<_> = List::changed_by(method).map(Kind::from).collect();
         kinds.iter().for_each(|kind| self.outdate(*kind));
-        kinds.retain(|kind| self.catalogue.told.is_listed(*kind));
+        kinds.retain(|kind| self.listings.told.is_listed(*kind));
 
         let params =
             edit::with(params, &[("changed", None), ("manifest", Some(&quote(MANIFEST_METHOD)))]);
         if self.is_announcing(method, &params) {
             // The listing under way is now outdated, and starts again.
         } else if kinds.is_empty() || !self.has_room(params.len()) {
-            out.host(compose::notification(method, Some(&params)));
+            out.notify_host(method, &params);
         } else {
             self.hold(Deferred::Announcement { method, params }, &kinds, out);
         }

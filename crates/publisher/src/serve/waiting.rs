@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use toolbound_declarations::{Kind, ListChanged};
-use toolbound_wire::{Id, List, Subscriptions, code, compose, edit};
+use toolbound_wire::{Id, List, Subscriptions, code, edit};
 
 use super::{
     Session,
@@ -60,40 +60,31 @@ impl Session {
                 (
                     Deferred::Call { id: Some(id), .. } | Deferred::Manifest { id, .. },
                     Some(error),
-                ) => {
-                    self.reply(&id, compose::response(Some(&id), Err(&error)), out);
-                }
+                ) => self.reply(&id, Err(&error), out),
                 (Deferred::Call { target, message, .. }, None)
-                    if target.is_admitted(&self.catalogue) =>
+                    if target.is_admitted(&self.listings) =>
                 {
                     out.server(message)
                 }
                 (Deferred::Call { id: Some(id), target, .. }, None) => {
                     let why = format!(
                         "this {} is not in the signed bundle as it now stands; its publisher must sign again",
-                        target.kind()
+                        target.kind
                     );
-                    self.reply(
-                        &id,
-                        compose::failure(Some(&id), code::INVALID_PARAMS, "serve.not-signed", &why),
-                        out,
-                    );
+                    self.refuse(&id, (code::INVALID_PARAMS, "serve.not-signed", &why), out);
                 }
                 (Deferred::Call { id: None, .. }, _) => {}
                 (Deferred::Manifest { id, stateless }, None) => {
                     self.answer_manifest(&id, stateless, out)
                 }
                 (Deferred::Announcement { method, params }, Some(_)) => {
-                    out.host(compose::notification(method, Some(&params)))
+                    out.notify_host(method, &params)
                 }
                 (Deferred::Announcement { method, params }, None) => {
                     let changed = changes
                         .entry(method)
                         .or_insert_with(|| self.take_changes(method).changed_json());
-                    out.host(compose::notification(
-                        method,
-                        Some(&edit::set(&params, &["changed"], changed)),
-                    ));
+                    out.notify_host(method, &edit::set(&params, &["changed"], changed));
                 }
             }
         }
@@ -101,25 +92,21 @@ impl Session {
 
     /// How the lists behind a notification differ from what the host last heard, as it now will.
     fn take_changes(&mut self, method: &str) -> ListChanged {
-        let catalogue = &mut self.catalogue;
-        let is_behind = |kind: &Kind| catalogue.told.is_listed(*kind);
+        let listings = &mut self.listings;
+        let is_behind = |kind: &Kind| listings.told.is_listed(*kind);
         let kinds: Vec<_> = List::changed_by(method).map(Kind::from).filter(is_behind).collect();
-        let changes = ListChanged::between(&catalogue.told, &catalogue.exposed, &kinds);
-        kinds.into_iter().for_each(|kind| catalogue.tell(kind));
+        let changes = ListChanged::between(&listings.told, &listings.exposed, &kinds);
+        kinds.into_iter().for_each(|kind| listings.tell(kind));
         changes
     }
 
     fn answer_manifest(&mut self, id: &Id, stateless: bool, out: &mut Outbox<'_>) {
         let (manifest, stamped) =
-            match self.source.manifest(&self.catalogue.live, out.now, &mut out.notices) {
+            match self.source.manifest(&self.listings.live, out.now, &mut out.notices) {
                 Ok(signed) => signed,
                 Err(error) => {
                     let why = format!("cannot sign the manifest: {error}");
-                    return self.reply(
-                        id,
-                        compose::failure(Some(id), code::INTERNAL_ERROR, error.code(), &why),
-                        out,
-                    );
+                    return self.refuse(id, (code::INTERNAL_ERROR, error.code(), &why), out);
                 }
             };
         let mut result = manifest.to_json();
@@ -128,22 +115,18 @@ impl Session {
                 [("resultType", r#""complete""#), ("ttlMs", "0"), ("cacheScope", r#""private""#)];
             result = edit::with(&result, &members.map(|(name, value)| (name, Some(value))));
         }
-        self.reply(id, compose::response(Some(id), Ok(&result)), out);
+        self.reply(id, Ok(&result), out);
 
         // Another session's server may have moved a version that this host has already seen.
-        let before = self.catalogue.exposed.clone();
-        self.catalogue.exposed.update(&stamped);
-        for list in stamped
-            .kinds()
-            .filter(|kind| before.of(*kind) != stamped.of(*kind))
-            .filter_map(Kind::list)
-        {
+        let before = self.listings.exposed.clone();
+        self.listings.exposed.update(&stamped);
+        let moved = stamped.kinds().filter(|kind| before.of(*kind) != stamped.of(*kind));
+        for list in moved.filter_map(Kind::list) {
             let changes = self.take_changes(list.changed_method());
             if !changes.changed.is_empty() {
-                self.subscriptions
-                    .announce(list, Some(&changes.to_json()))
-                    .into_iter()
-                    .for_each(|line| out.host(line));
+                for line in self.subscriptions.announce(list, Some(&changes.to_json())) {
+                    out.host(line.into_bytes());
+                }
             }
         }
     }

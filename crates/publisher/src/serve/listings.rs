@@ -12,7 +12,7 @@ use super::outbox::Outbox;
 use crate::{Notice, Source};
 
 #[derive(Debug, Default)]
-pub(super) struct Catalogue {
+pub(super) struct Listings {
     /// As the server last listed it.
     pub(super) live: Listing,
     /// The same, stamped, less what is withheld.
@@ -25,7 +25,7 @@ pub(super) struct Catalogue {
     unoffered: BTreeSet<Kind>,
 }
 
-impl Catalogue {
+impl Listings {
     /// Takes the text of each declaration of one kind.
     pub(super) fn record(
         &mut self,
@@ -38,9 +38,7 @@ impl Catalogue {
         for item in items {
             match Declaration::parse(kind, item.as_ref().as_bytes()) {
                 Ok(declaration) => declarations.push(declaration),
-                Err(error) => {
-                    out.notices.push(Notice::Malformed { kind, problem: error.to_string() })
-                }
+                Err(error) => out.notices.push(Notice::malformed(kind, error)),
             }
         }
         let before = self.live.clone();

@@ -7,7 +7,6 @@ use crate::{Anchor, Facts, Offer};
 
 /// What came of an attestation in a trusted verifier's name. Those of others are ignored.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct AttestationCheck {
     /// The verifier's identity, as the operator configured it.
     pub verifier: String,

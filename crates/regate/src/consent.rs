@@ -5,7 +5,7 @@ use std::sync::Arc;
 use toolbound_declarations::Declaration;
 use toolbound_trust_policy::Provenance;
 
-use crate::signature::Signed;
+use crate::signature::SignatureCheck;
 use crate::{Approval, Entry, Remedy, Review, ServerLock, Signer, Standing, Withheld};
 
 /// Whether consent overrides a policy `deny`.
@@ -24,7 +24,7 @@ pub enum Unsigned {
 pub struct Consent {
     declaration: Declaration,
     is_signed: bool,
-    signed: Arc<Signed>,
+    signed: Arc<SignatureCheck>,
 }
 
 impl Entry {
@@ -55,7 +55,7 @@ impl ServerLock {
     /// An approval that a new key, a downgrade or a rollback suspended stays suspended unless it is
     /// among `consents`. With no consent, nothing changes.
     pub fn record(&mut self, consents: impl IntoIterator<Item = Consent>) {
-        let mut adopted: Option<Arc<Signed>> = None;
+        let mut adopted: Option<Arc<SignatureCheck>> = None;
         for Consent { declaration, is_signed, signed } in consents {
             if !adopted.as_ref().is_some_and(|adopted| Arc::ptr_eq(adopted, &signed)) {
                 self.adopt(&signed);
@@ -75,7 +75,7 @@ impl ServerLock {
         review.withdrawn().iter().filter_map(|gone| self.remove(gone.kind(), gone.key())).count()
     }
 
-    fn adopt(&mut self, signed: &Signed) {
+    fn adopt(&mut self, signed: &SignatureCheck) {
         self.revoked_keys.extend(&signed.revoked);
         let previous = self.signer.take();
         let Some(signer) = signed.standing.signer() else { return };

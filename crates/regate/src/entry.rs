@@ -5,12 +5,13 @@ use toolbound_declarations::{Declaration, Kind};
 use toolbound_sandbox_capabilities::Capabilities;
 use toolbound_trust_policy::{Assessment, Hints, Labels, Provenance, Ruling};
 
-use crate::{Change, Reason, signature::Signed};
+use crate::{Change, Reason, signature::SignatureCheck};
 
 /// What a review found for one declaration.
 #[derive(Clone, Debug)]
 pub struct Entry {
     pub(crate) declaration: Declaration,
+    /// What it was compared with: the lock's declaration, or else the baseline's.
     pub(crate) previous: Option<Declaration>,
     pub(crate) in_lock: bool,
     pub(crate) change: Change,
@@ -23,7 +24,7 @@ pub struct Entry {
     pub(crate) quarantined: bool,
     pub(crate) pending: bool,
     pub(crate) verdict: Verdict,
-    pub(crate) signed: Arc<Signed>,
+    pub(crate) signed: Arc<SignatureCheck>,
 }
 
 impl Entry {
@@ -42,17 +43,12 @@ impl Entry {
         &self.declaration
     }
 
-    /// What it was compared with: the lock's declaration, or else the baseline's.
-    pub fn previous(&self) -> Option<&Declaration> {
-        self.previous.as_ref()
-    }
-
-    /// Whether that is the lock's. If not, nobody has reviewed it, so show the whole declaration.
+    /// Whether the lock holds one of this name. If not, nobody has reviewed it, so show all of it.
     pub fn is_in_lock(&self) -> bool {
         self.in_lock
     }
 
-    /// How the two differ.
+    /// How it differs from the lock's declaration, or else the baseline's.
     pub fn change(&self) -> &Change {
         &self.change
     }
@@ -128,7 +124,6 @@ impl Entry {
 
 /// What stands behind a declaration's labels, a sandbox aside.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Assurance {
     /// Only the word of whoever wrote them.
     Claim,
@@ -173,7 +168,6 @@ impl Exposed {
 
 /// Why a declaration is exposed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
 pub enum Grounds {
     /// The lock holds it.
     Approved,

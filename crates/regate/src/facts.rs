@@ -65,7 +65,6 @@ pub struct TrustSettings {
 /// How the operator trusts one identity. With no `pins` it is allow-listed: keys from its own
 /// origin and from `keys` count.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Anchor {
     /// If there are any, only these keys count and, for a publisher, their endorsed successors.
     pub pins: Vec<Thumbprint>,
@@ -78,16 +77,10 @@ impl Anchor {
     pub fn from_pins(pins: impl IntoIterator<Item = Thumbprint>) -> Self {
         Self { pins: pins.into_iter().collect(), keys: KeySet::default() }
     }
-
-    /// Allow-lists the identity, and trusts these keys beside those of its origin.
-    pub fn from_keys(keys: KeySet) -> Self {
-        Self { pins: Vec::new(), keys }
-    }
 }
 
 /// Whether tools that write, destroy or send data out need an attestation.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Attestation {
     /// They do not.
     #[default]
@@ -98,7 +91,6 @@ pub enum Attestation {
 
 /// How unsigned resources and resource templates are treated.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Resources {
     /// Like tools: each needs approval.
     #[default]

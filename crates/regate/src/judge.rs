@@ -11,7 +11,7 @@ use toolbound_trust_policy::{
 
 use crate::change::{self, SetOrder};
 use crate::json;
-use crate::signature::Signed;
+use crate::signature::SignatureCheck;
 use crate::{
     Approval, Assurance, Attestation, AttestationCheck, Change, Entry, Exposed, Facts, Grounds,
     Reason, Remedy, Signer, Standing, Verdict, Withheld,
@@ -20,7 +20,7 @@ use crate::{
 pub(crate) struct Judge<'a> {
     pub(crate) facts: &'a Facts<'a>,
     pub(crate) listing: &'a Listing,
-    pub(crate) signed: &'a Arc<Signed>,
+    pub(crate) signed: &'a Arc<SignatureCheck>,
     pub(crate) attestations: &'a [AttestationCheck],
     pub(crate) live_resources: bool,
     /// How many more first sights the baseline can hold.

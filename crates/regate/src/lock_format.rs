@@ -33,19 +33,13 @@ impl Lock {
 }
 
 impl ServerLock {
-    /// Reads a baseline that [`ServerLock::to_json`] wrote.
-    ///
-    /// # Errors
-    /// As [`Lock::parse`].
+    /// Reads a baseline that [`ServerLock::to_json`] wrote. It fails as [`Lock::parse`] does.
     pub fn parse(json: &[u8]) -> Result<Self, Error> {
         let document = json::parse(json)?;
         read_server(json::root(document.root(), &["version", "server"])?.member("server")?)
     }
 
     /// This part alone, with a format version, to store as a baseline.
-    ///
-    /// # Errors
-    /// As [`Lock::to_json`].
     pub fn to_json(&self) -> Result<String, Error> {
         json::readable(&object([("version", VERSION.to_string()), ("server", write_server(self))]))
     }
@@ -75,10 +69,8 @@ fn read_server(field: Field<'_>) -> Result<ServerLock, Error> {
         for (key, field) in approvals.members()? {
             let approval = read_approval(kind, field)?;
             if approval.declaration.key() != key {
-                return Err(Error::malformed(
-                    field.place(),
-                    format_args!("holds another {kind}'s declaration"),
-                ));
+                let problem = format!("holds another {kind}'s declaration");
+                return Err(Error::malformed(field.place(), problem));
             }
             server.insert(approval);
         }

@@ -8,7 +8,7 @@ use crate::Error;
 use crate::json::{self, VERSION, array, object, text};
 
 /// What a server presented, and what was fetched about it. Nothing here is verified yet.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Offer {
     /// Its declarations. A kind that is not listed is not reviewed.
@@ -22,9 +22,10 @@ pub struct Offer {
 }
 
 /// Whether a server advertised a signature, and what came of asking for it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub enum Signing {
     /// It did not advertise `declarations.signed`.
+    #[default]
     NotOffered,
     /// Its `declarations/manifest` result.
     Manifest(SignedManifest),
@@ -47,7 +48,6 @@ impl Signing {
 /// Its keys speak for `identity` only if `source` has the same HTTPS origin. Otherwise they are
 /// like keys that the server handed over, and count only when pinned or recorded in the lock.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Discovered {
     /// The publisher or verifier that it was fetched for.
     pub identity: String,
@@ -58,15 +58,6 @@ pub struct Discovered {
 }
 
 impl Discovered {
-    /// The document that the URL `source` served for `identity`.
-    pub fn new(
-        identity: impl Into<String>,
-        source: impl Into<String>,
-        document: PublisherDocument,
-    ) -> Self {
-        Self { identity: identity.into(), source: source.into(), document }
-    }
-
     pub(crate) fn is_from_own_origin(&self) -> bool {
         https_origin(&self.identity).is_some_and(|own| Some(own) == https_origin(&self.source))
     }
@@ -130,11 +121,13 @@ impl Offer {
             signing: read_signing(root.member("signing")?, limits)?,
             discovered: json::each(root, "discovered", |found| {
                 let document = found.member("document")?;
-                Ok(Discovered::new(
-                    found.text("identity")?.into_owned(),
-                    found.text("source")?.into_owned(),
-                    json::read(document, |node| PublisherDocument::from_node(node, limits))?,
-                ))
+                Ok(Discovered {
+                    identity: found.text("identity")?.into_owned(),
+                    source: found.text("source")?.into_owned(),
+                    document: json::read(document, |node| {
+                        PublisherDocument::from_node(node, limits)
+                    })?,
+                })
             })?,
             attestations: json::each(root, "attestations", |a| {
                 json::read(a, SignedAttestation::from_node)

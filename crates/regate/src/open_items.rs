@@ -26,7 +26,6 @@ impl ItemSource {
 
 /// One declaration that is pending or withheld. `Q` is the caller's record of a quarantine.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct OpenItem<Q> {
     /// What the review found.
     pub entry: Entry,
@@ -54,7 +53,6 @@ pub struct SavedReview {
 
 /// All that stands between one server and its hosts.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct OpenItems<Q> {
     /// The review of the live offer, or failing that of the saved one.
     pub review: Review,

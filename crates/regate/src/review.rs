@@ -7,13 +7,13 @@ use toolbound_declarations::{Declaration, Kind, VerifiedManifest};
 use crate::{
     Approval, AttestationCheck, Change, Entry, Exposed, Facts, Offer, Reason, Resources,
     ServerLock, Signing, Standing, Withheld, attestation, by_key::ByKey, judge::Judge,
-    signature::Signed,
+    signature::SignatureCheck,
 };
 
 /// What a host may see of a server, and why.
 #[derive(Clone, Debug)]
 pub struct Review {
-    signed: Arc<Signed>,
+    signed: Arc<SignatureCheck>,
     entries: Vec<Entry>,
     index: ByKey<usize>,
     withdrawn: Vec<Declaration>,
@@ -29,7 +29,7 @@ pub struct Review {
 #[must_use]
 pub fn review(offer: &Offer, facts: &Facts<'_>) -> Review {
     let listing = &offer.listing;
-    let signed = Arc::new(Signed::check(offer, facts));
+    let signed = Arc::new(SignatureCheck::of(offer, facts));
     let attestations = (signed.manifest.as_ref())
         .map_or_else(Vec::new, |manifest| attestation::check_all(manifest, offer, facts));
     let baseline_room =
@@ -66,7 +66,11 @@ pub fn review(offer: &Offer, facts: &Facts<'_>) -> Review {
     }
 }
 
-fn new_baseline(signed: &Signed, entries: &[Entry], facts: &Facts<'_>) -> Option<ServerLock> {
+fn new_baseline(
+    signed: &SignatureCheck,
+    entries: &[Entry],
+    facts: &Facts<'_>,
+) -> Option<ServerLock> {
     let mut baseline = Cow::Borrowed(facts.baseline);
     for key in signed.revoked.difference(&facts.baseline.revoked_keys) {
         if baseline.revoked_keys.len() < facts.settings.limits.declarations {
@@ -97,7 +101,7 @@ fn new_baseline(signed: &Signed, entries: &[Entry], facts: &Facts<'_>) -> Option
 
 fn redo_at(
     offer: &Offer,
-    signed: &Signed,
+    signed: &SignatureCheck,
     attestations: &[AttestationCheck],
     facts: &Facts<'_>,
 ) -> Option<SystemTime> {

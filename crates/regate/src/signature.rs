@@ -102,7 +102,7 @@ fn reuses_kid(key: &PublicKey, known: &PublicKey) -> bool {
 
 /// The outcome of checking a server's signature.
 #[derive(Debug)]
-pub(crate) struct Signed {
+pub(crate) struct SignatureCheck {
     pub(crate) standing: Standing,
     pub(crate) manifest: Option<VerifiedManifest>,
     /// The recorded keys that are the signer's, or vouch for it.
@@ -111,8 +111,8 @@ pub(crate) struct Signed {
     pub(crate) revoked: BTreeSet<Thumbprint>,
 }
 
-impl Signed {
-    pub(crate) fn check(offer: &Offer, facts: &Facts<'_>) -> Self {
+impl SignatureCheck {
+    pub(crate) fn of(offer: &Offer, facts: &Facts<'_>) -> Self {
         let mut outcome = Self {
             standing: Standing::Unsigned,
             manifest: None,

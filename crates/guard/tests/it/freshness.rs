@@ -47,7 +47,8 @@ fn trusting(anchor: Anchor) -> Rig {
 
 /// The host has seen a signed tool.
 fn signed() -> Rig {
-    let mut rig = trusting(Anchor::from_keys(KeySet::from_iter([key(1).public().clone()])));
+    let mut rig =
+        trusting(Anchor { pins: Vec::new(), keys: KeySet::from_iter([key(1).public().clone()]) });
     assert_eq!(rig.tools(), ["find"]);
     rig
 }
@@ -109,7 +110,7 @@ fn a_listing_waits_for_the_keys_that_are_looked_up_and_is_judged_by_them() {
     assert_eq!(rig.response(id), None);
     let ticket = rig.memory().lookups.take().unwrap().remove(0);
     let document = PublisherDocument::new(PUBLISHER, key(1).public().clone());
-    let keys = vec![Discovered::new(PUBLISHER, PUBLISHER, document)];
+    let keys = vec![Discovered { identity: PUBLISHER.into(), source: PUBLISHER.into(), document }];
     rig.guard.discovered(&ticket, keys, Vec::new(), rig.now);
     assert_eq!(rig.response(id).unwrap()["result"]["tools"][0]["name"], "find");
 }

@@ -31,7 +31,7 @@ fn requiring(verifier: Anchor) -> Guard {
 }
 
 fn key_file() -> Anchor {
-    Anchor::from_keys(KeySet::from_iter([key(7).public().clone()]))
+    Anchor { pins: Vec::new(), keys: KeySet::from_iter([key(7).public().clone()]) }
 }
 
 #[test]

@@ -96,7 +96,7 @@ fn a_dependency_that_empties_the_schemas_is_shown_path_by_path() {
 #[test]
 #[ignore = "needs the shared fixtures"]
 fn only_the_valid_signed_cases_can_be_approved_in_full() {
-    let keys = |file| Anchor::from_keys(KeySet::parse(&read(file)).unwrap());
+    let keys = |file| Anchor { pins: Vec::new(), keys: KeySet::parse(&read(file)).unwrap() };
     let cases = String::from_utf8(read("signed/cases.jsonl")).unwrap();
     assert!(cases.lines().count() >= 32);
     for case in cases.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()) {

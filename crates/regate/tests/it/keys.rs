@@ -106,7 +106,7 @@ fn an_allow_listed_name_counts_only_with_keys_from_its_origin_or_a_file() {
     ] {
         assert_eq!(seen(foreign), "regate.key-not-listed", "{foreign}");
     }
-    let file = Anchor::from_keys(KeySet::from_iter([key(1).public().clone()]));
+    let file = Anchor { pins: Vec::new(), keys: KeySet::from_iter([key(1).public().clone()]) };
     assert_eq!(provenance(&mut Guard::trusting(file), &by(1)), Some(Provenance::Allowlisted));
     let unlisted = fetched(by(1), PUBLISHER, &document);
     assert_eq!(provenance(&mut Guard::new(), &unlisted), Some(Provenance::Unknown));

@@ -89,7 +89,7 @@ pub(crate) fn manifest(offer: &Offer) -> Option<&SignedManifest> {
 
 pub(crate) fn fetched(mut offer: Offer, source: &str, document: &PublisherDocument) -> Offer {
     let (identity, document) = (document.publisher.clone().unwrap(), document.clone());
-    offer.discovered.push(Discovered::new(identity, source, document));
+    offer.discovered.push(Discovered { identity, source: source.into(), document });
     offer
 }
 

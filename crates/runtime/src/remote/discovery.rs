@@ -238,7 +238,7 @@ impl Fetched {
                     return Err(format!("the document from {origin} is another identity's"));
                 }
                 let source = if is_its_own { origin } else { "server".to_owned() };
-                self.keys.push(Discovered::new(identity, source, document));
+                self.keys.push(Discovered { identity, source, document });
             }
         }
         Ok(())

@@ -60,7 +60,8 @@ impl<O: Outlet> Guard<O> {
     pub(crate) fn all_readable(&self, uris: &[Node<'_>]) -> Result<(), Refusal> {
         const MOST_STEPS: usize = 1 << 28;
         let bytes: usize = uris.iter().map(|uri| uri.raw().len() + 16).sum();
-        if bytes.saturating_mul(self.catalogue.templates()) > MOST_STEPS {
+        let templates = self.catalogue.offer.listing.of(Kind::ResourceTemplate).len();
+        if bytes.saturating_mul(templates) > MOST_STEPS {
             return Err(Refusal::new("message.too-many", "it names too many resources to check"));
         }
         uris.iter().try_for_each(|uri| {

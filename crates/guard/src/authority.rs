@@ -18,7 +18,7 @@ const CONFERRED_TOOLS: usize = 256;
 
 #[derive(Debug)]
 pub(crate) struct Authority {
-    state_prefix: Arc<str>,
+    pub(crate) state_prefix: String,
     /// The start of this guard's hop, up to its bound.
     hop_start: String,
     kinds: Kinds,
@@ -39,7 +39,7 @@ struct Compiled {
 }
 
 /// The guard's hop for one call.
-pub(crate) struct Hop {
+pub(crate) struct OwnHop {
     /// `None` where the chain cannot be read, and so must not be extended.
     pub(crate) json: Option<String>,
     /// What audit mode lets pass.
@@ -49,7 +49,7 @@ pub(crate) struct Hop {
 impl Authority {
     pub(crate) fn new(policy: &Policy) -> Self {
         Self {
-            state_prefix: retry::prefix(policy).into(),
+            state_prefix: retry::prefix(policy),
             hop_start: format!(r#"{{"component":{},"bound":"#, quote(&policy.component)),
             kinds: policy.kinds.clone(),
             tools_read: HashSet::new(),
@@ -59,10 +59,6 @@ impl Authority {
         }
     }
 
-    pub(crate) fn state_prefix(&self) -> &str {
-        &self.state_prefix
-    }
-
     /// Checks the call against every hop and the guard's own bound.
     pub(crate) fn confer<'t, Tools: Iterator<Item = &'t str>>(
         &mut self,
@@ -70,11 +66,11 @@ impl Authority {
         call: &ToolCall<'_>,
         tool: &Declaration,
         exposed: impl FnOnce() -> Tools,
-    ) -> Result<Hop, Refusal> {
+    ) -> Result<OwnHop, Refusal> {
         let compiled = match self.compile(policy, call.provenance) {
             Ok(compiled) => compiled,
             Err(refusal) => {
-                return Ok(Hop { json: None, violation: Some(policy.mode.excuse(refusal)?) });
+                return Ok(OwnHop { json: None, violation: Some(policy.mode.excuse(refusal)?) });
             }
         };
         self.read_schema(tool);
@@ -101,7 +97,7 @@ impl Authority {
                 (conferral().bound_for_refused().into(), Some(violation))
             }
         };
-        Ok(Hop { json: Some([&self.hop_start, &*bound, "}"].concat()), violation })
+        Ok(OwnHop { json: Some([&self.hop_start, &*bound, "}"].concat()), violation })
     }
 
     fn compile(
@@ -117,7 +113,7 @@ impl Authority {
         let mut chain =
             provenance.map(|node| Chain::from_node(node, limits)).transpose().map_err(malformed)?;
         // An empty chain admits nothing, and must not vanish behind the delegation's hops.
-        if let Some(held) = policy.seals.held_provenance()
+        if let Some(held) = policy.seals.held_provenance.as_deref()
             && chain.as_ref().is_none_or(|chain| !chain.hops().is_empty())
         {
             let hops = [held, text].map(|json| edit::get(json, &["chain"]).and_then(edit::items));

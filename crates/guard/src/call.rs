@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use toolbound_declarations::Kind;
 use toolbound_jcs::Digest;
-use toolbound_seals::{PendingCall, Replay, RevocationCheck, RevocationId, VerifiedCall};
-use toolbound_trust_policy::Sensitivity;
+use toolbound_regate::Reason;
+use toolbound_seals::{PendingCall, Replay, RevocationCheck, RevocationId, VerifiedCall, Verifier};
+use toolbound_trust_policy::{Egress, Sensitivity};
 use toolbound_wire::{List, code, one_line};
 
 use crate::confirmation::is_accepted;
@@ -33,7 +34,7 @@ impl<O: Outlet> Guard<O> {
         context: &mut O::Context,
     ) -> Result<Next, Stop> {
         let policy = Arc::clone(&self.policy);
-        let call = ToolCall::read(request, self.authority.state_prefix())?;
+        let call = ToolCall::read(request, &self.authority.state_prefix)?;
         let mut violation = None;
 
         // Who is calling. This comes first, so that a stranger learns nothing and causes no listing.
@@ -67,7 +68,7 @@ impl<O: Outlet> Guard<O> {
         violation = violation.or(hop.violation);
 
         // What other guards know: revocations, quarantines, replays and the flow's label.
-        let flow = policy.flow.as_ref().filter(|flow| flow.concerns(&tool.labels));
+        let flow = policy.flow.as_ref().filter(|_| tool.labels.egress == Egress::External);
         let rests_on: Vec<_> = sealed.iter().flat_map(PendingCall::revocation_ids).collect();
         let facts = self.consult(LedgerQuery {
             tool: Some(&call.name),
@@ -103,13 +104,8 @@ impl<O: Outlet> Guard<O> {
             return Ok(self.ask(request, &call, digest(), &ground)?);
         }
 
-        let mut message = self.attach(
-            &policy,
-            &call,
-            hop.json.as_deref(),
-            verified.as_ref(),
-            violation.is_none(),
-        )?;
+        let (hop, is_admitted) = (hop.json.as_deref(), violation.is_none());
+        let mut message = self.attach(&policy, &call, hop, verified.as_ref(), is_admitted)?;
         one_line(&mut message);
         let taint = Some(tool.labels.data_sensitivity);
         self.raise_flow(taint)?;
@@ -118,7 +114,7 @@ impl<O: Outlet> Guard<O> {
             None if round == Round::Confirmed => Outcome::Confirmed,
             None => Outcome::Admitted,
         };
-        self.commit(&call.decision(request, outcome))?;
+        self.commit(&call.decision(request.id, outcome))?;
         if let Some(id) = request.id {
             let retry = match round {
                 Round::Confirmed => Some(call.retry(Purpose::ConfirmedInput, digest())),
@@ -149,23 +145,13 @@ impl<O: Outlet> Guard<O> {
         request: &Request<'_>,
         call: &ToolCall<'_>,
     ) -> Result<Option<PendingCall>, Refusal> {
-        if let Some(verifier) = policy.seals.verifier() {
+        if let Some(verifier) = &policy.seals.verifier {
             let is_retry = call.state.is_some() || request.history.consent.is_some();
-            let verify = if is_retry {
-                toolbound_seals::Verifier::verify_retry
-            } else {
-                toolbound_seals::Verifier::verify
-            };
-            return Ok(Some(verify(
-                verifier,
-                call.provenance,
-                call.seals,
-                &call.name,
-                call.arguments,
-                self.now,
-            )?));
+            let verify = if is_retry { Verifier::verify_retry } else { Verifier::verify };
+            let ToolCall { provenance, seals, arguments, .. } = *call;
+            return Ok(Some(verify(verifier, provenance, seals, &call.name, arguments, self.now)?));
         }
-        let is_absent = call.provenance.is_none() && policy.seals.held_provenance().is_none();
+        let is_absent = call.provenance.is_none() && policy.seals.held_provenance.is_none();
         if is_absent && policy.absent_provenance == AbsentProvenance::Reject {
             return Err(Refusal::new(
                 "provenance.absent",
@@ -179,13 +165,8 @@ impl<O: Outlet> Guard<O> {
     /// Asks the ledger, adding what every request rests on. A revocation binds in audit mode too.
     pub(crate) fn consult(&mut self, query: LedgerQuery<'_>) -> Result<LedgerAnswer, Refusal> {
         let signers = self.catalogue.signing_keys().map(RevocationId::Key);
-        let rests_on: Vec<_> = query
-            .rests_on
-            .iter()
-            .chain(self.policy.seals.held_ids())
-            .copied()
-            .chain(signers)
-            .collect();
+        let held = &self.policy.seals.held_ids;
+        let rests_on: Vec<_> = query.rests_on.iter().chain(held).copied().chain(signers).collect();
         let facts = self.outlet.ledger().consult(&LedgerQuery { rests_on: &rests_on, ..query });
         let facts = facts.map_err(Refusal::store_unavailable)?;
         if let Some(revoked) = &facts.revoked {
@@ -200,7 +181,8 @@ impl<O: Outlet> Guard<O> {
                 .with_remedy("see `revoked_keys` in the config"));
         }
         if facts.quarantined {
-            return Err(self.policy.quarantined());
+            return Err(Refusal::new(Reason::QUARANTINED.code(), Reason::QUARANTINED)
+                .with_remedy(format_args!("run `{}`", self.policy.approve_command)));
         }
         Ok(facts)
     }
@@ -219,7 +201,7 @@ impl<O: Outlet> Guard<O> {
             (None, None) => return Ok(Round::First),
             (None, Some(state)) => state,
         };
-        let id = state.id(self.authority.state_prefix(), digest());
+        let id = state.id(&self.authority.state_prefix, digest());
         let span =
             state.span(self.policy.limits.state_lifetime, self.now).ok_or_else(spent_state)?;
         match self.outlet.ledger().redeem(id, span).map_err(Refusal::store_unavailable)? {
@@ -245,24 +227,19 @@ impl<O: Outlet> Guard<O> {
         verified: Option<&VerifiedCall>,
         is_admitted: bool,
     ) -> Result<Vec<u8>, Refusal> {
-        let verifies = policy.seals.verifier().is_some();
+        let verifies = policy.seals.verifies();
         let Some(hop) = hop else { return Ok(call.onward(&Attachment::Nothing, verifies)) };
         // A seal is this guard's word for a call, which it never gives to one that it would refuse.
-        let sealer = policy.seals.sealer().filter(|_| is_admitted);
-        let sealed = match (sealer, verified) {
-            (None, _) => return Ok(call.onward(&Attachment::Hops(hop), verifies)),
-            (Some(sealer), Some(verified)) => {
-                sealer.pass_on(verified, hop, self.now, self.entropy.nonce())
-            }
-            (Some(sealer), None) => {
+        let Some(sealer) = policy.seals.sealer.as_ref().filter(|_| is_admitted) else {
+            return Ok(call.onward(&Attachment::Hops(hop), verifies));
+        };
+        let nonce = self.entropy.nonce();
+        let sealed = match verified {
+            Some(verified) => sealer.pass_on(verified, hop, self.now, nonce),
+            None => {
                 let unsealed =
-                    toolbound_seals::Call::new(policy.seals.audience(), &call.name, call.arguments);
-                sealer.seal(
-                    unsealed.with_inbound(call.provenance),
-                    hop,
-                    self.now,
-                    self.entropy.nonce(),
-                )
+                    toolbound_seals::Call::new(&policy.seals.audience, &call.name, call.arguments);
+                sealer.seal(unsealed.with_inbound(call.provenance), hop, self.now, nonce)
             }
         };
         Ok(call.onward(&Attachment::Sealed(sealed?), verifies))

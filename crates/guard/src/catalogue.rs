@@ -2,12 +2,11 @@
 
 use std::time::{Duration, SystemTime};
 
-use toolbound_declarations::{Declaration, Kind, Listing, SignedAttestation};
+use toolbound_declarations::{Declaration, Kind, SignedAttestation};
 use toolbound_jcs::Digest;
 use toolbound_jose::Thumbprint;
 use toolbound_regate::{
-    Discovered, Entry, Facts, Offer, Remedy, Review, ServerLock, Signing, Standing, Verdict,
-    Withheld,
+    Entry, Facts, Offer, Remedy, Review, ServerLock, Signing, Standing, Verdict, Withheld,
 };
 use toolbound_trust_policy::{Labels, Sensitivity};
 use toolbound_wire::List;
@@ -17,24 +16,25 @@ use crate::survey::Found;
 use crate::template::could_expand_to;
 use crate::{Policy, Refusal};
 
+#[derive(Default)]
 pub(crate) struct Catalogue {
-    offer: Offer,
+    pub(crate) offer: Offer,
     greeting: Option<Greeting>,
-    shelves: [Shelf; 4],
+    lists: [KnownList; 4],
     /// When the survey that fetched the manifest started.
     manifest_from: u64,
-    discovered_attestations: Vec<SignedAttestation>,
+    pub(crate) discovered_attestations: Vec<SignedAttestation>,
     /// Newer than the policy's, until a policy brings another.
-    baseline: Option<ServerLock>,
+    pub(crate) baseline: Option<ServerLock>,
     /// `None` until there is something to review, and whenever everything must be withheld.
     review: Option<Review>,
-    withheld: usize,
+    pub(crate) withheld: usize,
     due: Option<SystemTime>,
 }
 
 /// What is known of one list. The numbers are points in the guard's sequence.
 #[derive(Default)]
-struct Shelf {
+struct KnownList {
     changed_at: u64,
     /// Whether the host has had the server's own notice since the list was last fetched.
     is_announced: bool,
@@ -56,26 +56,10 @@ pub(crate) struct Usable {
     pub(crate) labels: Labels,
 }
 
-impl Default for Catalogue {
-    fn default() -> Self {
-        Self {
-            offer: Offer::unsigned(Listing::new()),
-            greeting: None,
-            shelves: Default::default(),
-            manifest_from: 0,
-            discovered_attestations: Vec::new(),
-            baseline: None,
-            review: None,
-            withheld: 0,
-            due: None,
-        }
-    }
-}
-
 /// Freshness.
 impl Catalogue {
-    fn shelf(&self, list: List) -> &Shelf {
-        let [tools, prompts, resources, templates] = &self.shelves;
+    fn known(&self, list: List) -> &KnownList {
+        let [tools, prompts, resources, templates] = &self.lists;
         match list {
             List::Tools => tools,
             List::Prompts => prompts,
@@ -84,8 +68,8 @@ impl Catalogue {
         }
     }
 
-    fn shelf_mut(&mut self, list: List) -> &mut Shelf {
-        let [tools, prompts, resources, templates] = &mut self.shelves;
+    fn known_mut(&mut self, list: List) -> &mut KnownList {
+        let [tools, prompts, resources, templates] = &mut self.lists;
         match list {
             List::Tools => tools,
             List::Prompts => prompts,
@@ -95,44 +79,41 @@ impl Catalogue {
     }
 
     pub(crate) fn mark_changed(&mut self, list: List, at: u64) {
-        let shelf = self.shelf_mut(list);
-        shelf.changed_at = shelf.changed_at.max(at);
+        let known = self.known_mut(list);
+        known.changed_at = known.changed_at.max(at);
     }
 
     pub(crate) fn mark_announced(&mut self, list: List, at: u64) {
         self.mark_changed(list, at);
-        self.shelf_mut(list).is_announced = true;
+        self.known_mut(list).is_announced = true;
     }
 
     pub(crate) fn take_announced(&mut self, list: List) -> bool {
-        std::mem::take(&mut self.shelf_mut(list).is_announced)
+        std::mem::take(&mut self.known_mut(list).is_announced)
     }
 
     pub(crate) fn changed_at(&self, list: List) -> u64 {
-        self.shelf(list).changed_at
+        self.known(list).changed_at
     }
 
     /// A change announced after a request came does not hold it up, or a chatty server could for ever.
     pub(crate) fn is_current(&self, list: List, arrived: u64) -> bool {
-        let shelf = self.shelf(list);
-        shelf.fetched_from > shelf.changed_at.min(arrived)
+        let known = self.known(list);
+        known.fetched_from > known.changed_at.min(arrived)
     }
 
-    /// Whether the list was fetched after a request came, or less than `within` ago.
-    pub(crate) fn is_recent(
-        &self,
-        list: List,
-        arrived: u64,
-        within: Duration,
-        now: SystemTime,
-    ) -> bool {
-        let shelf = self.shelf(list);
-        let age = shelf.fetched_on.and_then(|then| now.duration_since(then).ok());
-        shelf.fetched_from > arrived || age.is_some_and(|age| age < within)
+    /// Marks the list changed, unless it was fetched after a request came or less than `limit` ago.
+    pub(crate) fn age_out(&mut self, list: List, arrived: u64, limit: Duration, now: SystemTime) {
+        let known = self.known(list);
+        let age = known.fetched_on.and_then(|then| now.duration_since(then).ok());
+        let is_recent = known.fetched_from > arrived || age.is_some_and(|age| age < limit);
+        if !is_recent {
+            self.mark_changed(list, arrived);
+        }
     }
 
     pub(crate) fn fetched(&self) -> Vec<List> {
-        List::ALL.into_iter().filter(|list| self.shelf(*list).fetched_from > 0).collect()
+        List::ALL.into_iter().filter(|list| self.known(*list).fetched_from > 0).collect()
     }
 
     /// The offered lists of which the guard knows nothing. Resources and templates count as one.
@@ -177,30 +158,22 @@ impl Catalogue {
         self.greeting = Some(greeting.clone());
     }
 
-    pub(crate) fn set_discovered(
-        &mut self,
-        keys: Vec<Discovered>,
-        attestations: Vec<SignedAttestation>,
-    ) {
-        (self.offer.discovered, self.discovered_attestations) = (keys, attestations);
-    }
-
     pub(crate) fn absorb(&mut self, found: Found, started: u64, policy: &Policy, now: SystemTime) {
         let parser = policy.limits.parser();
         if let Some(greeting) = &found.greeting {
             self.set_greeting(greeting);
         }
         for (list, listed) in found.lists {
-            if started < self.shelf(list).fetched_from {
+            if started < self.known(list).fetched_from {
                 continue;
             }
             let read = |item: &String| {
                 Declaration::from_node(list.into(), parser.parse(item.as_bytes()).ok()?.root()).ok()
             };
             let declarations: Vec<_> = listed.items.iter().filter_map(read).collect();
-            let shelf = self.shelf_mut(list);
-            (shelf.fetched_from, shelf.fetched_on) = (started, Some(now));
-            (shelf.unreadable, shelf.rest) = (listed.items.len() - declarations.len(), listed.rest);
+            let known = self.known_mut(list);
+            (known.fetched_from, known.fetched_on) = (started, Some(now));
+            (known.unreadable, known.rest) = (listed.items.len() - declarations.len(), listed.rest);
             self.offer.listing.replace(list.into(), declarations);
         }
         let Some(manifest) = found.manifest.filter(|_| started > self.manifest_from) else {
@@ -219,21 +192,13 @@ impl Catalogue {
         };
     }
 
-    pub(crate) fn offer(&self) -> &Offer {
-        &self.offer
-    }
-
     pub(crate) fn unreadable(&self) -> usize {
-        self.shelves.iter().map(|shelf| shelf.unreadable).sum()
+        self.lists.iter().map(|known| known.unreadable).sum()
     }
 }
 
 /// Judging it.
 impl Catalogue {
-    pub(crate) fn forget_baseline(&mut self) {
-        self.baseline = None;
-    }
-
     /// Reviews the offer. Nothing is exposed until the review is [adopted](Self::adopt).
     pub(crate) fn judge(&mut self, policy: &Policy, now: SystemTime) -> Option<Review> {
         self.offer.listing.kinds().next()?;
@@ -257,28 +222,19 @@ impl Catalogue {
         self.review = review;
         let mut changed = self.fetched();
         changed.retain(|list| {
-            let mut items: Vec<_> = self
-                .shown_declarations(*list, policy)
-                .map(|item| *item.content_hash().as_bytes())
-                .collect();
+            let mut items: Vec<_> =
+                self.shown(*list, policy).map(|item| *item.content_hash().as_bytes()).collect();
             let pages = Digest::of(items.as_flattened());
             items.sort_unstable();
-            let (shelf, view) = (self.shelf_mut(*list), Digest::of(items.as_flattened()));
-            shelf.pages = Some(pages);
-            shelf.view.replace(view).is_some_and(|before| before != view)
+            let (known, view) = (self.known_mut(*list), Digest::of(items.as_flattened()));
+            known.pages = Some(pages);
+            known.view.replace(view).is_some_and(|before| before != view)
         });
         changed
     }
 
-    pub(crate) fn templates(&self) -> usize {
-        self.offer.listing.of(Kind::ResourceTemplate).len()
-    }
-
-    pub(crate) fn withheld(&self) -> usize {
-        self.withheld
-    }
-
-    fn shown_declarations<'a>(
+    /// The declarations that the host gets in this list.
+    pub(crate) fn shown<'a>(
         &'a self,
         list: List,
         policy: &'a Policy,
@@ -289,21 +245,12 @@ impl Catalogue {
             .filter(move |item| list != List::Tools || policy.may_admit(item.name()))
     }
 
-    /// The JSON of each declaration that the host gets in this list.
-    pub(crate) fn shown<'a>(
-        &'a self,
-        list: List,
-        policy: &'a Policy,
-    ) -> impl Iterator<Item = &'a str> {
-        self.shown_declarations(list, policy).map(Declaration::raw)
-    }
-
     pub(crate) fn rest(&self, list: List) -> &str {
-        &self.shelf(list).rest
+        &self.known(list).rest
     }
 
     pub(crate) fn cursor(&self, list: List, index: usize) -> String {
-        self.shelf(list).pages.map(|pages| format!("{index}.{pages}")).unwrap_or_default()
+        self.known(list).pages.map(|pages| format!("{index}.{pages}")).unwrap_or_default()
     }
 
     pub(crate) fn read_cursor(&self, list: List, cursor: &str) -> Option<usize> {
@@ -382,26 +329,23 @@ impl Catalogue {
     }
 
     fn withholding(&self, why: Withheld, policy: &Policy) -> Refusal {
-        let detail =
-            format!("{why} ({} of `{}` withheld)", declarations(self.withheld), policy.server);
-        let refusal = Refusal::new(why.code(), detail).with_withheld(self.withheld);
+        let (count, command) = (self.withheld, &policy.approve_command);
+        let plural = if count == 1 { "" } else { "s" };
+        let detail = format!("{why} ({count} declaration{plural} of `{}` withheld)", policy.server);
+        let refusal = Refusal::new(why.code(), detail).with_withheld(count);
         match why.remedy() {
-            Remedy::Approve => refusal.with_remedy(policy.approve_remedy("")),
+            Remedy::Approve => refusal.with_remedy(format_args!("run `{command}`")),
             Remedy::ApproveAllowUnsigned => {
-                refusal.with_remedy(policy.approve_remedy(" --allow-unsigned"))
+                refusal.with_remedy(format_args!("run `{command} --allow-unsigned`"))
             }
-            Remedy::NotApprovable => refusal.with_remedy(format_args!(
-                "no approval lifts this; {} to see why",
-                policy.approve_remedy("")
-            )),
+            Remedy::NotApprovable => refusal
+                .with_remedy(format_args!("no approval lifts this; run `{command}` to see why")),
         }
     }
 
     fn unlisted(&self, kind: Kind, policy: &Policy) -> Refusal {
-        let refusal = Refusal::new(
-            "listing.unlisted",
-            format_args!("the server lists no such {}", kind.as_str()),
-        );
+        let detail = format!("the server lists no such {}", kind.as_str());
+        let refusal = Refusal::new("listing.unlisted", detail);
         match kind {
             Kind::Resource => refusal.with_remedy(format_args!(
                 "if its resources come and go, set `resources = \"live\"` under [servers.{}]",
@@ -410,8 +354,4 @@ impl Catalogue {
             _ => refusal.with_remedy("ask for the list again"),
         }
     }
-}
-
-fn declarations(count: usize) -> String {
-    format!("{count} declaration{}", if count == 1 { "" } else { "s" })
 }

@@ -8,9 +8,9 @@ use toolbound_trust_policy::HostKind;
 use toolbound_wire::{Id, Inert, compose, edit, meta};
 
 use crate::request::{Next, Request};
-use crate::retry::{Purpose, Retry, State};
+use crate::retry::{Purpose, Retry, RetryState};
 use crate::tool_call::{QUESTION, ToolCall, spent_state};
-use crate::{DecisionRecord, Guard, Outcome, Outlet, Refusal};
+use crate::{Guard, Outcome, Outlet, Refusal};
 
 const ELICIT: &str = "elicitation/create";
 
@@ -46,14 +46,14 @@ impl<O: Outlet> Guard<O> {
             Refusal::new(code, format_args!("it needs confirmation because {ground}, and {why}"))
                 .with_remedy("call it from a host that can ask, or change the rule in the config")
         };
-        if self.policy.host() == HostKind::Autonomous {
+        if self.policy.trust.host == HostKind::Autonomous {
             return Err(cannot("confirmation.autonomous", "an autonomous host has nobody to ask"));
         }
         let Some(id) = request.id.filter(|_| can_ask) else {
             return Err(cannot("confirmation.unsupported", "this host cannot show a question"));
         };
         self.room_to_hold(request.bytes.len())?;
-        self.commit(&call.decision(request, Outcome::Asked))?;
+        self.commit(&call.decision(request.id, Outcome::Asked))?;
 
         let params = format!(
             r#"{{"message":{},"requestedSchema":{{"type":"object","properties":{{}}}}}}"#,
@@ -75,7 +75,7 @@ impl<O: Outlet> Guard<O> {
         let result = format!(
             r#"{{"resultType":"input_required","inputRequests":{{"{QUESTION}":{{"method":"{ELICIT}","params":{params}}}}},"requestState":{state}}}"#
         );
-        self.answer(id, compose::response(Some(id), Ok(&result)));
+        self.respond(id, Ok(&result));
         Ok(Next::Nothing)
     }
 
@@ -118,8 +118,8 @@ impl<O: Outlet> Guard<O> {
         inner: Option<String>,
     ) -> Result<String, Refusal> {
         let issued = self.now.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs();
-        let state = State { position, purpose, issued, token: self.entropy.token(), inner };
-        let prefix = self.authority.state_prefix();
+        let state = RetryState { position, purpose, issued, token: self.entropy.token(), inner };
+        let prefix = &self.authority.state_prefix;
         let span =
             state.span(self.policy.limits.state_lifetime, self.now).ok_or_else(spent_state)?;
         self.outlet
@@ -127,21 +127,6 @@ impl<O: Outlet> Guard<O> {
             .issue(state.id(prefix, call), span)
             .map_err(Refusal::store_unavailable)?;
         Ok(quote(&state.write(prefix)))
-    }
-}
-
-impl<'a> ToolCall<'a> {
-    pub(crate) fn decision<'d>(
-        &'d self,
-        request: &Request<'d>,
-        outcome: Outcome<'d>,
-    ) -> DecisionRecord<'d> {
-        DecisionRecord {
-            subject: Some(&self.name),
-            arguments: self.arguments,
-            provenance: self.provenance,
-            ..DecisionRecord::new(request.id, request.method, outcome)
-        }
     }
 }
 

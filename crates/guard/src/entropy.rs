@@ -1,8 +1,6 @@
-use std::fmt;
-
 use toolbound_jcs::Digest;
 
-/// Unguessable values: SHA-256 over a secret seed and a counter.
+/// Unguessable values: SHA-256 over a secret seed and a counter. It has no `Debug`.
 pub(crate) struct Entropy {
     seed: [u8; 32],
     drawn: u64,
@@ -22,11 +20,5 @@ impl Entropy {
         let mut nonce = [0; 16];
         nonce.iter_mut().zip(self.token().as_bytes()).for_each(|(to, from)| *to = *from);
         nonce
-    }
-}
-
-impl fmt::Debug for Entropy {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Entropy").finish_non_exhaustive()
     }
 }

@@ -12,7 +12,6 @@ pub enum Event<'a> {
     /// The guard decided on a request, a result or a server's request.
     Decision(&'a DecisionRecord<'a>),
     /// The guard reviewed what the server declares.
-    #[non_exhaustive]
     Review {
         /// What the server presented. Keep it if something is withheld, so that it can be approved.
         offer: &'a Offer,
@@ -22,7 +21,6 @@ pub enum Event<'a> {
         unreadable: usize,
     },
     /// The server wrote something that is not a message, or answers nothing. It was dropped.
-    #[non_exhaustive]
     Noise {
         /// A stable code for what is wrong with it.
         reason: &'static str,
@@ -33,7 +31,6 @@ pub enum Event<'a> {
 
 /// One decision.
 #[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
 pub struct DecisionRecord<'a> {
     /// The request's id.
     pub id: Option<&'a Id>,

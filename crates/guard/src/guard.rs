@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use toolbound_regate::Offer;
 use toolbound_wire::{
-    Batches, Era, Fetches, HoldQueue, Id, List, Message, Subscriptions, code, one_line,
+    Batches, Era, Fetches, HoldQueue, Id, List, Message, Subscriptions, code, compose, one_line,
 };
 
 use crate::authority::Authority;
@@ -94,7 +94,7 @@ impl<O: Outlet> Guard<O> {
         self.now = now;
         let before = std::mem::replace(&mut self.policy, policy);
         if before.baseline != self.policy.baseline {
-            self.catalogue.forget_baseline();
+            self.catalogue.baseline = None;
         }
         let mut changed = self.review();
         if before.approved != self.policy.approved {
@@ -168,7 +168,7 @@ impl<O: Outlet> Guard<O> {
 
     /// What the server has presented so far.
     pub fn offer(&self) -> &Offer {
-        self.catalogue.offer()
+        &self.catalogue.offer
     }
 
     /// How many of the server's declarations could not be read at all, and are not in the offer.
@@ -219,6 +219,10 @@ impl<O: Outlet> Guard<O> {
         if let Some(message) = self.batches.settle(id, answer) {
             self.tell_host(message, context);
         }
+    }
+
+    pub(crate) fn respond(&mut self, id: &Id, outcome: Result<&str, &str>) {
+        self.answer(id, compose::response(Some(id), outcome));
     }
 
     pub(crate) fn answer(&mut self, id: &Id, response: String) {

@@ -4,7 +4,7 @@ use std::mem;
 use std::time::SystemTime;
 
 use toolbound_jcs::Node;
-use toolbound_wire::compose::{self, CANCELLED};
+use toolbound_wire::compose::CANCELLED;
 use toolbound_wire::{
     Era, Frame, Id, List, Message, MessageError, Subscriptions, code, is_lookalike,
 };
@@ -15,9 +15,8 @@ use crate::refusal::excerpt;
 use crate::request::{
     Confirming, Expected, History, HostMessage, Next, Pending, Reply, Request, Stop,
 };
+use crate::tool_call::CALL;
 use crate::{Closure, DecisionRecord, Guard, Outcome, Outlet, Refusal};
-
-const CALL: &str = "tools/call";
 
 /// The methods that are not simply relayed, beside the four lists.
 const JUDGED: [&str; 9] = [
@@ -57,17 +56,11 @@ impl<O: Outlet> Guard<O> {
     }
 
     fn take_batch(&mut self, batch: &[u8], context: O::Context) {
-        let parser = self.policy.limits.parser();
+        let limits = &self.policy.limits;
+        let parser = limits.parser();
         let elements = match Frame::parse(batch, &parser) {
-            Ok(Frame::Batch(elements)) if elements.len() <= self.policy.limits.requests => elements,
-            Ok(_) => {
-                return self.refuse_unread(
-                    b"",
-                    b"",
-                    &self.policy.limits.too_many_requests(),
-                    context,
-                );
-            }
+            Ok(Frame::Batch(elements)) if elements.len() <= limits.requests => elements,
+            Ok(_) => return self.refuse_unread(b"", b"", &limits.too_many_requests(), context),
             Err(invalid) => return self.refuse_unread(b"", b"", &invalid.into(), context),
         };
         let requests = elements.iter().filter_map(|element| {
@@ -155,9 +148,7 @@ impl<O: Outlet> Guard<O> {
                 return Some(held);
             }
             (Err(Stop::Refuse(refusal)), _) => self.refuse(&request, &refusal),
-            (Err(Stop::ServerError(error)), Some(id)) => {
-                self.answer(&id, compose::response(Some(&id), Err(&error)));
-            }
+            (Err(Stop::ServerError(error)), Some(id)) => self.respond(&id, Err(&error)),
             (Ok(Next::Relay(expected)), id) => {
                 if let Some(id) = id {
                     self.pending.insert(id, Pending::Relayed(expected));
@@ -219,7 +210,7 @@ impl<O: Outlet> Guard<O> {
                 self.subscriptions.initialized();
                 expect(Reply::Plain)
             }
-            ("tasks/list", _) if self.policy.seals.verifier().is_some() => {
+            ("tasks/list", _) if self.policy.seals.verifies() => {
                 let detail =
                     "this guard demands seals, and a list of tasks would show other callers' calls";
                 Err(Refusal::new("seals.unsealed-access", detail).into())
@@ -247,9 +238,8 @@ impl<O: Outlet> Guard<O> {
             self.settle(id, None, O::Context::default());
             return Next::Nothing;
         }
-        let kept =
-            id.as_ref().is_some_and(|id| matches!(self.pending.get(id), Some(Pending::Kept)));
         let open = id.filter(|id| self.pending.contains_key(id));
+        let kept = matches!(open.as_ref().and_then(|id| self.pending.get(id)), Some(Pending::Kept));
         if let Some(id) = &open {
             self.abandon_survey_for(id);
             self.abandon_question_for(id);

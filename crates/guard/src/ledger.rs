@@ -38,7 +38,6 @@ pub enum Redemption {
 
 /// What one request needs to know from a [`Ledger`].
 #[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
 pub struct LedgerQuery<'a> {
     /// The tool that is called, which may be revoked or quarantined. `None` for a prompt or a resource.
     pub tool: Option<&'a str>,
@@ -52,7 +51,6 @@ pub struct LedgerQuery<'a> {
 
 /// A [`Ledger`]'s answer to a [`LedgerQuery`].
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct LedgerAnswer {
     /// The tool, key or delegation that is revoked, if any.
     pub revoked: Option<String>,

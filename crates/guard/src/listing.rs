@@ -35,7 +35,8 @@ impl<O: Outlet> Guard<O> {
     ) {
         self.now = now;
         if let Some(survey) = self.surveys.remove(ticket) {
-            self.catalogue.set_discovered(keys, attestations);
+            self.catalogue.offer.discovered = keys;
+            self.catalogue.discovered_attestations = attestations;
             self.finish_survey(survey);
             self.drain();
         }
@@ -78,9 +79,7 @@ impl<O: Outlet> Guard<O> {
             Some(Failure::Server(error)) => return Err(listing_error(error)),
         }
         for list in lists.iter().filter(|_| self.era.as_ref().is_some_and(Era::is_stateless)) {
-            if !self.catalogue.is_recent(*list, arrived, STATELESS_AGE, self.now) {
-                self.catalogue.mark_changed(*list, arrived);
-            }
+            self.catalogue.age_out(*list, arrived, STATELESS_AGE, self.now);
         }
         let stale = |list: &&List| !self.catalogue.is_current(**list, arrived);
         if self.initializing.is_none() && !lists.iter().any(|list| stale(&list)) {
@@ -103,11 +102,8 @@ impl<O: Outlet> Guard<O> {
 
     /// Before refusing something for want of a declaration, looks again unless the last look was recent.
     pub(crate) fn look_again(&mut self, lists: &[List], request: &Request<'_>) -> Result<(), Stop> {
-        let arrived = request.history.arrived;
         for list in lists {
-            if !self.catalogue.is_recent(*list, arrived, RECENT, self.now) {
-                self.catalogue.mark_changed(*list, arrived);
-            }
+            self.catalogue.age_out(*list, request.history.arrived, RECENT, self.now);
         }
         self.need(lists, request)
     }
@@ -139,7 +135,7 @@ impl<O: Outlet> Guard<O> {
         let instructions =
             greeting.instructions.as_ref().and_then(|_| self.catalogue.instructions());
         let result = greeting.for_host(result, instructions);
-        self.answer(id, compose::response(Some(id), Ok(&result)));
+        self.respond(id, Ok(&result));
     }
 
     fn start_survey(&mut self, era: Era, lists: Vec<List>, params: Option<&str>, errand: Errand) {
@@ -207,9 +203,7 @@ impl<O: Outlet> Guard<O> {
         self.withhold_if_run_out();
         match (survey.errand, failure) {
             (Errand::List(id, _), Failure::Guard(refusal)) => self.fail(&id, &refusal),
-            (Errand::List(id, _), Failure::Server(error)) => {
-                self.answer(&id, compose::response(Some(&id), Err(&error)));
-            }
+            (Errand::List(id, _), Failure::Server(error)) => self.respond(&id, Err(&error)),
             (Errand::Greeting(id, greeting, result), _) => {
                 self.send_greeting(&id, &Greeting { instructions: None, ..greeting }, &result);
             }
@@ -290,7 +284,7 @@ impl<O: Outlet> Guard<O> {
     /// Judges the catalogue under the policy, and gives the lists that now look different to the host.
     pub(crate) fn review(&mut self) -> Vec<List> {
         let review = self.catalogue.judge(&self.policy, self.now).filter(|review| {
-            let (offer, unreadable) = (self.catalogue.offer(), self.catalogue.unreadable());
+            let (offer, unreadable) = (&self.catalogue.offer, self.catalogue.unreadable());
             let recorded =
                 self.outlet.record(Event::Review { offer, review, unreadable }, self.now);
             // A first sight that was not stored could later change unnoticed.
@@ -308,18 +302,18 @@ impl<O: Outlet> Guard<O> {
                 next = Some(toolbound_jcs::quote(&self.catalogue.cursor(list, index)));
                 break;
             }
-            items.extend([if items.len() > 1 { "," } else { "" }, item]);
+            items.extend([if items.len() > 1 { "," } else { "" }, item.raw()]);
         }
         items.push(']');
         let rest = only_declaring(self.catalogue.rest(list), list.member());
         let mut rest = privately_cached(rest);
-        if self.catalogue.withheld() > 0 && edit::get(&rest, &["ttlMs"]).is_some() {
+        if self.catalogue.withheld > 0 && edit::get(&rest, &["ttlMs"]).is_some() {
             // An approval may come at any moment, and not every host listens for it.
             rest = edit::set(&rest, &["ttlMs"], "0");
         }
         let result =
             edit::with(&rest, &[(list.member(), Some(&items)), ("nextCursor", next.as_deref())]);
-        self.answer(id, compose::response(Some(id), Ok(&result)));
+        self.respond(id, Ok(&result));
     }
 }
 

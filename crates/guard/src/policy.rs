@@ -1,12 +1,9 @@
-use std::fmt;
-
 use serde::Deserialize;
 use toolbound_declarations::SignedAttestation;
 use toolbound_provenance_lattice::{self as lattice, Kinds};
 use toolbound_regate::{Restrictions, ServerLock, TrustSettings};
-use toolbound_trust_policy::HostKind;
 
-use crate::{Confirm, Flow, Limits, Refusal, ResultRules, Seals};
+use crate::{Confirm, Flow, Limits, ResultRules, Seals};
 
 pub(crate) const PROVENANCE: &str = lattice::META_KEY;
 pub(crate) const SEALS: &str = toolbound_seals::META_KEY;
@@ -102,23 +99,10 @@ impl Policy {
         }
     }
 
-    pub(crate) fn host(&self) -> HostKind {
-        self.trust.host
-    }
-
     /// Whether to list a tool. Audit mode hides none, or it could not record calls to them.
     pub(crate) fn may_admit(&self, tool: &str) -> bool {
         self.mode == Mode::Audit
             || self.bound.as_ref().is_none_or(|bound| bound.may_admit(tool))
                 && self.seals.may_admit(tool)
-    }
-
-    pub(crate) fn approve_remedy(&self, flags: &str) -> impl fmt::Display {
-        format!("run `{}{flags}`", self.approve_command)
-    }
-
-    pub(crate) fn quarantined(&self) -> Refusal {
-        let reason = toolbound_regate::Reason::QUARANTINED;
-        Refusal::new(reason.code(), reason).with_remedy(self.approve_remedy(""))
     }
 }

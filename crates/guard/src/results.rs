@@ -5,8 +5,7 @@ use serde::Deserialize;
 use crate::Refusal;
 
 /// What a server may not send the host. By default it may send anything.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ResultRules {
     /// The kinds to refuse.
@@ -18,7 +17,6 @@ pub struct ResultRules {
 /// A kind of thing that a server can put before the model or the user.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
 pub enum ResultKind {
     /// A request that the host's model complete some text.
     Sampling,

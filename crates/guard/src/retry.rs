@@ -42,7 +42,7 @@ pub(crate) struct Retry {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct State {
+pub(crate) struct RetryState {
     /// How many hops the call came with, which tells apart guards in a series that share a tag.
     pub(crate) position: usize,
     pub(crate) purpose: Purpose,
@@ -57,13 +57,13 @@ pub(crate) struct State {
 ///
 /// Guards in a series often have the same names, so their parts in sealing count too.
 pub(crate) fn prefix(Policy { component, server, seals, .. }: &Policy) -> String {
-    let key = seals.sealer().map(|sealer| sealer.public_key().thumbprint().to_string());
+    let key = seals.sealer.as_ref().map(|sealer| sealer.public_key().thumbprint().to_string());
     let guard = format!("{component}\0{server}\0{}\0{}", seals.verifies(), key.unwrap_or_default());
     let [a, b, c, d, ..] = *Digest::of(guard).as_bytes();
     format!("toolbound.{:08x}.", u32::from_be_bytes([a, b, c, d]))
 }
 
-impl State {
+impl RetryState {
     /// Reads what follows the [`prefix`] and the position.
     pub(crate) fn read(position: usize, text: &str) -> Option<Self> {
         let mut parts = text.splitn(4, '.');

@@ -15,20 +15,20 @@ use crate::Refusal;
 /// The keys of a guard, and what it does with them. By default it has none.
 #[derive(Clone, Debug, Default)]
 pub struct Seals {
-    audience: String,
+    pub(crate) audience: String,
     limits: Limits,
-    verifier: Option<Arc<Verifier>>,
-    sealer: Option<Arc<Sealer>>,
-    held_provenance: Option<String>,
+    pub(crate) verifier: Option<Arc<Verifier>>,
+    pub(crate) sealer: Option<Arc<Sealer>>,
+    /// The chain of the delegation that this guard holds.
+    pub(crate) held_provenance: Option<String>,
     held_chain: Option<Chain>,
-    held_ids: Vec<RevocationId>,
+    pub(crate) held_ids: Vec<RevocationId>,
     unsealed_prompts: bool,
     unsealed_resources: bool,
 }
 
 /// Where a guard that signs gets its authority.
 #[derive(Debug)]
-#[non_exhaustive]
 pub enum Holder<'a> {
     /// A root key, or the key of a middle guard that also verifies.
     Key(PrivateKey),
@@ -97,30 +97,9 @@ impl Seals {
         self.sealer.is_some()
     }
 
-    pub(crate) fn audience(&self) -> &str {
-        &self.audience
-    }
-
-    pub(crate) fn verifier(&self) -> Option<&Verifier> {
-        self.verifier.as_deref()
-    }
-
-    pub(crate) fn sealer(&self) -> Option<&Sealer> {
-        self.sealer.as_deref()
-    }
-
-    /// The chain of the delegation that this guard holds.
-    pub(crate) fn held_provenance(&self) -> Option<&str> {
-        self.held_provenance.as_deref()
-    }
-
     /// Whether the delegation, if there is one, has a rule for the tool. It serves to hide, not to admit.
     pub(crate) fn may_admit(&self, tool: &str) -> bool {
         self.held_chain.as_ref().is_none_or(|chain| chain.may_admit(tool))
-    }
-
-    pub(crate) fn held_ids(&self) -> &[RevocationId] {
-        &self.held_ids
     }
 
     pub(crate) fn nonce_of(&self, call: &PendingCall) -> (Digest, Range<SystemTime>) {

@@ -178,7 +178,7 @@ impl<O: Outlet> Guard<O> {
                     .and_then(|()| self.wrap_state(expected.retry, outcome));
                 match released {
                     Ok(None) => return Onward::Answer(id),
-                    Ok(Some(result)) => self.answer(&id, compose::response(Some(&id), Ok(&result))),
+                    Ok(Some(result)) => self.respond(&id, Ok(&result)),
                     Err(refusal) => self.fail(&id, &refusal),
                 }
             }

@@ -4,12 +4,14 @@ use std::borrow::Cow;
 
 use toolbound_jcs::{Digest, JsonKind, Node, quote};
 use toolbound_seals::Sealed;
-use toolbound_wire::edit;
+use toolbound_wire::{Id, edit};
 
-use crate::Refusal;
 use crate::policy::{PROVENANCE, SEALS};
 use crate::request::{Request, invalid_params, plain_object};
-use crate::retry::{Purpose, Retry, State};
+use crate::retry::{Purpose, Retry, RetryState};
+use crate::{DecisionRecord, Outcome, Refusal};
+
+pub(crate) const CALL: &str = "tools/call";
 
 /// The guard's key among `inputRequests` and `inputResponses`.
 pub(crate) const QUESTION: &str = "toolbound/confirm";
@@ -24,7 +26,7 @@ pub(crate) struct ToolCall<'a> {
     pub(crate) provenance: Option<Node<'a>>,
     pub(crate) seals: Option<Node<'a>>,
     /// The state that this guard issued, if the call is a retry.
-    pub(crate) state: Option<State>,
+    pub(crate) state: Option<RetryState>,
 }
 
 /// What the guard does to a call's provenance.
@@ -57,7 +59,7 @@ impl<'a> ToolCall<'a> {
         let state = state.as_deref().and_then(|state| {
             let position = position(provenance, seals);
             let own = state.strip_prefix(&format!("{state_prefix}{position}."))?;
-            Some(State::read(position, own).ok_or_else(spent_state))
+            Some(RetryState::read(position, own).ok_or_else(spent_state))
         });
         let state = state.transpose()?;
         Ok(Self { bytes: request.bytes, params, name, arguments, meta, provenance, seals, state })
@@ -65,6 +67,22 @@ impl<'a> ToolCall<'a> {
 
     pub(crate) fn retry(&self, purpose: Purpose, call: Digest) -> Retry {
         Retry { purpose, position: position(self.provenance, self.seals), call }
+    }
+
+    pub(crate) fn decision<'d>(
+        &'d self,
+        id: Option<&'d Id>,
+        outcome: Outcome<'d>,
+    ) -> DecisionRecord<'d> {
+        let Self { arguments, provenance, .. } = *self;
+        DecisionRecord {
+            id,
+            method: CALL,
+            subject: Some(&self.name),
+            arguments,
+            provenance,
+            outcome,
+        }
     }
 
     /// Stands for this tool with these arguments under this chain, byte for byte.
@@ -96,19 +114,13 @@ impl<'a> ToolCall<'a> {
             Attachment::Nothing => meta,
         };
         if let Some(state) = &self.state {
-            params = edit::with(
-                &params,
-                &[("requestState", state.inner.as_deref().map(quote).as_deref())],
-            );
+            let inner = state.inner.as_deref().map(quote);
+            params = edit::with(&params, &[("requestState", inner.as_deref())]);
             if state.purpose == Purpose::Confirmation {
-                let others = self
-                    .params
-                    .get("inputResponses")
-                    .map(|all| edit::with(all.raw(), &[(QUESTION, None)]));
-                params = edit::with(
-                    &params,
-                    &[("inputResponses", others.as_deref().filter(|all| *all != "{}"))],
-                );
+                let answers = self.params.get("inputResponses");
+                let others = answers.map(|all| edit::with(all.raw(), &[(QUESTION, None)]));
+                let others = others.as_deref().filter(|all| *all != "{}");
+                params = edit::with(&params, &[("inputResponses", others)]);
             }
         }
         splice(self.bytes, self.params.span(), &[&edit::set(&params, &["_meta"], &meta)])

@@ -12,3 +12,10 @@ impl From<bool> for Exit {
         if yes { Self::Yes } else { Self::No }
     }
 }
+
+/// A command that has no way to say no returns nothing.
+impl From<()> for Exit {
+    fn from((): ()) -> Self {
+        Self::Yes
+    }
+}

@@ -23,7 +23,10 @@ use crate::exit::Exit;
 #[inline(never)]
 fn run_any() -> anyhow::Result<Exit> {
     let Cli { command, global } = Cli::parse();
-    command.map_or_else(|| commands::status::run(&global), |command| command.run(&global))
+    match command {
+        Some(command) => command.run(&global),
+        None => commands::status::run(&global).map(Exit::from),
+    }
 }
 
 fn main() -> ExitCode {

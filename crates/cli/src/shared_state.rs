@@ -5,38 +5,30 @@ use std::path::PathBuf;
 use std::time::SystemTime;
 
 use serde_json::Value;
-use toolbound_runtime::{Deployment, Error, Options};
+use toolbound_runtime::{Deployment, Error};
 use toolbound_store::StateFolder;
 use toolbound_store::audit::{Line, Reader};
 use toolbound_store::shared::{DEFAULT_TIMEOUT, SharedState};
 use toolbound_wire::edit;
 
 use crate::host_files::{discover, path_in_entry, variable};
+use crate::options::Global;
 use crate::terminal;
 
 /// Revocations, quarantines, nonces and flow labels, wherever these options keep them.
-#[derive(Debug)]
 pub(crate) struct SelectedState {
-    deployment: Option<Deployment>,
+    pub(crate) deployment: Option<Deployment>,
     folder: StateFolder,
     local: SharedState,
 }
 
 impl SelectedState {
-    /// The config's store. With no config, and none named in `options`, the state folder's.
-    pub(crate) fn open(options: Options) -> Result<Self, Error> {
-        let folder = options.state_folder()?;
-        let is_named = options.config.is_some();
-        let deployment = match Deployment::open(options) {
-            Err(Error::NoConfig(_)) if !is_named => None,
-            opened => Some(opened?),
-        };
+    /// The config's store. With no config, and none named, the state folder's.
+    pub(crate) fn open(global: &Global) -> Result<Self, Error> {
+        let folder = global.options().state_folder()?;
+        let deployment = global.optional_deployment()?;
         let local = SharedState::sqlite(folder.database(), DEFAULT_TIMEOUT);
         Ok(Self { deployment, folder, local })
-    }
-
-    pub(crate) fn deployment(&self) -> Option<&Deployment> {
-        self.deployment.as_ref()
     }
 
     pub(crate) fn shared(&self) -> &SharedState {
@@ -104,23 +96,21 @@ impl SelectedState {
 
 /// `approve` writes to the log too, and that shows no guard.
 fn has_guard_records(folder: &StateFolder) -> bool {
-    let Ok(mut log) = Reader::open(folder.audit_log()) else { return false };
-    let mut lines = std::iter::from_fn(|| log.next_line().ok()?);
-    lines.any(
-        |line| matches!(line, Line::Record(record) if !record.contains(r#""event":"approval""#)),
-    )
+    records(folder).any(|record| !record.contains(r#""event":"approval""#))
 }
 
-/// The stores that a folder's audit log names. A log that cannot be read names none.
 fn stores_started_with(folder: PathBuf) -> BTreeSet<String> {
-    let mut stores = BTreeSet::new();
-    let Ok(mut log) = Reader::open(StateFolder::at(folder).audit_log()) else { return stores };
-    while let Ok(Some(line)) = log.next_line() {
-        if let Line::Record(record) = line
-            && record.contains(r#""event":"start""#)
-        {
-            stores.extend(edit::get_text(&record, &["store"]).map(String::from));
-        }
-    }
-    stores
+    records(&StateFolder::at(folder))
+        .filter(|record| record.contains(r#""event":"start""#))
+        .filter_map(|record| edit::get_text(&record, &["store"]).map(String::from))
+        .collect()
+}
+
+/// A folder's audit log, as far as it can be read.
+fn records(folder: &StateFolder) -> impl Iterator<Item = String> {
+    let mut log = Reader::open(folder.audit_log()).ok();
+    std::iter::from_fn(move || log.as_mut()?.next_line().ok()?).filter_map(|line| match line {
+        Line::Record(record) => Some(record),
+        Line::Damaged => None,
+    })
 }

@@ -1,4 +1,3 @@
-use std::io::Write as _;
 use std::path::Path;
 
 use anyhow::ensure;
@@ -8,9 +7,8 @@ use toolbound_declarations::ServerUri;
 use toolbound_runtime::Config;
 use toolbound_wire::Inert;
 
-use crate::exit::Exit;
 use crate::options::Global;
-use crate::terminal::{self, BOLD, GOOD};
+use crate::terminal::{BOLD, GOOD};
 
 #[derive(clap::Args)]
 #[command(
@@ -34,7 +32,7 @@ pub(crate) struct Args {
     command: Vec<String>,
 }
 
-pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Exit> {
+pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<()> {
     let mut server = NewServer::new(&args.name);
     if let Some(url) = &args.url {
         ensure!(
@@ -61,23 +59,14 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Exit> {
     let config =
         Config::edit(&global.options().config_path()?, |config| config.with_server(server))?;
 
-    if global.json {
-        terminal::print_json(
-            &json!({ "added": args.name, "config": config.path().to_string_lossy() }),
-        )?;
-        return Ok(Exit::Yes);
-    }
+    let (name, path) = (Inert(&args.name), Inert(config.path().display()));
     let target = Inert(format!("{}{}", shell_word(&args.name), config.config_flag()));
-    let mut out = terminal::stdout();
-    writeln!(
-        out,
-        "{GOOD}Added{GOOD:#} {} to {}",
-        Inert(&args.name),
-        Inert(config.path().display())
-    )?;
-    writeln!(out, "Review its tools:       {BOLD}toolbound approve {target}{BOLD:#}")?;
-    writeln!(out, "Then have a host start: {BOLD}toolbound run {target}{BOLD:#}")?;
-    Ok(Exit::Yes)
+    let text = format!(
+        "{GOOD}Added{GOOD:#} {name} to {path}\n\
+         Review its tools:       {BOLD}toolbound approve {target}{BOLD:#}\n\
+         Then have a host start: {BOLD}toolbound run {target}{BOLD:#}"
+    );
+    global.print(json!({ "added": args.name, "config": config.path().to_string_lossy() }), text)
 }
 
 /// A bare program name is looked up in `PATH`, so it does not count.

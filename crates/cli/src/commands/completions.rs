@@ -2,7 +2,6 @@ use std::io::{self, Write as _};
 
 use serde_json::json;
 
-use crate::exit::Exit;
 use crate::options::Global;
 use crate::terminal;
 
@@ -16,7 +15,7 @@ pub(crate) struct Args {
     shell: clap_complete::Shell,
 }
 
-pub(crate) fn run(args: Args, global: &Global, whole: clap::Command) -> anyhow::Result<Exit> {
+pub(crate) fn run(args: Args, global: &Global, whole: clap::Command) -> anyhow::Result<()> {
     // The generators would offer hidden commands too.
     let mut shown = clap::Command::new("toolbound")
         .version(env!("CARGO_PKG_VERSION"))
@@ -26,9 +25,7 @@ pub(crate) fn run(args: Args, global: &Global, whole: clap::Command) -> anyhow::
     clap_complete::generate(args.shell, &mut shown, "toolbound", &mut script);
     if global.json {
         let script = String::from_utf8_lossy(&script);
-        terminal::print_json(&json!({ "shell": args.shell.to_string(), "script": script }))?;
-    } else {
-        io::stdout().write_all(&script)?;
+        return terminal::print_json(&json!({ "shell": args.shell.to_string(), "script": script }));
     }
-    Ok(Exit::Yes)
+    Ok(io::stdout().write_all(&script)?)
 }

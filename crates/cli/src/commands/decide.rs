@@ -9,7 +9,6 @@ use toolbound_jcs::{self as jcs, Document, Node};
 use toolbound_provenance_lattice::{ArgumentKind, Call, Chain, Kinds, Limits};
 use toolbound_wire::inert_json;
 
-use crate::exit::Exit;
 use crate::options::Global;
 
 const MAX_LINE_BYTES: u64 = 64 << 20;
@@ -24,7 +23,7 @@ pub(crate) struct Args {
     file: Option<PathBuf>,
 }
 
-pub(crate) fn run(args: Args, _: &Global) -> anyhow::Result<Exit> {
+pub(crate) fn run(args: Args, _: &Global) -> anyhow::Result<()> {
     let source: Box<dyn Read> = match args.file.filter(|path| path.as_os_str() != "-") {
         Some(path) => Box::new(File::open(&path).with_context(|| path.display().to_string())?),
         None => Box::new(io::stdin()),
@@ -42,7 +41,7 @@ pub(crate) fn run(args: Args, _: &Global) -> anyhow::Result<Exit> {
         let length = input.by_ref().take(MAX_LINE_BYTES + 1).read_until(b'\n', &mut line)?;
         let text = line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&line).trim_ascii();
         let verdict = if length == 0 {
-            return Ok(Exit::Yes);
+            return Ok(());
         } else if length as u64 > MAX_LINE_BYTES && !line.ends_with(b"\n") {
             input.skip_until(b'\n')?;
             Err(refused("decide.line-too-long", "the line is over 64 MiB"))

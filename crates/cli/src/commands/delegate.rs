@@ -75,7 +75,7 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Exit> {
     let now = SystemTime::now();
     if let Some(path) = &args.show {
         let delegation = keys::read_delegation(path)?;
-        let revoked = is_revoked(&SelectedState::open(global.options())?, &delegation)?;
+        let revoked = is_revoked(&delegation, global)?;
         describe(&delegation, path, revoked, global)?;
         return Ok((delegation.expires_at() > now && !revoked).into());
     }
@@ -86,7 +86,7 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Exit> {
     };
     let issuer = issuer(&args, config.as_ref())?;
     if let Issuer::Holder(held) = &issuer
-        && is_revoked(&SelectedState::open(global.options())?, held)?
+        && is_revoked(held, global)?
     {
         let message =
             format!("delegation {}, or something that it rests on, is revoked", held.id());
@@ -293,9 +293,10 @@ fn describe(
 }
 
 /// Whether the store, or the config's `revoked_keys`, withdraws anything that a delegation rests on.
-fn is_revoked(state: &SelectedState, delegation: &Delegation) -> Result<bool, Error> {
+fn is_revoked(delegation: &Delegation, global: &Global) -> Result<bool, Error> {
+    let state = SelectedState::open(global)?;
     let stored = if state.shared().exists() { state.shared().revocations()? } else { Vec::new() };
-    let listed = state.deployment().map(|it| it.config().revoked_keys());
+    let listed = state.deployment.as_ref().map(|it| it.config().revoked_keys());
     Ok(delegation.revocation_ids().any(|id| {
         let kind = match id {
             RevocationId::Delegation(_) => RevocationKind::Delegation,

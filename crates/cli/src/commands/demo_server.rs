@@ -16,7 +16,6 @@ use toolbound_wire::{
     Era, Frame, Id, List, Message, Parser, Subscriptions, code, compose, edit, one_line,
 };
 
-use crate::exit::Exit;
 use crate::options::Global;
 
 #[derive(clap::Args)]
@@ -28,7 +27,7 @@ pub(crate) struct Args {
     received: Option<PathBuf>,
 }
 
-pub(crate) fn run(args: Args, _: &Global) -> anyhow::Result<Exit> {
+pub(crate) fn run(args: Args, _: &Global) -> anyhow::Result<()> {
     let subscriptions = Arc::new(Mutex::new(Subscriptions::default()));
     let (path, listeners, first) =
         (args.catalogue.clone(), Arc::clone(&subscriptions), fs::read_to_string(&args.catalogue)?);
@@ -67,7 +66,7 @@ pub(crate) fn run(args: Args, _: &Global) -> anyhow::Result<Exit> {
             _ => {}
         }
     }
-    Ok(Exit::Yes)
+    Ok(())
 }
 
 fn send(message: String) -> io::Result<()> {

@@ -16,10 +16,9 @@ pub(crate) struct Args {
     action: Option<FlowAction>,
 }
 
-#[derive(clap::Subcommand, Default)]
+#[derive(clap::Subcommand)]
 enum FlowAction {
     /// Show the most sensitive data that each flow has seen (the default)
-    #[default]
     Show,
     /// Forget a flow's label, once its data is out of the model's context
     Clear {
@@ -29,14 +28,14 @@ enum FlowAction {
 }
 
 pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Exit> {
-    let (state, action) = (SelectedState::open(global.options())?, args.action.unwrap_or_default());
-    match action {
-        FlowAction::Show => show(&state, global),
-        FlowAction::Clear { name } => clear(&state, &name, global),
+    let state = SelectedState::open(global)?;
+    match args.action {
+        None | Some(FlowAction::Show) => show(&state, global).map(Exit::from),
+        Some(FlowAction::Clear { name }) => clear(&state, &name, global),
     }
 }
 
-fn show(state: &SelectedState, global: &Global) -> anyhow::Result<Exit> {
+fn show(state: &SelectedState, global: &Global) -> anyhow::Result<()> {
     let labels = state.shared().flows()?;
     state.warn_unless_ready();
     if global.json {
@@ -48,8 +47,7 @@ fn show(state: &SelectedState, global: &Global) -> anyhow::Result<Exit> {
                 "at": rfc3339::format(label.at()),
             })
         }));
-        state.print_json(json!({ "flows": flows }))?;
-        return Ok(Exit::Yes);
+        return state.print_json(json!({ "flows": flows }));
     }
     let mut out = terminal::stdout();
     for label in &labels {
@@ -65,7 +63,7 @@ fn show(state: &SelectedState, global: &Global) -> anyhow::Result<Exit> {
     if labels.is_empty() {
         writeln!(out, "No flow has a label in {}", Inert(state.shared()))?;
     }
-    Ok(Exit::Yes)
+    Ok(())
 }
 
 fn clear(state: &SelectedState, name: &str, global: &Global) -> anyhow::Result<Exit> {

@@ -1,4 +1,4 @@
-use std::io::{self, Read as _, Write as _};
+use std::io::{self, IsTerminal as _, Read as _, Write as _};
 use std::path::PathBuf;
 
 use anyhow::{Context as _, ensure};
@@ -6,9 +6,7 @@ use toolbound_jcs::{Digest, canonicalize};
 use toolbound_runtime::keys::read_file;
 use toolbound_store::file::{DEFAULT_MAX_BYTES, Text};
 
-use crate::exit::Exit;
 use crate::options::Global;
-use crate::terminal;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -19,7 +17,7 @@ pub(crate) struct Args {
     digest: bool,
 }
 
-pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Exit> {
+pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<()> {
     let canonical = match args.file.filter(|path| path.as_os_str() != "-") {
         Some(path) => read_file(&path, DEFAULT_MAX_BYTES, canonicalize)?,
         None => {
@@ -30,18 +28,16 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Exit> {
             canonicalize(text.as_str().as_bytes()).context("standard input")?
         }
     };
-    let mut out = io::stdout();
-    match (args.digest, global.json) {
-        (true, true) => terminal::print_json(
-            &serde_json::json!({ "digest": Digest::of(&canonical).to_string() }),
-        )?,
-        (true, false) => writeln!(out, "{}", Digest::of(&canonical))?,
-        // A terminal would act on some of what a file must keep.
-        (false, _) if io::IsTerminal::is_terminal(&out) => {
-            write!(out, "{}", toolbound_wire::inert_json(&String::from_utf8_lossy(&canonical)))?
-        }
-        (false, _) => out.write_all(&canonical)?,
+    if args.digest {
+        let digest = Digest::of(&canonical).to_string();
+        return global.print(serde_json::json!({ "digest": digest }), &digest);
     }
-    out.flush()?;
-    Ok(Exit::Yes)
+    let mut out = io::stdout();
+    // A terminal would act on some of what a file must keep.
+    if out.is_terminal() {
+        write!(out, "{}", toolbound_wire::inert_json(&String::from_utf8_lossy(&canonical)))?;
+    } else {
+        out.write_all(&canonical)?;
+    }
+    Ok(out.flush()?)
 }

@@ -8,7 +8,6 @@ use toolbound_runtime::keys;
 use toolbound_store::file;
 use toolbound_wire::Inert;
 
-use crate::exit::Exit;
 use crate::options::Global;
 use crate::terminal::{self, BOLD, GOOD};
 
@@ -24,7 +23,7 @@ pub(crate) struct Args {
     kid: Option<String>,
 }
 
-pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Exit> {
+pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<()> {
     let mut key = PrivateKey::from_random(args.alg, &keys::random()?)?;
     if let Some(kid) = args.kid {
         key = key.with_kid(kid);
@@ -33,20 +32,19 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Exit> {
     let thumbprint = key.public().thumbprint();
 
     if global.json {
-        terminal::print_json(&json!({
+        return terminal::print_json(&json!({
             "thumbprint": thumbprint,
             "alg": args.alg.as_str(),
             "private": args.file.to_string_lossy(),
             "public": public_file.to_string_lossy(),
-        }))?;
-        return Ok(Exit::Yes);
+        }));
     }
     let mut out = terminal::stdout();
     writeln!(out, "{GOOD}Made{GOOD:#} an {} key", args.alg)?;
     writeln!(out, "Keep secret: {}", Inert(args.file.display()))?;
     writeln!(out, "Give out:    {}", Inert(public_file.display()))?;
     writeln!(out, "Thumbprint:  {BOLD}{thumbprint}{BOLD:#}")?;
-    Ok(Exit::Yes)
+    Ok(())
 }
 
 /// Writes both halves, neither over an existing file, and gives the public half's path.

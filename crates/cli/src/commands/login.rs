@@ -1,6 +1,6 @@
 //! Signing in to a remote server, for every guard that shares the state folder.
 
-use std::io::{self, IsTerminal as _, Write as _};
+use std::io::{self, IsTerminal as _};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
@@ -14,9 +14,8 @@ use toolbound_transport::http::{self, Secret};
 use toolbound_wire::Inert;
 
 use crate::executor::block_on;
-use crate::exit::Exit;
 use crate::options::Global;
-use crate::terminal::{self, GOOD};
+use crate::terminal::GOOD;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -36,42 +35,31 @@ pub(crate) struct Args {
     logout: bool,
 }
 
-pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Exit> {
+pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<()> {
     let (deployment, name) = (global.deployment()?, Inert(&args.name));
     let server = deployment.config().server(&args.name, deployment.options())?;
     let (url, failed) = (&remote(&server)?.url, |error| failure(&args.name, &error));
-    let mut out = terminal::stdout();
     block_on(async {
         if args.logout {
             let had_tokens = deployment.tokens().remove(url).await.map_err(failed)?;
-            match (global.json, had_tokens) {
-                (true, _) => {
-                    terminal::print_json(&json!({ "name": args.name, "signed_out": had_tokens }))?
-                }
-                (false, true) => writeln!(out, "{GOOD}Signed out{GOOD:#} of {name}")?,
-                (false, false) => writeln!(out, "There was no sign-in to {name}")?,
-            }
-            return Ok(Exit::Yes);
+            let text = match had_tokens {
+                true => format!("{GOOD}Signed out{GOOD:#} of {name}"),
+                false => format!("There was no sign-in to {name}"),
+            };
+            return global.print(json!({ "name": args.name, "signed_out": had_tokens }), text);
         }
         let options = login_options(&deployment, &server, args.scope)?;
         let login = Login::begin(server.fetcher()?, deployment.tokens(), url.clone(), &options);
         let login = login.await.map_err(failed)?;
         let page = login.url().as_str();
-        if global.json {
-            terminal::print_json(&json!({ "open": page }))?;
-        } else {
-            writeln!(out, "To sign in to {name}, open:\n\n{}\n", Inert(page))?;
-        }
+        let text = format!("To sign in to {name}, open:\n\n{}\n", Inert(page));
+        global.print(json!({ "open": page }), text)?;
         if !args.no_browser {
             open_browser(page);
         }
         login.finish(args.timeout).await.map_err(failed)?;
-        if global.json {
-            terminal::print_json(&json!({ "name": args.name, "signed_in": true }))?;
-        } else {
-            writeln!(out, "{GOOD}Signed in{GOOD:#} to {name}. Running guards need no restart.")?;
-        }
-        Ok(Exit::Yes)
+        let text = format!("{GOOD}Signed in{GOOD:#} to {name}. Running guards need no restart.");
+        global.print(json!({ "name": args.name, "signed_in": true }), text)
     })
 }
 
@@ -80,12 +68,8 @@ fn login_options(
     server: &Server,
     scopes: Vec<String>,
 ) -> Result<LoginOptions, Error> {
-    let name = server.name();
-    if remote(server)?
-        .headers
-        .iter()
-        .any(|(header, _)| header.eq_ignore_ascii_case("authorization"))
-    {
+    let (name, headers) = (server.name(), &remote(server)?.headers);
+    if headers.iter().any(|(header, _)| header.eq_ignore_ascii_case("authorization")) {
         let problem = "its `headers` set Authorization, so a sign-in would go unused";
         return Err(Error::server(name, problem));
     }

@@ -4,7 +4,6 @@ use clap::Command;
 use clap_mangen::Man;
 use serde_json::json;
 
-use crate::exit::Exit;
 use crate::options::Global;
 use crate::terminal;
 
@@ -37,7 +36,7 @@ The audit log, withheld listings, quarantines and revocations.
 To install: toolbound man > ~/.local/share/man/man1/toolbound.1")]
 pub(crate) struct Args {}
 
-pub(crate) fn run(_: Args, global: &Global, whole: Command) -> anyhow::Result<Exit> {
+pub(crate) fn run(_: Args, global: &Global, whole: Command) -> anyhow::Result<()> {
     let whole = whole.disable_help_subcommand(true);
     let (man, mut page) = (Man::new(whole.clone()), Vec::new());
     man.render_title(&mut page)?;
@@ -50,11 +49,9 @@ pub(crate) fn run(_: Args, global: &Global, whole: Command) -> anyhow::Result<Ex
     page.extend(CLOSING.as_bytes());
     let page = in_ascii(&String::from_utf8_lossy(&page));
     if global.json {
-        terminal::print_json(&json!({ "page": page }))?;
-    } else {
-        io::stdout().write_all(page.as_bytes())?;
+        return terminal::print_json(&json!({ "page": page }));
     }
-    Ok(Exit::Yes)
+    Ok(io::stdout().write_all(page.as_bytes())?)
 }
 
 /// Each command is a subsection, so that one page holds everything.

@@ -6,7 +6,6 @@ use toolbound_runtime::keys::read_file;
 use toolbound_store::file::DEFAULT_MAX_BYTES;
 use toolbound_wire::inert_json;
 
-use crate::exit::Exit;
 use crate::options::Global;
 
 #[derive(clap::Args)]
@@ -17,10 +16,10 @@ pub(crate) struct Args {
     b: PathBuf,
 }
 
-pub(crate) fn run(args: Args, _: &Global) -> anyhow::Result<Exit> {
+pub(crate) fn run(args: Args, _: &Global) -> anyhow::Result<()> {
     let meet = read_bound(&args.a)?.meet(&read_bound(&args.b)?, &Limits::default())?;
     writeln!(io::stdout(), "{}", inert_json(&meet.to_json()))?;
-    Ok(Exit::Yes)
+    Ok(())
 }
 
 pub(super) fn read_bound(path: &Path) -> anyhow::Result<Bound> {

@@ -40,7 +40,7 @@ macro_rules! commands {
         impl $name {
             pub(crate) fn run(self, global: &Global) -> anyhow::Result<Exit> {
                 match self {
-                    $(Self::$variant(args) => $module::run(args, global $(, $extra)?),)+
+                    $(Self::$variant(args) => $module::run(args, global $(, $extra)?).map(Exit::from),)+
                 }
             }
         }

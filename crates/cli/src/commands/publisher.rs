@@ -1,4 +1,3 @@
-use std::io::Write as _;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -10,9 +9,8 @@ use toolbound_runtime::{Error, keys};
 use toolbound_store::file::{DEFAULT_MAX_BYTES, Edit};
 use toolbound_wire::Inert;
 
-use crate::exit::Exit;
 use crate::options::Global;
-use crate::terminal::{self, GOOD};
+use crate::terminal::GOOD;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -78,7 +76,7 @@ struct Done {
     next: &'static str,
 }
 
-pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Exit> {
+pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<()> {
     let path = &args.document;
     let edit = Edit::begin(path)?;
     let saved = edit.read_text(DEFAULT_MAX_BYTES)?;
@@ -97,18 +95,14 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Exit> {
     let json = document.to_json_over(saved.as_ref().map_or("{}", |text| text.as_str()))?;
     edit.commit(saved.unwrap_or_default().encode(&json))?;
 
-    if global.json {
-        terminal::print_json(&json!({
-            "document": path.to_string_lossy(),
-            "publisher": document.publisher,
-            "keys": Vec::from_iter(document.keys.keys().iter().map(PublicKey::thumbprint)),
-            "revoked": Vec::from_iter(document.history.revocations().iter().map(Revocation::revoked)),
-        }))?;
-    } else {
-        let path = Inert(path.display());
-        writeln!(terminal::stdout(), "{GOOD}{verb}{GOOD:#} the key {key} in {path}\n{next}")?;
-    }
-    Ok(Exit::Yes)
+    let json = json!({
+        "document": path.to_string_lossy(),
+        "publisher": document.publisher,
+        "keys": Vec::from_iter(document.keys.keys().iter().map(PublicKey::thumbprint)),
+        "revoked": Vec::from_iter(document.history.revocations().iter().map(Revocation::revoked)),
+    });
+    let path = Inert(path.display());
+    global.print(json, format_args!("{GOOD}{verb}{GOOD:#} the key {key} in {path}\n{next}"))
 }
 
 fn apply(action: PublisherAction, document: &mut PublisherDocument) -> anyhow::Result<Done> {

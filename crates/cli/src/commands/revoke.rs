@@ -3,7 +3,7 @@ use std::path::Path;
 use std::time::SystemTime;
 
 use anyhow::{Context as _, ensure};
-use serde_json::{Value, json};
+use serde_json::json;
 use toolbound_declarations::{Kind, rfc3339};
 use toolbound_jcs::Digest;
 use toolbound_jose::Thumbprint;
@@ -11,7 +11,6 @@ use toolbound_runtime::{Deployment, LEASE, keys, tool_id};
 use toolbound_store::shared::{Revocation, RevocationKind};
 use toolbound_wire::Inert;
 
-use crate::exit::Exit;
 use crate::options::Global;
 use crate::shared_state::SelectedState;
 use crate::terminal::{self, DIM, GOOD};
@@ -44,8 +43,8 @@ pub(crate) struct Args {
     list: bool,
 }
 
-pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Exit> {
-    let state = SelectedState::open(global.options())?;
+pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<()> {
+    let state = SelectedState::open(global)?;
     if args.list {
         return list(&state, global);
     }
@@ -58,7 +57,7 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Exit> {
         ids.push((RevocationKind::Key, thumbprint(key)?.to_string()));
     }
     for tool in &args.tools {
-        ids.push((RevocationKind::Tool, tool_name(tool, state.deployment())?));
+        ids.push((RevocationKind::Tool, tool_name(tool, state.deployment.as_ref())?));
     }
     let (reason, now) = (args.reason.unwrap_or_default(), SystemTime::now());
     let revocations =
@@ -79,7 +78,7 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Exit> {
         writeln!(out, "This binds every guard that uses {}", Inert(state.shared()))?;
     }
     state.warn_of_doubts();
-    Ok(Exit::Yes)
+    Ok(())
 }
 
 /// Records revocations, and says of each whether it is new. Once this returns, every running
@@ -106,10 +105,8 @@ fn delegation_id(text: &str) -> anyhow::Result<Digest> {
 fn thumbprint(text: &str) -> anyhow::Result<Thumbprint> {
     let path = Path::new(text);
     if !path.exists() {
-        return text
-            .parse()
-            .ok()
-            .with_context(|| format!("`{text}` is neither a file nor a thumbprint"));
+        let neither = || format!("`{text}` is neither a file nor a thumbprint");
+        return text.parse().ok().with_context(neither);
     }
     let private = keys::read_private_key(path).map(|key| key.public().clone());
     Ok(private.or_else(|_| keys::read_public_key(path))?.thumbprint())
@@ -139,11 +136,11 @@ fn tool_name(text: &str, deployment: Option<&Deployment>) -> anyhow::Result<Stri
     Ok(tool_id(server, tool))
 }
 
-fn list(state: &SelectedState, global: &Global) -> anyhow::Result<Exit> {
+fn list(state: &SelectedState, global: &Global) -> anyhow::Result<()> {
     let revocations = state.shared().revocations()?;
     state.warn_unless_ready();
     if global.json {
-        let revoked: Vec<Value> = Vec::from_iter(revocations.iter().map(|revocation| {
+        let revoked = Vec::from_iter(revocations.iter().map(|revocation| {
             json!({
                 "kind": revocation.kind().as_str(),
                 "id": revocation.id(),
@@ -151,8 +148,7 @@ fn list(state: &SelectedState, global: &Global) -> anyhow::Result<Exit> {
                 "reason": revocation.reason(),
             })
         }));
-        state.print_json(json!({ "revoked": revoked }))?;
-        return Ok(Exit::Yes);
+        return state.print_json(json!({ "revoked": revoked }));
     }
     let mut out = terminal::stdout();
     for revocation in &revocations {
@@ -166,5 +162,5 @@ fn list(state: &SelectedState, global: &Global) -> anyhow::Result<Exit> {
     if revocations.is_empty() {
         writeln!(out, "Nothing is revoked in {}", Inert(state.shared()))?;
     }
-    Ok(Exit::Yes)
+    Ok(())
 }

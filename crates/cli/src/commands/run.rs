@@ -7,7 +7,6 @@ use toolbound_runtime::{Deployment, Ending, Service, Stderr};
 use toolbound_transport::Link;
 
 use crate::executor::{block_on, termination};
-use crate::exit::Exit;
 use crate::options::Global;
 use crate::options::listen::{ListenArgs, announce};
 
@@ -25,7 +24,7 @@ pub(crate) struct Args {
     listen: ListenArgs,
 }
 
-pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Exit> {
+pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<()> {
     let mut options = global.options();
     options.delegation = args.delegation;
     options.command = Some(args.command).filter(|command| !command.is_empty());
@@ -37,7 +36,7 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Exit> {
             let (gateway, stop) = (service.listen(listen).await?, termination()?);
             announce(&gateway, listen, global)?;
             service.guard_all(&gateway, stop).await?;
-            return Ok(Exit::Yes);
+            return Ok(());
         }
         let host = Link::stdio(service.server().policy().limits.message_bytes)
             .context("cannot use stdio")?;
@@ -47,7 +46,7 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Exit> {
             {
                 bail!("server `{}`: {cause}", args.name)
             }
-            _ => Ok(Exit::Yes),
+            _ => Ok(()),
         }
     })
 }

@@ -1,8 +1,4 @@
-use std::io::{self, Write as _};
-
-use crate::exit::Exit;
 use crate::options::Global;
-use crate::terminal;
 
 #[derive(clap::Args)]
 #[command(
@@ -11,12 +7,8 @@ use crate::terminal;
 )]
 pub(crate) struct Args {}
 
-pub(crate) fn run(_: Args, global: &Global) -> anyhow::Result<Exit> {
+pub(crate) fn run(_: Args, global: &Global) -> anyhow::Result<()> {
     let schema = toolbound_config::schema();
-    if global.json {
-        terminal::print_json(&schema)?;
-    } else {
-        writeln!(io::stdout(), "{schema:#}")?;
-    }
-    Ok(Exit::Yes)
+    let text = format!("{schema:#}");
+    global.print(schema, text)
 }

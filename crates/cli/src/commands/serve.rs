@@ -10,7 +10,6 @@ use toolbound_transport::{DEFAULT_MESSAGE_BYTES, Link};
 
 use super::sign::SigningArgs;
 use crate::executor::{block_on, termination};
-use crate::exit::Exit;
 use crate::options::Global;
 use crate::options::listen::{ListenArgs, announce};
 use crate::options::upstream::{UpstreamArgs, named_config};
@@ -55,7 +54,7 @@ impl Args {
     }
 }
 
-pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Exit> {
+pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<()> {
     let sources = Sources::new(args.options(global)).map_err(anyhow::Error::msg)?;
     let publication = Publication::open(sources, Arc::new(Stderr))?;
     let config = named_config(global)?;
@@ -69,7 +68,7 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Exit> {
                 (publishing::listen(&publication, &listen).await?, termination()?);
             announce(&gateway, &listen, global)?;
             publishing::serve_all(&publication, &gateway, backend, stop).await?;
-            return Ok(Exit::Yes);
+            return Ok(());
         }
         let host = Link::stdio(DEFAULT_MESSAGE_BYTES).context("cannot use stdio")?;
         match publishing::serve(&publication, host, &backend, termination()?).await? {
@@ -78,7 +77,7 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Exit> {
             {
                 bail!("{cause}")
             }
-            _ => Ok(Exit::Yes),
+            _ => Ok(()),
         }
     })
 }

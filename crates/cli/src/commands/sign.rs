@@ -16,7 +16,6 @@ use toolbound_store::file::{DEFAULT_MAX_BYTES, Edit};
 use toolbound_wire::{Inert, inert_json};
 
 use crate::executor::block_on;
-use crate::exit::Exit;
 use crate::options::Global;
 use crate::options::upstream::{UpstreamArgs, named_config};
 use crate::review::summary;
@@ -85,7 +84,7 @@ impl SigningArgs {
     }
 }
 
-pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Exit> {
+pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<()> {
     if let Some(path) = &args.draft_labels {
         return draft(&args, path, global);
     }
@@ -111,19 +110,15 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Exit> {
     }
     let release = signer.sign(&listing, SystemTime::now())?;
     edit.commit(&release.json)?;
-    report(&release, &signing, signer.public_key().thumbprint(), &args.out, global)?;
-    Ok(Exit::Yes)
+    report(&release, &signing, signer.public_key().thumbprint(), &args.out, global)
 }
 
 /// The declarations, and the revision that a live server spoke.
 fn list(args: &Args, global: &Global) -> anyhow::Result<(Listing, Option<String>)> {
     if let Some(path) = &args.listing {
         let listing = keys::read_file(path, DEFAULT_MAX_BYTES, Listing::parse)?;
-        ensure!(
-            listing.kinds().next().is_some(),
-            "{} has no `tools`, nor any other list",
-            path.display()
-        );
+        let has_lists = listing.kinds().next().is_some();
+        ensure!(has_lists, "{} has no `tools`, nor any other list", path.display());
         return Ok((listing, None));
     }
     let endpoint = args.upstream.endpoint(&args.command)?;
@@ -137,20 +132,15 @@ fn list(args: &Args, global: &Global) -> anyhow::Result<(Listing, Option<String>
     Ok((found.offer.listing, Some(found.revision)))
 }
 
-fn draft(args: &Args, path: &Path, global: &Global) -> anyhow::Result<Exit> {
+fn draft(args: &Args, path: &Path, global: &Global) -> anyhow::Result<()> {
     let edit = Edit::begin(path)?;
     ensure!(!path.exists(), "{} already exists, and a draft never overwrites", path.display());
     edit.commit(LabelsFile::draft(&list(args, global)?.0))?;
-    if global.json {
-        terminal::print_json(&json!({ "labels": path.to_string_lossy() }))?;
-    } else {
-        writeln!(
-            terminal::stdout(),
-            "{GOOD}Drafted{GOOD:#} {}. It holds the server's own claims: check each, then sign with --labels.",
-            Inert(path.display())
-        )?;
-    }
-    Ok(Exit::Yes)
+    let text = format!(
+        "{GOOD}Drafted{GOOD:#} {}. It holds the server's own claims: check each, then sign with --labels.",
+        Inert(path.display())
+    );
+    global.print(json!({ "labels": path.to_string_lossy() }), text)
 }
 
 fn report(

@@ -4,9 +4,8 @@ use serde_json::{Value, json};
 use toolbound_guard::Mode;
 use toolbound_regate::ItemSource;
 use toolbound_runtime::config::shell_word;
-use toolbound_runtime::{Deployment, Error, Server};
+use toolbound_runtime::{Deployment, Server};
 
-use crate::exit::Exit;
 use crate::options::Global;
 use crate::review::each_server;
 use crate::review::open_items::{open_items, quarantines, saved_offer};
@@ -17,14 +16,11 @@ use crate::terminal::{self, BAD, BOLD, CAUTION, DIM};
 /// How many withheld declarations are named.
 const NAMED: usize = 8;
 
-pub(crate) fn run(global: &Global) -> anyhow::Result<Exit> {
-    let deployment = match Deployment::open(global.options()) {
-        Err(Error::NoConfig(_)) if global.config.is_none() => return welcome(global),
-        opened => opened?,
-    };
-    if deployment.config().server_names().next().is_none() {
+pub(crate) fn run(global: &Global) -> anyhow::Result<()> {
+    let has_servers = |it: &Deployment| it.config().server_names().next().is_some();
+    let Some(deployment) = global.optional_deployment()?.filter(has_servers) else {
         return welcome(global);
-    }
+    };
     if !global.json {
         let mut page = Page::new();
         page.line(DIM, deployment.config().path().display());
@@ -32,13 +28,12 @@ pub(crate) fn run(global: &Global) -> anyhow::Result<Exit> {
         page.print()?;
     }
     each_server::visit(&deployment, None, global, |server| status(&deployment, server, global))?;
-    Ok(Exit::Yes)
+    Ok(())
 }
 
-fn welcome(global: &Global) -> anyhow::Result<Exit> {
+fn welcome(global: &Global) -> anyhow::Result<()> {
     if global.json {
-        terminal::print_json(&json!({ "ok": true, "servers": [] }))?;
-        return Ok(Exit::Yes);
+        return terminal::print_json(&json!({ "ok": true, "servers": [] }));
     }
     let mut page = Page::new();
     page.line(BOLD, "No server is guarded yet.");
@@ -50,8 +45,7 @@ fn welcome(global: &Global) -> anyhow::Result<Exit> {
     ] {
         page.wrapped((PLAIN, "  "), "    ", &[(BOLD, &format!("{command:<31}")), (PLAIN, purpose)]);
     }
-    page.print()?;
-    Ok(Exit::Yes)
+    Ok(page.print()?)
 }
 
 fn status(
@@ -88,29 +82,23 @@ fn status(
         if is_unreviewed {
             page.field("signer", DIM, "not known before the first review");
         } else {
-            page.signer("signer", signer);
+            page.signer(signer);
         }
         page.confinement(&confinement);
         if let Some(auth) = &auth {
             page.field("auth", PLAIN, auth);
         }
-        match &tools {
-            None => page.field("calls", PLAIN, "any approved tool, with any arguments"),
-            Some(tools) => page.field(
-                "calls",
-                PLAIN,
-                format_args!("rules for {}", counted(tools.len(), "tool")),
-            ),
-        }
+        let calls = match &tools {
+            None => "any approved tool, with any arguments".to_owned(),
+            Some(tools) => format!("rules for {}", counted(tools.len(), "tool")),
+        };
+        page.field("calls", PLAIN, calls);
         if policy.mode == Mode::Audit {
             page.field("mode", CAUTION, "audit: calls outside the rules are logged and forwarded");
         }
         for (item, why) in withheld.iter().take(NAMED) {
-            let age = if item.source == ItemSource::Stale {
-                " (seen before the lock last changed)"
-            } else {
-                ""
-            };
+            let is_stale = item.source == ItemSource::Stale;
+            let age = if is_stale { " (seen before the lock last changed)" } else { "" };
             page.field("withheld", BAD, format_args!("{}: {why}{age}", item.entry.key()));
         }
         if let Some(rest) = withheld.get(NAMED..).filter(|rest| !rest.is_empty()) {

@@ -28,7 +28,7 @@ enum StoreAction {
 }
 
 pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Exit> {
-    let (state, action) = (SelectedState::open(global.options())?, args.action.unwrap_or_default());
+    let (state, action) = (SelectedState::open(global)?, args.action.unwrap_or_default());
     let (shared, now) = (state.shared(), SystemTime::now());
     ensure!(
         state.is_redis() || matches!(action, StoreAction::Status),

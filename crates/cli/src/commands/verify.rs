@@ -67,14 +67,10 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Exit> {
     };
     match verify() {
         Ok(verified) => report(&verified, global).map(|()| Exit::Yes),
-        Err(refusal) if global.json => {
-            let (reason, detail) = (refusal.code(), refusal.to_string());
-            terminal::print_json(&json!({ "valid": false, "reason": reason, "detail": detail }))?;
-            Ok(Exit::No)
-        }
         Err(refusal) => {
-            let mut out = terminal::stdout();
-            writeln!(out, "{BAD}Not valid{BAD:#}: {} ({})", Inert(&refusal), refusal.code())?;
+            let (reason, detail) = (refusal.code(), refusal.to_string());
+            let text = format!("{BAD}Not valid{BAD:#}: {} ({reason})", Inert(&detail));
+            global.print(json!({ "valid": false, "reason": reason, "detail": detail }), text)?;
             Ok(Exit::No)
         }
     }

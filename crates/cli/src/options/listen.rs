@@ -1,6 +1,5 @@
 //! The options that `run` and `serve` share for Streamable HTTP.
 
-use std::io::Write as _;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 
@@ -83,9 +82,6 @@ pub(crate) fn announce(gateway: &Gateway, listen: &Listen, global: &Global) -> a
     if !is_local && listen.settings.issuer.is_some() && gateway.public_url().scheme() == "http" {
         terminal::warn("without TLS, here or in a proxy, tokens cross the network in the clear");
     }
-    if global.json {
-        let public = gateway.public_url().as_str();
-        return terminal::print_json(&json!({ "url": gateway.url(), "public_url": public }));
-    }
-    Ok(writeln!(terminal::stdout(), "{GOOD}Listening{GOOD:#} at {}", gateway.url())?)
+    let json = json!({ "url": gateway.url(), "public_url": gateway.public_url().as_str() });
+    global.print(json, format_args!("{GOOD}Listening{GOOD:#} at {}", gateway.url()))
 }

@@ -4,10 +4,15 @@ pub(crate) mod calls;
 pub(crate) mod listen;
 pub(crate) mod upstream;
 
+use std::fmt::Display;
+use std::io::Write as _;
 use std::path::PathBuf;
 
-use toolbound_runtime::{Deployment, Options};
+use serde_json::Value;
+use toolbound_runtime::{Deployment, Error, Options};
 use toolbound_trust_policy::HostKind;
+
+use crate::terminal;
 
 #[derive(clap::Args, Clone, Debug, Default)]
 pub(crate) struct Global {
@@ -37,7 +42,23 @@ impl Global {
         options
     }
 
-    pub(crate) fn deployment(&self) -> anyhow::Result<Deployment> {
-        Ok(Deployment::open(self.options())?)
+    pub(crate) fn deployment(&self) -> Result<Deployment, Error> {
+        Deployment::open(self.options())
+    }
+
+    /// Only a config that `--config` names has to exist.
+    pub(crate) fn optional_deployment(&self) -> Result<Option<Deployment>, Error> {
+        match self.deployment() {
+            Err(Error::NoConfig(_)) if self.config.is_none() => Ok(None),
+            opened => opened.map(Some),
+        }
+    }
+
+    /// Prints a result in the form that was asked for. Foreign text in `text` must be inert already.
+    pub(crate) fn print(&self, json: Value, text: impl Display) -> anyhow::Result<()> {
+        if self.json {
+            return terminal::print_json(&json);
+        }
+        Ok(writeln!(terminal::stdout(), "{text}")?)
     }
 }

@@ -8,14 +8,13 @@ use serde_json::json;
 
 use self::scenes::{SCENES, SceneOutcome};
 use self::stage::DemoHome;
-use crate::exit::Exit;
 use crate::options::Global;
 use crate::terminal::{self, BOLD, CAUTION};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {}
 
-pub(crate) fn run(Args {}: Args, global: &Global) -> anyhow::Result<Exit> {
+pub(crate) fn run(Args {}: Args, global: &Global) -> anyhow::Result<()> {
     let stage = DemoHome::new(global.json)?;
     stage.print(
         "Real guards and servers run below, in a scratch folder that is removed afterwards.",
@@ -35,5 +34,5 @@ pub(crate) fn run(Args {}: Args, global: &Global) -> anyhow::Result<Exit> {
     if global.json {
         terminal::print_json(&json!({ "scenes": outcomes }))?;
     }
-    Ok(Exit::Yes)
+    Ok(())
 }

@@ -15,7 +15,6 @@ use toolbound_wire::inert_json;
 
 use self::notebook::{Learned, Notebook};
 use crate::executor::{block_on, termination};
-use crate::exit::Exit;
 use crate::options::{Global, calls};
 use crate::terminal;
 use crate::terminal::progress::{AboveProgress, with_progress};
@@ -49,7 +48,7 @@ pub(crate) struct Args {
     command: Vec<OsString>,
 }
 
-pub(crate) fn run(mut args: Args, global: &Global) -> anyhow::Result<Exit> {
+pub(crate) fn run(mut args: Args, global: &Global) -> anyhow::Result<()> {
     let mut options = global.options();
     options.command = Some(args.command.clone()).filter(|command| !command.is_empty());
     let deployment = Deployment::open(options)?;
@@ -80,7 +79,7 @@ pub(crate) fn run(mut args: Args, global: &Global) -> anyhow::Result<Exit> {
                     ));
                 });
             }
-            Ok(Exit::Yes)
+            Ok(())
         }
         None => {
             ensure!(
@@ -115,7 +114,7 @@ fn guard(
     global: &Global,
     service: &Service,
     notebook: &Notebook,
-) -> anyhow::Result<Exit> {
+) -> anyhow::Result<()> {
     block_on(async {
         let host = Link::stdio(service.server().policy().limits.message_bytes)
             .context("cannot use stdio")?;
@@ -129,12 +128,12 @@ fn guard(
             {
                 bail!("server `{}`: {cause}", args.name)
             }
-            _ => Ok(Exit::Yes),
+            _ => Ok(()),
         }
     })
 }
 
-async fn keep_saving(args: &Args, global: &Global, notebook: &Notebook) -> anyhow::Result<Exit> {
+async fn keep_saving(args: &Args, global: &Global, notebook: &Notebook) -> anyhow::Result<()> {
     let Some(out) = &args.out else { return std::future::pending().await };
     let mut saved = None;
     loop {

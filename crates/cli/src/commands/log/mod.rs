@@ -12,7 +12,6 @@ use toolbound_store::audit::{Line, Reader};
 use toolbound_wire::{Inert, inert_json};
 
 use self::draft::RuleDraft;
-use crate::exit::Exit;
 use crate::options::Global;
 use crate::terminal::page::counted;
 use crate::terminal::{self, BAD, BOLD, CAUTION, DIM, GOOD};
@@ -58,7 +57,7 @@ fn moment(text: &str) -> Result<SystemTime, &'static str> {
         .ok_or("expected an age such as 15m, a date such as 2026-03-01, or an RFC 3339 time")
 }
 
-pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Exit> {
+pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<()> {
     let path = global.options().state_folder()?.audit_log();
     let mut reader = Reader::open(&path)?;
     let mut draft = RuleDraft::default();
@@ -99,7 +98,7 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Exit> {
             args.read(&mut reader, |record| print(&render(record)))?;
         }
     }
-    Ok(Exit::Yes)
+    Ok(())
 }
 
 impl Args {

@@ -35,18 +35,25 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<()> {
         if let Some(listen) = &listen {
             let (gateway, stop) = (service.listen(listen).await?, termination()?);
             announce(&gateway, listen, global)?;
-            service.guard_all(&gateway, stop).await?;
-            return Ok(());
+            return Ok(service.guard_all(&gateway, stop).await?);
         }
-        let host = Link::stdio(service.server().policy().limits.message_bytes)
-            .context("cannot use stdio")?;
-        match service.guard(host, termination()?).await? {
-            Ending::ServerGone { status, cause, .. }
-                if status.is_none_or(|status| !status.success()) =>
-            {
-                bail!("server `{}`: {cause}", args.name)
-            }
-            _ => Ok(()),
-        }
+        guard_stdio(&service, &args.name).await
     })
+}
+
+pub(super) async fn guard_stdio(service: &Service, name: &str) -> anyhow::Result<()> {
+    let limit = service.server().policy().limits.message_bytes;
+    let host = Link::stdio(limit).context("cannot use stdio")?;
+    let ending = service.guard(host, termination()?).await?;
+    check_ending(ending).with_context(|| format!("server `{name}`"))
+}
+
+/// A server that ends first is a fault, unless its process reports success.
+pub(super) fn check_ending(ending: Ending) -> anyhow::Result<()> {
+    match ending {
+        Ending::ServerGone { status, cause, .. } if !status.is_some_and(|it| it.success()) => {
+            bail!("{cause}")
+        }
+        _ => Ok(()),
+    }
 }

@@ -2,12 +2,13 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context as _, bail};
+use anyhow::Context as _;
 use toolbound_config::ServeOptions;
+use toolbound_runtime::Stderr;
 use toolbound_runtime::publishing::{self, Backend, Publication, Sources};
-use toolbound_runtime::{Ending, Stderr};
 use toolbound_transport::{DEFAULT_MESSAGE_BYTES, Link};
 
+use super::run::check_ending;
 use super::sign::SigningArgs;
 use crate::executor::{block_on, termination};
 use crate::options::Global;
@@ -67,18 +68,10 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<()> {
             let (gateway, stop) =
                 (publishing::listen(&publication, &listen).await?, termination()?);
             announce(&gateway, &listen, global)?;
-            publishing::serve_all(&publication, &gateway, backend, stop).await?;
-            return Ok(());
+            return Ok(publishing::serve_all(&publication, &gateway, backend, stop).await?);
         }
         let host = Link::stdio(DEFAULT_MESSAGE_BYTES).context("cannot use stdio")?;
-        match publishing::serve(&publication, host, &backend, termination()?).await? {
-            Ending::ServerGone { status, cause, .. }
-                if status.is_none_or(|status| !status.success()) =>
-            {
-                bail!("{cause}")
-            }
-            _ => Ok(()),
-        }
+        check_ending(publishing::serve(&publication, host, &backend, termination()?).await?)
     })
 }
 

@@ -6,15 +6,15 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context as _, bail, ensure};
+use anyhow::ensure;
 use toolbound_config::duration;
-use toolbound_runtime::{Deployment, Ending, Service, Stderr};
+use toolbound_runtime::{Deployment, Service, Stderr};
 use toolbound_store::file;
-use toolbound_transport::Link;
 use toolbound_wire::inert_json;
 
 use self::notebook::{Learned, Notebook};
-use crate::executor::{block_on, termination};
+use super::run::guard_stdio;
+use crate::executor::block_on;
 use crate::options::{Global, calls};
 use crate::terminal;
 use crate::terminal::progress::{AboveProgress, with_progress};
@@ -71,13 +71,11 @@ pub(crate) fn run(mut args: Args, global: &Global) -> anyhow::Result<()> {
             let playing =
                 notebook.trial().play(&deployment, &server, &calls, Arc::new(AboveProgress));
             let played = block_on(async { Ok(with_progress("Making the calls", playing).await?) })?;
-            for call in &played {
-                call.failure.iter().for_each(|failure| {
-                    terminal::warn(format_args!(
-                        "`{}` failed, so the draft may lack what it needs: {failure}",
-                        call.tool
-                    ));
-                });
+            for (tool, why) in played.iter().filter_map(|it| Some((&it.tool, it.failure.as_ref()?)))
+            {
+                terminal::warn(format_args!(
+                    "`{tool}` failed, so the draft may lack what it needs: {why}"
+                ));
             }
             Ok(())
         }
@@ -87,7 +85,13 @@ pub(crate) fn run(mut args: Args, global: &Global) -> anyhow::Result<()> {
                 "give --calls FILE, or have a host start this command in place of `run`"
             );
             let service = Service::start(deployment, &args.name, Arc::new(Stderr))?;
-            guard(&args, global, &service.on_trial(notebook.trial()), &notebook)
+            let service = service.on_trial(notebook.trial());
+            block_on(async {
+                tokio::select! {
+                    ended = guard_stdio(&service, &args.name) => ended,
+                    failed = keep_saving(&args, global, &notebook) => failed,
+                }
+            })
         }
     };
 
@@ -107,30 +111,6 @@ pub(crate) fn run(mut args: Args, global: &Global) -> anyhow::Result<()> {
         }
     }
     ran
-}
-
-fn guard(
-    args: &Args,
-    global: &Global,
-    service: &Service,
-    notebook: &Notebook,
-) -> anyhow::Result<()> {
-    block_on(async {
-        let host = Link::stdio(service.server().policy().limits.message_bytes)
-            .context("cannot use stdio")?;
-        let ending = tokio::select! {
-            ending = service.guard(host, termination()?) => ending?,
-            failed = keep_saving(args, global, notebook) => return failed,
-        };
-        match ending {
-            Ending::ServerGone { status, cause, .. }
-                if status.is_none_or(|status| !status.success()) =>
-            {
-                bail!("server `{}`: {cause}", args.name)
-            }
-            _ => Ok(()),
-        }
-    })
 }
 
 async fn keep_saving(args: &Args, global: &Global, notebook: &Notebook) -> anyhow::Result<()> {

@@ -78,12 +78,8 @@ pub(crate) fn discover(config: Option<&Config>) -> Result<Vec<Result<Opened, Err
 /// The config's table for a server that is wrapped.
 pub(crate) fn wrapped_table(server: &toolbound_hosts::Server) -> WrappedTable {
     let toolbound_hosts::Server { name, wrapped, url, headers, .. } = server.clone();
-    WrappedTable {
-        name,
-        pointer: HostEntry { file: wrapped.file, entry: wrapped.entry },
-        url,
-        headers,
-    }
+    let pointer = HostEntry { file: wrapped.file, entry: wrapped.entry };
+    WrappedTable { name, pointer, url, headers }
 }
 
 /// The config, if there is one yet.

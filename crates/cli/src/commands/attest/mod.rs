@@ -2,23 +2,22 @@ mod examine;
 
 use std::io::Write as _;
 use std::path::PathBuf;
-use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anyhow::Context as _;
 use serde_json::json;
 use toolbound_config::duration;
 use toolbound_confinement::Finding;
-use toolbound_declarations::SignedAttestation;
+use toolbound_declarations::{AttestationDraft, Issue, SignedAttestation, ToolVerdict};
 use toolbound_runtime::keys;
 use toolbound_store::file;
 use toolbound_wire::{Inert, inert_json};
 
-use self::examine::{Verifier, attest};
+use self::examine::examine;
 use crate::executor::block_on;
 use crate::exit::Exit;
 use crate::options::{Global, calls};
-use crate::terminal::progress::{AboveProgress, with_progress};
+use crate::terminal::progress::with_progress;
 use crate::terminal::{self, BAD, CAUTION, GOOD};
 
 #[derive(clap::Args)]
@@ -57,24 +56,24 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Exit> {
         keys::read_file(&args.out, file::DEFAULT_MAX_BYTES, SignedAttestation::parse)
             .context("--out holds something other than an attestation, and is left as it is")?;
     }
-    let verifier = Verifier { identity: &args.verifier, key: &key, lifetime: args.lifetime };
-    let trying = attest(&deployment, &server, &calls, &verifier, Arc::new(AboveProgress));
-    let attested = block_on(async { with_progress("Making the calls", trying).await })?;
-    file::replace(&args.out, inert_json(&attested.attestation.to_json()) + "\n")?;
+    let trying = examine(&deployment, &server, &calls);
+    let (manifest, findings) = block_on(with_progress("Making the calls", trying))?;
+    let issue = Issue { at: SystemTime::now(), lifetime: args.lifetime, nonce: keys::random()? };
+    let tools = findings.iter().filter_map(|(tool, finding)| verdict(tool, finding)).collect();
+    let draft = AttestationDraft { verifier: args.verifier.clone(), tools, issue };
+    let attestation = draft.sign(&manifest, &key).context("cannot sign the attestation")?;
+    file::replace(&args.out, inert_json(&attestation.to_json()) + "\n")?;
 
-    let findings = || attested.findings.values();
-    let is_good = findings().any(|finding| *finding == Finding::Conformant)
-        && !findings().any(|finding| matches!(finding, Finding::Nonconformant(_)));
+    let is_good = findings.values().any(|finding| *finding == Finding::Conformant)
+        && !findings.values().any(|finding| matches!(finding, Finding::Nonconformant(_)));
     if global.json {
         let out = args.out.to_string_lossy();
-        let tools = &attested.findings;
-        terminal::print_json(
-            &json!({ "conformant": is_good, "attestation": out, "tools": tools }),
-        )?;
+        let json = json!({ "conformant": is_good, "attestation": out, "tools": findings });
+        terminal::print_json(&json)?;
         return Ok(is_good.into());
     }
     let mut out = terminal::stdout();
-    for (tool, finding) in &attested.findings {
+    for (tool, finding) in &findings {
         let tool = Inert(tool);
         match finding {
             Finding::Conformant => writeln!(out, "{GOOD}conformant{GOOD:#}     {tool}")?,
@@ -91,4 +90,13 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Exit> {
     }
     writeln!(out, "Signed as {}, in {}", Inert(&args.verifier), Inert(args.out.display()))?;
     Ok(is_good.into())
+}
+
+fn verdict(tool: &str, finding: &Finding) -> Option<ToolVerdict> {
+    let violations = match finding {
+        Finding::Conformant => Vec::new(),
+        Finding::Nonconformant(all) => all.iter().map(|it| json!({ "attempt": it })).collect(),
+        Finding::Unexercised(_) => return None,
+    };
+    Some(ToolVerdict { name: tool.to_owned(), violations })
 }

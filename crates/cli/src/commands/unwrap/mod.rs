@@ -6,7 +6,7 @@ use serde_json::json;
 use toolbound_hosts::{Left, Restored};
 use toolbound_wire::Inert;
 
-use self::plan::{Unwrapper, Unwrapping};
+use self::plan::{Unwrapping, tidy};
 use crate::exit::Exit;
 use crate::host_files::existing_config;
 use crate::host_files::selection::{Faults, Selection, file_json, heading, label, short};
@@ -22,13 +22,13 @@ pub(crate) struct Args {
 
 pub(crate) fn run(Args { selection }: Args, global: &Global) -> anyhow::Result<Exit> {
     let options = global.options();
-    let unwrapper = Unwrapper::new(&options)?;
+    let (config_path, state) = (options.config_path()?, options.state_folder()?);
     // A broken config is a likely reason to unwrap, so it must not stand in the way.
     let config = existing_config(&options).ok().flatten();
     let mut faults = Faults::default();
     let files = selection.open(config.as_ref(), &mut faults)?;
-    let plans = files.into_iter().map(|file| unwrapper.plan(file, |entry| selection.takes(entry)));
-    let mut plans: Vec<_> = plans.filter_map(|plan| faults.note(plan)).collect();
+    let plan = |file| Unwrapping::plan(file, &state, |entry| selection.takes(entry));
+    let mut plans: Vec<_> = files.into_iter().filter_map(|file| faults.note(plan(file))).collect();
     plans.retain(|plan| !plan.edit.restored.is_empty() || !plan.edit.left.is_empty());
 
     let mut out = terminal::stdout();
@@ -41,9 +41,9 @@ pub(crate) fn run(Args { selection }: Args, global: &Global) -> anyhow::Result<E
     let written: Vec<_> = plans
         .iter()
         .filter(|plan| consents && !plan.edit.restored.is_empty())
-        .filter(|plan| faults.note(unwrapper.apply(plan)).is_some())
+        .filter(|plan| faults.note(plan.apply()).is_some())
         .collect();
-    let kept = if written.is_empty() { Ok(Vec::new()) } else { unwrapper.tidy(&written) };
+    let kept = if written.is_empty() { Ok(Vec::new()) } else { tidy(&options, &written) };
     let kept = kept.unwrap_or_else(|fault| {
         terminal::warn(format_args!("the config is left as it was: {fault}"));
         Vec::new()
@@ -59,15 +59,13 @@ pub(crate) fn run(Args { selection }: Args, global: &Global) -> anyhow::Result<E
             terminal::set(&mut file, "servers", Vec::from_iter(restored));
             file
         });
-        let files: Vec<_> = files.collect();
-        terminal::print_json(
-            &json!({ "files": files, "kept": kept, "errors": faults.messages() }),
-        )?;
+        let (files, errors) = (Vec::from_iter(files), faults.messages());
+        terminal::print_json(&json!({ "files": files, "kept": kept, "errors": errors }))?;
     } else if !written.is_empty() {
         let count = counted(written.iter().map(|plan| plan.edit.restored.len()).sum(), "server");
         writeln!(out, "{GOOD}Unwrapped{GOOD:#} {count}.")?;
         if !kept.is_empty() {
-            let (kept, path) = (Inert(kept.join(", ")), short(&options.config_path()?));
+            let (kept, path) = (Inert(kept.join(", ")), short(&config_path));
             writeln!(out, "Your settings for {kept} stay in {path}, for the next wrap.")?;
         }
         writeln!(out, "Restart each host, so that it reads its file again.")?;

@@ -30,17 +30,14 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Exit> {
     let Args { selection, portable } = args;
     let mut wrapper = Wrapper::new(&global.options(), guard(portable, global)?)?;
     let mut faults = Faults::default();
-    let files = selection.open(wrapper.config(), &mut faults)?;
+    let files = selection.open(wrapper.config.as_ref(), &mut faults)?;
     let plans = files.into_iter().map(|file| wrapper.plan(file, |entry| selection.takes(entry)));
     let plans: Vec<_> = plans.filter_map(|plan| faults.note(plan)).collect();
 
     let mut out = terminal::stdout();
-    let has_entries = |plan: &&Wrapping| !plan.opened.entries.is_empty();
+    let found = Vec::from_iter(plans.iter().filter(|plan| !plan.opened.entries.is_empty()));
     if !global.json {
-        plans
-            .iter()
-            .filter(has_entries)
-            .try_for_each(|plan| show(&mut out, &wrapper, plan, portable))?;
+        found.iter().try_for_each(|plan| show(&mut out, &wrapper, plan, portable))?;
     }
     let due = plans.iter().map(|plan| plan.edit.servers.len() + plan.relinked().count()).sum();
     let question = format!("Wrap {}?", counted(due, "server"));
@@ -53,7 +50,7 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Exit> {
             written.push(plan);
         }
     }
-    let found_any = plans.iter().any(|plan| has_entries(&plan));
+    let found_any = !found.is_empty();
     if global.json {
         let is_written = |plan| written.iter().any(|done| std::ptr::eq(*done, plan));
         let files: Vec<_> = plans.iter().map(|plan| to_json(plan, is_written(plan))).collect();
@@ -155,10 +152,8 @@ fn show_change(out: &mut impl Write, entry: &ServerEntry, server: &Server) -> io
     writeln!(out, "    {GOOD}+{}{GOOD:#}", line(&server.after))?;
     if server.may_need_sign_in {
         let note = "If the host signs in to this server, the guard will not share that sign-in.";
-        writeln!(
-            out,
-            "    {CAUTION}{note}{CAUTION:#}\n    {CAUTION}--skip leaves it as it is.{CAUTION:#}"
-        )?;
+        writeln!(out, "    {CAUTION}{note}{CAUTION:#}")?;
+        writeln!(out, "    {CAUTION}--skip leaves it as it is.{CAUTION:#}")?;
     }
     Ok(())
 }
@@ -204,12 +199,8 @@ fn conclude(
     writeln!(out, "{GOOD}Wrapped{GOOD:#} {wrapped}. Policy goes in {path}")?;
     writeln!(out, "A host sees no tool until you approve it.")?;
 
-    let mut is_approved = can_ask
-        && !active.is_empty()
-        && prompt::confirm(&format!(
-            "Start {} now, and review the tools?",
-            counted(active.len(), "server")
-        ))?;
+    let question = format!("Start {} now, and review the tools?", counted(active.len(), "server"));
+    let mut is_approved = can_ask && !active.is_empty() && prompt::confirm(&question)?;
     if is_approved {
         for name in active {
             writeln!(out)?;

@@ -15,7 +15,8 @@ use crate::host_files::{
 /// Wraps files one after another, so that their servers get distinct names.
 pub(super) struct Wrapper {
     config_path: PathBuf,
-    config: Option<Config>,
+    /// As it was before any wrap.
+    pub(super) config: Option<Config>,
     state: StateFolder,
     guard: GuardCommand,
     names: Names,
@@ -38,7 +39,6 @@ impl Wrapping {
         self.relinked.iter().map(|table| (table.name.as_str(), pointer_to(&table.pointer)))
     }
 
-    /// Whether there is nothing to store.
     pub(super) fn is_empty(&self) -> bool {
         self.edit.servers.is_empty() && self.relinked.is_empty()
     }
@@ -58,12 +58,7 @@ impl Wrapper {
         Ok(Self { config_path, config, state, guard, names, relinked: Vec::new() })
     }
 
-    /// The config as it was before any wrap.
-    pub(super) fn config(&self) -> Option<&Config> {
-        self.config.as_ref()
-    }
-
-    /// The file that a server was wrapped from, according to that config.
+    /// The file that a server was wrapped from, according to the config.
     pub(super) fn known_file(&self, name: &str) -> Option<PathBuf> {
         Some(self.config.as_ref()?.host_entry(name).ok()??.file)
     }

@@ -5,8 +5,9 @@ mod stage;
 
 use anyhow::Context as _;
 use serde_json::json;
+use toolbound_runtime::sandbox::machine;
 
-use self::scenes::{SCENES, SceneOutcome};
+use self::scenes::{NEED_A_SANDBOX, SCENES};
 use self::stage::DemoHome;
 use crate::options::Global;
 use crate::terminal::{self, BOLD, CAUTION};
@@ -22,11 +23,14 @@ pub(crate) fn run(Args {}: Args, global: &Global) -> anyhow::Result<()> {
     let mut outcomes = Vec::new();
     for (number, (name, title, scene)) in (1..).zip(SCENES) {
         stage.print(format_args!("\n{BOLD}{number}. {title}{BOLD:#}"))?;
-        let played = scene(&stage).with_context(|| format!("the demo failed at “{title}”"))?;
-        if let SceneOutcome::Skipped(why) = played {
+        let can_show = !NEED_A_SANDBOX.contains(&name) || machine().unenforceable().is_empty();
+        if can_show {
+            scene(&stage).with_context(|| format!("the demo failed at “{title}”"))?;
+        } else {
+            let why = "this system has no sandbox; `toolbound doctor` says why";
             stage.print(format_args!("   {CAUTION}Skipped:{CAUTION:#} {why}"))?;
         }
-        outcomes.push(json!({ "scene": name, "shown": played == SceneOutcome::Shown }));
+        outcomes.push(json!({ "scene": name, "shown": can_show }));
     }
     stage.print(format_args!(
         "\nTo guard the servers of your own hosts: {BOLD}toolbound wrap{BOLD:#}"

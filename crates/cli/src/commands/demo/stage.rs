@@ -9,6 +9,7 @@ use std::process::{Child, ChildStdout, Command, Stdio};
 use anyhow::{Context as _, ensure};
 use serde_json::{Value, json};
 use tempfile::TempDir;
+use toolbound_config::shell_word;
 use toolbound_wire::Inert;
 
 use crate::terminal::{self, BAD, BOLD, DIM, GOOD};
@@ -22,16 +23,10 @@ pub(super) struct DemoHome {
 
 impl DemoHome {
     pub(super) fn new(is_quiet: bool) -> anyhow::Result<Self> {
-        let folder = tempfile::Builder::new()
-            .prefix("toolbound-demo-")
-            .tempdir()
-            .context("cannot make a scratch folder")?;
-        Ok(Self {
-            root: folder.path().canonicalize()?,
-            _folder: folder,
-            binary: std::env::current_exe()?,
-            is_quiet,
-        })
+        let folder =
+            TempDir::with_prefix("toolbound-demo-").context("cannot make a scratch folder")?;
+        let (root, binary) = (folder.path().canonicalize()?, std::env::current_exe()?);
+        Ok(Self { _folder: folder, root, binary, is_quiet })
     }
 
     pub(super) fn path(&self, name: &str) -> PathBuf {
@@ -61,10 +56,10 @@ impl DemoHome {
         text.lines().try_for_each(|line| self.print(format_args!("   {line}")))
     }
 
-    /// The demo's own config and state, never the user's.
-    fn command(&self, args: &[&str]) -> Command {
+    /// The demo's own config and state, never the user's. `line` is split at each space.
+    fn command(&self, line: &str) -> Command {
         let mut command = Command::new(&self.binary);
-        command.args(args).current_dir(&self.root).env_remove("TOOLBOUND_DELEGATION");
+        command.args(line.split(' ')).current_dir(&self.root).env_remove("TOOLBOUND_DELEGATION");
         command
             .env("TOOLBOUND_CONFIG", self.path("toolbound.toml"))
             .env("TOOLBOUND_STATE", self.path("state"));
@@ -75,42 +70,34 @@ impl DemoHome {
     }
 
     /// Runs a command that must end with `status`, and gives its output.
-    pub(super) fn run(&self, args: &[&str], status: i32) -> anyhow::Result<String> {
-        let output = self.command(args).stdin(Stdio::null()).output()?;
+    pub(super) fn run(&self, line: &str, status: i32) -> anyhow::Result<String> {
+        let output = self.command(line).stdin(Stdio::null()).output()?;
         let stderr = String::from_utf8_lossy(&output.stderr);
-        ensure!(
-            output.status.code() == Some(status),
-            "`toolbound {}` ended with {}\n{stderr}",
-            args.join(" "),
-            output.status
-        );
+        let ended = output.status;
+        ensure!(ended.code() == Some(status), "`toolbound {line}` ended with {ended}\n{stderr}");
         Ok(String::from_utf8_lossy(&output.stdout).into_owned())
     }
 
-    pub(super) fn show_command(&self, args: &[&str]) -> anyhow::Result<()> {
-        let words: Vec<_> =
-            args.iter().map(|word| toolbound_runtime::config::shell_word(word)).collect();
+    pub(super) fn show_command(&self, line: &str) -> anyhow::Result<()> {
+        let words: Vec<_> = line.split(' ').map(shell_word).collect();
         self.print(format_args!("   {BOLD}$ toolbound {}{BOLD:#}", words.join(" ")))
     }
 
     /// As [`run`](Self::run), showing the command and its output, which it has already made inert.
-    pub(super) fn show(&self, args: &[&str], status: i32) -> anyhow::Result<()> {
-        self.show_command(args)?;
-        let output = self
-            .run(args, status)?
-            .replace(&format!(" --config {}", self.path("toolbound.toml").display()), "");
-        let output = output.replace(&format!("{}/", self.root.display()), "");
-        output
-            .trim_end()
-            .lines()
-            .try_for_each(|line| self.print(format_args!("   {DIM}│{DIM:#} {line}")))
+    pub(super) fn show(&self, line: &str, status: i32) -> anyhow::Result<()> {
+        self.show_command(line)?;
+        let flag = format!(" --config {}", self.path("toolbound.toml").display());
+        let root = format!("{}/", self.root.display());
+        let output = self.run(line, status)?.replace(&flag, "").replace(&root, "");
+        let mut lines = output.trim_end().lines();
+        lines.try_for_each(|line| self.print(format_args!("   {DIM}│{DIM:#} {line}")))
     }
 
     /// Starts a guard, and shakes hands with it as a host would.
-    pub(super) fn host(&self, args: &[&str]) -> anyhow::Result<DemoHost<'_>> {
+    pub(super) fn host(&self, line: &str) -> anyhow::Result<DemoHost<'_>> {
         let stderr = fs::File::create(self.path("guard.log"))?;
         let mut guard = self
-            .command(args)
+            .command(line)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(stderr)
@@ -176,25 +163,14 @@ impl DemoHost<'_> {
             text("/error/data/reason") == refusal,
             "{params} should end as {refusal:?}, and got {response}"
         );
-        let (name, arguments) =
-            (params.get("name").and_then(Value::as_str), params.get("arguments"));
-        self.stage.say(&format!(
-            "→ {} {}",
-            name.unwrap_or_default(),
-            arguments.unwrap_or(&json!({}))
-        ))?;
+        let name = params.get("name").and_then(Value::as_str).unwrap_or_default();
+        self.stage.say(&format!("→ {name} {}", params.get("arguments").unwrap_or(&json!({}))))?;
         let result = text("/result/content/0/text").unwrap_or_default();
-        match refusal {
-            None => {
-                self.stage.print(format_args!("   {GOOD}✓ admitted{GOOD:#}  {}", Inert(result)))?
-            }
-            Some(code) => {
-                let detail = Inert(text("/error/data/detail").unwrap_or_default());
-                self.stage.print(format_args!(
-                    "   {BAD}✗ refused{BAD:#}   {code}\n     {DIM}{detail}{DIM:#}"
-                ))?;
-            }
-        }
+        let detail = Inert(text("/error/data/detail").unwrap_or_default());
+        self.stage.print(match refusal {
+            None => format!("   {GOOD}✓ admitted{GOOD:#}  {}", Inert(result)),
+            Some(code) => format!("   {BAD}✗ refused{BAD:#}   {code}\n     {DIM}{detail}{DIM:#}"),
+        })?;
         Ok(result.to_owned())
     }
 }

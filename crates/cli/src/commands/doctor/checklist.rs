@@ -1,10 +1,10 @@
 //! What `doctor` found.
 
 use std::fmt::Display;
+use std::path::Path;
 
 use serde::Serialize;
 
-/// How much a finding matters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub(super) enum Severity {
@@ -62,4 +62,9 @@ impl Checklist {
             finding.remedy = Some(remedy.to_string());
         }
     }
+}
+
+/// A path as a remedy's command must spell it.
+pub(super) fn shell_path(path: &Path) -> String {
+    toolbound_config::shell_word(&path.to_string_lossy())
 }

@@ -5,9 +5,9 @@ use std::path::Path;
 
 use toolbound_hosts::{EntryState, HostApp, HostFile, ServerEntry, Wrapped};
 use toolbound_runtime::Options;
-use toolbound_runtime::config::{Config, shell_word};
+use toolbound_runtime::config::Config;
 
-use super::checklist::Checklist;
+use super::checklist::{Checklist, shell_path};
 use super::programs;
 use crate::host_files::{self, config_of, is_same_file, path_in_entry};
 
@@ -21,7 +21,7 @@ pub(super) fn examine(report: &mut Checklist, options: &Options, config: Option<
         let file = &opened.file;
         report.about(format_args!("{} {}", file.host(), file.path().display()));
         for entry in &opened.entries {
-            HostEntry { file, entry, options, config }.examine(report);
+            EntryCheck { file, entry, options, config }.examine(report);
         }
     }
     report.about("Hosts' files that cannot be read");
@@ -30,14 +30,14 @@ pub(super) fn examine(report: &mut Checklist, options: &Options, config: Option<
     }
 }
 
-struct HostEntry<'a> {
+struct EntryCheck<'a> {
     file: &'a HostFile,
     entry: &'a ServerEntry,
     options: &'a Options,
     config: Option<&'a Config>,
 }
 
-impl HostEntry<'_> {
+impl EntryCheck<'_> {
     fn examine(&self, report: &mut Checklist) {
         let name = self.entry.name();
         match &self.entry.state {
@@ -73,7 +73,7 @@ impl HostEntry<'_> {
 
     fn command(&self, verb: &str) -> String {
         let flag = self.config.map(|config| config.config_flag()).unwrap_or_default();
-        format!("toolbound {verb} {}{flag}", shell_word(&self.file.path().to_string_lossy()))
+        format!("toolbound {verb} {}{flag}", shell_path(self.file.path()))
     }
 
     fn wrap_again(&self) -> String {
@@ -86,23 +86,17 @@ impl HostEntry<'_> {
         let own = std::env::current_exe().unwrap_or_default();
         match programs::find(Path::new(guard), variable(wrapped, "PATH"), self.file.project()) {
             None if has_placeholder(guard) => {
-                report.warning(
-                    "hosts.guard-unknown",
-                    format_args!("{name} runs {guard}, which only the host can find"),
-                );
+                let detail = format!("{name} runs {guard}, which only the host can find");
+                report.warning("hosts.guard-unknown", detail);
             }
-            None => report
-                .problem(
-                    "hosts.guard-missing",
-                    format_args!("{name} runs {guard}, which is not there"),
-                )
-                .remedy(self.wrap_again()),
-            Some(found) if !is_same_file(&found, &own) => report
-                .warning(
-                    "hosts.other-guard",
-                    format_args!("{name} runs {}, which is not this program", found.display()),
-                )
-                .remedy(self.wrap_again()),
+            None => {
+                let detail = format!("{name} runs {guard}, which is not there");
+                report.problem("hosts.guard-missing", detail).remedy(self.wrap_again());
+            }
+            Some(found) if !is_same_file(&found, &own) => {
+                let detail = format!("{name} runs {}, which is not this program", found.display());
+                report.warning("hosts.other-guard", detail).remedy(self.wrap_again());
+            }
             Some(_) => {}
         }
     }
@@ -115,36 +109,25 @@ impl HostEntry<'_> {
         };
         let shown = theirs.display();
         if wrapped.config.as_deref().is_some_and(has_placeholder) {
-            report.warning(
-                "hosts.config-unknown",
-                format_args!("{name} reads a config that only the host can find"),
-            );
+            let detail = format!("{name} reads a config that only the host can find");
+            report.warning("hosts.config-unknown", detail);
         } else if !theirs.exists() {
             let remedy = if theirs == ours { self.command("wrap") } else { self.wrap_again() };
-            report
-                .problem(
-                    "hosts.config-missing",
-                    format_args!("{name} reads {shown}, which is not there"),
-                )
-                .remedy(remedy);
+            let detail = format!("{name} reads {shown}, which is not there");
+            report.problem("hosts.config-missing", detail).remedy(remedy);
         } else if !is_same_file(&theirs, &ours) {
+            let detail = format!("{name} reads {shown}, so approvals made here miss it");
             report
-                .warning(
-                    "hosts.other-config",
-                    format_args!("{name} reads {shown}, so approvals made here miss it"),
-                )
-                .remedy(format_args!(
-                    "toolbound doctor --config {}",
-                    shell_word(&theirs.to_string_lossy())
-                ));
+                .warning("hosts.other-config", detail)
+                .remedy(format_args!("toolbound doctor --config {}", shell_path(&theirs)));
         } else if self.config.is_some_and(|config| !config.has_server(server)) {
             let is_process = !wrapped.inner.command.is_empty();
-            report
-                .problem(
-                    "hosts.unknown-server",
-                    format_args!("{name} runs the server `{server}`, which the config lacks"),
-                )
-                .remedy(if is_process { self.command("wrap") } else { self.wrap_again() });
+            let detail = format!("{name} runs the server `{server}`, which the config lacks");
+            report.problem("hosts.unknown-server", detail).remedy(if is_process {
+                self.command("wrap")
+            } else {
+                self.wrap_again()
+            });
         }
     }
 
@@ -157,17 +140,11 @@ impl HostEntry<'_> {
         };
         if !has_placeholder(named) && !is_same_file(&theirs, ours.path()) {
             let (name, shown) = (self.entry.name(), theirs.display());
+            let detail =
+                format!("{name} keeps its state in {shown}, so `revoke` and `log` miss it");
             report
-                .problem(
-                    "hosts.other-state",
-                    format_args!(
-                        "{name} keeps its state in {shown}, so `revoke` and `log` miss it"
-                    ),
-                )
-                .remedy(format_args!(
-                    "export TOOLBOUND_STATE={}",
-                    shell_word(&theirs.to_string_lossy())
-                ));
+                .problem("hosts.other-state", detail)
+                .remedy(format_args!("export TOOLBOUND_STATE={}", shell_path(&theirs)));
         }
     }
 
@@ -182,11 +159,9 @@ impl HostEntry<'_> {
                 && let Some(found) = programs::find(program, None, None)
             {
                 let (name, program) = (self.entry.name(), program.display());
+                let detail = format!("{name} needs `{program}`, which a desktop's PATH may lack");
                 report
-                    .warning(
-                        "hosts.short-path",
-                        format_args!("{name} needs `{program}`, which a desktop's PATH may lack"),
-                    )
+                    .warning("hosts.short-path", detail)
                     .remedy(format_args!("write {} in the entry", found.display()));
             }
         }

@@ -1,4 +1,4 @@
-//! Diagnosis what commonly breaks, without starting a server or writing a file.
+//! Finding what commonly breaks, without starting a server or writing a file.
 
 mod checklist;
 mod hosts;

@@ -1,17 +1,14 @@
-//! Diagnosis a program as the system would, without running it.
+//! Finding a program as the system would, without running it.
 
 use std::ffi::OsStr;
 use std::os::unix::fs::PermissionsExt as _;
 use std::path::{Path, PathBuf};
 
-fn is_bare(program: &Path) -> bool {
-    program.parent() == Some(Path::new(""))
-}
-
 /// `search` stands in for this process's `PATH`.
 pub(super) fn find(program: &Path, search: Option<&OsStr>, cwd: Option<&Path>) -> Option<PathBuf> {
     let from_cwd = |path: &Path| cwd.map_or(path.to_owned(), |cwd| cwd.join(path));
-    if !is_bare(program) {
+    let is_bare = program.parent() == Some(Path::new(""));
+    if !is_bare {
         return Some(from_cwd(program)).filter(|path| is_executable(path));
     }
     let search = search.map(OsStr::to_owned).or_else(|| std::env::var_os("PATH"))?;

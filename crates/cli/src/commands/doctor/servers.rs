@@ -53,12 +53,10 @@ fn program(report: &mut Checklist, launch: &Launch) {
     let Some(program) = launch.command.first().map(Path::new) else { return };
     match programs::find(program, launch.env.get("PATH").map(OsStr::new), cwd) {
         Some(path) => report.ok("server.program", format_args!("starts {}", path.display())),
-        None => report
-            .problem(
-                "server.no-program",
-                format_args!("cannot find a program `{}`", program.display()),
-            )
-            .remedy("install it, or give its full path"),
+        None => {
+            let detail = format!("cannot find a program `{}`", program.display());
+            report.problem("server.no-program", detail).remedy("install it, or give its full path");
+        }
     }
 }
 
@@ -73,12 +71,10 @@ fn approvals(report: &mut Checklist, deployment: &Deployment, server: &Server) {
         0 => report
             .warning("server.unapproved", "nothing is approved, so a host sees no tool")
             .remedy(approve),
-        _ if withheld > 0 => report
-            .warning(
-                "server.withheld",
-                format_args!("a guard withholds {withheld} of its declarations"),
-            )
-            .remedy(approve),
+        _ if withheld > 0 => {
+            let detail = format!("a guard withholds {withheld} of its declarations");
+            report.warning("server.withheld", detail).remedy(approve);
+        }
         count => report.ok("server.approved", format_args!("declarations approved: {count}")),
     }
     let quarantined = &policy.restrictions.quarantined_tools;
@@ -107,11 +103,9 @@ fn confined(report: &mut Checklist, deployment: &Deployment, server: &Server, he
     for path in pointer.map(|pointer| pointer.file).into_iter().chain(std::env::current_exe()) {
         if let Some(grant) = sandbox::write_grants_over(&held.block, &path).first() {
             let (grant, path) = (grant.display(), path.display());
+            let detail = format!("it may write {path}, and so remove its own guard");
             report
-                .warning(
-                    "server.can-unwrap",
-                    format_args!("it may write {path}, and so remove its own guard"),
-                )
+                .warning("server.can-unwrap", detail)
                 .remedy(format_args!("narrow the write grant {grant}"));
         }
     }

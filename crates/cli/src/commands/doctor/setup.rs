@@ -6,11 +6,10 @@ use std::path::Path;
 use std::time::SystemTime;
 
 use toolbound_guard::Mode;
-use toolbound_runtime::config::shell_word;
 use toolbound_runtime::sandbox::{self, Dimension};
 use toolbound_runtime::{Deployment, Error, Options};
 
-use super::checklist::Checklist;
+use super::checklist::{Checklist, shell_path};
 use super::programs;
 
 pub(super) fn machine(report: &mut Checklist) {
@@ -28,14 +27,10 @@ pub(super) fn machine(report: &mut Checklist) {
     }
     if !claims.is_empty() {
         let names = sandbox::names(claims);
-        report
-            .warning(
-                "machine.unenforced",
-                format_args!("cannot enforce {} ({level})", names.join(", ")),
-            )
-            .remedy(format_args!(
-                "a server with a block starts only with accept_unenforced = {names:?}"
-            ));
+        let detail = format!("cannot enforce {} ({level})", names.join(", "));
+        report.warning("machine.unenforced", detail).remedy(format_args!(
+            "a server with a block starts only with accept_unenforced = {names:?}"
+        ));
     }
     for note in support.notes() {
         report.warning("machine.note", note);
@@ -71,12 +66,10 @@ pub(super) fn files(report: &mut Checklist, options: &Options) -> Option<Deploym
     for path in [config.folder(), config.path(), &config.lock_path(), state] {
         // In a sticky folder, others cannot replace what is not theirs.
         if programs::mode(path).is_some_and(|mode| mode & 0o1002 == 0o002) {
+            let detail = format!("any user can change {}", path.display());
             report
-                .problem(
-                    "files.world-writable",
-                    format_args!("any user can change {}", path.display()),
-                )
-                .remedy(format_args!("chmod o-w {}", shell_word(&path.to_string_lossy())));
+                .problem("files.world-writable", detail)
+                .remedy(format_args!("chmod o-w {}", shell_path(path)));
         }
     }
     self::state(report, &deployment);

@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use toolbound_hosts::{EntryState, HostFile, ServerEntry};
 use toolbound_runtime::config::Config;
 
-use super::statement::{Bypass, Report};
+use super::statement::{Bypass, Conformance};
 use crate::host_files::{Opened, config_of, discover, is_same_file, variable};
 
-impl Report {
+impl Conformance {
     pub(super) fn inspect_hosts(&mut self, config: &Config, more: &[PathBuf]) {
         let mut files = discover(Some(config)).unwrap_or_else(|fault| vec![Err(fault)]);
         for path in more {
@@ -37,7 +37,7 @@ impl Report {
         let (name, path) = (entry.name(), file.path().display());
         let EntryState::Wrapped(wrapped) = &entry.state else {
             let off = if entry.disabled { ", switched off" } else { "" };
-            return self.add(Bypass::UnwrappedServer, name, format!("in {path}{off}"));
+            return self.add(Bypass::UnwrappedServer, name, &format!("in {path}{off}"));
         };
         let is_redirected =
             wrapped.config.is_none() && variable(wrapped, "TOOLBOUND_CONFIG").is_some();

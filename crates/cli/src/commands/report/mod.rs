@@ -11,7 +11,7 @@ use toolbound_runtime::sandbox::confinement;
 use toolbound_runtime::{Deployment, Server};
 use toolbound_wire::Inert;
 
-use self::statement::{Bypass, Integrity, Report, Status};
+use self::statement::{Bypass, Conformance, Integrity, Requirement, Status};
 use crate::exit::Exit;
 use crate::options::Global;
 use crate::terminal::{self, BAD, BOLD, CAUTION, DIM, GOOD};
@@ -27,7 +27,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Exit> {
-    let report = Report::of(&global.deployment()?, &args.hosts);
+    let report = Conformance::of(&global.deployment()?, &args.hosts);
     if global.json {
         terminal::print_json(&report)?;
     } else {
@@ -37,7 +37,7 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Exit> {
     Ok((conforms || !args.strict).into())
 }
 
-impl Report {
+impl Conformance {
     /// Inspects the config, the lock, the known hosts' files and `more_hosts`. No server starts.
     fn of(deployment: &Deployment, more_hosts: &[PathBuf]) -> Self {
         let (mut report, config) = (Self::default(), deployment.config());
@@ -81,12 +81,15 @@ impl Report {
             }
             (false, false) => "no seals; the path from the host to the server is trusted",
         };
-        let (sealed, detail) = (seals.verifies(), detail.to_owned());
-        self.integrity.push(Integrity { server: name.to_owned(), sealed, detail });
+        self.integrity.push(Integrity {
+            server: name.to_owned(),
+            sealed: seals.verifies(),
+            detail,
+        });
 
         match (confinement(deployment, server), server.endpoint()) {
             (Some(confined), _) if confined.is_enforced() => {}
-            (Some(confined), _) => self.add(Bypass::NoSandbox, name, confined.to_string()),
+            (Some(confined), _) => self.add(Bypass::NoSandbox, name, &confined.to_string()),
             (None, endpoint) if !endpoint.is_remote() => {
                 self.add(Bypass::NoSandbox, name, "it runs with all of its user's rights");
             }
@@ -98,21 +101,17 @@ impl Report {
     }
 }
 
-fn print(report: &Report) -> std::io::Result<()> {
+fn print(report: &Conformance) -> std::io::Result<()> {
     let mut out = terminal::stdout();
     writeln!(out, "{BOLD}{}{BOLD:#}\n", report.statement)?;
-    for one in &report.requirements {
-        let style = match one.status {
-            Status::Met => GOOD,
-            Status::Conditional => CAUTION,
-            Status::NotEstablished | Status::NotMet => BAD,
+    for Requirement { id, title, status, detail } in &report.requirements {
+        let (style, status) = match status {
+            Status::Met => (GOOD, "met"),
+            Status::Conditional => (CAUTION, "conditional"),
+            Status::NotEstablished => (BAD, "not established"),
+            Status::NotMet => (BAD, "not met"),
         };
-        let status = one.status.as_str().replace('-', " ");
-        writeln!(
-            out,
-            "{} {}: {style}{status}{style:#}\n   {DIM}{}{DIM:#}",
-            one.id, one.title, one.detail
-        )?;
+        writeln!(out, "{id} {title}: {style}{status}{style:#}\n   {DIM}{detail}{DIM:#}")?;
     }
 
     writeln!(out, "\n{BOLD}Chain integrity{BOLD:#}")?;

@@ -1,8 +1,8 @@
 //! R1 to R6, and the claim that follows from them.
 
-use super::statement::{Bypass, Report, Requirement, Status};
+use super::statement::{Bypass, Conformance, Requirement, Status};
 
-impl Report {
+impl Conformance {
     pub(super) fn conclude(&mut self, every_server_read: bool) {
         use Status::{Conditional, Met, NotEstablished, NotMet};
         let has = |kind| self.unmediated.iter().any(|member| member.kind == kind);
@@ -28,25 +28,19 @@ impl Report {
             true => (Conditional, "if each unconfined or unwrapped server checks its own calls"),
             false => (Met, "each server is behind a guard, in an enforced sandbox"),
         });
+        let r4 = (Met, "a guard's hop never exceeds the chain that it received");
         let r5 = match self.not_inspected.is_empty() {
             true => (Met, "U is listed below"),
             false => (NotEstablished, "U may be larger than the list below"),
         };
+        let r6 = (Met, "each tools/call is decided; what a server does inside one is not");
         self.requirements = [
             ("R1", "No ambient authority", r1),
             ("R2", "Chain integrity", r2),
             ("R3", "Deputies check", r3),
-            (
-                "R4",
-                "Bounds only narrow",
-                (Met, "a guard's hop never exceeds the chain that it received"),
-            ),
+            ("R4", "Bounds only narrow", r4),
             ("R5", "U is enumerated", r5),
-            (
-                "R6",
-                "Checked per call",
-                (Met, "each tools/call is decided; what a server does inside one is not"),
-            ),
+            ("R6", "Checked per call", r6),
         ]
         .map(|(id, title, (status, detail))| Requirement { id, title, status, detail })
         .into();

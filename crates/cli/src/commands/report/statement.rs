@@ -1,13 +1,12 @@
 //! A deployment's conformance statement (SEP-3246, sections 4.6 and 4.7), from its files alone.
 
-use serde::{Serialize, Serializer};
+use serde::Serialize;
 
 /// What a deployment can claim. Names in it are foreign text: escape them to show them.
 #[derive(Clone, Debug, Default, Serialize)]
-pub(super) struct Report {
+pub(super) struct Conformance {
     /// The claim, in one sentence.
     pub(super) statement: String,
-    /// R1 to R6.
     pub(super) requirements: Vec<Requirement>,
     pub(super) integrity: Vec<Integrity>,
     /// The unmediated set U, as far as it was found.
@@ -23,8 +22,7 @@ pub(super) struct Integrity {
     pub(super) server: String,
     /// Whether its guard verifies seals. If not, what it receives rests on a trusted path.
     pub(super) sealed: bool,
-    /// The same in words.
-    pub(super) detail: String,
+    pub(super) detail: &'static str,
 }
 
 /// One way to cause an effect that no guard decides on.
@@ -50,7 +48,6 @@ pub(super) enum Bypass {
 }
 
 impl Bypass {
-    /// A heading for its members.
     pub(super) fn title(self) -> &'static str {
         match self {
             Self::AuditMode => "Audit mode",
@@ -63,13 +60,8 @@ impl Bypass {
     }
 }
 
-impl Report {
-    pub(super) fn add(
-        &mut self,
-        kind: Bypass,
-        subject: impl Into<String>,
-        detail: impl Into<String>,
-    ) {
+impl Conformance {
+    pub(super) fn add(&mut self, kind: Bypass, subject: &str, detail: &str) {
         self.unmediated.push(Unmediated { kind, subject: subject.into(), detail: detail.into() });
     }
 }
@@ -77,16 +69,15 @@ impl Report {
 /// One of SEP-3246's conformance requirements, and how the deployment stands to it.
 #[derive(Clone, Debug, Serialize)]
 pub(super) struct Requirement {
-    /// `R1` to `R6`.
     pub(super) id: &'static str,
-    /// What it demands, in a few words.
     pub(super) title: &'static str,
     pub(super) status: Status,
     pub(super) detail: &'static str,
 }
 
 /// Whether a requirement holds, best first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
 pub(super) enum Status {
     /// Inspection shows that it does.
     Met,
@@ -94,23 +85,5 @@ pub(super) enum Status {
     Conditional,
     /// Inspection was incomplete.
     NotEstablished,
-    /// It does not.
     NotMet,
-}
-
-impl Status {
-    pub(super) fn as_str(self) -> &'static str {
-        match self {
-            Self::Met => "met",
-            Self::Conditional => "conditional",
-            Self::NotEstablished => "not-established",
-            Self::NotMet => "not-met",
-        }
-    }
-}
-
-impl Serialize for Status {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(self.as_str())
-    }
 }

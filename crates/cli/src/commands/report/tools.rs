@@ -8,12 +8,12 @@ use toolbound_jcs::Node;
 use toolbound_regate::{ServerLock, declared_capabilities};
 use toolbound_runtime::config::Server;
 
-use super::statement::{Bypass, Report};
+use super::statement::{Bypass, Conformance};
 
 const CODE_TOOLS: &str = "bash cmd command eval evaluate exec execute interpreter powershell python repl run script sh shell spawn terminal";
 const CODE_ARGUMENTS: &str = "argv cmd code command commands javascript program script shell sql";
 
-impl Report {
+impl Conformance {
     pub(super) fn inspect_tools(&mut self, server: &Server) {
         let (name, policy) = (server.name(), server.policy());
         if let Some(fault) = server.lock_fault() {
@@ -39,10 +39,10 @@ impl Report {
             let (subject, arguments) = (format!("{name}/{tool}"), arguments(declaration));
             if let Some(sign) = sign_of_code(declaration, arguments.as_deref().unwrap_or_default())
             {
-                self.add(Bypass::RunsCode, &subject, sign);
+                self.add(Bypass::RunsCode, &subject, &sign);
             }
             let Some(arguments) = arguments else {
-                self.add(Bypass::UnconstrainedArguments, subject, "its schema does not name them");
+                self.add(Bypass::UnconstrainedArguments, &subject, "its schema does not name them");
                 continue;
             };
             let names = arguments.iter().map(String::as_str);
@@ -51,7 +51,7 @@ impl Report {
                 None => names.collect(),
             };
             if !open.is_empty() {
-                self.add(Bypass::UnconstrainedArguments, subject, open.join(", "));
+                self.add(Bypass::UnconstrainedArguments, &subject, &open.join(", "));
             }
         }
     }

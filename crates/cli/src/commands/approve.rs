@@ -38,11 +38,9 @@ pub(crate) struct Args {
     live: bool,
 }
 
-impl Args {
-    /// As `toolbound approve NAME`.
-    pub(super) fn for_server(name: &str) -> Self {
-        Self { name: Some(name.to_owned()), ..Self::default() }
-    }
+/// As `toolbound approve NAME`.
+pub(super) fn server(name: &str, global: &Global) -> anyhow::Result<Exit> {
+    run(Args { name: Some(name.to_owned()), ..Args::default() }, global)
 }
 
 pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Exit> {
@@ -119,9 +117,8 @@ impl<'a> ServerApproval<'a> {
             (choices.approve, choices.release, choices.prune) = (plain, may_release, withdrawn > 0);
         } else if may_ask {
             choices.approve = self.ask_about_all(&plain)?;
-            choices
-                .approve
-                .extend(self.ask_about_each(&doubtful, doubtful.len() + plain.len() > 1)?);
+            let are_several = doubtful.len() + plain.len() > 1;
+            choices.approve.extend(self.ask_about_each(&doubtful, are_several)?);
             choices.release = may_release && prompt::confirm("End the server's quarantine?")?;
             choices.prune = withdrawn > 0
                 && prompt::confirm(&format!("Drop {}?", counted(withdrawn, "withdrawn approval")))?;
@@ -153,10 +150,9 @@ impl<'a> ServerApproval<'a> {
             self.outcome(&mut page, &choices, pruned);
             self.remainder(&mut page, &choices, &waiting, was_asked);
             if !was_asked && left.iter().any(|item| self.is_doubtful(item)) {
-                page.line(
-                    CAUTION,
-                    "A saved declaration may be out of date, so it is taken only on request.",
-                );
+                let note =
+                    "A saved declaration may be out of date, so it is taken only on request.";
+                page.line(CAUTION, note);
                 page.command("if meant", self.command(" --saved"));
             }
             if is_settled && choices.approve.is_empty() && !choices.release && pruned == 0 {
@@ -166,11 +162,9 @@ impl<'a> ServerApproval<'a> {
             page.print()?;
         }
         let mut report = server_json(self.server, &self.open, &self.confinement);
-        let names = choices
-            .approve
-            .iter()
-            .map(|item| json!({ "kind": item.entry.kind().as_str(), "name": item.entry.key() }));
-        terminal::set(&mut report, "approved", names.collect::<Vec<_>>());
+        let name =
+            |it: &&OpenItem| json!({ "kind": it.entry.kind().as_str(), "name": it.entry.key() });
+        terminal::set(&mut report, "approved", Vec::from_iter(choices.approve.iter().map(name)));
         terminal::set(&mut report, "auth", self.auth().map(Posture::to_json));
         terminal::set(&mut report, "pruned", pruned);
         terminal::set(&mut report, "released", choices.release);
@@ -209,11 +203,8 @@ impl<'a> ServerApproval<'a> {
         if !withdrawn.is_empty() && self.live.is_some() {
             page.field("withdrawn", PLAIN, listed(withdrawn.iter().map(|gone| gone.key())));
             if !self.args.prune {
-                page.field(
-                    "",
-                    DIM,
-                    "still approved, since a host may be shown more; --prune drops them",
-                );
+                let note = "still approved, since a host may be shown more; --prune drops them";
+                page.field("", DIM, note);
             }
         }
         page.cards(&self.open.items.iter().collect::<Vec<_>>(), &self.confinement);
@@ -279,10 +270,9 @@ impl<'a> ServerApproval<'a> {
             page.line(GOOD, format_args!("Dropped {}.", counted(pruned, "withdrawn approval")));
         }
         if !choices.approve.is_empty() || ended > 0 {
-            page.line(
-                DIM,
-                "Running guards apply this by themselves. Some hosts need a reconnect to notice.",
-            );
+            let note =
+                "Running guards apply this by themselves. Some hosts need a reconnect to notice.";
+            page.line(DIM, note);
         }
     }
 
@@ -315,10 +305,8 @@ impl<'a> ServerApproval<'a> {
             || self.open.quarantine.is_some()
             || self.prunable() > 0;
         if has_question && !self.args.yes && !was_asked {
-            page.line(
-                PLAIN,
-                "Nothing was changed. Run this in a terminal to choose, or add --yes.",
-            );
+            let note = "Nothing was changed. Run this in a terminal to choose, or add --yes.";
+            page.line(PLAIN, note);
         }
     }
 }

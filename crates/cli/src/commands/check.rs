@@ -63,11 +63,7 @@ fn check(
     let mut report = server_json(server, &open, &confinement);
     terminal::set(&mut report, "auth", live.auth.as_ref().map(Posture::to_json));
     terminal::set(&mut report, "unreadable", live.unreadable);
-    terminal::set(
-        &mut report,
-        "warnings",
-        warnings.iter().map(|w| w.to_string()).collect::<Vec<_>>(),
-    );
+    terminal::set(&mut report, "warnings", Vec::from_iter(warnings.iter().map(|w| w.to_string())));
     if global.json {
         return Ok((is_clean, report));
     }

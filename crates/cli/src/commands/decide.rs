@@ -70,19 +70,17 @@ fn judge(line: &[u8]) -> Result<(), Value> {
             json!({ "hop": error.hop(), "rule": error.rule(), "argument": error.argument() });
         placed(refused(error.code(), &error), &place)
     })?;
-    chain.admit(&Call::from_node(&tool, case.get("arguments"), &kinds)).map(drop).map_err(
-        |refusal| {
-            let place = json!({
-                "hop": refusal.hop(),
-                "component": refusal.component(),
-                "rule": refusal.rule(),
-                "argument": refusal.argument(),
-                "reading": refusal.reading().map(|reading| reading.as_str()),
-                "lifted_by": refusal.lifted_by().map(ArgumentKind::as_str),
-            });
-            placed(refused(refusal.code(), &refusal), &place)
-        },
-    )
+    let call = Call::from_node(&tool, case.get("arguments"), &kinds);
+    let Err(refusal) = chain.admit(&call) else { return Ok(()) };
+    let place = json!({
+        "hop": refusal.hop(),
+        "component": refusal.component(),
+        "rule": refusal.rule(),
+        "argument": refusal.argument(),
+        "reading": refusal.reading().map(|reading| reading.as_str()),
+        "lifted_by": refusal.lifted_by().map(ArgumentKind::as_str),
+    });
+    Err(placed(refused(refusal.code(), &refusal), &place))
 }
 
 fn kinds(case: Node<'_>, tool: &str) -> Result<Kinds, Value> {

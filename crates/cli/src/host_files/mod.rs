@@ -75,14 +75,12 @@ pub(crate) fn discover(config: Option<&Config>) -> Result<Vec<Result<Opened, Err
     Ok(found)
 }
 
-/// The config's table for a server that is wrapped.
 pub(crate) fn wrapped_table(server: &toolbound_hosts::Server) -> WrappedTable {
     let toolbound_hosts::Server { name, wrapped, url, headers, .. } = server.clone();
     let pointer = HostEntry { file: wrapped.file, entry: wrapped.entry };
     WrappedTable { name, pointer, url, headers }
 }
 
-/// The config, if there is one yet.
 pub(crate) fn existing_config(options: &Options) -> Result<Option<Config>, Error> {
     match Config::load(&options.config_path()?) {
         Err(Error::NoConfig(_)) => Ok(None),

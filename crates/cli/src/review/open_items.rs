@@ -9,7 +9,6 @@ use toolbound_store::shared::Quarantine;
 pub(crate) type OpenItem = toolbound_regate::OpenItem<Quarantine>;
 pub(crate) type OpenItems = toolbound_regate::OpenItems<Quarantine>;
 
-/// Reviews a live offer, a saved one or both.
 pub(crate) fn open_items(
     deployment: &Deployment,
     server: &Server,

@@ -54,7 +54,7 @@ impl Page {
         self.server_title(server.name(), &census(review.entries().iter().map(|e| e.kind())));
         match review.standing() {
             Standing::Failed(failure) => self.field("signer", BAD, failure.detail()),
-            standing => self.signer("signer", standing.signer()),
+            standing => self.signer(standing.signer()),
         }
         match review.standing() {
             Standing::SignerChanged { previous, .. } | Standing::Downgrade { previous } => {
@@ -83,11 +83,8 @@ impl Page {
             _ => false,
         };
         if ends_sandbox {
-            self.field(
-                "",
-                BAD.bold(),
-                "approval ends this: it may then run with all of your access",
-            );
+            let note = "approval ends this: it may then run with all of your access";
+            self.field("", BAD.bold(), note);
         }
         if let Some(quarantine) = &open.quarantine {
             self.quarantine(quarantine);
@@ -103,11 +100,11 @@ impl Page {
         self.field("granted", PLAIN, grants(&sandbox.block));
     }
 
-    pub(crate) fn signer(&mut self, label: &str, signer: Option<&Signer>) {
+    pub(crate) fn signer(&mut self, signer: Option<&Signer>) {
         let Some(signer) = signer else {
-            return self.field(label, PLAIN, "nobody: it is unsigned");
+            return self.field("signer", PLAIN, "nobody: it is unsigned");
         };
-        self.field(label, PLAIN, identity(signer));
+        self.field("signer", PLAIN, identity(signer));
         let (style, trust) = match signer.provenance() {
             Provenance::Pinned => (GOOD, "pinned: the config names this key"),
             Provenance::Allowlisted => (GOOD, "allow-listed: the config names this publisher"),

@@ -26,29 +26,24 @@ pub(crate) fn print_json(value: &impl serde::Serialize) -> anyhow::Result<()> {
     Ok(writeln!(io::stdout(), "{}", toolbound_wire::inert_json(&serde_json::to_string(value)?))?)
 }
 
-/// Prints an empty line.
 pub(crate) fn gap() -> io::Result<()> {
     writeln!(io::stdout())
 }
 
-/// Sets a member of a JSON object.
 pub(crate) fn set(object: &mut serde_json::Value, key: &str, value: impl serde::Serialize) {
     if let Some(members) = object.as_object_mut() {
         members.insert(key.to_owned(), serde_json::json!(value));
     }
 }
 
-/// Writes a warning to standard error.
 pub(crate) fn warn(text: impl Display) {
     complain(CAUTION, "warning", &text.to_string());
 }
 
 /// Says why a command could not run. A reader that has left, as `head` does, needs no telling.
 pub(crate) fn report(error: &anyhow::Error) {
-    if error
-        .downcast_ref::<io::Error>()
-        .is_none_or(|error| error.kind() != io::ErrorKind::BrokenPipe)
-    {
+    let kind = error.downcast_ref::<io::Error>().map(io::Error::kind);
+    if kind != Some(io::ErrorKind::BrokenPipe) {
         complain(BAD, "error", &format!("{error:#}"));
     }
 }

@@ -122,12 +122,9 @@ impl EntryCheck<'_> {
                 .remedy(format_args!("toolbound doctor --config {}", shell_path(&theirs)));
         } else if self.config.is_some_and(|config| !config.has_server(server)) {
             let is_process = !wrapped.inner.command.is_empty();
+            let remedy = if is_process { self.command("wrap") } else { self.wrap_again() };
             let detail = format!("{name} runs the server `{server}`, which the config lacks");
-            report.problem("hosts.unknown-server", detail).remedy(if is_process {
-                self.command("wrap")
-            } else {
-                self.wrap_again()
-            });
+            report.problem("hosts.unknown-server", detail).remedy(remedy);
         }
     }
 

@@ -28,13 +28,11 @@ pub(super) struct Learned {
 }
 
 /// What a server that runs **unconfined** has been seen to try.
-#[derive(Debug)]
 pub(super) struct Notebook {
     drafts: Mutex<Drafts>,
     variables: Capabilities,
 }
 
-#[derive(Debug)]
 struct Drafts {
     whole: Draft,
     startup: Draft,
@@ -85,7 +83,6 @@ impl Notebook {
         self.drafts.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// The draft so far.
     pub(super) fn learned(&self) -> Learned {
         let drafts = self.open();
         let block = |draft: &Draft| draft.block().join(&self.variables);

@@ -61,7 +61,6 @@ impl RuleDraft {
         }
     }
 
-    /// Whether it has seen no call.
     pub(super) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

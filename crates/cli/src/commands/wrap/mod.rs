@@ -205,8 +205,7 @@ fn conclude(
         for name in active {
             writeln!(out)?;
             // One server that cannot start must not keep the others from their review.
-            let answer =
-                approve::run(approve::Args::for_server(name), global).inspect_err(terminal::report);
+            let answer = approve::server(name, global).inspect_err(terminal::report);
             is_approved &= matches!(answer, Ok(Exit::Yes));
         }
     }

@@ -262,6 +262,17 @@ fn a_call_that_is_cancelled_while_it_waits_never_runs() {
 }
 
 #[test]
+fn a_cancellation_finds_the_process_that_its_request_waits_for() {
+    let mut rig = Rig::new(&isolating(&approved_signed(policy(None), A_AND_B)));
+    rig.starts_at_once = false;
+    rig.call(1, "a");
+    rig.call(2, "b");
+    rig.cancel(2);
+    (1..3).for_each(|process| rig.router.started(rig.processes[process].id));
+    assert_eq!(rig.done()[2..], ["1: tools/call 1", "2: notifications/cancelled"]);
+}
+
+#[test]
 fn a_tools_process_takes_its_requests_along_and_the_main_one_the_session() {
     let mut rig = Rig::per_tool();
     rig.call(1, "a");

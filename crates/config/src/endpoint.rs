@@ -21,7 +21,11 @@ pub enum Endpoint {
 impl Endpoint {
     /// Whether the server is at a URL, and so beyond any sandbox.
     pub fn is_remote(&self) -> bool {
-        matches!(self, Self::Url(_) | Self::HostOnly(HostOnly { is_remote: true, .. }))
+        match self {
+            Self::Command(_) => false,
+            Self::Url(_) => true,
+            Self::HostOnly(entry) => entry.is_remote,
+        }
     }
 }
 

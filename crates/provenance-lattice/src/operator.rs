@@ -1,8 +1,8 @@
 //! The operators on a value: each one's name, operand, meaning and wire form.
 //!
-//! To add one, name it in [`OPERATORS`] and give [`Atom`] a variant. The compiler then asks for
-//! every arm here but that of [`Atom::parse`], and for one in `algebra/automaton.rs`, which must
-//! not take the new operator for one that matches nothing.
+//! To add one, name it in [`OPERATORS`] and read it in [`Atom::parse`]. That is all, if a set, a
+//! prefix or a glob can say what it means. If not, give [`Atom`] a variant, and the compiler asks
+//! for its other arms here and for one in `algebra/automaton.rs`.
 
 use std::sync::Arc;
 
@@ -122,7 +122,8 @@ impl Atom {
             budget.spend(cost)?;
             let matched = match self {
                 Self::Glob(glob) => glob.matches(form, read, fold, budget)?,
-                _ => has_prefix(read, form, slot),
+                Self::Prefix(_) => has_prefix(read, form, slot),
+                Self::Set(_) => false,
             };
             if matched { Ok(()) } else { Err(Miss::Outside(self.operator(), Some(slot))) }
         };
@@ -167,7 +168,7 @@ impl Atom {
         }
     }
 
-    /// The operand of a `prefix` or a `glob`.
+    /// The operand of a `prefix` or a `glob`. The algebra takes it to match from a value's start.
     pub(crate) fn pattern(&self) -> Option<&Text<'static>> {
         match self {
             Self::Set(_) => None,
@@ -232,6 +233,6 @@ pub(crate) fn same_pattern(a: &Atom, b: &Atom) -> bool {
     match (a, b) {
         (Atom::Prefix(a), Atom::Prefix(b)) => a.raw() == b.raw(),
         (Atom::Glob(a), Atom::Glob(b)) => a.source == b.source,
-        _ => false,
+        (Atom::Set(_) | Atom::Prefix(_) | Atom::Glob(_), _) => false,
     }
 }

@@ -1,5 +1,4 @@
-//! Reaching a guard's server. A new transport is one file here that gives a [`Linked`], and its
-//! arm in [`Upstream::connect`].
+//! Reaching a guard's server. Each transport is one file here that gives a [`Linked`].
 
 mod denials;
 mod http;

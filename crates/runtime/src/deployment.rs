@@ -81,7 +81,8 @@ impl Deployment {
         Self::with_config(options, config)
     }
 
-    pub(crate) fn with_config(options: Options, config: Config) -> Result<Self, Error> {
+    /// Takes a config that is already read.
+    pub fn with_config(options: Options, config: Config) -> Result<Self, Error> {
         let folder = options.state_folder()?;
         let shared = match config.store_url()? {
             None => SharedState::sqlite(folder.database(), DEFAULT_TIMEOUT),

@@ -41,7 +41,7 @@ pub async fn inspect(
 }
 
 /// As [`inspect`], for a client that claims these capabilities. It serves none of them.
-pub(crate) async fn inspect_as(
+pub async fn inspect_as(
     capabilities: &'static str,
     deployment: &Deployment,
     server: &Server,

@@ -33,7 +33,7 @@ pub use console::{Console, Stderr};
 pub use deployment::{Deployment, Options};
 pub use error::Error;
 pub use gateway::{Gateway, Listen};
-pub use inspect::{Inspection, inspect};
+pub use inspect::{Inspection, inspect, inspect_as};
 pub use ledger::{LEASE, flow_level, tool_id};
 pub use service::Service;
 pub use session::Ending;

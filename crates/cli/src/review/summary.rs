@@ -34,7 +34,18 @@ impl SandboxSummary {
     }
 
     pub(crate) fn to_json(&self) -> Option<Value> {
-        self.sandbox.as_ref().map(sandbox::Confinement::to_json)
+        let held = self.sandbox.as_ref()?;
+        Some(json!({
+            "basis": held.basis.as_str(),
+            "block": held.block,
+            "per_tool": held.per_tool,
+            "level": held.level.as_str(),
+            "landlock_abi": held.landlock_abi,
+            "enforced": held.is_enforced(),
+            "claims": sandbox::names(&held.claims),
+            "refusal": held.refusal,
+            "notes": held.notes,
+        }))
     }
 }
 

@@ -13,7 +13,7 @@ use crate::session::server_side::Linked;
 use crate::{Ending, Error};
 
 /// What the server is called in messages, since no config names it.
-pub(super) const NAME: &str = "server";
+const NAME: &str = "server";
 
 /// The server that is fronted.
 #[derive(Clone, Debug)]

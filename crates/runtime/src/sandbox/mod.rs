@@ -7,7 +7,6 @@ pub(crate) mod terms;
 use std::collections::BTreeMap;
 use std::fmt;
 
-use serde_json::{Value, json};
 use toolbound_confinement::{Basis, Profile};
 pub use toolbound_sandbox::{Dimension, Level, Support};
 use toolbound_sandbox_capabilities::Capabilities;
@@ -82,21 +81,6 @@ impl Confinement {
     /// Whether the server would start, with the kernel holding it to the whole block.
     pub fn is_enforced(&self) -> bool {
         self.claims.is_empty() && self.refusal.is_none()
-    }
-
-    /// The same facts, for `--json`.
-    pub fn to_json(&self) -> Value {
-        json!({
-            "basis": self.basis.as_str(),
-            "block": self.block,
-            "per_tool": self.per_tool,
-            "level": self.level.as_str(),
-            "landlock_abi": self.landlock_abi,
-            "enforced": self.is_enforced(),
-            "claims": names(&self.claims),
-            "refusal": self.refusal,
-            "notes": self.notes,
-        })
     }
 }
 

@@ -1,3 +1,5 @@
+mod list;
+
 use std::ffi::OsString;
 use std::io::Write as _;
 use std::path::{Path, PathBuf};
@@ -123,7 +125,7 @@ fn list(args: &Args, global: &Global) -> anyhow::Result<(Listing, Option<String>
     }
     let endpoint = args.upstream.endpoint(&args.command)?;
     let network = args.upstream.network(named_config(global)?.as_ref())?;
-    let asking = publishing::list(endpoint, network, Arc::new(AboveProgress));
+    let asking = list::list(endpoint, network, Arc::new(AboveProgress));
     let what = "Asking the server what it declares";
     let found = block_on(async { Ok(with_progress(what, asking).await?) })?;
     if found.unreadable > 0 {

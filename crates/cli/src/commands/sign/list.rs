@@ -1,20 +1,21 @@
-//! Listing a server that no config names, in order to sign it.
+//! Listing a server that no config names.
 
 use std::sync::Arc;
 
 use toolbound_declarations::{Declaration, Kind};
+use toolbound_runtime::config::{Endpoint, NetworkSettings};
+use toolbound_runtime::{
+    Config, Console, Deployment, Error, Inspection, Options, inspect, inspect_as,
+};
 
-use super::backend::NAME;
-use crate::config::{Config, Endpoint, NetworkSettings};
-use crate::inspect::{Inspection, inspect, inspect_as};
-use crate::{Console, Deployment, Error, Options};
-
+/// What the server is called in messages.
+const NAME: &str = "server";
 const CAPABLE_CLIENT: &str = r#"{"roots":{},"sampling":{},"elicitation":{"form":{},"url":{}}}"#;
 
 /// Starts or connects to a server, fetches all that it declares, and stops it.
 ///
 /// It does so twice, since some servers list more for a client that has capabilities.
-pub async fn list(
+pub(super) async fn list(
     endpoint: Endpoint,
     network: NetworkSettings,
     console: Arc<dyn Console>,

@@ -84,7 +84,6 @@ impl ConfigFile {
     ) -> Result<Seals, Error> {
         let (table, written) = match (&server.seals, &self.written.seals) {
             (Some(own), _) => (vec!["servers", name, "seals"], own.clone()),
-            (None, None) if delegation.is_none() => return Ok(Seals::default()),
             (None, shared) => (vec!["seals"], shared.clone().unwrap_or_default()),
         };
         let fault =

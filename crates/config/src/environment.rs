@@ -29,7 +29,7 @@ pub trait Environment: Send + Sync {
         false
     }
 
-    /// Whether a file is known not to exist. One that cannot be looked for may exist.
+    /// Whether a file is known not to exist, or to be out of every server's reach.
     fn is_missing(&self, _path: &Path) -> bool {
         true
     }

@@ -277,11 +277,12 @@ pub(crate) fn serve_files(
     let is_placed = cwd.is_some();
     let folder = starting_folder(cwd, environment);
     // With no `cwd`, its guard starts wherever its host does, which need not be here.
-    if let Some(key) = arguments.value("key").filter(|key| Path::new(&key.text).is_relative())
-        && !is_placed
-        && environment.is_missing(&located(key, &folder)?)
-    {
-        return Err("its --key is relative, and it has no `cwd`".to_owned());
+    for name in ["key", "tls-key"].into_iter().filter(|_| !is_placed) {
+        if let Some(key) = arguments.value(name).filter(|key| Path::new(&key.text).is_relative())
+            && environment.is_missing(&located(key, &folder)?)
+        {
+            return Err(format!("its --{name} is relative, and it has no `cwd`"));
+        }
     }
     arguments.files(&folder)
 }

@@ -1,7 +1,9 @@
 //! `toolbound.toml` on this machine. What it means is decided in `toolbound-config`.
 
 use std::ffi::OsString;
+use std::fs::Metadata;
 use std::ops::Deref;
+use std::os::unix::fs::MetadataExt as _;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -89,8 +91,12 @@ impl Environment for ThisMachine {
     }
 
     fn is_missing(&self, path: &Path) -> bool {
-        // What this user cannot reach, neither can its servers, and no sandbox could mask it.
-        !path.exists()
+        // Behind another user's folder, it is out of every server's reach, and cannot be masked.
+        // A folder of this user's is no such bar, since a server may be able to change its mode.
+        let is_foreign = |folder: Metadata| folder.uid() != rustix::process::geteuid().as_raw();
+        let is_barred =
+            || path.ancestors().find_map(|it| it.metadata().ok()).is_some_and(is_foreign);
+        path.try_exists().map_or_else(|_| is_barred(), |exists| !exists)
     }
 
     fn read_text(&self, path: &Path, max_bytes: u64) -> Result<String, ReadError> {

@@ -55,9 +55,11 @@ pub(crate) fn look_up(entry: &HostEntry) -> Result<EntryLookup, Error> {
     Ok(EntryLookup::Partial { launch, placeholders, cause })
 }
 
-/// A broken file that does not can name no signing key, so it need not stop other servers.
+/// A broken file that does not mention it names no signing key, so it need not stop other servers.
 fn mentions_serve(file: &[u8]) -> bool {
-    file.split(|byte| !byte.is_ascii_alphanumeric()).any(|word| word == b"serve")
+    // Text with zero bytes, such as UTF-16, cannot be searched so.
+    file.contains(&0)
+        || file.split(|byte| !byte.is_ascii_alphanumeric()).any(|word| word == b"serve")
 }
 
 fn means_no_process(problem: &HostError) -> bool {

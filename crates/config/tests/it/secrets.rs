@@ -62,6 +62,8 @@ fn a_relative_key_is_in_its_servers_folder() {
 
     let elsewhere = command("toolbound serve --key missing -- x");
     fails(secrets(&machine(), &elsewhere), "its --key is relative, and it has no `cwd`");
+    let tls = command("toolbound serve --key /k --tls-key missing -- x");
+    fails(secrets(&machine(), &tls), "its --tls-key is relative");
     assert_eq!(secrets(&machine(), &(elsewhere + "\ncwd = 'w'")), paths(&[]));
     assert_eq!(secrets(&machine(), &command("toolbound serve --key /missing -- x")), paths(&[]));
 }

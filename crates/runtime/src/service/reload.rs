@@ -5,11 +5,12 @@ use std::time::{Duration, Instant, SystemTime};
 
 use serde_json::json;
 use tokio::sync::watch;
+use toolbound_config::Environment as _;
 use toolbound_guard::Mode;
 use toolbound_regate::ServerLock;
 use toolbound_store::file::Watch;
 
-use crate::config::{Config, Server};
+use crate::config::{Config, Server, ThisMachine};
 use crate::deployment::Withdrawn;
 use crate::journal::Journal;
 use crate::ledger::AllClear;
@@ -155,15 +156,8 @@ impl Reloader {
         });
         let (mut server, mut fault) = match fresh {
             Ok(mut server) => {
-                // A host's file that cannot be read for a moment must not cost a server its process.
-                let mut fault = None;
-                if let Err(unknown) = server.sandboxing.secrets.clone()
-                    && self.server.sandboxing.secrets.is_ok()
-                    && edited.config.text() == self.deployment.config.text()
-                {
-                    server.sandboxing.secrets = self.server.sandboxing.secrets.clone();
-                    fault = Some(unknown.into());
-                }
+                let is_same_config = edited.config.text() == self.deployment.config.text();
+                let fault = is_same_config.then(|| self.keep_secrets(&mut server)).flatten();
                 for setting in edited.config.changes_needing_restart(&self.deployment.config) {
                     self.notice(&format_args!(
                         "`{setting}` has changed; that applies once the guard restarts"
@@ -188,6 +182,17 @@ impl Reloader {
             fault = fault.or(Some(Error::system("read the lock", damage)));
         }
         (server, fault)
+    }
+
+    /// A host's file that is broken or half written must cost no key its mask, and no server its process.
+    fn keep_secrets(&self, server: &mut Server) -> Option<Error> {
+        let mut kept = self.server.sandboxing.secrets.clone().ok()?;
+        kept.retain(|path| !ThisMachine.is_missing(path));
+        let found = server.sandboxing.secrets.clone();
+        let new =
+            Vec::from_iter(found.iter().flatten().filter(|path| !kept.contains(path)).cloned());
+        server.sandboxing.secrets = Ok([kept, new].concat());
+        found.err().map(Error::from)
     }
 
     fn without_authority(&self) -> Server {

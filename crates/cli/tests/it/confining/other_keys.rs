@@ -4,11 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::{Value, json};
+use toolbound_config::Environment as _;
+use toolbound_runtime::config::ThisMachine;
 use toolbound_runtime::{Deployment, Options, Service, Stderr};
 use toolbound_transport::{Incoming, Link};
 
-use super::{ID, Level, Stage, levels, text};
-use crate::support::{BINARY, finish};
+use super::{ID, Level, Stage, levels, require_namespaces, text};
+use crate::support::{BINARY, eventually, finish};
 
 const READS_IN: &str = "sandbox.filesystem.read = ['@/in']";
 const UNSET: &str = "${env:TOOLBOUND_TEST_UNSET}";
@@ -114,6 +116,31 @@ fn a_package_cache_that_cannot_be_found_stops_a_server_that_may_write() {
     approve(READS_IN).exits(0);
     let said = approve("sandbox.filesystem.write = ['@/out']").exits(2).stderr;
     assert!(said.contains("cannot find the package cache: set HOME or"), "{said}");
+}
+
+#[test]
+fn a_running_guard_keeps_its_process_and_its_masks_while_a_hosts_file_is_broken() {
+    require_namespaces();
+    for broken in [r#"{"servers": {"other": {"args": ["serve", "#, r#"{"servers": {"#] {
+        let stage = wrapped("${userHome}/in/key");
+        let mut host = stage.host();
+        assert_eq!(host.tools(), ["t"]);
+        stage.write(".vscode/mcp.json", broken);
+        stage.write("toolbound.lock", stage.read("toolbound.lock") + "\n");
+        eventually("it reloads", || !stage.audit("reload").is_empty());
+        assert_eq!(host.tools(), ["t"]);
+        assert!(text(&host.call("t", reading(&stage, "in/key"))).starts_with("err"));
+        assert_eq!(stage.audit("sandbox").len(), 1);
+    }
+}
+
+#[test]
+fn a_key_behind_a_bar_of_this_users_own_is_not_taken_for_missing() {
+    let stage = Stage::unsigned(&["t"]);
+    // Unlike a folder's mode, a link to itself bars root too.
+    std::os::unix::fs::symlink("loop", stage.path("in/loop")).unwrap();
+    let is_missing = |file| ThisMachine.is_missing(&stage.path(file));
+    assert_eq!(["in/file", "in/gone", "in/loop/key"].map(is_missing), [false, true, false]);
 }
 
 /// Reads each file through a guard in this process, which is not called `toolbound`.

@@ -245,6 +245,16 @@ fn a_task_keeps_its_process_until_its_result_is_fetched_or_it_is_cancelled() {
 }
 
 #[test]
+fn fetching_the_only_tasks_result_ends_its_process() {
+    let mut rig = Rig::under(IN);
+    rig.start_task(0, json!({ "taskId": "job" }));
+    rig.set_block(WIDER);
+    rig.request(1, "tasks/result", json!({ "taskId": "job" }));
+    rig.answer(0, 1, json!({}));
+    assert_eq!(rig.done(), ["0: tasks/result 1", "stop 0"]);
+}
+
+#[test]
 fn a_task_ends_with_its_ttl_and_not_with_its_namesake() {
     let mut rig = Rig::under(IN);
     rig.start_task(0, json!({ "taskId": "job", "ttl": 4000 }));

@@ -104,7 +104,8 @@ impl Source {
     }
 
     /// Serves what `next` does from now on, and leaves the former bundle or key in `next`. A signer
-    /// goes on from the versions of a former one. Each session tells its host at its next [`poll`](Session::poll).
+    /// goes on from the versions of a former one. Each session tells its host at its next
+    /// [`poll`](crate::Session::poll).
     pub fn replace(&self, next: Self) -> Result<(), Error> {
         if Arc::ptr_eq(&self.0, &next.0) {
             return Ok(());

@@ -8,7 +8,7 @@
 mod sse;
 
 /// What `sse` takes from its own crate.
-mod link {
+mod message {
     pub(crate) use toolbound_wire::one_line as blank_line_breaks;
 }
 
@@ -48,7 +48,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
 
 /// The events up to the first that is too large, whether there was one, and the last id.
 fn events(stream: &[u8], chunk: usize) -> (Vec<Vec<u8>>, bool, Option<Vec<u8>>) {
-    let (mut decoder, mut position) = (sse::Decoder::new(EVENT_BYTES), sse::Position::default());
+    let (mut decoder, mut position) = (sse::Decoder::new(EVENT_BYTES), sse::Bookmark::default());
     let mut events = Vec::new();
     for mut chunk in stream.chunks(chunk) {
         while let Some(next) = decoder.next(&mut chunk, &mut position).transpose() {

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant, SystemTime};
 use toolbound_guard::{Ledger, LedgerAnswer, LedgerQuery, Redemption, Unavailable};
 use toolbound_jcs::Digest;
 use toolbound_seals::RevocationId;
-use toolbound_store::shared::{self, FlowLabel, RevocationKind, SharedState, Spend};
+use toolbound_store::shared::{self, FlowLabel, RevocationKind, SharedState, Spend, Tally};
 use toolbound_trust_policy::Sensitivity;
 
 use crate::workers::waiting;
@@ -37,7 +37,7 @@ pub(crate) struct AllClear {
     /// When the read began.
     pub(crate) asked: Instant,
     /// The store's tally of quarantines before it.
-    pub(crate) tally: u64,
+    pub(crate) tally: Tally,
 }
 
 impl Lease {
@@ -45,10 +45,10 @@ impl Lease {
         *self.0.lock().unwrap_or_else(PoisonError::into_inner) = all_clear;
     }
 
-    /// The tally at which no tool was withdrawn, if that finding still stands.
-    fn clear_at(&self, server: &str, now: Instant) -> Option<u64> {
+    fn covers(&self, server: &str, now: Instant, is_confined: bool) -> bool {
         let held = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        held.as_ref().filter(|it| it.server == server && now < it.asked + LEASE).map(|it| it.tally)
+        let current = held.as_ref().filter(|it| it.server == server && now < it.asked + LEASE);
+        current.is_some_and(|it| !is_confined || it.tally.is_unchanged())
     }
 }
 
@@ -62,11 +62,6 @@ pub(crate) struct SharedLedger {
 }
 
 impl SharedLedger {
-    fn is_leased(&self) -> bool {
-        let then = self.lease.clear_at(&self.server, Instant::now());
-        then.is_some() && (!self.is_confined || then == self.shared.quarantine_tally())
-    }
-
     fn check(&self, query: &shared::Query) -> Result<shared::Answer, Unavailable> {
         let answer =
             waiting(|| self.shared.check(query, SystemTime::now())).map_err(Unavailable::new)?;
@@ -83,7 +78,7 @@ impl Ledger for SharedLedger {
     fn consult(&mut self, asked: &LedgerQuery<'_>) -> Result<LedgerAnswer, Unavailable> {
         let mut facts = LedgerAnswer::default();
         let is_plain = asked.nonce.is_none() && asked.flow.is_none() && asked.rests_on.is_empty();
-        if is_plain && self.is_leased() {
+        if is_plain && self.lease.covers(&self.server, Instant::now(), self.is_confined) {
             return Ok(facts);
         }
         let mut query = asked.rests_on.iter().fold(shared::Query::new(), |query, id| match id {
@@ -146,27 +141,21 @@ mod tests {
 
     #[test]
     fn a_lease_covers_one_server_from_the_start_of_its_read() {
+        let folder = tempfile::tempdir().unwrap();
+        let shared = SharedState::sqlite(folder.path().join("db"), LEASE);
         let (lease, asked) = (Lease::default(), Instant::now());
-        assert_eq!(lease.clear_at("fs", asked), None);
-        lease.renew(Some(AllClear { server: "fs".to_owned(), asked, tally: 1 }));
-        let covers = |server, now| lease.clear_at(server, now).is_some();
+        let covers = |server, now| lease.covers(server, now, false);
+        assert!(!covers("fs", asked));
+        let tally = shared.quarantine_tally().unwrap();
+        lease.renew(Some(AllClear { server: "fs".to_owned(), asked, tally }));
         assert!(covers("fs", asked + LEASE / 2));
         assert!(!covers("fs", asked + LEASE) && !covers("git", asked));
+
+        // A confined server's ends with any quarantine.
+        assert!(lease.covers("fs", asked, true));
+        shared.quarantine(&shared::Quarantine::new("fs", None, "", SystemTime::now())).unwrap();
+        assert!(!lease.covers("fs", asked, true));
         lease.renew(None);
         assert!(!covers("fs", asked));
-    }
-
-    #[test]
-    fn a_confined_servers_lease_ends_with_any_quarantine() {
-        let folder = tempfile::tempdir().unwrap();
-        let shared = Arc::new(SharedState::sqlite(folder.path().join("db"), LEASE));
-        let (lease, server) = (Arc::<Lease>::default(), "fs".to_owned());
-        let asked = Instant::now() + Duration::from_secs(3600);
-        lease.renew(Some(AllClear { server: server.clone(), asked, tally: 0 }));
-        let ledger = SharedLedger { shared, lease, server, is_confined: true };
-        assert!(ledger.is_leased());
-        let quarantine = shared::Quarantine::new("fs", None, "", SystemTime::now());
-        ledger.shared.quarantine(&quarantine).unwrap();
-        assert!(!ledger.is_leased());
     }
 }

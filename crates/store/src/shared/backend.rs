@@ -2,7 +2,7 @@
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use super::{Answer, FlowLabel, Quarantine, Query, Revocation};
+use super::{Answer, FlowLabel, Quarantine, Query, Revocation, Tally};
 use crate::ErrorKind;
 
 pub(super) const FORMAT: i64 = 1;
@@ -33,7 +33,7 @@ pub(super) trait Backend: Send + Sync {
     fn revoke(&self, revocation: &Revocation) -> Outcome<bool>;
     fn revocations(&self) -> Outcome<Vec<Revocation>>;
     fn quarantine(&self, quarantine: &Quarantine) -> Outcome<bool>;
-    fn quarantine_tally(&self) -> Option<u64> {
+    fn quarantine_tally(&self) -> Option<Tally> {
         None
     }
     fn quarantines(&self) -> Outcome<Vec<Quarantine>>;

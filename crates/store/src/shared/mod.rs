@@ -10,6 +10,7 @@ mod records;
 mod redis;
 #[cfg(feature = "sqlite")]
 mod sqlite;
+mod tally;
 
 use std::fmt;
 use std::ops::Range;
@@ -18,6 +19,7 @@ use std::time::{Duration, SystemTime};
 use self::backend::{Backend, Declared, Outcome, damaged};
 pub use self::query::{Answer, Query, Spend};
 pub use self::records::{FlowLabel, Quarantine, Revocation, RevocationKind};
+pub use self::tally::Tally;
 use crate::Error;
 
 /// How long to wait for a busy database or a silent server, unless there is a reason to differ.
@@ -105,9 +107,9 @@ impl SharedState {
         self.placed(self.0.quarantine(quarantine))
     }
 
-    /// A number that changes before [`quarantine`](Self::quarantine) returns, in any
-    /// process. It costs one `stat`. `None` for Redis, or if it cannot be read.
-    pub fn quarantine_tally(&self) -> Option<u64> {
+    /// Tells from now on whether any process has recorded a quarantine. It does not follow a state
+    /// that is removed, so ask again now and then. `None` for Redis, or if its file cannot be made.
+    pub fn quarantine_tally(&self) -> Option<Tally> {
         self.0.quarantine_tally()
     }
 

@@ -1,6 +1,5 @@
 //! The shared state in one SQLite file.
 
-use std::io::Write as _;
 use std::path::PathBuf;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
@@ -10,6 +9,7 @@ use rusqlite::TransactionBehavior::{Deferred, Immediate};
 use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ValueRef};
 use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, Params, Row};
 
+use super::Tally;
 use super::backend::{
     Backend, Declared, FORMAT, Outcome, PURGE_BATCH, PURGE_SPAN, damaged, locked,
 };
@@ -22,7 +22,6 @@ const LONGEST_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
 
 pub(super) struct Sqlite {
     path: PathBuf,
-    /// A file that grows by a byte with each quarantine.
     tally: PathBuf,
     timeout: Duration,
     open: Mutex<Option<Open>>,
@@ -172,13 +171,12 @@ impl Backend for Sqlite {
         let name = tool.as_deref().unwrap_or_default();
         let is_new = self.change(Intent::Add, sql, (server, tool.is_some(), name, reason, at))?;
         // Also if it is not new, since whoever recorded it first may not have got this far.
-        let tally = os::private().append(true).create(true).open(&self.tally);
-        tally.and_then(|mut tally| tally.write_all(b".")).map_err(ErrorKind::Write)?;
+        Tally::open(&self.tally).and_then(Tally::add_one).map_err(ErrorKind::Write)?;
         Ok(is_new)
     }
 
-    fn quarantine_tally(&self) -> Option<u64> {
-        Some(os::found(fs::metadata(&self.tally)).ok()?.map_or(0, |tally| tally.len()))
+    fn quarantine_tally(&self) -> Option<Tally> {
+        Tally::open(&self.tally).ok()
     }
 
     fn quarantines(&self) -> Outcome<Vec<Quarantine>> {

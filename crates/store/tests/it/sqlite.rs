@@ -55,14 +55,13 @@ fn the_tally_changes_with_each_quarantine_of_any_process() {
     let folder = tempdir().unwrap();
     let path = folder.path().join("db");
     let (reader, writer) = (open(&path), open(&path));
-    let tally_after = |tool| {
+    for tool in [Some("a"), Some("a"), None] {
+        let tally = reader.quarantine_tally().unwrap();
+        writer.release("fs", None).unwrap();
+        assert!(tally.is_unchanged());
         writer.quarantine(&Quarantine::new("fs", tool, "", at(0))).unwrap();
-        reader.quarantine_tally().unwrap()
-    };
-    assert_eq!(reader.quarantine_tally(), Some(0));
-    assert_eq!([Some("a"), Some("a"), None].map(tally_after), [1, 2, 3]);
-    writer.release("fs", None).unwrap();
-    assert_eq!(tally_after(None), 4);
+        assert!(!tally.is_unchanged());
+    }
 
     // A quarantine that other guards would not notice at once is not reported as recorded.
     fs::remove_file(folder.path().join("db.tally")).unwrap();

@@ -3,6 +3,7 @@
 mod bench;
 mod circles;
 mod conformance;
+mod cross;
 mod fuzz;
 mod interop;
 mod layers;
@@ -31,6 +32,8 @@ Usage: cargo xtask TASK
       --popular           Run ten popular servers under the baseline instead. Needs Chromium
       -p, --package NAME  Test this package only
   builds                  Build, install and try the command in each way that a user can
+  cross PLATFORM COMMAND  Run `cargo zigbuild`, `clippy` or `test` for linux-x64, linux-arm64,
+                          darwin-x64, darwin-arm64 or win32-x64. Further arguments go to cargo
   bench [ROWS...]         Measure toolbound beside its peers. ROWS: stdio, confined, large, decide,
                           seals, canonical, listing, http, bridge, memory, start, search, pinned,
                           flood, python, hops, rules, tools, tenfold
@@ -67,6 +70,7 @@ fn run() -> Result<bool> {
             None => Ok(Command::new(workspace().join(".ci/run")).arg("builds").status()?.success()),
             Some(extra) => Err(extra.unexpected().into()),
         },
+        Some(Value(task)) if task == "cross" => cross::run(args),
         Some(Value(task)) if task == "bench" => bench::run(&bench::Options::parse(args)?),
         None | Some(Long("help") | Short('h')) => {
             println!("{USAGE}");

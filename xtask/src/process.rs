@@ -1,12 +1,18 @@
 //! Running other programs.
 
+use std::ffi::OsStr;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 
 /// The cargo that started us, in the workspace's root.
 pub(crate) fn cargo() -> Command {
-    let mut command = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    in_workspace(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()))
+}
+
+/// Cargo or a program that runs it, in the workspace's root.
+pub(crate) fn in_workspace(program: impl AsRef<OsStr>) -> Command {
+    let mut command = Command::new(program);
     command.current_dir(crate::workspace());
     // `cargo run` set these for us. Build scripts watch them, so passing them on causes rebuilds.
     for name in std::env::vars_os().filter_map(|(name, _)| name.into_string().ok()) {

@@ -70,6 +70,21 @@ pub(crate) fn python_beside_tenuo(root: &Path) -> Result<PathBuf> {
     Ok(environment.join("bin/python"))
 }
 
+/// Installs Zig and cargo-zigbuild, and gives the folder of their programs.
+pub(crate) fn zig(root: &Path) -> Result<PathBuf> {
+    pinned_part(root, "cross", &["requirements.txt"], virtual_environment)?;
+    Ok(root.join("cross/bin"))
+}
+
+/// Installs the source of the standard library of the rustc that prints `version`.
+pub(crate) fn rust_source(root: &Path, version: &str) -> Result<PathBuf> {
+    let number = version.split(' ').nth(1).context("rustc printed no version")?;
+    let folder = root.join("rust-src");
+    conda_part(&folder, &format!("rust-src={number}"))
+        .context("this needs `rustup target add` for the platform, or micromamba")?;
+    Ok(folder.join("lib/rustlib/src/rust/library"))
+}
+
 /// Locks `root`, and puts Node in its `bin`.
 fn begin(root: &Path) -> Result<File> {
     fs::create_dir_all(root.join("bin"))
@@ -113,7 +128,7 @@ fn pinned_part(
             .with_context(|| format!("cannot read {}", path.display()))?;
     }
     part(&root.join(name), &pins, |folder| {
-        fs::create_dir(folder)?;
+        fs::create_dir_all(folder)?;
         for file in files {
             fs::copy(source.join(file), folder.join(file))?;
         }
@@ -122,7 +137,11 @@ fn pinned_part(
 }
 
 /// Installs `folder` afresh, unless an install from the same pins ran to its end there.
-fn part(folder: &Path, pins: &str, install: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
+pub(crate) fn part(
+    folder: &Path,
+    pins: &str,
+    install: impl FnOnce(&Path) -> Result<()>,
+) -> Result<()> {
     // Installed scripts hold absolute paths, so a folder that has moved is out of date too.
     let stamp = format!("{}\n{pins}", folder.display());
     let stamp_file = folder.join(".installed");
@@ -142,15 +161,19 @@ fn node_programs(root: &Path) -> Result<PathBuf> {
         return Ok(folder);
     }
     let folder = root.join("node");
-    part(&folder, CONDA_NODE, |folder| {
-        let mut create = Command::new("micromamba");
-        create.args(["create", "--yes", "--quiet", "--override-channels", "-c", "conda-forge"]);
-        run(create.arg("--prefix").arg(folder).arg(CONDA_NODE)).with_context(|| {
-            let (major, minor) = OLDEST_NODE;
-            format!("interop needs Node {major}.{minor} or later, or micromamba to install it")
-        })
+    conda_part(&folder, CONDA_NODE).with_context(|| {
+        let (major, minor) = OLDEST_NODE;
+        format!("interop needs Node {major}.{minor} or later, or micromamba to install it")
     })?;
     Ok(folder.join("bin"))
+}
+
+fn conda_part(folder: &Path, package: &str) -> Result<()> {
+    part(folder, package, |folder| {
+        let mut create = Command::new("micromamba");
+        create.args(["create", "--yes", "--quiet", "--override-channels", "-c", "conda-forge"]);
+        run(create.arg("--prefix").arg(folder).arg(package))
+    })
 }
 
 fn system_node() -> Option<PathBuf> {

@@ -6,6 +6,7 @@ mod conformance;
 mod cross;
 mod fuzz;
 mod interop;
+mod kernels;
 mod layers;
 mod process;
 mod vectors;
@@ -34,6 +35,10 @@ Usage: cargo xtask TASK
   builds                  Build, install and try the command in each way that a user can
   cross PLATFORM COMMAND  Run `cargo zigbuild`, `clippy` or `test` for linux-x64, linux-arm64,
                           darwin-x64, darwin-arm64 or win32-x64. Further arguments go to cargo
+  kernels [KERNEL...] [FILTER...]
+                          Run the sandbox's tests under QEMU on Debian's 6.1 and 6.12, or 6.1-arm64
+      --namespaces on|off Boot only with user namespaces on, or only with them off
+      --demo BINARY       Run this build's `toolbound demo` there too
   bench [ROWS...]         Measure toolbound beside its peers. ROWS: stdio, confined, large, decide,
                           seals, canonical, listing, http, bridge, memory, start, search, pinned,
                           flood, python, hops, rules, tools, tenfold
@@ -71,6 +76,7 @@ fn run() -> Result<bool> {
             Some(extra) => Err(extra.unexpected().into()),
         },
         Some(Value(task)) if task == "cross" => cross::run(args),
+        Some(Value(task)) if task == "kernels" => kernels::run(&kernels::Options::parse(args)?),
         Some(Value(task)) if task == "bench" => bench::run(&bench::Options::parse(args)?),
         None | Some(Long("help") | Short('h')) => {
             println!("{USAGE}");

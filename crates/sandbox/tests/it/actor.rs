@@ -172,6 +172,11 @@ fn act(words: &[&str]) -> io::Result<String> {
             }
             libc::wait(std::ptr::null_mut());
         },
+        // For `cargo xtask kernels`.
+        ["support"] => {
+            let support = toolbound_sandbox::Sandbox::default().probe();
+            return Ok(format!("{} {}", support.level(), support.landlock_abi()));
+        }
         ["guard", level] => return Ok(crate::processes::act_as_guard(level)),
         ["exit", code] => std::process::exit(code.parse().unwrap()),
         _ => panic!("unknown action {words:?}"),

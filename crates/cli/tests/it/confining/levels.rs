@@ -129,8 +129,10 @@ fn as_this_user() {
 
 #[test]
 fn as_an_unprivileged_user() {
-    // Only root can become another user, and anyone else is unprivileged already.
-    at_each_level(fs::metadata("/proc/self").unwrap().uid() == 0);
+    if fs::metadata("/proc/self").unwrap().uid() != 0 {
+        return eprintln!("skipped: only root can run `as_this_user` again as another user");
+    }
+    at_each_level(true);
 }
 
 #[test]

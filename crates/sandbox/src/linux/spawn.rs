@@ -13,6 +13,9 @@ use super::setup::{FarEnds, SetupStep, explain};
 use super::{keeper, sys, trap};
 use crate::{Error, Pipes};
 
+const NONE_LEFT: &str =
+    "the sysctl user.max_user_namespaces, or another in user.*, is 0 or has been reached";
+
 pub(super) enum StartFailure {
     /// This level does not work here, though a lower one may.
     Level(String),
@@ -103,7 +106,11 @@ pub(super) fn start(plan: &ForkPlan) -> Result<Started, StartFailure> {
     let forked = forked.map(|pid| pid.unwrap_or_else(|| keeper::run(plan, &ends)));
     sys::block_signals(mask);
     drop(ends);
-    let pid = forked.map_err(|cause| unavailable("create the process", cause))?;
+    let pid = forked.map_err(|cause| match cause.raw_os_error() {
+        // "No space left on device" would send the operator to their disk.
+        Some(libc::ENOSPC) if namespaces != 0 => StartFailure::Level(NONE_LEFT.to_owned()),
+        _ => unavailable("create the process", cause),
+    })?;
     let keeper = Keeper { pid, control: control.into(), status: None };
     if namespaces != 0 {
         map_identity(pid).map_err(|cause| unavailable("map the user id", cause))?;

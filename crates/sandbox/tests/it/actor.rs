@@ -177,6 +177,7 @@ fn act(words: &[&str]) -> io::Result<String> {
             let support = toolbound_sandbox::Sandbox::default().probe();
             return Ok(format!("{} {}", support.level(), support.landlock_abi()));
         }
+        ["notes"] => return Ok(toolbound_sandbox::Sandbox::default().probe().notes().join(" ")),
         ["guard", level] => return Ok(crate::processes::act_as_guard(level)),
         ["exit", code] => std::process::exit(code.parse().unwrap()),
         _ => panic!("unknown action {words:?}"),

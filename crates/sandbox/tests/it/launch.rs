@@ -122,6 +122,21 @@ fn a_restricted_machine_lowers_the_level_by_itself_and_says_why() {
 }
 
 #[test]
+fn a_limit_on_namespaces_is_named() {
+    const LIMIT: &str = "/proc/sys/user/max_user_namespaces";
+    let all = Dimension::ALL.iter().copied().fold(Sandbox::default(), Sandbox::accept_unenforced);
+    let mut guard = Session::start(all.max_level(Level::Unconfined));
+    if std::fs::read_to_string(LIMIT).unwrap().trim() != "0" {
+        assert_eq!(levels()[0].0, Level::Namespaces, "this test needs user and mount namespaces");
+        // Each user namespace has a limit of its own, so the machine's stays as it is.
+        guard.allows(&["unshare", &libc::CLONE_NEWUSER.to_string()]);
+        guard.allows(&["write", LIMIT, "0"]);
+    }
+    let notes = guard.allows(&["notes"]);
+    assert!(notes.contains("user.max_user_namespaces") && !notes.contains("No space"), "{notes}");
+}
+
+#[test]
 fn a_shebang_cannot_pick_a_file_to_grant() {
     let tree = Tree::new();
     let secret = tree.put("outside/secret", "echo leaked");

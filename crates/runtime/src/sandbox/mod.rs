@@ -83,7 +83,8 @@ pub fn confinement(deployment: &Deployment, server: &Server) -> Option<Confineme
         },
         Err(fault) => (machine(), Some(fault.to_string())),
     };
-    let refusal = refusal.or_else(|| crate::code::cache_refusal(server.launch()?, &block));
+    // In the order that a launch meets them.
+    let refusal = server.launch().and_then(|it| crate::code::cache_refusal(it, &block)).or(refusal);
     let mut notes = support.notes().to_vec();
     notes.extend(profile::notes(&profile, server, launch));
     Some(Confinement {

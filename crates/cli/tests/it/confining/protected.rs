@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{PUBLISHER, Stage, require_namespaces, text};
+use super::{PUBLISHER, Stage, levels, require_namespaces, text};
 use crate::support::{BINARY, eventually};
 
 const WHOLE_HOME: &str = "sandbox.filesystem.write = ['@']";
@@ -69,11 +69,13 @@ fn without_namespaces_the_launch_is_refused_naming_the_grant() {
 fn a_write_grant_may_not_cover_the_package_cache() {
     let mut stage = Stage::unsigned(&["t"]);
     stage.command = ["npx", "-y", "never-fetched"].map(str::to_owned).to_vec();
-    stage.configure(WHOLE_HOME);
-    let said = stage.run(&["run", "s"]).exits(2).stderr;
-    assert!(said.contains("covers the package cache"), "{said}");
-    let said = stage.run(&["doctor"]).exits(1).stdout;
-    assert!(said.contains("covers the package cache"), "{said}");
+    for level in levels() {
+        stage.configure(&format!("max_sandbox_level = '{level}'\n{WHOLE_HOME}"));
+        let said = stage.run(&["run", "s"]).exits(2).stderr;
+        assert!(said.contains("covers the package cache"), "{said}");
+        let said = stage.run(&["doctor"]).exits(1).stdout;
+        assert!(said.contains("covers the package cache"), "{said}");
+    }
 }
 
 #[test]

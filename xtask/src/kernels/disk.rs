@@ -24,14 +24,15 @@ const FILES: [(&str, &str); 6] = [
 ];
 
 pub(super) fn make(
+    disk: &Path,
     folder: &Path,
     machine: &Machine,
     filters: &[String],
     demo: Option<&Path>,
-) -> Result<PathBuf> {
-    let (tree, disk) = (folder.join("tree"), folder.join("disk"));
+) -> Result<()> {
+    let tree = folder.join("tree");
     let programs = debian::programs(folder, machine)?;
-    run(Command::new("rm").arg("-rf").args([&tree, &disk]))?;
+    run(Command::new("rm").arg("-rf").args([&tree, disk]))?;
     run(Command::new("cp").arg("-a").args([&programs, &tree]))?;
     for name in ["dev", "proc", "sys", "run", "tmp", "var/tmp", "home/tester", "tests"] {
         fs::create_dir_all(tree.join(name))?;
@@ -65,10 +66,9 @@ pub(super) fn make(
     run(Command::new("chmod").args(["-R", "a+rX"]).arg(&tree))?;
     run(Command::new("chmod").arg("a+x").arg(tree.join("init")))?;
     let mut format = Command::new("/sbin/mke2fs");
-    format.args(["-q", "-t", "ext4", "-O", "^has_journal", "-d"]).args([&tree, &disk]).arg("4G");
+    format.args(["-q", "-t", "ext4", "-O", "^has_journal", "-d"]).args([&tree, disk]).arg("4G");
     run(&mut format).context("this needs Debian's e2fsprogs")?;
-    fs::remove_dir_all(tree)?;
-    Ok(disk)
+    Ok(fs::remove_dir_all(tree)?)
 }
 
 /// Builds the tests. Gives each program's package folder, target name and path.

@@ -62,15 +62,22 @@ impl Options {
 pub(crate) fn run(options: &Options) -> Result<bool> {
     let root = crate::workspace().join("target/kernels");
     fs::create_dir_all(&root).with_context(|| format!("cannot create {}", root.display()))?;
-    let lock = File::create(root.join(".lock"))?;
-    lock.lock().with_context(|| format!("cannot lock {}", root.display()))?;
+    let lock = |name: &str| {
+        let path = root.join(format!("{name}.lock"));
+        let locked = File::create(&path).and_then(|file| file.lock().map(|()| file));
+        locked.with_context(|| format!("cannot lock {}", path.display()))
+    };
 
     let mut runs = Vec::new();
     for kernel in &options.kernels {
         guest::require_emulator(kernel.machine)?;
         let folder = root.join(kernel.machine.debian);
+        // Two commands can run at once, on different kernels.
+        let (_booting, unpacking) = (lock(kernel.name)?, lock(kernel.machine.debian)?);
         let image = debian::kernel(&folder, kernel)?;
-        let disk = disk::make(&folder, kernel.machine, &options.filters, options.demo.as_deref())?;
+        let disk = root.join(format!("{}.ext4", kernel.name));
+        disk::make(&disk, &folder, kernel.machine, &options.filters, options.demo.as_deref())?;
+        drop(unpacking);
         for &namespaces in &options.namespaces {
             let mut transcript = Transcript::new(kernel, namespaces);
             let log = root.join(format!("{}-{}.log", kernel.name, transcript.switch()));

@@ -36,6 +36,11 @@ pub trait Environment: Send + Sync {
         true
     }
 
+    /// Whether this machine runs Windows, so that its servers open paths as Windows does.
+    fn is_windows(&self) -> bool {
+        false
+    }
+
     /// What looks up symbolic links.
     fn resolver(&self) -> Option<Resolver> {
         None

@@ -522,6 +522,7 @@ pub(crate) enum KindWord {
     Text,
     Path,
     Uri,
+    WindowsPath,
 }
 
 #[derive(Clone, Copy, Debug, Default, Deserialize)]

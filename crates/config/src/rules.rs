@@ -250,6 +250,7 @@ impl ServerTable {
                     KindWord::Text => ArgumentKind::Text,
                     KindWord::Path => ArgumentKind::Path,
                     KindWord::Uri => ArgumentKind::Uri,
+                    KindWord::WindowsPath => ArgumentKind::WindowsPath,
                 };
                 kinds.declare(tool, argument, kind);
             }

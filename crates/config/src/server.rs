@@ -86,6 +86,7 @@ impl ConfigFile {
         policy.refusals = self.written.refusals;
         policy.limits = self.limits()?;
         policy.kinds = written.argument_kinds();
+        policy.kinds.set_windows(self.environment.is_windows() && !endpoint.is_remote());
         if let Some(rules) = &written.allow {
             let bound;
             (bound, warnings) =

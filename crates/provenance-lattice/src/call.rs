@@ -15,7 +15,8 @@ use crate::json::Json;
 use crate::kinds::{Kinds, Mode};
 use crate::limits::{Budget, Limits, Spent};
 use crate::links::{Links, Resolver, is_local};
-use crate::reading::{Role, Slot, Text, Unreadable};
+use crate::negation::check_short_names;
+use crate::reading::{Role, Slot, Text, Unreadable, windows};
 use crate::reparse;
 use crate::rule::{Condition, Presence, Rule};
 use crate::schema::{ToolSchema, Types};
@@ -168,6 +169,9 @@ impl<'a> Call<'a> {
             Some(argument) => {
                 let mode = self.mode(argument);
                 argument.check(condition, mode, budget)?;
+                if mode.style.on_windows() {
+                    self.check_unresolved(argument, condition, mode, budget)?;
+                }
                 // No server is known to parse an array's elements.
                 let Some(subject) = argument.subject.get() else { return Ok(()) };
                 let name = argument.name.as_str();
@@ -175,6 +179,22 @@ impl<'a> Call<'a> {
                 reparse::check(condition.atoms.iter().map(|it| &**it), subject, mode, types, budget)
             }
         }
+    }
+
+    /// Only a resolver can tell what an 8.3 alias stands for, and only on a known volume.
+    fn check_unresolved(
+        &self,
+        argument: &Argument<'_>,
+        condition: &Condition,
+        mode: Mode,
+        budget: &mut Budget,
+    ) -> Fit {
+        if condition.atoms.iter().all(|atom| atom.denied().is_empty()) {
+            return Ok(());
+        }
+        (argument.strings(condition))
+            .filter(|text| self.links.is_none() || !windows::has_volume(text))
+            .try_for_each(|text| check_short_names(&text, mode, budget))
     }
 
     pub(crate) fn schema(&self) -> Option<&ToolSchema> {
@@ -201,7 +221,7 @@ impl<'a> Call<'a> {
     pub(crate) fn has_local_path(&self) -> bool {
         self.links.is_some()
             && self.arguments.iter().any(|argument| match argument.subject.get() {
-                Some(Subject::String(text)) => is_local(text.raw()),
+                Some(Subject::String(text)) => is_local(text.raw(), self.mode(argument).style),
                 _ => argument.mode.get().is_some() && argument.json.kind() == JsonKind::Array,
             })
     }
@@ -212,9 +232,12 @@ impl<'a> Call<'a> {
             return Ok(());
         };
         let mode = self.mode(argument);
-        argument.strings(condition).filter(|text| is_local(text)).try_for_each(|text| {
+        argument.strings(condition).filter(|text| is_local(text, mode.style)).try_for_each(|text| {
             let text = Text::new(text, Role::Value);
-            condition.atoms.iter().try_for_each(|atom| links.check(atom, &text, mode, budget))
+            condition
+                .atoms
+                .iter()
+                .try_for_each(|atom| links.check(atom, &text, mode.for_value(text.raw()), budget))
         })
     }
 }

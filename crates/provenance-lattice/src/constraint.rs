@@ -36,7 +36,9 @@ impl<'a> Subject<'a> {
     /// What a set is indexed by: equal values have equal keys.
     fn key(&self, mode: Mode) -> Option<&str> {
         match self {
-            Self::String(text) => text.read(Slot::first(mode.kind), mode.fold).ok(),
+            Self::String(text) => {
+                text.read(Slot::first(mode.kind), mode.for_value(text.raw()).style).ok()
+            }
             Self::Other(identity) => Some(identity),
             Self::Invalid => None,
         }
@@ -165,7 +167,7 @@ pub(crate) struct Set {
     /// Written as `eq`.
     pub(crate) single: bool,
     /// For a large set: under each of [`Mode::ALL`], its members' positions in order of key.
-    order: OnceLock<Box<[Order; 8]>>,
+    order: OnceLock<Box<[Order; Mode::ALL.len()]>>,
 }
 
 type Order = OnceLock<Box<[usize]>>;
@@ -187,8 +189,9 @@ impl Set {
         let first = match value {
             Subject::String(text) => {
                 let slot = Slot::first(mode.kind);
-                text.reserve(slot, mode.fold, budget)?;
-                text.read(slot, mode.fold).map_err(|why| Miss::Unreadable(why, slot))?;
+                let style = mode.for_value(text.raw()).style;
+                text.reserve(slot, style, budget)?;
+                text.read(slot, style).map_err(|why| Miss::Unreadable(why, slot))?;
                 Some(slot)
             }
             _ => None,
@@ -231,12 +234,17 @@ impl Set {
     /// Compares two strings that agree under the first reading.
     #[inline]
     fn equal(&self, value: &Text<'_>, member: &Text<'_>, mode: Mode) -> Fit {
-        if value.is_plain(mode.fold) && member.is_plain(mode.fold) {
+        if value.is_plain(mode.style) && member.is_plain(mode.style) {
             return Ok(());
         }
+        // What equals a member must be read as that member is.
+        let (mode, of_member) = (mode.for_value(value.raw()), mode.for_value(member.raw()));
+        if mode != of_member {
+            return Err(Miss::Outside(self.operator(), Some(Slot::first(mode.kind))));
+        }
         for slot in Slot::for_equality(mode.kind).skip(1) {
-            let read = value.read(slot, mode.fold).map_err(|why| Miss::Unreadable(why, slot))?;
-            if member.read(slot, mode.fold) != Ok(read) {
+            let read = value.read(slot, mode.style).map_err(|why| Miss::Unreadable(why, slot))?;
+            if member.read(slot, mode.style) != Ok(read) {
                 return Err(Miss::Outside(self.operator(), Some(slot)));
             }
         }

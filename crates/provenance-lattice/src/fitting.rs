@@ -16,9 +16,12 @@ use crate::schema::Types;
 use crate::source::Source;
 
 impl Atom {
-    /// For proofs: a yes holds under any schema.
+    /// For proofs: a yes holds under any schema, and with no resolver.
     pub(crate) fn check(&self, value: &Subject<'_>, mode: Mode, budget: &mut Budget) -> Fit {
         self.check_as_it_stands(value, mode, budget)?;
+        if let (Self::Not(_), Subject::String(text)) = (self, value) {
+            negation::check_short_names(text.raw(), mode, budget)?;
+        }
         reparse::check([self], value, mode, || Types::ALL, budget)
     }
 
@@ -42,14 +45,14 @@ impl Atom {
                 return if fits { Ok(()) } else { Err(Miss::NotScalar) };
             }
         };
-        let Mode { kind, fold } = mode;
+        let mode @ Mode { kind, style } = mode.for_value(value.raw());
         let cost = 2 + operand.raw().len() / 32;
         let mut compare = |form: &str, read: &str, slot: Slot, budget: &mut Budget| {
             budget.spend(cost)?;
-            let matched = self.matches(form, read, slot, fold, budget)?;
+            let matched = self.matches(form, read, slot, style, budget)?;
             if matched { Ok(()) } else { Err(Miss::Outside(self.operator(), Some(slot))) }
         };
-        if value.is_plain(fold) && operand.is_plain(fold) && kind != Some(ArgumentKind::Uri) {
+        if value.is_plain(style) && operand.is_plain(style) && kind != Some(ArgumentKind::Uri) {
             return compare(operand.raw(), value.raw(), Slot::first(kind), budget);
         }
         self.check_readings(operand, value, mode, budget, &mut compare)
@@ -59,7 +62,7 @@ impl Atom {
         &self,
         operand: &Text<'_>,
         value: &Text<'_>,
-        Mode { kind, fold }: Mode,
+        Mode { kind, style }: Mode,
         budget: &mut Budget,
         compare: &mut impl FnMut(&str, &str, Slot, &mut Budget) -> Fit,
     ) -> Fit {
@@ -67,12 +70,12 @@ impl Atom {
         let same = |a: &str, b: &str| std::ptr::eq(a, b) || (a.len() <= 4096 && a == b);
         for slot in Slot::for_patterns(kind) {
             budget.spend(1)?;
-            value.reserve(slot, fold, budget)?;
-            let read = match value.read(slot, fold) {
+            value.reserve(slot, style, budget)?;
+            let read = match value.read(slot, style) {
                 Err(Unreadable::NotUrl) if kind.is_none() => break,
                 read => read.map_err(|why| Miss::Unreadable(why, slot))?,
             };
-            let form = (operand.read(slot, fold))
+            let form = (operand.read(slot, style))
                 .map_err(|_| Miss::Outside(self.operator(), Some(slot)))?;
             if !passed.iter().any(|&(a, b)| same(a, form) && same(b, read)) {
                 compare(form, read, slot, budget)?;

@@ -22,16 +22,22 @@ pub(crate) fn fold_char(c: char) -> char {
     }
 }
 
-/// What the characters from `low` to `high` fold to, where that is another character.
-pub(crate) fn fold_range(low: char, high: char) -> impl Iterator<Item = char> {
+/// Folds only the pairs that every NTFS volume has in its table, which leaves out the Kelvin sign,
+/// `ſ`, and the letters that Unicode has paired since.
+pub(crate) fn fold_as_ntfs(c: char) -> char {
+    let is_old = matches!(c, 'A'..='Z' | 'À'..='Ž' | 'Ά'..='Ϋ' | 'Ё'..='Я' | 'Ґ'..='Ҿ' | 'Ա'..='Ֆ' | 'Ḁ'..='Ỹ' | 'Ａ'..='Ｚ');
+    let lower = if is_old { fold_char(c) } else { c };
+    if lower.to_uppercase().eq([c]) { lower } else { c }
+}
+
+/// The characters from `low` to `high` that fold to another.
+pub(crate) fn cased_in(low: char, high: char) -> impl Iterator<Item = char> {
     // Only the first two planes have cased letters.
     static BEYOND_ASCII: LazyLock<Vec<char>> =
         LazyLock::new(|| ('\u{80}'..='\u{1FFFF}').filter(|&c| fold_char(c) != c).collect());
     let table: &[char] = if high.is_ascii() { &[] } else { &BEYOND_ASCII };
     let beyond = table.iter().skip(table.partition_point(|&c| c < low));
-    (low.max('A')..=high.min('Z'))
-        .chain(beyond.copied().take_while(move |&c| c <= high))
-        .map(fold_char)
+    (low.max('A')..=high.min('Z')).chain(beyond.copied().take_while(move |&c| c <= high))
 }
 
 /// An argument's name, which can tell when a lax server would take another name for it.

@@ -10,9 +10,9 @@ use regex_automata::nfa::thompson::WhichCaptures;
 use regex_syntax::hir::{self, ClassUnicode, ClassUnicodeRange, Dot, Hir, Look, Repetition};
 use unicode_normalization::UnicodeNormalization;
 
-use crate::fold::fold_range;
+use crate::fold::{cased_in, fold_as_ntfs, fold_char};
 use crate::limits::{Budget, Spent};
-use crate::reading::{HOLE, Role, Slot, Text, count_escapes};
+use crate::reading::{HOLE, Role, Slot, Style, Text, count_escapes};
 
 /// A wildcard takes as much of an automaton as this many literal bytes.
 const WILDCARD_CHARGE: usize = 16;
@@ -35,12 +35,13 @@ pub(crate) struct Class {
 }
 
 impl Class {
-    /// The characters that it matches in a value, which is already folded if `fold` is set.
-    pub(crate) fn resolve(&self, fold: bool) -> ClassUnicode {
+    /// The characters that it matches in a value, which is already folded if the style ignores case.
+    pub(crate) fn resolve(&self, style: Style) -> ClassUnicode {
         let range = |(low, high)| ClassUnicodeRange::new(low, high);
         let mut class = ClassUnicode::new(self.ranges.iter().copied().map(range));
-        if fold {
-            let images = class.iter().flat_map(|range| fold_range(range.start(), range.end()));
+        if style.ignores_case() {
+            let cased = class.iter().flat_map(|range| cased_in(range.start(), range.end()));
+            let images = cased.map(if style.fold { fold_char } else { fold_as_ntfs });
             class.union(&ClassUnicode::new(images.map(|c| range((c, c))).collect::<Vec<_>>()));
         }
         if self.negated {
@@ -65,7 +66,7 @@ pub(crate) struct Glob {
 #[derive(Debug)]
 struct KeptRegex {
     form: Box<str>,
-    fold: bool,
+    style: Style,
     regex: Option<Regex>,
 }
 
@@ -120,7 +121,7 @@ impl Glob {
         &self,
         form: &str,
         value: &str,
-        fold: bool,
+        style: Style,
         budget: &mut Budget,
     ) -> Result<bool, Spent> {
         let (Some((head, _)), Some((_, tail))) = (form.split_once(HOLE), form.rsplit_once(HOLE))
@@ -135,10 +136,10 @@ impl Glob {
             [Wildcard::Star] => budget.spend(middle.len() / 64).map(|()| !middle.contains('/')),
             _ => {
                 let inner = form.get(head.len()..form.len() - tail.len()).unwrap_or(form);
-                budget.spend(self.compile_cost(fold))?;
+                budget.spend(self.compile_cost(style))?;
                 // A pattern that defeats the lazy DFA runs on an engine whose steps are this much slower.
                 budget.spend(middle.len().saturating_mul(inner.len()).saturating_mul(4))?;
-                self.run(inner, middle, fold).ok_or(Spent)
+                self.run(inner, middle, style).ok_or(Spent)
             }
         }
     }
@@ -153,25 +154,25 @@ impl Glob {
             && matches!(self.wildcards.last(), Some(Wildcard::Star | Wildcard::Deep))
     }
 
-    pub(crate) fn compile_cost(&self, fold: bool) -> usize {
-        let per_byte = if fold && !self.source.is_ascii() { 4096 } else { 128 };
+    pub(crate) fn compile_cost(&self, style: Style) -> usize {
+        let per_byte = if style.ignores_case() && !self.source.is_ascii() { 4096 } else { 128 };
         self.source.len().saturating_mul(per_byte).saturating_add(2048)
     }
 
     /// `None` if the automaton is too large to build.
-    fn run(&self, form: &str, value: &str, fold: bool) -> Option<bool> {
+    fn run(&self, form: &str, value: &str, style: Style) -> Option<bool> {
         for cell in self.compiled.iter().flatten() {
             let kept = cell.get_or_init(|| {
-                Box::new(KeptRegex { form: form.into(), fold, regex: self.compile(form, fold) })
+                Box::new(KeptRegex { form: form.into(), style, regex: self.compile(form, style) })
             });
-            if kept.fold == fold && *kept.form == *form {
+            if kept.style == style && *kept.form == *form {
                 return kept.regex.as_ref().map(|regex| regex.is_match(value));
             }
         }
-        self.compile(form, fold).map(|regex| regex.is_match(value))
+        self.compile(form, style).map(|regex| regex.is_match(value))
     }
 
-    fn compile(&self, form: &str, fold: bool) -> Option<Regex> {
+    fn compile(&self, form: &str, style: Style) -> Option<Regex> {
         let repeat = |dot| {
             Hir::repetition(Repetition {
                 min: 0,
@@ -191,7 +192,7 @@ impl Glob {
                 Some(Wildcard::Star) => repeat(Dot::AnyByteExcept(b'/')),
                 Some(Wildcard::Deep) => repeat(Dot::AnyByte),
                 Some(Wildcard::Class(class)) => {
-                    Hir::class(hir::Class::Unicode(class.resolve(fold)))
+                    Hir::class(hir::Class::Unicode(class.resolve(style)))
                 }
                 None => Hir::look(Look::End),
             });

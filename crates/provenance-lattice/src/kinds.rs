@@ -7,6 +7,7 @@ use serde_json::Value;
 use toolbound_jcs::Node;
 
 use crate::error::{Error, Problem};
+use crate::reading::{Style, Windows, windows};
 use crate::schema::ToolSchema;
 
 /// What a string argument denotes. An argument with no kind is *undeclared*: `prefix` and `glob`
@@ -20,6 +21,8 @@ pub enum ArgumentKind {
     Path,
     /// A `file:` URL or an absolute URL with a host.
     Uri,
+    /// A path that Windows opens, wherever the guard runs.
+    WindowsPath,
 }
 
 impl ArgumentKind {
@@ -29,6 +32,7 @@ impl ArgumentKind {
             Self::Text => "text",
             Self::Path => "path",
             Self::Uri => "uri",
+            Self::WindowsPath => "windows-path",
         }
     }
 
@@ -46,9 +50,12 @@ impl FromStr for ArgumentKind {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self, Error> {
-        let kind =
-            [Self::Text, Self::Path, Self::Uri].into_iter().find(|kind| kind.as_str() == name);
-        kind.ok_or_else(|| Problem::Shape("the kind must be text, path or uri").into())
+        let kind = [Self::Text, Self::Path, Self::Uri, Self::WindowsPath]
+            .into_iter()
+            .find(|kind| kind.as_str() == name);
+        kind.ok_or_else(|| {
+            Problem::Shape("the kind must be text, path, uri or windows-path").into()
+        })
     }
 }
 
@@ -58,12 +65,13 @@ pub struct Kinds {
     tools: BTreeMap<Box<str>, BTreeMap<Box<str>, ArgumentKind>>,
     schemas: BTreeMap<Box<str>, ToolSchema>,
     fold: bool,
+    windows: bool,
 }
 
 impl Kinds {
     /// Every argument undeclared, and case significant.
     pub const fn new() -> Self {
-        Self { tools: BTreeMap::new(), schemas: BTreeMap::new(), fold: false }
+        Self { tools: BTreeMap::new(), schemas: BTreeMap::new(), fold: false, windows: false }
     }
 
     /// Declares an argument's kind. For an array under `each`, it is the kind of the elements.
@@ -107,6 +115,7 @@ impl Kinds {
             known.and_modify(|known| known.narrow_to(schema)).or_insert_with(|| schema.clone());
         }
         self.fold &= other.fold;
+        self.windows &= other.windows;
         self
     }
 
@@ -131,6 +140,13 @@ impl Kinds {
         self.fold
     }
 
+    /// Sets whether the server runs on Windows. A value that starts with a drive or a share, and a
+    /// relative one of the kind `path`, is then read as a [`ArgumentKind::WindowsPath`] is.
+    pub fn set_windows(&mut self, windows: bool) -> &mut Self {
+        self.windows = windows;
+        self
+    }
+
     /// An argument's kind, or `None` if it is undeclared.
     #[inline]
     pub fn get(&self, tool: &str, argument: &str) -> Option<ArgumentKind> {
@@ -139,7 +155,12 @@ impl Kinds {
 
     #[inline]
     pub(crate) fn mode(&self, tool: &str, argument: &str) -> Mode {
-        Mode { kind: self.get(tool, argument), fold: self.fold }
+        let (kind, windows) = match self.get(tool, argument) {
+            Some(ArgumentKind::WindowsPath) => (Some(ArgumentKind::Path), Windows::Path),
+            kind if self.windows && kind != Some(ArgumentKind::Text) => (kind, Windows::Maybe),
+            kind => (kind, Windows::No),
+        };
+        Mode { kind, style: Style { fold: self.fold, windows } }
     }
 }
 
@@ -161,19 +182,52 @@ fn schema_kind(schema: &Value) -> Option<ArgumentKind> {
 /// One way in which a guard may be set to read an argument.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Mode {
+    /// Never `WindowsPath`, which is `Path` in a style of its own.
     pub(crate) kind: Option<ArgumentKind>,
-    pub(crate) fold: bool,
+    pub(crate) style: Style,
 }
 
 impl Mode {
-    pub(crate) const ALL: [Self; 8] = [
-        Self { kind: None, fold: false },
-        Self { kind: Some(ArgumentKind::Text), fold: false },
-        Self { kind: Some(ArgumentKind::Path), fold: false },
-        Self { kind: Some(ArgumentKind::Uri), fold: false },
-        Self { kind: None, fold: true },
-        Self { kind: Some(ArgumentKind::Text), fold: true },
-        Self { kind: Some(ArgumentKind::Path), fold: true },
-        Self { kind: Some(ArgumentKind::Uri), fold: true },
-    ];
+    pub(crate) const ALL: [Self; 16] = {
+        use ArgumentKind::{Path, Text, Uri};
+        use Windows::{Maybe, No};
+        const fn of(kind: Option<ArgumentKind>, fold: bool, windows: Windows) -> Mode {
+            Mode { kind, style: Style { fold, windows } }
+        }
+        [
+            of(None, false, No),
+            of(Some(Text), false, No),
+            of(Some(Path), false, No),
+            of(Some(Uri), false, No),
+            of(None, true, No),
+            of(Some(Text), true, No),
+            of(Some(Path), true, No),
+            of(Some(Uri), true, No),
+            of(None, false, Maybe),
+            of(Some(Path), false, Maybe),
+            of(Some(Uri), false, Maybe),
+            of(Some(Path), false, Windows::Path),
+            of(None, true, Maybe),
+            of(Some(Path), true, Maybe),
+            of(Some(Uri), true, Maybe),
+            of(Some(Path), true, Windows::Path),
+        ]
+    };
+
+    /// The mode in which this value is read, and each operand with it.
+    ///
+    /// A path that starts at a bare root is as likely to be a container's or a web site's.
+    #[inline]
+    pub(crate) fn for_value(self, value: &str) -> Self {
+        let is_path = self.style.windows == Windows::Maybe
+            && (windows::has_volume(value)
+                || (self.kind == Some(ArgumentKind::Path) && !value.starts_with(['/', '\\'])));
+        if is_path { Self { style: self.style.as_windows_path(), ..self } } else { self }
+    }
+
+    /// Each style that [`for_value`](Self::for_value) may give.
+    pub(crate) fn styles(self) -> impl Iterator<Item = Style> {
+        let as_path = (self.style.windows == Windows::Maybe).then(|| self.style.as_windows_path());
+        as_path.into_iter().chain([self.style])
+    }
 }

@@ -13,7 +13,8 @@ use crate::kinds::{ArgumentKind, Mode};
 use crate::limits::{Budget, Limits};
 use crate::negation::{foldings, may_match, names_contents};
 use crate::operator::{Atom, Atoms};
-use crate::reading::{HOLE, Slot, Text, canonical, undisguised};
+use crate::reading::windows::{self, Fault};
+use crate::reading::{HOLE, Slot, Style, Text, Unreadable, canonical, undisguised};
 
 /// As many links as Linux follows in one path.
 const MAX_LINKS: usize = 40;
@@ -23,6 +24,9 @@ const MAX_SPELLINGS: usize = 64;
 const LOOKUP_STEPS: usize = 512;
 
 /// Says what is at an absolute path, without following a link that the path ends in.
+///
+/// For a server on Windows the path is UTF-8, as in `C:/a` or `//server/share/a`. A junction is a link,
+/// and so is an 8.3 alias, whose target is the long name.
 pub type Resolver = fn(&[u8]) -> DirEntry;
 
 /// What a [`Resolver`] found.
@@ -50,13 +54,13 @@ impl Links {
     }
 
     /// The links that the paths in these operands go through, as far as they can be followed.
-    pub(crate) fn named_by(mut self, atoms: &Atoms) -> BTreeSet<Vec<u8>> {
+    pub(crate) fn named_by(mut self, atoms: &Atoms, style: Style) -> BTreeSet<Vec<u8>> {
         let mut budget = Budget::of_steps(Limits::DEFAULT.admit_steps);
-        let mut follow = |operand: &str| drop(self.places(operand, false, &mut budget));
+        let mut follow = |operand: &str| drop(self.places(operand, style, &mut budget));
         for atom in atoms {
             if let Some(pattern) = atom.pattern() {
                 let raw = pattern.raw();
-                follow(if raw.contains(HOLE) { literal_folder(raw) } else { raw });
+                follow(if raw.contains(HOLE) { literal_folder(raw, style) } else { raw });
             } else if let Atom::Set(set) = &**atom {
                 for member in &set.members {
                     if let Subject::String(text) = &member.subject {
@@ -77,7 +81,8 @@ impl Links {
         mode: Mode,
         budget: &mut Budget,
     ) -> Fit {
-        let is_verbatim = !mode.fold && (mode.kind.is_none() || value.is_plain(false));
+        let is_verbatim =
+            !mode.style.ignores_case() && (mode.kind.is_none() || value.is_plain(mode.style));
         match atom {
             _ if mode.kind == Some(ArgumentKind::Text) => return Ok(()),
             Atom::Not(denied) => return self.avoid(denied, value, mode, budget),
@@ -85,10 +90,12 @@ impl Links {
             Atom::Set(_) if is_verbatim => return Ok(()),
             Atom::Set(_) | Atom::Prefix(_) | Atom::Glob(_) => {}
         }
-        for spelling in spellings(value.raw(), budget)? {
-            let (place, links) = self.resolve(&spelling, budget)?;
+        for spelling in spellings(value.raw(), mode.style, budget)? {
+            let (place, links) = self.resolve(&spelling, mode.style, budget)?;
             // With no link on the way, it leads where its readings say.
-            if links > 0 && !self.holds(atom, value, &canonical(&place, mode.fold), mode, budget)? {
+            if links > 0
+                && !self.holds(atom, value, &canonical(&place, mode.style), mode, budget)?
+            {
                 return Err(Miss::LeadsOut);
             }
         }
@@ -103,22 +110,30 @@ impl Links {
         mode: Mode,
         budget: &mut Budget,
     ) -> Fit {
-        let forms = undisguised(value, Mode { fold: false, ..mode }, budget)?;
+        let forms = undisguised(value, Mode { style: Style::EXACT, ..mode }, budget)?;
         let mut all = BTreeSet::new();
         for form in forms.iter().map(String::as_str).chain([value.raw()]) {
-            all.extend(spellings(form, budget)?);
+            all.extend(spellings(form, mode.style, budget)?);
         }
         for spelling in all {
             let mut trail = Vec::new();
             let on_link = |parent: &[u8], rest: &[u8]| trail.push([parent, b"/", rest].concat());
-            let (end, _) =
-                walk(&spelling, budget, |path, budget| self.look_up(path, budget), on_link)?;
+            let (end, _) = walk(
+                &spelling,
+                mode.style,
+                budget,
+                |path, budget| self.look_up(path, budget),
+                on_link,
+            )?;
+            if mode.style.on_windows() && windows::has_short_name(&String::from_utf8_lossy(&end)) {
+                return Err(Miss::Unreadable(Unreadable::Windows(Fault::ShortName), Slot::TEXT));
+            }
             for step in trail.into_iter().chain([end]) {
-                let step = resolve_as_text(&step, budget)?;
-                for fold in foldings(mode) {
-                    let (place, mut is_denied) = (canonical(&step, fold), true);
+                let step = resolve_as_text(&step, mode.style, budget)?;
+                for style in foldings(mode) {
+                    let (place, mut is_denied) = (canonical(&step, style), true);
                     for atom in denied {
-                        is_denied = is_denied && self.names(atom, value, &place, fold, budget)?;
+                        is_denied = is_denied && self.names(atom, value, &place, style, budget)?;
                     }
                     if is_denied {
                         return Err(Miss::LeadsIn);
@@ -135,20 +150,20 @@ impl Links {
         atom: &Atom,
         value: &Text<'_>,
         place: &str,
-        fold: bool,
+        style: Style,
         budget: &mut Budget,
     ) -> Result<bool, Miss> {
         let kind = Some(ArgumentKind::Path);
-        if may_match(atom, place, Slot::first(kind), fold, budget)? {
+        if may_match(atom, place, Slot::first(kind), style, budget)? {
             return Ok(true);
         }
-        for operand in atom.texts().filter(|it| is_local(it.raw())) {
+        for operand in atom.texts().filter(|it| is_local(it.raw(), style)) {
             let is_named = match atom {
                 Atom::Set(_) => {
-                    self.places(operand.raw(), fold, budget)?.iter().any(|it| it == place)
+                    self.places(operand.raw(), style, budget)?.iter().any(|it| it == place)
                 }
                 _ => {
-                    let mode = Mode { kind, fold };
+                    let mode = Mode { kind, style };
                     self.holds(atom, value, place, mode, budget)?
                         || (names_contents(atom)
                             && self.holds(atom, value, &format!("{place}/"), mode, budget)?)
@@ -176,21 +191,22 @@ impl Links {
             Atom::Glob(glob) => &glob.text,
             Atom::Range(_) | Atom::Not(_) | Atom::From(_) => return Ok(false),
         };
-        let Ok(form) = pattern.read(Slot::TEXT, mode.fold) else { return Ok(false) };
-        let whole = Some(pattern.raw()).filter(|it| !it.contains(HOLE) && !it.ends_with('/'));
-        for head in whole.into_iter().chain([literal_folder(pattern.raw())]) {
-            for root in self.places(head, mode.fold, budget)? {
+        let Ok(form) = pattern.read(Slot::TEXT, mode.style) else { return Ok(false) };
+        let whole = Some(pattern.raw())
+            .filter(|it| !it.contains(HOLE) && !it.ends_with(separators(mode.style)));
+        for head in whole.into_iter().chain([literal_folder(pattern.raw(), mode.style)]) {
+            for root in self.places(head, mode.style, budget)? {
                 let rest =
                     place.strip_prefix(&root).filter(|it| it.is_empty() || it.starts_with('/'));
                 let Some(rest) = rest else { continue };
                 // The same place, as the operand would spell it.
-                let respelt = canonical(head.as_bytes(), mode.fold) + rest;
+                let respelt = canonical(head.as_bytes(), mode.style) + rest;
                 let matches = match atom {
                     Atom::Glob(glob) => {
-                        glob.matches(form, &respelt, mode.fold, budget)?
+                        glob.matches(form, &respelt, mode.style, budget)?
                             || glob
                                 .admits_own_directory(form, Slot::first(Some(ArgumentKind::Path)))
-                                && glob.matches(form, &(respelt + "/"), mode.fold, budget)?
+                                && glob.matches(form, &(respelt + "/"), mode.style, budget)?
                     }
                     _ => (respelt + "/").starts_with(form),
                 };
@@ -207,14 +223,14 @@ impl Links {
         set: &Set,
         value: &Text<'_>,
         place: &str,
-        Mode { kind, fold }: Mode,
+        Mode { kind, style }: Mode,
         budget: &mut Budget,
     ) -> Result<bool, Miss> {
         budget.spend(set.members.len())?;
         for member in &set.members {
             if let Subject::String(text) = &member.subject
-                && text.read(Slot::first(kind), fold) == value.read(Slot::first(kind), fold)
-                && self.places(text.raw(), fold, budget)?.iter().any(|other| other == place)
+                && text.read(Slot::first(kind), style) == value.read(Slot::first(kind), style)
+                && self.places(text.raw(), style, budget)?.iter().any(|other| other == place)
             {
                 return Ok(true);
             }
@@ -223,16 +239,26 @@ impl Links {
     }
 
     /// Where each spelling of an operand leads. What is no path stands for the root.
-    fn places(&self, operand: &str, fold: bool, budget: &mut Budget) -> Result<Vec<String>, Miss> {
+    fn places(
+        &self,
+        operand: &str,
+        style: Style,
+        budget: &mut Budget,
+    ) -> Result<Vec<String>, Miss> {
         let mut places = Vec::new();
-        for spelling in spellings(operand, budget)? {
-            places.push(canonical(&self.resolve(&spelling, budget)?.0, fold));
+        for spelling in spellings(operand, style, budget)? {
+            places.push(canonical(&self.resolve(&spelling, style, budget)?.0, style));
         }
         Ok(if places.is_empty() { vec![String::new()] } else { places })
     }
 
-    fn resolve(&self, path: &[u8], budget: &mut Budget) -> Result<(Vec<u8>, usize), Miss> {
-        walk(path, budget, |path, budget| self.look_up(path, budget), |_, _| ())
+    fn resolve(
+        &self,
+        path: &[u8],
+        style: Style,
+        budget: &mut Budget,
+    ) -> Result<(Vec<u8>, usize), Miss> {
+        walk(path, style, budget, |path, budget| self.look_up(path, budget), |_, _| ())
     }
 
     fn look_up(&self, path: &[u8], budget: &mut Budget) -> Result<DirEntry, Miss> {
@@ -248,19 +274,24 @@ impl Links {
 }
 
 /// The last folder that a pattern names before any wildcard.
-fn literal_folder(pattern: &str) -> &str {
+fn literal_folder(pattern: &str, style: Style) -> &str {
     let literal = pattern.split(HOLE).next().unwrap_or_default();
-    literal.rsplit_once('/').map_or("", |(folder, _)| folder)
+    literal.rsplit_once(separators(style)).map_or("", |(folder, _)| folder)
 }
 
-fn resolve_as_text(path: &[u8], budget: &mut Budget) -> Result<Vec<u8>, Miss> {
-    Ok(walk(path, budget, |_, _| Ok(DirEntry::Missing), |_, _| ())?.0)
+fn separators(style: Style) -> &'static [char] {
+    if style.on_windows() { &['/', '\\'] } else { &['/'] }
+}
+
+fn resolve_as_text(path: &[u8], style: Style, budget: &mut Budget) -> Result<Vec<u8>, Miss> {
+    Ok(walk(path, style, budget, |_, _| Ok(DirEntry::Missing), |_, _| ())?.0)
 }
 
 /// Follows a path as the kernel would, and as text past what exists. Gives where it ends, which is
 /// empty for the root, and how many links it went through. `on_link` is shown the path at each link, in two parts.
 fn walk(
     path: &[u8],
+    style: Style,
     budget: &mut Budget,
     mut look_up: impl FnMut(&[u8], &mut Budget) -> Result<DirEntry, Miss>,
     mut on_link: impl FnMut(&[u8], &[u8]),
@@ -268,13 +299,21 @@ fn walk(
     let (mut rest, mut place) = (Cow::Borrowed(path), Vec::with_capacity(path.len()));
     // `missing` counts the segments at the end of `place` that do not exist.
     let (mut links, mut missing) = (0, 0_usize);
+    // How much of `place` is a drive or a share, which no `..` leaves.
+    let mut volume = 0;
     'restart: loop {
         budget.spend(rest.len())?;
-        let mut used = 0;
-        for segment in rest.split(|byte| *byte == b'/') {
+        let mut used = if style.on_windows() { windows::volume_len(&rest) } else { 0 };
+        let (named, names) = rest.split_at(used);
+        if used > 0 {
+            (place, volume) = (named.to_vec(), used);
+        }
+        for segment in names.split(|byte| *byte == b'/') {
             used += segment.len() + 1;
             if segment == b".." {
-                place.truncate(place.iter().rposition(|byte| *byte == b'/').unwrap_or(0));
+                place.truncate(
+                    place.iter().rposition(|byte| *byte == b'/').unwrap_or(0).max(volume),
+                );
                 missing = missing.saturating_sub(1);
             }
             if matches!(segment, b"" | b"." | b"..") {
@@ -289,7 +328,8 @@ fn walk(
                 DirEntry::Link(target) if links < MAX_LINKS => {
                     links += 1;
                     on_link(&place, rest.get(used..).unwrap_or_default());
-                    place.truncate(if target.starts_with(b"/") { 0 } else { parent });
+                    let target = if style.on_windows() { for_lookup(&target) } else { target };
+                    place.truncate(if target.starts_with(b"/") { volume } else { parent });
                     rest =
                         [&target, &b"/"[..], rest.get(used..).unwrap_or_default()].concat().into();
                     continue 'restart;
@@ -303,17 +343,58 @@ fn walk(
 
 /// Whether a string is an absolute path, or a `file:` URL.
 #[inline]
-pub(crate) fn is_local(text: &str) -> bool {
-    text.starts_with('/') || text.get(..5).is_some_and(|it| it.eq_ignore_ascii_case("file:"))
+pub(crate) fn is_local(text: &str, style: Style) -> bool {
+    text.starts_with('/')
+        || (style.on_windows() && (text.starts_with('\\') || windows::has_volume(text)))
+        || text.get(..5).is_some_and(|it| it.eq_ignore_ascii_case("file:"))
+}
+
+fn for_lookup(path: &[u8]) -> Vec<u8> {
+    windows::for_lookup(&String::from_utf8_lossy(path)).into_bytes()
+}
+
+/// Windows resolves a path's dots before it follows any link, so fewer ways are open to a server.
+fn windows_spellings<'t>(
+    text: &str,
+    style: Style,
+    budget: &mut Budget,
+) -> Result<Vec<Cow<'t, [u8]>>, Miss> {
+    let path = windows::without_scheme(text);
+    let cut = path.split(['?', '#']).next().filter(|_| path.len() < text.len());
+    let mut all = Vec::from_iter(cut.into_iter().chain([path]).map(str::to_owned));
+    let mut done = 0;
+    while let Some(path) = all.get(done) {
+        budget.spend(path.len().saturating_mul(16))?;
+        let decoded = percent_decode(path.as_bytes()).decode_utf8_lossy().into_owned();
+        for spelling in [decoded, path.nfc().collect(), path.nfd().collect()] {
+            if !all.contains(&spelling) {
+                all.push(spelling);
+            }
+        }
+        if all.len() > MAX_SPELLINGS {
+            return Err(Miss::Spent);
+        }
+        done += 1;
+    }
+    (all.iter().filter(|path| is_local(path, style) && !path.contains(HOLE)))
+        .map(|path| resolve_as_text(&for_lookup(path.as_bytes()), style, budget).map(Cow::Owned))
+        .collect()
 }
 
 /// Each path that a server might open for this string. It may decode it, split it at backslashes,
 /// resolve its dots as text and normalise its Unicode, in any order, or do none of that.
-fn spellings<'t>(text: &'t str, budget: &mut Budget) -> Result<Vec<Cow<'t, [u8]>>, Miss> {
+fn spellings<'t>(
+    text: &'t str,
+    style: Style,
+    budget: &mut Budget,
+) -> Result<Vec<Cow<'t, [u8]>>, Miss> {
     let mut all: Vec<Cow<'t, [u8]>> = Vec::new();
+    if style.on_windows() {
+        return windows_spellings(text, style, budget);
+    }
     if text.starts_with('/') {
         all.push(text.as_bytes().into());
-    } else if let Some(rest) = text.get(5..).filter(|_| is_local(text)) {
+    } else if let Some(rest) = text.get(5..).filter(|_| is_local(text, style)) {
         let path = rest.strip_prefix("//").map_or(rest, |it| it.trim_start_matches(|c| c != '/'));
         all.extend(path.split(['?', '#']).take(1).chain([path]).map(|it| it.as_bytes().into()));
         all.dedup();
@@ -329,7 +410,7 @@ fn spellings<'t>(text: &'t str, budget: &mut Budget) -> Result<Vec<Cow<'t, [u8]>
         let next = [
             percent_decode(path).collect(),
             path.iter().map(|byte| if *byte == b'\\' { b'/' } else { *byte }).collect(),
-            resolve_as_text(path, budget)?,
+            resolve_as_text(path, style, budget)?,
         ];
         for spelling in next.into_iter().chain(normal) {
             // No file's name holds a NUL.

@@ -357,6 +357,15 @@ fn keep_boundary(atom: &mut Arc<Atom>, limits: &Limits) -> Result<bool, Problem>
     if atom.denied().iter().chain([&*atom]).filter_map(|it| it.pattern()).any(has_dot_segment) {
         return Err(Problem::DotSegment);
     }
+    let escapes_its_root = |it: &Arc<Atom>| {
+        matches!(&**it, Atom::Glob(glob) if matches!(glob.source.as_bytes(),
+            [drive, b':', b'\\', next, ..] if drive.is_ascii_alphabetic() && *next != b'\\'))
+    };
+    if atom.denied().iter().chain([&*atom]).any(escapes_its_root) {
+        return Err(Problem::Glob(
+            "a backslash escapes what follows it, so write a Windows path with `/`",
+        ));
+    }
     let Atom::Prefix(prefix) = &**atom else { return Ok(true) };
     let Some(separator) = missing_boundary(prefix.raw()) else {
         return Ok(prefix.raw().ends_with(['/', '\\']));

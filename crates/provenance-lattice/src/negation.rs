@@ -12,7 +12,8 @@ use crate::kinds::{ArgumentKind, Mode};
 use crate::limits::{Budget, Spent};
 use crate::operator::Atom;
 use crate::range::Number;
-use crate::reading::{HOLE, Role, Slot, Text, Unreadable, undisguised};
+use crate::reading::windows::{self, Fault};
+use crate::reading::{HOLE, Role, Slot, Style, Text, Unreadable, undisguised};
 use crate::reparse;
 
 /// What a path or a URL starts from.
@@ -38,11 +39,30 @@ impl Anchor {
             None => Self::Relative,
         }
     }
+
+    /// On Windows a drive, a share and a bare root can each name the same file, in a URL too.
+    fn on_windows(text: &str, style: Style) -> Option<(Self, bool)> {
+        let path = style.on_windows().then(|| windows::without_scheme(text))?;
+        Some((Self::of(path), windows::has_volume(path)))
+    }
 }
 
 /// Whether or not a server is known to ignore case, it may.
-pub(crate) fn foldings(mode: Mode) -> impl Iterator<Item = bool> {
-    [false, true].into_iter().skip(usize::from(mode.fold))
+pub(crate) fn foldings(mode: Mode) -> impl Iterator<Item = Style> {
+    let folds = [false, true].into_iter().skip(usize::from(mode.style.fold));
+    folds.map(move |fold| Style { fold, ..mode.style })
+}
+
+/// Refuses what may be an 8.3 alias. It is for a string that no resolver will look up.
+pub(crate) fn check_short_names(text: &str, mode: Mode, budget: &mut Budget) -> Fit {
+    if !mode.style.on_windows() || !text.contains(['~', '%']) {
+        return Ok(());
+    }
+    let forms = undisguised(&Text::new(text.into(), Role::Value), mode, budget)?;
+    match forms.iter().map(String::as_str).chain([text]).any(windows::has_short_name) {
+        true => Err(Miss::Unreadable(Unreadable::Windows(Fault::ShortName), Slot::TEXT)),
+        false => Ok(()),
+    }
 }
 
 pub(crate) fn check(
@@ -63,8 +83,8 @@ pub(crate) fn check(
         let is_denied = is_unread || denied.iter().all(|atom| may_equal(atom, value));
         return if is_denied { Err(Miss::Outside("not", None)) } else { Ok(()) };
     };
-    for fold in foldings(mode) {
-        let mode = Mode { fold, ..mode };
+    for style in foldings(mode.for_value(text.raw())) {
+        let mode = Mode { style, ..mode };
         check_readings(denied, text, true, mode, budget)?;
         if mode.kind != Some(ArgumentKind::Text) {
             for form in undisguised(text, mode, budget)? {
@@ -80,7 +100,7 @@ fn check_readings(
     denied: &[Arc<Atom>],
     text: &Text<'_>,
     is_as_sent: bool,
-    Mode { kind, fold }: Mode,
+    Mode { kind, style }: Mode,
     budget: &mut Budget,
 ) -> Fit {
     let size: usize = denied.iter().map(|atom| atom.size()).sum();
@@ -89,33 +109,38 @@ fn check_readings(
     for slot in Slot::for_patterns(kind) {
         budget.spend(size + text.raw().len() / 64)?;
         if is_as_sent {
-            text.reserve(slot, fold, budget)?;
+            text.reserve(slot, style, budget)?;
         }
-        let read = match text.read(slot, fold) {
+        let read = match text.read(slot, style) {
             Err(Unreadable::NotUrl) if kind.is_none() => break,
             // Decoding made it so, and another form has the same without what is disputed.
             Err(Unreadable::NotUrl | Unreadable::BadUrl | Unreadable::Disputed) if !is_as_sent => {
                 break;
             }
+            // Another form has the same without what Windows drops.
+            Err(Unreadable::Windows(_)) if !is_as_sent => continue,
             read => read.map_err(|why| Miss::Unreadable(why, slot))?,
         };
         let is_repeat = |last: Slot| {
-            let same = |it: &Text<'_>| it.read(last, fold) == it.read(slot, fold);
+            let same = |it: &Text<'_>| it.read(last, style) == it.read(slot, style);
             last.compares_like(slot) && same(text) && operands().all(same)
         };
         if last.replace(slot).is_some_and(is_repeat) {
             continue;
         }
         if is_as_sent && kind != Some(ArgumentKind::Text) && slot == Slot::first(kind) {
-            let mut anchors = denied.iter().flat_map(|it| forms(it, slot, fold)).map(Anchor::of);
-            let own = Anchor::of(read);
-            if anchors.any(|it| it != Anchor::Relative && it != own) {
+            let anchor = |text| (Anchor::of(text), Anchor::on_windows(text, style));
+            let mut anchors = denied.iter().flat_map(|it| forms(it, slot, style)).map(anchor);
+            // As a path, the root of a drive has lost its separator.
+            let is_drive = style.is_windows_path() && read.len() == 2 && read.ends_with(':');
+            let own = anchor(if is_drive { "c:/" } else { read });
+            if anchors.any(|it| it.0 != Anchor::Relative && it != own) {
                 return Err(Miss::Unanchored);
             }
         }
         let mut is_denied = true;
         for atom in denied {
-            is_denied = is_denied && may_match(atom, read, slot, fold, budget)?;
+            is_denied = is_denied && may_match(atom, read, slot, style, budget)?;
         }
         if is_denied {
             return Err(Miss::Outside("not", Some(slot)));
@@ -125,9 +150,9 @@ fn check_readings(
 }
 
 /// Each operand under one reading. One that is no URL meets a URL as a path.
-fn forms(atom: &Atom, slot: Slot, fold: bool) -> impl Iterator<Item = &str> {
-    atom.texts().flat_map(move |text| match text.read(slot, fold) {
-        Err(Unreadable::NotUrl) => text.read(Slot::first(Some(ArgumentKind::Path)), fold),
+fn forms(atom: &Atom, slot: Slot, style: Style) -> impl Iterator<Item = &str> {
+    atom.texts().flat_map(move |text| match text.read(slot, style) {
+        Err(Unreadable::NotUrl) => text.read(Slot::first(Some(ArgumentKind::Path)), style),
         form => form,
     })
 }
@@ -146,9 +171,14 @@ pub(crate) fn refusal_carries(atom: &Atom, member: &Subject<'_>, mode: Mode) -> 
         return false;
     }
     let (Atom::Not(_), Subject::String(text)) = (atom, member) else { return true };
+    // So may a resolver.
+    if mode.style.on_windows() && text.raw().contains(['~', '%']) {
+        return false;
+    }
+    let mode = mode.for_value(text.raw());
     // Each such value is also tried as its first reading.
     follows_equality(mode)
-        || text.read(Slot::first(mode.kind), mode.fold) == text.read(Slot::TEXT, mode.fold)
+        || text.read(Slot::first(mode.kind), mode.style) == text.read(Slot::TEXT, mode.style)
 }
 
 /// Whether it is a glob for the contents of a named folder, which stands for that folder too.
@@ -180,13 +210,13 @@ pub(crate) fn may_match(
     atom: &Atom,
     read: &str,
     slot: Slot,
-    fold: bool,
+    style: Style,
     budget: &mut Budget,
 ) -> Result<bool, Spent> {
     let as_folder = (!slot.is_text() && names_contents(atom)).then(|| format!("{read}/"));
-    for form in forms(atom, slot, fold) {
+    for form in forms(atom, slot, style) {
         for read in [read].into_iter().chain(as_folder.as_deref()) {
-            if may_match_form(atom, form, read, slot, fold, budget)? {
+            if may_match_form(atom, form, read, slot, style, budget)? {
                 return Ok(true);
             }
         }
@@ -199,11 +229,11 @@ fn may_match_form(
     form: &str,
     read: &str,
     slot: Slot,
-    fold: bool,
+    style: Style,
     budget: &mut Budget,
 ) -> Result<bool, Spent> {
     budget.spend(2 + form.len() / 32)?;
-    if atom.matches(form, read, slot, fold, budget)? {
+    if atom.matches(form, read, slot, style, budget)? {
         return Ok(true);
     }
     if slot.is_text() || Anchor::of(form) != Anchor::Relative {
@@ -214,11 +244,11 @@ fn may_match_form(
         if form.starts_with(HOLE) && matches!(glob.wildcards.first(), Some(Wildcard::Deep)));
     if starts_deep {
         return Ok(Anchor::of(read) == Anchor::Relative
-            && atom.matches(form, &format!("/{read}"), slot, fold, budget)?);
+            && atom.matches(form, &format!("/{read}"), slot, style, budget)?);
     }
     for tail in read.match_indices('/').filter_map(|(at, _)| read.get(at + 1..)) {
         budget.spend(2 + form.len() / 32)?;
-        if atom.matches(form, tail, slot, fold, budget)? {
+        if atom.matches(form, tail, slot, style, budget)? {
             return Ok(true);
         }
     }

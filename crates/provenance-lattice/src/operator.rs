@@ -15,7 +15,7 @@ use crate::glob::Glob;
 use crate::json::{Json, separate};
 use crate::limits::{Budget, Limits, Spent};
 use crate::range::Range;
-use crate::reading::{Role, Slot, Text};
+use crate::reading::{Role, Slot, Style, Text};
 use crate::shape::{expect, string, within};
 use crate::source::Source;
 
@@ -129,14 +129,14 @@ impl Atom {
         form: &str,
         read: &str,
         slot: Slot,
-        fold: bool,
+        style: Style,
         budget: &mut Budget,
     ) -> Result<bool, Spent> {
         Ok(match self {
             Self::Glob(glob) => {
-                glob.matches(form, read, fold, budget)?
+                glob.matches(form, read, style, budget)?
                     || (glob.admits_own_directory(form, slot)
-                        && glob.matches(form, &format!("{read}/"), fold, budget)?)
+                        && glob.matches(form, &format!("{read}/"), style, budget)?)
             }
             Self::Prefix(_) => has_prefix(read, form, slot),
             Self::Set(_) => form == read,

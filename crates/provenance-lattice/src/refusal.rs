@@ -111,6 +111,7 @@ impl Refusal {
     /// The first reading of that argument that failed.
     pub fn reading(&self) -> Option<Reading> {
         match self.nearest()?.miss {
+            Miss::Unreadable(Unreadable::Windows(_), _) => Some(Reading::WindowsPath),
             Miss::Outside(_, Some(slot)) | Miss::Unreadable(_, slot) => Some(slot.reading()),
             Miss::LeadsOut | Miss::LeadsIn | Miss::Unresolved => Some(Reading::ResolvedPath),
             _ => None,
@@ -208,6 +209,9 @@ impl fmt::Display for Nearest {
             Miss::Unreadable(why @ (Unreadable::MixedSeparators | Unreadable::LaxDots), _) => {
                 write!(f, "can be resolved in too many ways, as {why}")
             }
+            Miss::Unreadable(Unreadable::Windows(why), _) => {
+                write!(f, "has no single meaning on Windows, as {why}")
+            }
             Miss::Unreadable(why, slot) => write!(f, "has no {} reading, as {why}", slot.reading()),
         }?;
         match (&self.admitted, self.miss) {
@@ -219,6 +223,7 @@ impl fmt::Display for Nearest {
         let what = match kind {
             ArgumentKind::Text => "free text, never a path or a URL",
             ArgumentKind::Path => "a path",
+            ArgumentKind::WindowsPath => "a Windows path",
             ArgumentKind::Uri => "a URL",
         };
         let kind = kind.as_str();

@@ -9,7 +9,7 @@ use toolbound_jcs::{Digest, Document, JsonKind, Node, push_quoted};
 use crate::error::Problem;
 use crate::json::Json;
 use crate::json_path::JsonPath;
-use crate::reading::canonical;
+use crate::reading::{Style, canonical};
 use crate::shape::{expect, string, within};
 
 /// Bytes of a call's arguments that are searched for echoes, summed over a result's values, for each that may count.
@@ -235,7 +235,7 @@ impl Sent {
 }
 
 fn folded(node: Node<'_>) -> String {
-    canonical(node.as_str().unwrap_or(node.raw().into()).trim().as_bytes(), true)
+    canonical(node.as_str().unwrap_or(node.raw().into()).trim().as_bytes(), Style::FOLDED)
 }
 
 /// The double that a server would make of it.

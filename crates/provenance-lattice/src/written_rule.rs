@@ -127,11 +127,12 @@ impl<'r> WrittenRule<'r> {
         kinds: &Kinds,
         limits: &Limits,
     ) -> bool {
-        let links = |it: &Condition| Links::new(resolver).named_by(&it.atoms);
+        let style = |it: &Condition| kinds.mode(&self.0.tool, it.name.as_str()).style;
+        let links = |it: &Condition| Links::new(resolver).named_by(&it.atoms, style(it));
         // A `not` refuses what its operand's links lead to, so there it is the other way round.
         let denied_links = |it: &Condition| {
             Links::new(resolver)
-                .named_by(&it.atoms.iter().flat_map(|it| it.denied()).cloned().collect())
+                .named_by(&it.atoms.iter().flat_map(|it| it.denied()).cloned().collect(), style(it))
         };
         let own = self.0.conditions.iter().map(|it| (it.name.as_str(), links(it)));
         let own: Vec<_> = own.filter(|(_, named)| !named.is_empty()).collect();

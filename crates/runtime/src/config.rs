@@ -108,6 +108,10 @@ impl Environment for ThisMachine {
         path.try_exists().map_or_else(|_| is_barred(), |exists| !exists)
     }
 
+    fn is_windows(&self) -> bool {
+        cfg!(windows)
+    }
+
     fn resolver(&self) -> Option<toolbound_provenance_lattice::Resolver> {
         Some(paths::dir_entry)
     }

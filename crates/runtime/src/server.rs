@@ -36,7 +36,9 @@ impl Server {
             Endpoint::Url(remote) => is_loopback(&remote.url),
             endpoint => !endpoint.is_remote(),
         };
-        Arc::make_mut(&mut settings.policy).resolver = is_here.then_some(dir_entry);
+        let policy = Arc::make_mut(&mut settings.policy);
+        policy.resolver = is_here.then_some(dir_entry);
+        policy.kinds.set_windows(cfg!(windows) && is_here);
         let (reach, stray_names, pauses) = Default::default();
         Self {
             settings,

@@ -10,7 +10,7 @@ use super::{Basis, Case, Suite};
 pub(super) const SUITE: Suite = Suite {
     name: "provenance",
     about: "Input: `provenance` and `arguments`, each a JSON text so that no number is rounded; \
-            `tool`; optionally `kinds`, from argument name to text, path or uri; and optionally \
+            `tool`; optionally `kinds`, from argument name to text, path, uri or windows-path; and optionally \
             `fold`, true where case is folded. Answer: `admit`, false for a malformed chain too. \
             The cases named `sep/…` restate the vectors that Alina Shah wrote for SEP-3246.",
     cases,
@@ -67,6 +67,7 @@ const URLS: &str =
     "A URL must also pass as its WHATWG serialisation, and fails where parsers disagree.";
 const MALFORMED: &str = "A wrong type, a constraint without exactly one operator, an empty `and`, a bad glob or an unknown member of a rule is malformed; an unknown member of a hop is ignored.";
 const KEYS: &str = "A rule does not match if a key differs from one of its arguments only by case.";
+const WINDOWS: &str = "A Windows path ignores case as NTFS does and takes either separator; a spelling with no single meaning there is refused.";
 const FOLDING: &str = "Folding is Unicode simple case folding, of values and operands alike.";
 
 /// The first row that starts a labelled case's id gives its basis: a section, or a rule of ours.
@@ -129,6 +130,16 @@ const FURTHER: &[[&str; 6]] = &[
     ["fold/eq", "SEP-3246 §3.2.2", r#"{"eq":"Acme/App"}"#, r#"{"x":"acme/APP"}"#, "fold", ""],
     ["fold/final-sigma", FOLDING, r#"{"eq":"\u03a3"}"#, r#"{"x":"\u03c2"}"#, "fold", ""],
     ["fold/negated-class", FOLDING, r#"{"glob":"[!A]"}"#, r#"{"x":"a"}"#, "fold", OUTSIDE],
+    ["windows/other-case-and-separator", WINDOWS, r#"{"prefix":"C:\\work\\"}"#, r#"{"x":"c:/WORK/a"}"#, "windows-path", ""],
+    ["windows/verbatim", WINDOWS, r#"{"prefix":"C:\\work\\"}"#, r#"{"x":"\\\\?\\C:\\work\\a"}"#, "windows-path", ""],
+    ["windows/other-drive", WINDOWS, r#"{"prefix":"C:\\work\\"}"#, r#"{"x":"D:\\work\\a"}"#, "windows-path", OUTSIDE],
+    ["windows/sibling", WINDOWS, r#"{"prefix":"C:\\work\\"}"#, r#"{"x":"C:\\work2\\a"}"#, "windows-path", OUTSIDE],
+    ["windows/rooted", WINDOWS, r#"{"prefix":"C:\\work\\"}"#, r#"{"x":"\\work\\a"}"#, "windows-path", OUTSIDE],
+    ["windows/above-the-drive", WINDOWS, r#"{"prefix":"C:\\work\\"}"#, r#"{"x":"C:\\..\\C:\\work\\a"}"#, "windows-path", UNREADABLE],
+    ["windows/trailing-dot", WINDOWS, r#"{"prefix":"C:\\work\\"}"#, r#"{"x":"C:\\work\\a."}"#, "windows-path", UNREADABLE],
+    ["windows/stream", WINDOWS, r#"{"prefix":"C:\\work\\"}"#, r#"{"x":"C:\\work\\a::$DATA"}"#, "windows-path", UNREADABLE],
+    ["windows/device", WINDOWS, r#"{"prefix":"C:\\work\\"}"#, r#"{"x":"C:\\work\\COM1.txt"}"#, "windows-path", UNREADABLE],
+    ["windows/kelvin-sign", WINDOWS, r#"{"prefix":"C:\\work\\"}"#, r#"{"x":"C:\\wor\u212a\\a"}"#, "windows-path", OUTSIDE],
     ["malformed/local-form", "SEP-3246 §3.2", r#"{"optional":{"eq":1}}"#, r#"{"x":1}"#, "", "bounds.unknown-operator"],
     ["malformed/in-takes-an-array", "SEP-3246 §3.2", r#"{"in":"a"}"#, r#"{"x":"a"}"#, "", "bounds.malformed"],
     ["malformed/duplicate-operator", "A chain with a duplicate key is malformed.", r#"{"eq":1,"eq":1}"#, r#"{"x":1}"#, "", "bounds.invalid-json"],

@@ -16,7 +16,7 @@ const BYTE_ORDER_MARK: &[u8] = "\u{FEFF}".as_bytes();
 
 #[derive(clap::Args)]
 #[command(after_help = "Each line is {\"provenance\", \"tool\", \"arguments\"}, and may have \
-    \"kinds\": {ARGUMENT: \"text\" | \"path\" | \"uri\"} and \"fold_case\": true.\n\
+    \"kinds\": {ARGUMENT: \"text\" | \"path\" | \"uri\" | \"windows-path\"} and \"fold_case\": true.\n\
     The exit status is 0 once every line has its verdict, whatever the verdicts are.")]
 pub(crate) struct Args {
     /// The calls [default: standard input]
@@ -91,7 +91,11 @@ fn kinds(case: Node<'_>, tool: &str) -> Result<Kinds, Value> {
             fold.as_bool().ok_or_else(|| malformed("`fold_case` must be a boolean"))?,
         );
     }
-    let wrong = || malformed("`kinds` must map each argument to \"text\", \"path\" or \"uri\"");
+    let wrong = || {
+        malformed(
+            "`kinds` must map each argument to \"text\", \"path\", \"uri\" or \"windows-path\"",
+        )
+    };
     let Some(declared) = given("kinds") else { return Ok(kinds) };
     if declared.kind() != jcs::JsonKind::Object {
         return Err(wrong());

@@ -15,7 +15,7 @@ pub(crate) struct Args {
     a: PathBuf,
     /// The outer bound
     b: PathBuf,
-    /// Read an argument as text, path or uri, as in read_file.path=path [default: undeclared]
+    /// Read an argument as text, path, uri or windows-path, as in read_file.path=path [default: undeclared]
     #[arg(long = "kind", value_name = "TOOL.ARGUMENT=KIND", value_parser = declaration)]
     kinds: Vec<(String, String, ArgumentKind)>,
     /// Ignore case
@@ -27,7 +27,7 @@ fn declaration(text: &str) -> Result<(String, String, ArgumentKind), &'static st
     let parts =
         text.rsplit_once('=').and_then(|(place, kind)| Some((place.rsplit_once('.')?, kind)));
     let ((tool, argument), kind) = parts.ok_or("expected TOOL.ARGUMENT=KIND")?;
-    let kind = kind.parse().or(Err("the kind must be text, path or uri"))?;
+    let kind = kind.parse().or(Err("the kind must be text, path, uri or windows-path"))?;
     Ok((tool.to_owned(), argument.to_owned(), kind))
 }
 

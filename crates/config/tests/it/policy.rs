@@ -142,3 +142,35 @@ fn one_key_is_read_from_a_set_of_one() {
     assert_eq!(&set(&[1]).unwrap(), key(1).public());
     fails(set(&[1, 2]), "it holds several keys");
 }
+
+#[test]
+fn paths_are_read_as_on_windows_for_a_server_there() {
+    use toolbound_config::{ConfigFile, Environment, Overrides};
+    use toolbound_provenance_lattice::Call;
+
+    #[derive(Debug)]
+    struct Platform(bool);
+    impl Environment for Platform {
+        fn is_windows(&self) -> bool {
+            self.0
+        }
+    }
+    let (local, remote) = ("command = ['x']", "url = 'https://a.example/mcp'");
+    let declared = format!("{remote}\nkinds.t.x = 'windows-path'");
+    for (is_windows, server, admits) in [
+        (true, local, true),
+        (false, local, false),
+        (true, remote, false),
+        (false, &declared, true),
+    ] {
+        let text = format!(
+            "absent_provenance = 'originate'\n[servers.s]\n{server}\nallow = [{{ tool = 't', args.x.prefix = 'C:\\work' }}]"
+        );
+        let machine = std::sync::Arc::new(Platform(is_windows));
+        let config = ConfigFile::parse("/c/toolbound.toml".into(), text, machine).unwrap();
+        let policy = config.resolve("s", &Overrides::default()).unwrap().policy;
+        let arguments = serde_json::json!({"x": "c:/WORK/a"});
+        let call = Call::from_value("t", Some(&arguments), &policy.kinds);
+        assert_eq!(policy.bound.as_ref().unwrap().admit(None, &call).is_ok(), admits, "{server}");
+    }
+}

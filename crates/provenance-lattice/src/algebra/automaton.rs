@@ -8,7 +8,7 @@ use super::Mask;
 use crate::glob::Wildcard;
 use crate::limits::{Budget, Spent};
 use crate::operator::{Atom, own_directory};
-use crate::reading::{HOLE, Slot, Text};
+use crate::reading::{HOLE, Slot, Style, Text};
 
 /// States after which a search gives up and reports what it has.
 const MAX_STATES: usize = 1 << 14;
@@ -29,8 +29,8 @@ impl<'a> Leaf<'a> {
     }
 
     /// `None` if it matches nothing under the reading.
-    pub(super) fn form(self, slot: Slot, fold: bool) -> Option<&'a str> {
-        self.text()?.read(slot, fold).ok()
+    pub(super) fn form(self, slot: Slot, style: Style) -> Option<&'a str> {
+        self.text()?.read(slot, style).ok()
     }
 }
 
@@ -128,19 +128,20 @@ pub(super) struct Question<'a> {
 pub(super) fn question<'l, 'a: 'l>(
     leaves: impl IntoIterator<Item = &'l Leaf<'a>>,
     slot: Slot,
-    fold: bool,
+    style: Style,
 ) -> Question<'a> {
     let (mut forms, mut has_boundary) = (Vec::new(), false);
     for leaf in leaves {
-        let form = leaf.form(slot, fold);
+        let form = leaf.form(slot, style);
         if let (Leaf::Pattern(Atom::Glob(glob)), Some(form)) = (leaf, form) {
             has_boundary |= glob.admits_own_directory(form, slot);
         }
         forms.push(form);
     }
     // Worth a search of its own only if some operand asks for a backslash.
-    let no_backslash =
-        slot.bars_backslash() && forms.iter().flatten().any(|form| form.contains('\\'));
+    let no_backslash = slot.bars_backslash()
+        && !style.is_windows_path()
+        && forms.iter().flatten().any(|form| form.contains('\\'));
     Question {
         forms,
         text: slot.is_text().then_some(slot),
@@ -155,16 +156,16 @@ pub(super) fn search(
     required: &[Leaf<'_>],
     others: &[Leaf<'_>],
     slot: Slot,
-    fold: bool,
+    style: Style,
     budget: &mut Budget,
 ) -> Result<Search, Spent> {
     let leaves = required.len() + others.len();
     let mut machine = Machine { tokens: Vec::new(), required: required.len(), leaves };
-    let no_backslash = question(required.iter().chain(others), slot, fold).no_backslash;
+    let no_backslash = question(required.iter().chain(others), slot, style).no_backslash;
     let mut start = Vec::new();
     for (number, &leaf) in required.iter().chain(others).enumerate() {
         let first = machine.tokens.len();
-        if machine.add(leaf, number, slot, fold, budget)? {
+        if machine.add(leaf, number, slot, style, budget)? {
             machine.enter(first, &mut start);
         }
     }
@@ -181,7 +182,7 @@ pub(super) fn search(
         {
             found.push(Example { mask, plain, example: example.clone() });
         }
-        for c in machine.alphabet(&state, shape, fold, budget)? {
+        for c in machine.alphabet(&state, shape, style, budget)? {
             if c == '\\' && no_backslash {
                 continue;
             }
@@ -213,16 +214,16 @@ impl Machine {
         leaf: Leaf<'_>,
         number: usize,
         slot: Slot,
-        fold: bool,
+        style: Style,
         budget: &mut Budget,
     ) -> Result<bool, Spent> {
-        let Some(form) = leaf.form(slot, fold) else { return Ok(false) };
+        let Some(form) = leaf.form(slot, style) else { return Ok(false) };
         budget.spend(4 + 8 * form.len())?;
         let mut push = |token| self.tokens.push((token, number));
         match leaf {
             Leaf::Pattern(Atom::Glob(glob)) => {
                 if glob.wildcards.iter().any(|wildcard| matches!(wildcard, Wildcard::Class(_))) {
-                    budget.spend(glob.compile_cost(fold) / 8)?;
+                    budget.spend(glob.compile_cost(style) / 8)?;
                 }
                 let mut wildcards = glob.wildcards.iter();
                 let boundary = glob.admits_own_directory(form, slot).then(|| form.len() - 2);
@@ -233,7 +234,7 @@ impl Machine {
                         Some(Wildcard::One) => Symbol::One,
                         Some(Wildcard::Star) => Symbol::Star,
                         Some(Wildcard::Deep) => Symbol::Deep,
-                        Some(Wildcard::Class(class)) => Symbol::Class(class.resolve(fold)),
+                        Some(Wildcard::Class(class)) => Symbol::Class(class.resolve(style)),
                     });
                 }
             }
@@ -317,7 +318,7 @@ impl Machine {
         &self,
         state: &[usize],
         shape: Shape,
-        fold: bool,
+        style: Style,
         budget: &mut Budget,
     ) -> Result<Vec<char>, Spent> {
         let mut cuts = vec![0, 0x11_0000];
@@ -355,7 +356,8 @@ impl Machine {
                 .find(|&c| (low..end).contains(&c.into()));
             liked.or_else(|| (low..end).find_map(char::from_u32))
         });
-        let mut alphabet: Vec<char> = runs.filter(|c| !(fold && c.is_ascii_uppercase())).collect();
+        let mut alphabet: Vec<char> =
+            runs.filter(|c| !(style.ignores_case() && c.is_ascii_uppercase())).collect();
         alphabet.sort_by_key(|c| {
             (
                 !c.is_ascii_lowercase(),

@@ -11,7 +11,7 @@ use crate::constraint::{Member, Subject, holds};
 use crate::kinds::{ArgumentKind, Mode};
 use crate::limits::{Budget, Spent};
 use crate::operator::{Atom, same_pattern};
-use crate::reading::{HOLE, Slot};
+use crate::reading::{HOLE, Slot, Style};
 use crate::rule::{Condition, Presence, Rule};
 
 /// Answers, and remembers, questions about pairs of atoms within one budget.
@@ -118,7 +118,9 @@ impl Prover {
             }
             (_, Atom::Set(_)) => return Ok(false),
             _ if !a.is_wire() || !b.is_wire() => return local::implies(a, b, &mut self.budget),
-            (Atom::Prefix(a), Atom::Prefix(b)) if a.is_plain(true) && b.is_plain(true) => {
+            (Atom::Prefix(a), Atom::Prefix(b))
+                if a.is_plain(Style::FOLDED) && b.is_plain(Style::FOLDED) =>
+            {
                 return Ok(a.raw().starts_with(b.raw()));
             }
             _ if self.disjoint(a, b)? => return Ok(false),
@@ -135,20 +137,28 @@ impl Prover {
 
     /// Inclusion of one pattern in another under each reading.
     fn includes(&mut self, outer: &Atom, inner: &Atom) -> Result<bool, Spent> {
+        // Only a class beyond ASCII tells the two ways of ignoring case apart.
+        let is_ascii =
+            [inner, outer].iter().all(|it| !matches!(it, Atom::Glob(it) if !it.source.is_ascii()));
         let (inner, outer) = (Leaf::Pattern(inner), Leaf::Pattern(outer));
-        for fold in [false, true] {
-            let ask = |slot| question(&[inner, outer], slot, fold);
+        let mut proved = Vec::new();
+        for style in Style::ALL {
+            let case = (style.ignores_case(), style.fold && !is_ascii);
+            let ask = |slot| question(&[inner, outer], slot, style);
             let undeclared = ask(Slot::UNDECLARED);
-            let mut proved = Vec::new();
             for slot in Slot::for_patterns(Some(ArgumentKind::Text)).chain(Slot::for_patterns(None))
             {
-                let key = ask(slot);
+                if slot == Slot::TEXT && style.on_windows() {
+                    continue;
+                }
+                let key = (ask(slot), case);
                 // Undeclared text ranges over more strings than any later reading.
-                let as_text = !slot.is_text() && !key.has_boundary && key.forms == undeclared.forms;
+                let as_text =
+                    !slot.is_text() && !key.0.has_boundary && key.0.forms == undeclared.forms;
                 if as_text || proved.contains(&key) {
                     continue;
                 }
-                let search = search(&[inner], &[outer], slot, fold, &mut self.budget)?;
+                let search = search(&[inner], &[outer], slot, style, &mut self.budget)?;
                 if !search.complete || search.found.iter().any(|found| !found.mask.has(0)) {
                     return Ok(false);
                 }
@@ -178,12 +188,13 @@ impl Prover {
     pub(super) fn is_live(&mut self, member: &Member, mode: Mode) -> Result<bool, Spent> {
         self.budget.spend(4 + member.subject.len() / 8)?;
         Ok(match &member.subject {
-            Subject::String(text) if text.is_plain(mode.fold) => {
+            Subject::String(text) if text.is_plain(mode.style) => {
                 mode.kind != Some(ArgumentKind::Uri)
             }
             Subject::String(text) => {
                 self.budget.spend(16 + member.subject.len())?;
-                Slot::for_equality(mode.kind).all(|slot| text.read(slot, mode.fold).is_ok())
+                let style = mode.for_value(text.raw()).style;
+                Slot::for_equality(mode.kind).all(|slot| text.read(slot, style).is_ok())
             }
             _ => true,
         })
@@ -198,14 +209,16 @@ impl Prover {
             // `/a/` also admits `/a`, which no longer pattern that differs there can match.
             literals.into_iter().any(|(a, b)| a != b)
         };
-        if a.is_plain(true) && b.is_plain(true) {
+        if a.is_plain(Style::FOLDED) && b.is_plain(Style::FOLDED) {
             return self.budget.spend(cost).map(|()| part(a.raw(), b.raw()));
         }
         // Each kind holds its first reading, so one reading a kind is enough.
-        for mode in Mode::ALL {
+        for (kind, style) in
+            Mode::ALL.into_iter().flat_map(|it| it.styles().map(move |style| (it.kind, style)))
+        {
             self.budget.spend(cost)?;
-            let slot = Slot::first(mode.kind);
-            if let (Ok(a), Ok(b)) = (a.read(slot, mode.fold), b.read(slot, mode.fold))
+            let slot = Slot::first(kind);
+            if let (Ok(a), Ok(b)) = (a.read(slot, style), b.read(slot, style))
                 && !part(a, b)
             {
                 return Ok(false);

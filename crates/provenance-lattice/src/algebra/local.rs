@@ -7,7 +7,7 @@ use crate::constraint::{Member, Set};
 use crate::limits::{Budget, Spent};
 use crate::negation::Anchor;
 use crate::operator::{Atom, write_all};
-use crate::reading::Text;
+use crate::reading::{Style, Text};
 
 /// For a pair of which one or both are not on the wire. It errs towards no.
 pub(super) fn implies(premise: &Atom, atom: &Atom, budget: &mut Budget) -> Result<bool, Spent> {
@@ -48,7 +48,7 @@ fn denies_all_of(more: &Atom, less: &Atom) -> bool {
             kinds(more) == kinds(less) && less.members.iter().all(|it| known.contains(&written(it)))
         }
         (Atom::Prefix(more), Atom::Prefix(less)) => {
-            let is_simple = |text: &Text<'_>| text.is_plain(false) && text.raw().is_ascii();
+            let is_simple = |text: &Text<'_>| text.is_plain(Style::EXACT) && text.raw().is_ascii();
             is_simple(more)
                 && is_simple(less)
                 && less.raw().starts_with(more.raw())

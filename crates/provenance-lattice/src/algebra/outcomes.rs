@@ -14,7 +14,7 @@ use crate::kinds::{ArgumentKind, Mode};
 use crate::limits::Spent;
 use crate::negation::{follows_equality, refusal_carries};
 use crate::operator::{Atom, Atoms};
-use crate::reading::Slot;
+use crate::reading::{HOLE, Slot, Windows, windows};
 use crate::rule::{Condition, Presence};
 
 /// What each outer rule asks of the argument, if anything.
@@ -121,7 +121,7 @@ fn of_checkable(
         _ => None,
     });
     let Some(set) = sets.min_by_key(|set| set.members.len()) else {
-        return of_patterns(inner, tests, mode, prover);
+        return of_patterns_in_each_style(inner, tests, mode, prover);
     };
     let budget = &mut prover.budget;
     let mut least = Least::default();
@@ -183,12 +183,37 @@ impl<'a> Leaves<'a> {
     }
 }
 
+/// On Windows the value picks the style, so the outcomes are those of each that it can pick.
+fn of_patterns_in_each_style(
+    inner: &[Arc<Atom>],
+    tests: &[Option<&[Arc<Atom>]>],
+    mode: Mode,
+    prover: &mut Prover,
+) -> Result<Outcomes, Spent> {
+    let needs_volume = |atom: &Arc<Atom>| {
+        let form = Leaf::Pattern(atom).form(Slot::first(mode.kind), mode.style);
+        form.and_then(|it| it.split(HOLE).next()).is_some_and(windows::has_volume)
+    };
+    let mut all = Outcomes::default();
+    for style in mode.styles() {
+        if style.windows == Windows::Maybe && inner.iter().any(needs_volume) {
+            continue;
+        }
+        let found = of_patterns(inner, tests, Mode { style, ..mode }, prover)?;
+        all.strings.extend(found.strings);
+        for (mask, ()) in found.masks.0 {
+            all.masks.insert(mask, (), &mut prover.budget)?;
+        }
+    }
+    Ok(all)
+}
+
 /// A leaf holds if it holds under every reading. The readings of one value are treated as
 /// unrelated strings, except that a plain value is known to read as itself.
 fn of_patterns(
     inner: &[Arc<Atom>],
     tests: &[Option<&[Arc<Atom>]>],
-    Mode { kind, fold }: Mode,
+    Mode { kind, style }: Mode,
     prover: &mut Prover,
 ) -> Result<Outcomes, Spent> {
     let required: Vec<Leaf<'_>> = inner.iter().map(|atom| Leaf::Pattern(atom)).collect();
@@ -199,8 +224,8 @@ fn of_patterns(
     let is_pattern = |leaf: &&Leaf<'_>| matches!(leaf, Leaf::Pattern(_));
     let split_plain = kind.is_none()
         && all_leaves().filter(is_pattern).all(|leaf| {
-            let text = leaf.form(Slot::UNDECLARED, fold);
-            Slot::for_patterns(Some(ArgumentKind::Path)).all(|slot| leaf.form(slot, fold) == text)
+            let text = leaf.form(Slot::UNDECLARED, style);
+            Slot::for_patterns(Some(ArgumentKind::Path)).all(|slot| leaf.form(slot, style) == text)
         });
     // An undeclared argument meets `eq` as text alone.
     let excused = Mask::of(leaves.list.iter().map(|leaf| kind.is_none() && !is_pattern(&leaf)));
@@ -213,12 +238,12 @@ fn of_patterns(
     let mut searches: Vec<(_, Search)> = Vec::new();
     for slot in Slot::for_patterns(kind) {
         budget.spend(size)?;
-        let key = question(all_leaves(), slot, fold);
+        let key = question(all_leaves(), slot, style);
         if !searches.iter().any(|(known, _)| *known == key) {
-            let search = search(&required, &leaves.list, slot, fold, budget)?;
+            let search = search(&required, &leaves.list, slot, style, budget)?;
             let (usual, odd): (Vec<_>, Vec<_>) = search.found.iter().partition(|found| found.plain);
             outcomes.strings.extend(usual.iter().chain(&odd).map(|found| found.example.clone()));
-            searches.push((question(all_leaves(), slot, fold), search));
+            searches.push((question(all_leaves(), slot, style), search));
         }
         let mut here = Least::default();
         for (_, search) in searches.iter().filter(|(known, _)| *known == key) {

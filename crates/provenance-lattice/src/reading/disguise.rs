@@ -5,7 +5,7 @@
 use percent_encoding::percent_decode_str;
 
 use super::path::is_dots;
-use super::{Slot, Text, canonical};
+use super::{Slot, Style, Text, Windows, canonical};
 use crate::kinds::Mode;
 use crate::limits::{Budget, Spent};
 
@@ -17,24 +17,27 @@ const BYTE_STEPS: usize = 32;
 /// Every other string that some order of the losses makes of the value, or of its first reading.
 pub(crate) fn undisguised(
     value: &Text<'_>,
-    Mode { kind, fold }: Mode,
+    Mode { kind, style }: Mode,
     budget: &mut Budget,
 ) -> Result<Vec<String>, Spent> {
-    let Ok(text) = value.read(Slot::TEXT, fold) else { return Ok(Vec::new()) };
+    let Ok(text) = value.read(Slot::TEXT, style) else { return Ok(Vec::new()) };
     budget.spend(text.len() / 8)?;
     let is_odd = |c: char| is_blank(c) || matches!(c, '?' | '#' | ';' | '%' | '\\' | '$');
     let is_padded = text.contains("./") || text.ends_with('.');
     // Its first reading may start with a later segment.
     let has_drive = text.split('/').any(|it| without_drive(it).len() < it.len());
-    if !text.contains(is_odd) && !is_padded && !has_drive {
+    // A path that is known to be for Windows has no reading if it names a stream.
+    let has_stream = style.windows == Windows::Maybe && text.contains(':');
+    if !text.contains(is_odd) && !is_padded && !has_drive && !has_stream {
         return Ok(Vec::new());
     }
     budget.spend(text.len().saturating_mul(BYTE_STEPS))?;
     let mut all = vec![text.to_owned()];
-    all.extend(value.read(Slot::first(kind), fold).ok().filter(|it| *it != text).map(Into::into));
+    all.extend(value.read(Slot::first(kind), style).ok().filter(|it| *it != text).map(Into::into));
     let mut done = 0;
     while let Some(form) = all.get(done) {
-        for next in losses(form, fold) {
+        let streamless = has_stream.then(|| by_segment(form, |name| before(name, ":")));
+        for next in losses(form, style).into_iter().chain(streamless) {
             budget.spend(all.len() * (1 + next.len() / 256))?;
             if !all.contains(&next) {
                 budget.spend(next.len().saturating_mul(BYTE_STEPS))?;
@@ -50,20 +53,22 @@ pub(crate) fn undisguised(
     Ok(all)
 }
 
-fn losses(text: &str, fold: bool) -> [String; 9] {
-    let by_segment =
-        |change: fn(&str) -> &str| Vec::from_iter(text.split('/').map(change)).join("/");
+fn losses(text: &str, style: Style) -> [String; 9] {
     [
         before(text, "?").to_owned(),
         before(text, "#").to_owned(),
         before(text, ";").to_owned(),
         text.trim_matches(is_blank).replace(['\t', '\r', '\n'], ""),
-        by_segment(without_parameters),
-        by_segment(without_padding),
+        by_segment(text, without_parameters),
+        by_segment(text, without_padding),
         without_drive(text).to_owned(),
         text.replace('\\', "/"),
-        canonical(&Vec::from_iter(percent_decode_str(text)), fold),
+        canonical(&Vec::from_iter(percent_decode_str(text)), style),
     ]
+}
+
+fn by_segment(text: &str, change: fn(&str) -> &str) -> String {
+    Vec::from_iter(text.split('/').map(change)).join("/")
 }
 
 fn before<'t>(text: &'t str, end: &str) -> &'t str {

@@ -4,19 +4,22 @@ mod disguise;
 mod lax;
 mod opaque;
 mod path;
+mod style;
 mod text;
 mod url;
+pub(crate) mod windows;
 
 use std::fmt;
 use std::ops::Range;
 
 use unicode_normalization::{IsNormalized, UnicodeNormalization, is_nfc, is_nfc_quick};
 
-use crate::fold::fold_char;
+use crate::fold::{fold_as_ntfs, fold_char};
 use crate::kinds::ArgumentKind;
 
 pub(crate) use self::disguise::undisguised;
 pub(crate) use self::opaque::canonical;
+pub(crate) use self::style::{Style, Windows};
 pub(crate) use self::text::{Text, has_dot_segment, looks_like_path, missing_boundary};
 
 /// Stands for a wildcard in a glob's text. No path may hold it, and it is inert under NFC,
@@ -44,6 +47,8 @@ pub enum Reading {
     DecodedUrl,
     /// An absolute path on the server's machine, with its symbolic links resolved.
     ResolvedPath,
+    /// A path as Windows opens it.
+    WindowsPath,
 }
 
 impl Reading {
@@ -57,6 +62,7 @@ impl Reading {
             Self::Url => "url",
             Self::DecodedUrl => "decoded-url",
             Self::ResolvedPath => "resolved-path",
+            Self::WindowsPath => "windows-path",
         }
     }
 }
@@ -106,7 +112,7 @@ impl Slot {
         match kind {
             Some(ArgumentKind::Text) => 0..1,
             None => 1..undeclared_end,
-            Some(ArgumentKind::Path) => Self::PATH..Self::URL,
+            Some(ArgumentKind::Path | ArgumentKind::WindowsPath) => Self::PATH..Self::URL,
             Some(ArgumentKind::Uri) => Self::URL..Self::END,
         }
     }
@@ -179,6 +185,8 @@ pub(crate) enum Unreadable {
     Disputed,
     #[error("it holds a lone surrogate")]
     LoneSurrogate,
+    #[error("{0}")]
+    Windows(windows::Fault),
 }
 
 /// What a string is for, where that changes how it is read.
@@ -208,13 +216,23 @@ struct Canonical {
 }
 
 impl Canonical {
-    fn of(raw: &str, fold: bool) -> Self {
+    fn of(raw: &str, style: Style) -> Self {
+        if style.is_windows_path() || (style.on_windows() && windows::has_volume(raw)) {
+            let text = windows::respell(raw);
+            return match style.fold {
+                true => Self::of(&text, Style::FOLDED),
+                // NTFS does not normalise, so two forms of one letter are two names.
+                false => {
+                    Self { text: text.chars().map(fold_as_ntfs).collect(), hides_escape: false }
+                }
+            };
+        }
         if raw.is_ascii() {
-            let text = if fold { raw.to_ascii_lowercase() } else { raw.to_owned() };
+            let text = if style.fold { raw.to_ascii_lowercase() } else { raw.to_owned() };
             return Self { text, hides_escape: false };
         }
         let text: String =
-            if fold { raw.nfc().map(fold_char).nfc().collect() } else { raw.nfc().collect() };
+            if style.fold { raw.nfc().map(fold_char).nfc().collect() } else { raw.nfc().collect() };
         Self { hides_escape: count_escapes(&text) != count_escapes(raw), text }
     }
 }

@@ -1,6 +1,6 @@
 //! Bytes that are not UTF-8, carried through a reading as characters of a private-use plane.
 
-use super::{Canonical, Unreadable};
+use super::{Canonical, Style, Unreadable};
 
 /// A byte from 0x80 up is this code point plus the byte.
 const BASE: u32 = 0x10_FE00;
@@ -10,8 +10,8 @@ fn byte_of(c: char) -> Option<u8> {
 }
 
 /// A file's name as the text reading has it.
-pub(crate) fn canonical(bytes: &[u8], fold: bool) -> String {
-    Canonical::of(&to_text(bytes), fold).text
+pub(crate) fn canonical(bytes: &[u8], style: Style) -> String {
+    Canonical::of(&to_text(bytes), style).text
 }
 
 fn to_text(bytes: &[u8]) -> String {

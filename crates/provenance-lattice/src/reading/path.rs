@@ -2,7 +2,7 @@
 
 use percent_encoding::percent_decode;
 
-use super::{Canonical, HOLE, ROUNDS, Role, Unreadable, count_escapes, lax, opaque};
+use super::{Canonical, HOLE, ROUNDS, Role, Style, Unreadable, count_escapes, lax, opaque};
 
 pub(super) struct Scan {
     pub(super) ascii: bool,
@@ -53,7 +53,7 @@ pub(super) fn is_dots(segment: &str) -> bool {
 }
 
 /// The string, then each round of decoding that changes it. Only the last can be an error.
-pub(super) fn decodings(text: &str, role: Role, fold: bool) -> Vec<Result<String, Unreadable>> {
+pub(super) fn decodings(text: &str, role: Role, style: Style) -> Vec<Result<String, Unreadable>> {
     let mut rounds = vec![Ok(text.to_owned())];
     while let Some(Ok(last)) = rounds.last()
         && count_escapes(last) > 0
@@ -62,7 +62,7 @@ pub(super) fn decodings(text: &str, role: Role, fold: bool) -> Vec<Result<String
             rounds.truncate(1);
             rounds.push(Err(Unreadable::Unstable));
         } else {
-            rounds.push(decode(last, role, fold));
+            rounds.push(decode(last, role, style));
         }
     }
     rounds
@@ -85,13 +85,13 @@ pub(super) fn climbs_over_mixed_separators(rounds: &[Result<String, Unreadable>]
     rounds().next_back().map_or(0, climbs) > 1 && spellings.sum::<usize>() > 1
 }
 
-fn decode(text: &str, role: Role, fold: bool) -> Result<String, Unreadable> {
+fn decode(text: &str, role: Role, style: Style) -> Result<String, Unreadable> {
     // A decoded NUL must not pass for a wildcard.
     if text.contains("%00") || (text.contains(HOLE) && !matches!(role, Role::Glob { .. })) {
         return Err(Unreadable::Nul);
     }
     let decoded = opaque::read(percent_decode(&opaque::to_bytes(text)).collect())?;
-    let canonical = Canonical::of(&decoded, fold);
+    let canonical = Canonical::of(&decoded, style);
     if canonical.hides_escape { Err(Unreadable::HiddenEscape) } else { Ok(canonical.text) }
 }
 

@@ -5,7 +5,9 @@ use std::ops::Range;
 use std::sync::OnceLock;
 
 use super::path;
-use super::{Canonical, ROUNDS, Role, Slot, Unreadable, is_cheaply_nfc, lax, url};
+use super::{
+    Canonical, ROUNDS, Role, Slot, Style, Unreadable, Windows, is_cheaply_nfc, lax, url, windows,
+};
 use crate::limits::{Budget, Spent};
 
 /// A string with its readings, each worked out at most once and only when asked for.
@@ -20,8 +22,15 @@ pub(crate) struct Text<'a> {
     plain: bool,
     /// Folding may change some reading of it.
     cased: bool,
-    /// Unfolded, then folded.
-    lazy: OnceLock<Box<[Lazy; 2]>>,
+    lazy: OnceLock<Box<ByStyle>>,
+}
+
+/// Each pair is unfolded, then folded.
+#[derive(Debug, Default)]
+struct ByStyle {
+    usual: [Lazy; 2],
+    /// For [`Windows::Maybe`], then [`Windows::Path`].
+    windows: OnceLock<Box<[[Lazy; 2]; 2]>>,
 }
 
 #[derive(Debug, Default)]
@@ -48,49 +57,63 @@ impl<'a> Text<'a> {
 
     /// Whether it reads as itself in every way, so that one comparison decides.
     #[inline]
-    pub(crate) fn is_plain(&self, fold: bool) -> bool {
-        self.plain && !(fold && self.cased)
+    pub(crate) fn is_plain(&self, style: Style) -> bool {
+        match style.windows {
+            Windows::No => self.plain && !(style.fold && self.cased),
+            // A value's names have yet to be checked.
+            _ => self.plain && !self.cased && self.role != Role::Value,
+        }
     }
 
     /// Charges for the memory that reading it under `slot` is about to take.
     #[inline]
-    pub(crate) fn reserve(&self, slot: Slot, fold: bool, budget: &mut Budget) -> Result<(), Spent> {
-        let normalises = !self.composed || (fold && !self.ascii);
-        if self.is_plain(fold) || (slot.is_text() && !normalises) {
+    pub(crate) fn reserve(
+        &self,
+        slot: Slot,
+        style: Style,
+        budget: &mut Budget,
+    ) -> Result<(), Spent> {
+        let normalises = !self.composed || (style.ignores_case() && !self.ascii);
+        if self.is_plain(style) || (slot.is_text() && !normalises) {
             return Ok(());
         }
-        let Lazy { canonical, forms } = self.lazy(fold);
+        let Lazy { canonical, forms } = self.lazy(style);
         let is_paid = if normalises { canonical.get().is_some() } else { forms.get().is_some() };
         if is_paid { Ok(()) } else { budget.spend_reading(self.raw.len()) }
     }
 
     #[inline]
-    pub(crate) fn read(&self, slot: Slot, fold: bool) -> Result<&str, Unreadable> {
-        if self.is_plain(fold) {
+    pub(crate) fn read(&self, slot: Slot, style: Style) -> Result<&str, Unreadable> {
+        if self.is_plain(style) {
             // A pattern that is no URL meets a URL as it stands.
             let needs_url = slot.is_url() && self.role == Role::Value;
             return if needs_url { Err(Unreadable::NotUrl) } else { Ok(&self.raw) };
         }
-        self.read_slowly(slot, fold)
+        self.read_slowly(slot, style)
     }
 
-    fn read_slowly(&self, slot: Slot, fold: bool) -> Result<&str, Unreadable> {
-        if slot.is_text() && self.composed && !(fold && self.cased) {
+    fn read_slowly(&self, slot: Slot, style: Style) -> Result<&str, Unreadable> {
+        if slot.is_text() && self.composed && !((style.fold || style.on_windows()) && self.cased) {
             return Ok(&self.raw);
         }
-        let lazy = self.lazy(fold);
-        let canonical = lazy.canonical.get_or_init(|| Canonical::of(&self.raw, fold));
+        let lazy = self.lazy(style);
+        let canonical = lazy.canonical.get_or_init(|| Canonical::of(&self.raw, style));
         match slot {
             Slot::TEXT => Ok(&canonical.text),
             _ if canonical.hides_escape => Err(Unreadable::HiddenEscape),
             Slot::UNDECLARED => Ok(&canonical.text),
-            _ => lazy.forms.get_or_init(|| Forms::of(&canonical.text, self.role, fold)).get(slot),
+            _ => lazy.forms.get_or_init(|| Forms::of(&canonical.text, self.role, style)).get(slot),
         }
     }
 
-    fn lazy(&self, fold: bool) -> &Lazy {
-        let [unfolded, folded] = &**self.lazy.get_or_init(Box::default);
-        if fold && self.cased { folded } else { unfolded }
+    fn lazy(&self, style: Style) -> &Lazy {
+        let all = self.lazy.get_or_init(Box::default);
+        let [unfolded, folded] = match style.windows {
+            Windows::No => &all.usual,
+            Windows::Maybe => &all.windows.get_or_init(Box::default)[0],
+            Windows::Path => &all.windows.get_or_init(Box::default)[1],
+        };
+        if style.fold && self.cased { folded } else { unfolded }
     }
 }
 
@@ -102,24 +125,35 @@ struct Forms {
 }
 
 impl Forms {
-    fn of(text: &str, role: Role, fold: bool) -> Self {
+    fn of(text: &str, role: Role, style: Style) -> Self {
         let mut forms = Self { slots: [Err(Unreadable::NotUrl); Slot::END], distinct: Vec::new() };
-        let rounds = path::decodings(text, role, fold);
+        let rounds = path::decodings(text, role, style);
         let mut dotted = false;
         for (start, backslash) in [(Slot::PATH, false), (Slot::BACKSLASH, true)] {
             forms.fill(start..start + ROUNDS + 1, &rounds, |round| {
-                let read = path::normalise(round, role, backslash, role == Role::Prefix);
+                let keep_trailing = role == Role::Prefix;
+                let read = match style.windows {
+                    Windows::Maybe if backslash => {
+                        path::normalise(&round.replace('\\', "/"), role, false, keep_trailing)
+                    }
+                    // Its only backslashes are those that start a share.
+                    Windows::Path => path::normalise(round, role, false, keep_trailing),
+                    _ => path::normalise(round, role, backslash, keep_trailing),
+                };
                 dotted |= read == Err(Unreadable::DotSegment);
                 read
             });
         }
         // The URL parser would resolve the dots that make an operand match nothing.
-        let url = if dotted { Err(Unreadable::DotSegment) } else { url::parse(text, role, fold) };
+        let url = if dotted { Err(Unreadable::DotSegment) } else { url::parse(text, role, style) };
         forms.bar_disputed_dots(Slot::URL - 1, &rounds, role, url.is_ok());
+        let fault = (style.on_windows() && role == Role::Value)
+            .then(|| windows_fault(&rounds, url.as_ref().ok(), style))
+            .flatten();
         match url {
             Ok(url) => {
                 forms.fill(Slot::URL..Slot::DECODED_URL, &[Ok(String::new())], |_| Ok(url.whole()));
-                let rounds = path::decodings(&url.path, role, fold);
+                let rounds = path::decodings(&url.path, role, style);
                 forms.fill_decoded_url(&rounds, |round, backslash| {
                     url.with_path(round, role, backslash)
                 });
@@ -130,6 +164,14 @@ impl Forms {
                 forms.fill_decoded_url(&rounds, |round, _| Ok(round.to_owned()));
             }
             Err(why) => forms.fill(Slot::URL..Slot::END, &[Err(why)], |_| Err(why)),
+        }
+        if let Some(fault) = fault {
+            // In the last reading of each kind, so that `not` can still compare the others.
+            for last in [Slot::URL - 1, Slot::END - 1] {
+                if let Some(slot @ Ok(_)) = forms.slots.get_mut(last) {
+                    *slot = Err(Unreadable::Windows(fault));
+                }
+            }
         }
         forms
     }
@@ -192,10 +234,31 @@ impl Forms {
     }
 }
 
+/// What Windows makes doubtful in a value, as it is sent, decoded, or parsed as a URL.
+fn windows_fault(
+    rounds: &[Result<String, Unreadable>],
+    url: Option<&url::Parts>,
+    style: Style,
+) -> Option<windows::Fault> {
+    let whole = url.map(url::Parts::whole);
+    let check = match &whole {
+        _ if style.is_windows_path() => windows::check_path,
+        // Its path is on another machine, unless it climbs out of the URL.
+        Some(whole)
+            if !whole.starts_with("file:")
+                && !rounds.iter().flatten().any(|it| it.contains("..")) =>
+        {
+            return None;
+        }
+        _ => windows::check_other,
+    };
+    rounds.iter().flatten().chain(&whole).find_map(|it| check(it).err())
+}
+
 /// Whether some path reading of an operand has a `.` or `..` segment.
 pub(crate) fn has_dot_segment(operand: &Text<'_>) -> bool {
     super::Slot::for_patterns(Some(crate::ArgumentKind::Path))
-        .any(|slot| operand.read(slot, false) == Err(Unreadable::DotSegment))
+        .any(|slot| operand.read(slot, Style::EXACT) == Err(Unreadable::DotSegment))
 }
 
 /// The separator that gives an absolute path or a URL its boundary, if the prefix lacks it.
@@ -204,7 +267,8 @@ pub(crate) fn has_dot_segment(operand: &Text<'_>) -> bool {
 pub(crate) fn missing_boundary(prefix: &str) -> Option<char> {
     let is_windows = prefix.starts_with("\\\\")
         || matches!(prefix.as_bytes(), [drive, b':', b'/' | b'\\', ..] if drive.is_ascii_alphabetic());
-    let is_url = || !prefix.contains(['?', '#']) && url::parse(prefix, Role::Prefix, false).is_ok();
+    let is_url =
+        || !prefix.contains(['?', '#']) && url::parse(prefix, Role::Prefix, Style::EXACT).is_ok();
     let is_open =
         !prefix.ends_with(['/', '\\']) && (prefix.starts_with('/') || is_windows || is_url());
     is_open.then_some(if is_windows && !prefix.contains('/') { '\\' } else { '/' })

@@ -2,7 +2,7 @@
 
 use url::{ParseError, Position, Url};
 
-use super::{HOLE, Role, Unreadable, path};
+use super::{HOLE, Role, Style, Unreadable, path};
 
 /// Carries a wildcard through the URL parser, which leaves lower-case letters alone everywhere.
 const MARKER: &str = "zqxjwk";
@@ -35,7 +35,7 @@ impl Parts {
     }
 }
 
-pub(super) fn parse(text: &str, role: Role, fold: bool) -> Result<Parts, Unreadable> {
+pub(super) fn parse(text: &str, role: Role, style: Style) -> Result<Parts, Unreadable> {
     if !text.contains(':') {
         return Err(Unreadable::NotUrl);
     }
@@ -64,7 +64,7 @@ pub(super) fn parse(text: &str, role: Role, fold: bool) -> Result<Parts, Unreada
     }
     let restore = |part: &str| {
         let part = if is_glob { part.replace(MARKER, "\0") } else { part.to_owned() };
-        if fold { part.to_ascii_lowercase() } else { part }
+        if style.ignores_case() { part.to_ascii_lowercase() } else { part }
     };
     let parts = Parts {
         origin: restore(&url[..Position::BeforePath]),

@@ -18,3 +18,4 @@ mod properties;
 mod random;
 mod support;
 mod terms;
+mod windows;

@@ -19,8 +19,17 @@ pub(crate) fn kinds(kind: Option<ArgumentKind>, fold: bool) -> Kinds {
     kinds
 }
 
+/// The same, for a server on Windows.
+pub(crate) fn on_windows(kind: Option<ArgumentKind>, fold: bool) -> Kinds {
+    let mut kinds = kinds(kind, fold);
+    kinds.set_windows(true);
+    kinds
+}
+
 pub(crate) fn every_setting() -> Vec<Kinds> {
-    [false, true].into_iter().flat_map(|fold| KINDS.map(|kind| kinds(kind, fold))).collect()
+    let usual = [false, true].into_iter().flat_map(|fold| KINDS.map(|kind| kinds(kind, fold)));
+    let local = [None, Some(ArgumentKind::Path)].map(|kind| on_windows(kind, false));
+    usual.chain(local).chain([kinds(Some(ArgumentKind::WindowsPath), false)]).collect()
 }
 
 /// Rules for `t`, each with one constraint on `x`.

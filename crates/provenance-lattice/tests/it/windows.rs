@@ -1,0 +1,446 @@
+//! Paths for a server on Windows: tables, and seeded rules against a slow model of what it opens.
+
+use fastrand::Rng;
+use serde_json::{Value, json};
+use toolbound_provenance_lattice::{
+    ArgumentKind, Call, DirEntry, Kinds, Limits, LocalBound, Reading, Refusal, Resolver, Subset,
+};
+
+use crate::properties::cases;
+use crate::random::{Probe, reparse, words};
+use crate::support::{bound, kinds, on_windows, on_x, policy};
+
+const PATH: Option<ArgumentKind> = Some(ArgumentKind::Path);
+
+/// Each way to say that `x` is a path on Windows.
+fn settings() -> [Kinds; 4] {
+    let remote = kinds(Some(ArgumentKind::WindowsPath), false);
+    [on_windows(None, false), on_windows(PATH, false), on_windows(None, true), remote]
+}
+
+fn judge(
+    constraint: &Value,
+    x: &str,
+    kinds: &Kinds,
+    disk: Option<Resolver>,
+) -> Result<(), Refusal> {
+    let arguments = json!({"x": x});
+    let call = Call::from_value("t", Some(&arguments), kinds).with_resolver(disk);
+    policy(&on_x([constraint.clone()])).admit(None, &call).map(drop)
+}
+
+#[track_caller]
+fn table(
+    constraint: &Value,
+    kinds: &Kinds,
+    disk: Option<Resolver>,
+    admitted: &[&str],
+    refused: &[&str],
+) {
+    for x in admitted {
+        assert_eq!(
+            judge(constraint, x, kinds, disk),
+            Ok(()),
+            "{constraint} on {x} under {kinds:?}"
+        );
+    }
+    for x in refused {
+        assert!(judge(constraint, x, kinds, disk).is_err(), "{constraint} on {x} under {kinds:?}");
+    }
+}
+
+#[test]
+fn a_folder_admits_its_ordinary_spellings_and_nothing_that_lands_outside() {
+    let inside = [
+        r"C:\work\a.txt",
+        "c:/WORK/a",
+        r"C:\Work/b\..\a",
+        r"\\?\C:\work\a",
+        r"C:\work\a #1.txt",
+        r"C:\work\console",
+    ];
+    let outside = [
+        r"D:\work\a",
+        r"C:\work2\a",
+        r"C:\work\..\a",
+        r"C:\work\%2e%2e\a",
+        r"\work\a",
+        r"work\a",
+        r"\\C\work\a",
+        r"\\?\C:\a\..\work\a",
+    ];
+    for kinds in settings() {
+        for folder in [r"C:\work", "C:/work", r"c:\WORK\", r"\\?\C:\work"] {
+            table(&json!({"prefix": folder}), &kinds, None, &inside, &outside);
+            table(&json!({"prefix": folder}), &kinds, None, &[r"C:\work", r"C:\work\"], &[]);
+        }
+        for glob in ["C:/Work/**", r"C:\\work\\**"] {
+            table(&json!({"glob": glob}), &kinds, None, &inside, &outside);
+        }
+        let notes = [r"C:\a\key.pem:README.md", r"C:\a\readme.txt"];
+        table(&json!({"glob": "**/*README.m[A-D]"}), &kinds, None, &[r"C:\a\readme.md"], &notes);
+        table(&json!({"eq": r"C:\Été\a"}), &kinds, None, &["c:/éTÉ/A"], &[r"C:\Ete\a"]);
+        let share = [r"\\SRV\Share\a", "//srv/share/a", r"\\?\UNC\srv\share\a"];
+        let elsewhere =
+            [r"\\srv\other\..\share\a", "/srv/share/a", r"\srv\share\a", r"\\srv\share2"];
+        for folder in [r"\\srv\share", "//srv/share"] {
+            table(&json!({"prefix": folder}), &kinds, None, &share, &elsewhere);
+        }
+        table(&json!({"prefix": "/"}), &kinds, None, &["/a"], &["//srv/share/a", "/%2fsrv/share"]);
+    }
+}
+
+#[test]
+fn what_has_no_single_meaning_is_refused_with_its_reason() {
+    for (x, reason) in [
+        ("C:a", "not its root"),
+        (r"C:\..\a", "climbs above"),
+        (r"\\srv\share\..\a", "climbs above"),
+        (r"\\srv", "a server and a share"),
+        (r"\\.\C:\a", "device path"),
+        (r"\\?\GLOBALROOT\Device\a", "device path"),
+        (r"\\?\C:\a\.\b", "device path"),
+        (r"\??\C:\a", "device path"),
+        (r"C:\a\.env.", "dot or a space"),
+        (r"C:\a\.env ", "dot or a space"),
+        (r"C:\a\.. \b", ""),
+        (r"C:\a\.env::$DATA", "stream"),
+        (r"C:\a\secret:x", "stream"),
+        (r"C:\dir::$INDEX_ALLOCATION\a", "stream"),
+        (r"C:\a\b%3Ax", "stream"),
+        (r"C:\a\NUL", "reserved"),
+        (r"C:\a\com1 .txt", "reserved"),
+        (r"C:\a\.en<", "control character"),
+        ("file:///C:/a/nul", "reserved"),
+    ] {
+        for kinds in settings() {
+            let refusal = judge(&json!({"glob": "**"}), x, &kinds, None).expect_err(x);
+            assert_eq!(refusal.code(), "bounds.argument-unreadable", "{x}");
+            if !reason.is_empty() {
+                assert!(refusal.to_string().contains(reason), "{x}: {refusal}");
+                assert_eq!(refusal.reading(), Some(Reading::WindowsPath), "{x}");
+            }
+        }
+    }
+}
+
+#[test]
+fn not_refuses_every_spelling_of_what_it_names() {
+    let env = [
+        r"C:\a\.ENV",
+        r"C:\a\.env.",
+        r"C:\a\.env::$DATA",
+        r"C:\a\ENV~1",
+        r"C:\a\ENV%7e1",
+        r"\\?\C:\a\.env",
+        ".env:x",
+        r"a\.Env ",
+        "env~1",
+        "C:.env",
+        "file:///C:/a/.ENV",
+    ];
+    let secret = [
+        "c:/SECRET/a",
+        r"C:\secret",
+        r"C:\a\..\secret\b",
+        r"\secret\a",
+        "/secret/a",
+        r"secret\a",
+        r"\\localhost\c$\secret\a",
+        r"\\.\C:\secret\a",
+        r"C:\secret.\a",
+        "file:///C:/secret/a",
+    ];
+    for kinds in settings() {
+        for denied in
+            [json!({"glob": "**/.env"}), json!({"glob": r"**\\.env"}), json!({"eq": ".env"})]
+        {
+            table(
+                &json!({"not": denied}),
+                &kinds,
+                None,
+                &[r"C:\a\b #1.txt", r"a\b", r"C:\a\~$b.doc"],
+                &env,
+            );
+        }
+        table(
+            &json!({"not": {"prefix": r"C:\secret\"}}),
+            &kinds,
+            None,
+            &[r"C:\", r"D:\secret\a"],
+            &secret,
+        );
+        table(
+            &json!({"not": {"prefix": "/secret/"}}),
+            &kinds,
+            None,
+            &["/a"],
+            &["//localhost/c$/secret/a", r"C:\secret\a"],
+        );
+    }
+}
+
+#[test]
+fn a_file_url_is_read_as_the_path_in_it() {
+    for kinds in [None, Some(ArgumentKind::Uri)].map(|kind| on_windows(kind, false)) {
+        let outside = [
+            "file:///C:/work/../a",
+            "file:///D:/work/a",
+            "file:///C:/work/a%5c..%5c..%5cb",
+            "file:///C:/work/a:b",
+        ];
+        table(
+            &json!({"prefix": "file:///C:/work"}),
+            &kinds,
+            None,
+            &["file:///c:/WORK/a%20b"],
+            &outside,
+        );
+        let inside = [
+            "file:///c:/SECRET/a",
+            "file:///C|/secret/a",
+            "file:///secret/a",
+            "file://host/c$/secret/a",
+            "file:///./C:/secret/a",
+            "file://localhost/C:/secret/a",
+        ];
+        table(
+            &json!({"not": {"prefix": "file:///C:/secret/"}}),
+            &kinds,
+            None,
+            &["file:///C:/a"],
+            &inside,
+        );
+    }
+}
+
+#[test]
+fn only_a_windows_path_ignores_case_unasked() {
+    let here = on_windows(None, false);
+    table(&json!({"eq": "acme/app"}), &here, None, &["acme/app"], &["acme/App", r"acme\app"]);
+    table(&json!({"prefix": "Re: "}), &here, None, &["Re: so... on."], &["RE: a"]);
+    table(
+        &json!({"prefix": "https://h/a/"}),
+        &here,
+        None,
+        &["https://h/a/con"],
+        &["https://h/A/b"],
+    );
+    table(
+        &json!({"prefix": "docs/"}),
+        &here,
+        None,
+        &["docs/a:b"],
+        &["Docs/a", "docs/.. /a", "docs/NUL"],
+    );
+    table(&json!({"prefix": "docs/"}), &on_windows(PATH, false), None, &[r"Docs\a"], &["docs/a:b"]);
+    table(&json!({"prefix": "/data/"}), &on_windows(PATH, false), None, &["/data/a"], &["/Data/a"]);
+    // NTFS tells these from `k` and `s`.
+    table(
+        &json!({"prefix": "C:/works"}),
+        &here,
+        None,
+        &[],
+        &["C:/wor\u{212a}s/a", "C:/work\u{17f}/a"],
+    );
+    // Elsewhere, as on a Mac, `not` alone ignores case.
+    table(
+        &json!({"prefix": "C:/work"}),
+        &Kinds::new(),
+        None,
+        &["C:/work/a"],
+        &["c:/work/a", "C:/work2"],
+    );
+    table(&json!({"not": {"glob": "**/.env"}}), &Kinds::new(), None, &["/a/b"], &["/a/.ENV"]);
+    table(
+        &json!({"not": {"prefix": "/Users/é/"}}),
+        &Kinds::new(),
+        None,
+        &["/a"],
+        &["/users/E\u{301}/a"],
+    );
+}
+
+#[test]
+fn a_glob_whose_backslashes_would_be_escapes_is_an_error() {
+    let rules = on_x([json!({"not": {"glob": r"C:\secret\**"}})]);
+    let error = LocalBound::from_value(&rules, &Kinds::new(), &Limits::default()).unwrap_err();
+    assert!(error.to_string().contains("write a Windows path with `/`"), "{error}");
+}
+
+fn disk(path: &[u8]) -> DirEntry {
+    let link = |target: &str| DirEntry::Link(target.into());
+    match &*String::from_utf8_lossy(path).to_lowercase() {
+        "c:/work" | "c:/work/sub" | "c:/work/.env" | "c:/work/long name" | "c:/secret" => {
+            DirEntry::Plain
+        }
+        "c:/work/out" | "//srv/share/out" => link(r"\\?\C:\secret"),
+        "c:/work/far" => link(r"\??\UNC\srv\share"),
+        "c:/work/up" => link(r"..\..\secret"),
+        "c:/work/rooted" => link(r"\secret"),
+        "c:/work/in" => link(r"C:\WORK\sub"),
+        "d:/alias" => link(r"C:\work"),
+        "c:/work/env~1" => link(".env"),
+        "c:/work/longna~1" => link("long name"),
+        "c:/work/loop" => link("loop"),
+        _ => DirEntry::Missing,
+    }
+}
+
+#[test]
+fn junctions_and_short_names_are_followed() {
+    for kinds in settings() {
+        for folder in [r"C:\work", r"d:\Alias", r"\\?\C:\work"] {
+            let under =
+                |names: &[&str]| Vec::from_iter(names.iter().map(|it| format!(r"{folder}\{it}")));
+            let inside = under(&["a", r"IN\a", r"LONGNA~1\a"]);
+            let outside = under(&["OUT", r"far\a", r"up\a", r"rooted\a", r"%6fut\a", "loop"]);
+            let [inside, outside] =
+                [&inside, &outside].map(|it| Vec::from_iter(it.iter().map(|it| &**it)));
+            table(&json!({"prefix": folder}), &kinds, Some(disk), &inside, &outside);
+        }
+        let disk = Some(disk as Resolver);
+        let (before, after) = ([r"C:\work\out\..\a"], [r"C:\work\a\..\out\b"]);
+        table(&json!({"prefix": r"C:\work"}), &kinds, disk, &before, &after);
+        table(
+            &json!({"glob": r"C:\\work\\**"}),
+            &kinds,
+            disk,
+            &[r"C:\work\in\a"],
+            &[r"C:\work\out\a"],
+        );
+        table(
+            &json!({"prefix": r"\\srv\share"}),
+            &kinds,
+            disk,
+            &[r"\\srv\share\a"],
+            &[r"\\srv\share\out\a"],
+        );
+        let (long, short) = (
+            [r"C:\work\LONGNA~1\a"],
+            [r"C:\work\ENV~1", r"D:\alias\env~1", "ENV~1", r"C:\work\OTHER~1"],
+        );
+        table(&json!({"not": {"glob": "**/.env"}}), &kinds, disk, &long, &short);
+        table(
+            &json!({"not": {"prefix": r"C:\secret\"}}),
+            &kinds,
+            disk,
+            &[r"C:\work\in"],
+            &[r"C:\work\out\a", r"C:\work\up"],
+        );
+    }
+    let url = json!({"prefix": "file:///C:/work"});
+    table(
+        &url,
+        &on_windows(None, false),
+        Some(disk),
+        &["file:///C:/work/in/a"],
+        &["file:///C:/work/out/a"],
+    );
+}
+
+/// What Win32 opens while the current folder is `C:\b`, with the names in lower case.
+fn opened(path: &str) -> String {
+    let path = path.to_lowercase().replace('\\', "/");
+    let path = path.strip_prefix("//?/").or(path.strip_prefix("//./")).unwrap_or(&path);
+    let whole = match path.strip_prefix("c:").unwrap_or(path) {
+        _ if path.starts_with("//") || path.starts_with("d:") => path.to_owned(),
+        rooted if rooted.starts_with('/') => format!("c:{rooted}"),
+        relative => format!("c:/b/{relative}"),
+    };
+    let mut names = whole.split('/');
+    let mut kept = Vec::from_iter(names.by_ref().take(if whole.starts_with("//") { 4 } else { 1 }));
+    let volume = kept.len();
+    for name in names {
+        match (name.trim_end(), name.split(':').next().unwrap().trim_end_matches(['.', ' '])) {
+            ("..", _) => kept.truncate(volume.max(kept.len() - 1)),
+            (_, "") => {}
+            (_, "nul") => return "nul".into(),
+            (_, "a~1") => kept.push("a"),
+            (_, name) => kept.push(name),
+        }
+    }
+    kept.join("/")
+}
+
+fn spellings() -> Vec<Value> {
+    let starts = ["C:", "c:", "D:", r"\\?\C:", r"\\.\c:", r"\\s\h", "//S/h", "", "a"];
+    let ends = words(&[r"\a", "/A", r"\b", r"\..", ".", " ", ":x", r"\NUL", "~1"], 3);
+    let rng = &mut Rng::with_seed(0);
+    let ends = Vec::from_iter(ends.iter().filter(|it| it.len() < 5 || rng.u8(..6) == 0));
+    starts
+        .iter()
+        .flat_map(|start| ends.iter().map(move |end| json!({"x": format!("{start}{end}")})))
+        .collect()
+}
+
+const FOLDERS: [&str; 6] = [r"C:\a\", "c:/A/b/", r"C:\b\", r"\\s\h\a\", "//s/H/", r"C:\"];
+
+#[test]
+fn what_is_admitted_is_opened_on_the_right_side_of_the_folder() {
+    let (arguments, mut admitted) = (spellings(), 0);
+    for kinds in settings() {
+        let probe = Probe::new(&arguments, &kinds);
+        for folder in FOLDERS {
+            let within = json!({"prefix": folder});
+            for (rule, side) in [(json!({"not": within}), false), (within, true)] {
+                let own = policy(&on_x([rule.clone()]));
+                for (_, arguments) in probe.iter().filter(|(call, _)| own.admit(None, call).is_ok())
+                {
+                    let place = opened(arguments["x"].as_str().unwrap()) + "/";
+                    let start = opened(folder) + "/";
+                    assert_eq!(
+                        place.starts_with(&start),
+                        side,
+                        "{rule} on {arguments} under {kinds:?}"
+                    );
+                    admitted += 1;
+                }
+            }
+        }
+    }
+    assert!(admitted > 1000, "{admitted}");
+}
+
+#[test]
+fn meet_and_subset_hold_for_windows_paths() {
+    let (rng, limits) = (&mut Rng::with_seed(1), Limits::default());
+    let arguments = Vec::from_iter(spellings().into_iter().step_by(5));
+    let mut rules = || {
+        let folder = rng
+            .choice(FOLDERS.iter().chain(&["/", "/a/", "\\", "a/", ""]).collect::<Vec<_>>())
+            .unwrap();
+        let name = rng.choice(["a", "A", "a.", "NUL", "b/../a"]).unwrap();
+        let wildcard = rng.choice(["*", "**", "[!A]"]).unwrap();
+        on_x([match rng.u8(..3) {
+            0 => json!({"eq": format!("{folder}{name}")}),
+            1 => json!({"glob": folder.replace('\\', r"\\") + wildcard}),
+            _ => json!({"prefix": folder}),
+        }])
+    };
+    let mut proved = 0;
+    for kinds in settings() {
+        let probe = Probe::new(&arguments, &kinds);
+        for _ in 0..cases(60) {
+            let (a, b) = (bound(&rules()), bound(&rules()));
+            let meet = reparse(&a.meet(&b, &limits).unwrap().to_json());
+            let is_within = a.subset(&b, &kinds, &limits) == Subset::Yes;
+            proved += usize::from(is_within);
+            for (call, arguments) in probe.iter().filter(|(call, _)| call.tool() == "t") {
+                let [in_a, in_b, in_meet] = [&a, &b, &meet].map(|it| it.admit(call).is_ok());
+                let is_right = in_meet == (in_a && in_b) && !(is_within && in_a && !in_b);
+                assert!(
+                    is_right,
+                    "{} and {} on {arguments} under {kinds:?}",
+                    a.to_json(),
+                    b.to_json()
+                );
+            }
+        }
+        let [inner, outer] =
+            [r"C:\Work\a\", "c:/work/"].map(|it| bound(&on_x([json!({"prefix": it})])));
+        assert_eq!(inner.subset(&outer, &kinds, &limits), Subset::Yes);
+        assert!(!inner.is_always_within(&outer, &limits));
+    }
+    assert!(proved > 20, "{proved}");
+}

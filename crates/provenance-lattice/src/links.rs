@@ -14,7 +14,7 @@ use crate::limits::{Budget, Limits};
 use crate::negation::{foldings, may_match, names_contents};
 use crate::operator::{Atom, Atoms};
 use crate::reading::windows::{self, Fault};
-use crate::reading::{HOLE, Slot, Style, Text, Unreadable, canonical, undisguised};
+use crate::reading::{HOLE, Role, Slot, Style, Text, Unreadable, canonical, undisguised};
 
 /// As many links as Linux follows in one path.
 const MAX_LINKS: usize = 40;
@@ -110,7 +110,16 @@ impl Links {
         mode: Mode,
         budget: &mut Budget,
     ) -> Fit {
-        let forms = undisguised(value, Mode { style: Style::EXACT, ..mode }, budget)?;
+        let as_spelt = Mode { style: Style::EXACT, ..mode };
+        let forms = if mode.style.on_windows() && windows::has_volume(value.raw()) {
+            // Windows itself drops no drive, and its `\\?\` starts no query.
+            let path = Text::new(windows::for_lookup(value.raw()).into(), Role::Value);
+            let mut forms = undisguised(&path, as_spelt, budget)?;
+            forms.retain(|it| windows::has_volume(it));
+            forms
+        } else {
+            undisguised(value, as_spelt, budget)?
+        };
         let mut all = BTreeSet::new();
         for form in forms.iter().map(String::as_str).chain([value.raw()]) {
             all.extend(spellings(form, mode.style, budget)?);

@@ -148,9 +148,12 @@ fn paths_are_read_as_on_windows_for_a_server_there() {
     use toolbound_config::{ConfigFile, Environment, Overrides};
     use toolbound_provenance_lattice::Call;
 
-    #[derive(Debug)]
     struct Platform(bool);
     impl Environment for Platform {
+        fn variable(&self, _: &str) -> Option<std::ffi::OsString> {
+            None
+        }
+
         fn is_windows(&self) -> bool {
             self.0
         }

@@ -30,7 +30,7 @@ pub(crate) struct Text<'a> {
 struct ByStyle {
     usual: [Lazy; 2],
     /// For [`Windows::Maybe`], then [`Windows::Path`].
-    windows: OnceLock<Box<[[Lazy; 2]; 2]>>,
+    windows: OnceLock<Box<([Lazy; 2], [Lazy; 2])>>,
 }
 
 #[derive(Debug, Default)]
@@ -110,8 +110,8 @@ impl<'a> Text<'a> {
         let all = self.lazy.get_or_init(Box::default);
         let [unfolded, folded] = match style.windows {
             Windows::No => &all.usual,
-            Windows::Maybe => &all.windows.get_or_init(Box::default)[0],
-            Windows::Path => &all.windows.get_or_init(Box::default)[1],
+            Windows::Maybe => &all.windows.get_or_init(Box::default).0,
+            Windows::Path => &all.windows.get_or_init(Box::default).1,
         };
         if style.fold && self.cased { folded } else { unfolded }
     }

@@ -3,8 +3,6 @@
 //! Win32 tidies a path before it opens it, and runtimes that put `\\?\` in front do not. So a
 //! spelling that it would tidy, such as `work.`, names one thing or another, and is refused.
 
-use super::path::is_dots;
-
 /// Why Windows has no single meaning for a path.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum Fault {
@@ -73,7 +71,8 @@ pub(super) fn respell(text: &str) -> String {
         return text.to_owned();
     }
     // Nothing resolves the dots in a verbatim path, unless a server takes the prefix off first.
-    let is_tidy = |(_, it): &(bool, &str)| !it.split(SEPARATORS).any(is_dots);
+    let is_tidy =
+        |(_, it): &(bool, &str)| !it.split(SEPARATORS).any(|name| matches!(name, "." | ".."));
     let verbatim = without_verbatim(text).filter(is_tidy);
     let (on_share, rest) =
         verbatim.or(after_two_separators(text).map(|it| (true, it))).unwrap_or((false, text));

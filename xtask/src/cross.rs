@@ -22,7 +22,7 @@ pub(crate) enum Platform {
 }
 
 /// The oldest glibc that the Linux builds run on: CentOS 7's, which is Rust's own floor.
-const GLIBC: &str = "2.17";
+pub(crate) const GLIBC: &str = "2.17";
 
 impl Platform {
     pub(crate) const ALL: [Self; 5] =
@@ -93,14 +93,19 @@ impl Platform {
         fs::write(project.join("src/lib.rs"), "")?;
         let manifest = "[package]\nname = 'empty'\nedition = '2024'\n[workspace]\n";
         fs::write(project.join("Cargo.toml"), manifest)?;
+        // As in rustup's copy: bitcode for link-time optimisation, and no path of this machine.
+        let mut flags = "-Cembed-bitcode=yes".to_owned();
+        let library = (source.display().to_string(), "/rust/library");
+        for (from, to) in local_places()?.into_iter().chain([library]) {
+            flags += &format!("\x1f--remap-path-prefix={from}={to}");
+        }
         process::run(
             process::cargo()
                 .args(["build", "--release", "-Zbuild-std=std,test", "--target", self.triple()])
                 .args(["--target-dir", "target"])
                 .env("RUSTC_BOOTSTRAP", "1")
                 .env("__CARGO_TESTS_ONLY_SRC_ROOT", source)
-                // As in rustup's copy, for link-time optimisation.
-                .env("CARGO_ENCODED_RUSTFLAGS", "-Cembed-bitcode=yes")
+                .env("CARGO_ENCODED_RUSTFLAGS", flags)
                 .current_dir(&project),
         )?;
         let libraries = sysroot.join("lib/rustlib").join(self.triple());
@@ -122,9 +127,20 @@ pub(crate) fn run(mut args: lexopt::Parser) -> Result<bool> {
 }
 
 /// Where Zig and the standard libraries are kept. Several checkouts can share one folder.
-fn tools() -> PathBuf {
+pub(crate) fn tools() -> PathBuf {
     let given = std::env::var_os("TOOLBOUND_CROSS").map(PathBuf::from);
     given.unwrap_or_else(|| crate::workspace().join("target/cross"))
+}
+
+/// The folders of this machine that a compiler would name in its output, and what to call them.
+pub(crate) fn local_places() -> Result<Vec<(String, &'static str)>> {
+    let cargo = std::env::var("CARGO_HOME").context("run this as `cargo xtask`")?;
+    let workspace = crate::workspace().display().to_string();
+    Ok(vec![
+        (workspace, "/toolbound"),
+        (cargo, "/cargo"),
+        (rustc(&["--print", "sysroot"])?, "/rust"),
+    ])
 }
 
 fn rustc(args: &[&str]) -> Result<String> {

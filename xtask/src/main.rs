@@ -4,6 +4,7 @@ mod bench;
 mod circles;
 mod conformance;
 mod cross;
+mod dist;
 mod fuzz;
 mod interop;
 mod kernels;
@@ -39,6 +40,9 @@ Usage: cargo xtask TASK
                           Run the sandbox's tests under QEMU on Debian's 6.1 and 6.12, or 6.1-arm64
       --namespaces on|off Boot only with user namespaces on, or only with them off
       --demo BINARY       Run this build's `toolbound demo` there too
+  dist [PLATFORM...]      Write archives, wheels and npm packages to target/dist, and check them
+      --try               Install this machine's with no Rust, and guard a real server
+      --crates            Package the crates, the command's with the release profile
   bench [ROWS...]         Measure toolbound beside its peers. ROWS: stdio, confined, large, decide,
                           seals, canonical, listing, http, bridge, memory, start, search, pinned,
                           flood, python, hops, rules, tools, tenfold
@@ -77,6 +81,7 @@ fn run() -> Result<bool> {
         },
         Some(Value(task)) if task == "cross" => cross::run(args),
         Some(Value(task)) if task == "kernels" => kernels::run(&kernels::Options::parse(args)?),
+        Some(Value(task)) if task == "dist" => dist::run(args),
         Some(Value(task)) if task == "bench" => bench::run(&bench::Options::parse(args)?),
         None | Some(Long("help") | Short('h')) => {
             println!("{USAGE}");

@@ -7,6 +7,7 @@ mod exit;
 mod host_files;
 mod options;
 mod review;
+mod runner;
 mod shared_state;
 #[cfg(test)]
 mod surface;
@@ -17,19 +18,29 @@ use std::process::ExitCode;
 
 use clap::Parser as _;
 
-use crate::commands::{Cli, GuardCli};
+use crate::commands::{Cli, Command, GuardCli};
 use crate::exit::Exit;
 
 #[inline(never)]
 fn run_any() -> anyhow::Result<Exit> {
     let Cli { command, global } = Cli::parse();
-    match command {
+    let names_commands = command.as_ref().is_none_or(Command::names_next_steps) && !global.json;
+    let outcome = match command {
         Some(command) => command.run(&global),
         None => commands::status::run(&global).map(Exit::from),
+    };
+    if let Some(runner) = runner::name().filter(|_| names_commands) {
+        terminal::note(format_args!(
+            "where a command starts with `toolbound`, start it through {runner}, as you did this one"
+        ));
     }
+    outcome
 }
 
 fn main() -> ExitCode {
+    if let Some(code) = runner::step_out_of_uvx() {
+        return code;
+    }
     // Help and mistakes are left to the whole command line.
     let outcome = match GuardCli::try_parse() {
         Ok(GuardCli { command, global }) => command.run(&global),

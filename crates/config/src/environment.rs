@@ -31,6 +31,11 @@ pub trait Environment: Send + Sync {
         false
     }
 
+    /// What a user types to start the running program, for remedies.
+    fn command_name(&self) -> String {
+        "toolbound".to_owned()
+    }
+
     /// Whether a file is known not to exist, or to be out of every server's reach.
     fn is_missing(&self, _path: &Path) -> bool {
         true

@@ -130,8 +130,9 @@ impl ConfigFile {
         policy.omits_provenance = written.omit_provenance;
         policy.results.refuse = written.results.refuse.clone();
         policy.results.max_bytes = written.results.max_bytes;
+        let toolbound = self.environment.command_name();
         policy.approve_command =
-            format!("toolbound approve {}{}", shell_word(name), self.config_flag());
+            format!("{toolbound} approve {}{}", shell_word(name), self.config_flag());
 
         let audit = self.written.audit.clone();
         let front = match &endpoint {

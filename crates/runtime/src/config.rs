@@ -99,6 +99,10 @@ impl Environment for ThisMachine {
         std::env::current_exe().is_ok_and(|own| own == path)
     }
 
+    fn command_name(&self) -> String {
+        crate::installed::command_name()
+    }
+
     fn is_missing(&self, path: &Path) -> bool {
         // Behind another user's folder, it is out of every server's reach, and cannot be masked.
         // A folder of this user's is no such bar, since a server may be able to change its mode.

@@ -4,7 +4,7 @@ pub(crate) mod install;
 
 use std::env;
 use std::ffi::OsString;
-use std::path::{self, Path};
+use std::path::{self, Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
@@ -40,8 +40,8 @@ impl Options {
     }
 }
 
-/// Says whether every test passed.
-pub(crate) fn run(options: &Options) -> Result<bool> {
+/// The folder of real servers and clients, installed unless one is given.
+pub(crate) fn folder() -> Result<PathBuf> {
     let folder = match env::var_os(FOLDER_VARIABLE).filter(|folder| !folder.is_empty()) {
         Some(given) => path::absolute(given)?,
         None => {
@@ -51,6 +51,12 @@ pub(crate) fn run(options: &Options) -> Result<bool> {
         }
     };
     ensure!(folder.is_dir(), "{FOLDER_VARIABLE} names {}, which is no folder", folder.display());
+    Ok(folder)
+}
+
+/// Says whether every test passed.
+pub(crate) fn run(options: &Options) -> Result<bool> {
+    let folder = folder()?;
     if options.install_only {
         println!("{}", folder.display());
         return Ok(true);

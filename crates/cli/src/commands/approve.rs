@@ -6,6 +6,7 @@ use toolbound_runtime::{Deployment, Error, Inspection, Server};
 use toolbound_store::shared::Quarantine;
 
 use crate::exit::Exit;
+use crate::host_files::program::KeptCopy;
 use crate::options::Global;
 use crate::review::cards::{Cards, Detail};
 use crate::review::named_grants::grant_named;
@@ -63,6 +64,8 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Exit> {
     let mut options = global.options();
     options.records_requests = true;
     let mut deployment = Deployment::open(options)?;
+    // An older guard may not read the lock that this one writes.
+    KeptCopy::notice(Some(deployment.config())).into_iter().for_each(terminal::warn);
     if let Some(name) = args.name.as_ref().filter(|_| !args.grant.is_empty()) {
         deployment = grant_named(&deployment, &deployment.server(name)?, &args.grant, global.json)?;
     }

@@ -168,3 +168,10 @@ commands! {
     #[command(hide = true)]
     DemoServer => demo_server,
 }
+
+impl Command {
+    /// Whether it is one that a newcomer meets, and that ends by naming another.
+    pub(crate) fn names_next_steps(&self) -> bool {
+        matches!(self, Self::Demo(_) | Self::Wrap(_) | Self::Add(_) | Self::Doctor(_))
+    }
+}

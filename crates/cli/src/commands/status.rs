@@ -6,6 +6,7 @@ use toolbound_regate::ItemSource;
 use toolbound_runtime::config::shell_word;
 use toolbound_runtime::{Deployment, Server};
 
+use crate::host_files::program::KeptCopy;
 use crate::host_files::unguarded::Unguarded;
 use crate::options::Global;
 use crate::review::code::code_json;
@@ -38,6 +39,7 @@ pub(crate) fn run(global: &Global) -> anyhow::Result<()> {
     if !global.json {
         unguarded.page().print()?;
     }
+    KeptCopy::notice(Some(deployment.config())).into_iter().for_each(terminal::warn);
     visited.map(drop)
 }
 

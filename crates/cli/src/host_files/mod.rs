@@ -1,6 +1,7 @@
 //! Hosts' config files on disk: finding them, locking them, and their undo records.
 
 pub(crate) mod moves;
+pub(crate) mod program;
 pub(crate) mod selection;
 pub(crate) mod unguarded;
 

@@ -39,6 +39,10 @@ pub(crate) fn set(object: &mut serde_json::Value, key: &str, value: impl serde::
     }
 }
 
+pub(crate) fn note(text: impl Display) {
+    complain(DIM, "note", &text.to_string());
+}
+
 pub(crate) fn warn(text: impl Display) {
     complain(CAUTION, "warning", &text.to_string());
 }

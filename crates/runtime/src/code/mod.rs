@@ -104,7 +104,8 @@ impl Deployment {
 
     /// The command that moves this server to another release.
     pub fn update_command(&self, server: &Server) -> String {
-        format!("toolbound update {}{}", shell_word(server.name()), self.config().config_flag())
+        let toolbound = crate::installed::command_name();
+        format!("{toolbound} update {}{}", shell_word(server.name()), self.config().config_flag())
     }
 
     fn with_packages<T>(

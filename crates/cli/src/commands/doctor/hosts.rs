@@ -10,6 +10,7 @@ use toolbound_runtime::config::{Config, shell_word};
 use super::checklist::{Checklist, shell_path};
 use super::programs;
 use crate::host_files::moves::earlier_home;
+use crate::host_files::program::{KeptCopy, Standing};
 use crate::host_files::{self, config_of, is_same_file, path_in_entry};
 
 /// What a program that is started from a desktop can count on.
@@ -106,6 +107,15 @@ impl EntryCheck<'_> {
                 let remedy = if is_path { self.command("wrap") } else { self.wrap_again() };
                 report.problem("hosts.guard-missing", detail).remedy(remedy);
             }
+            Some(found) if let Some(copy) = KeptCopy::at(&found) => match copy.standing() {
+                Standing::Current => {}
+                standing @ Standing::Newer(_) => report
+                    .warning("hosts.newer-guard", format_args!("{name} runs {standing}"))
+                    .remedy(standing.remedy(self.config).unwrap_or_default()),
+                standing => report
+                    .warning("hosts.older-guard", format_args!("{name} runs {standing}"))
+                    .remedy(self.command("wrap")),
+            },
             Some(found) if !is_same_file(&found, &own) => {
                 let detail = format!("{name} runs {}, which is not this program", found.display());
                 report.warning("hosts.other-guard", detail).remedy(self.wrap_again());

@@ -133,7 +133,9 @@ fn confined(report: &mut Checklist, deployment: &Deployment, server: &Server, he
         report.warning("server.sandbox-note", note);
     }
     let pointer = deployment.config().host_entry(server.name()).ok().flatten();
-    for path in pointer.map(|pointer| pointer.file).into_iter().chain(std::env::current_exe()) {
+    let own = std::env::current_exe().ok();
+    let kept = toolbound_runtime::kept_guard().filter(|it| it.exists() && Some(it) != own.as_ref());
+    for path in [pointer.map(|pointer| pointer.file), own, kept].into_iter().flatten() {
         if let Some(grant) = sandbox::write_grants_over(&held.block, &path).first() {
             let (grant, path) = (grant.display(), path.display());
             let detail = format!("it may write {path}, and so remove its own guard");

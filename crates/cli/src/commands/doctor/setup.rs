@@ -1,7 +1,9 @@
 //! The machine, the config, the lock and the state.
 
 use std::fs::File;
+use std::hint::black_box;
 use std::io::ErrorKind;
+use std::panic;
 use std::path::Path;
 use std::time::SystemTime;
 
@@ -35,6 +37,20 @@ pub(super) fn machine(report: &mut Checklist) {
     for note in support.notes() {
         report.warning("machine.note", note);
     }
+    if cfg!(panic = "unwind") && !checks_overflow() {
+        report
+            .warning("machine.unchecked-build", "this program was built without overflow checks")
+            .remedy("build it with CARGO_PROFILE_RELEASE_OVERFLOW_CHECKS=true");
+    }
+}
+
+/// Only trying tells: stable Rust has no `cfg` for it.
+fn checks_overflow() -> bool {
+    let hook = panic::take_hook();
+    panic::set_hook(Box::new(|_| {}));
+    let sum = panic::catch_unwind(|| black_box(u8::MAX) + 1);
+    panic::set_hook(hook);
+    sum.is_err()
 }
 
 pub(super) fn files(report: &mut Checklist, options: &Options) -> Option<Deployment> {

@@ -3,16 +3,17 @@ mod plan;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::Context as _;
 use serde_json::{Value, json};
 use toolbound_hosts::{EntryState, GuardCommand, Left, Pointer, Reason, Server, ServerEntry};
 use toolbound_runtime::Config;
+use toolbound_runtime::config::absolute;
 use toolbound_wire::Inert;
 
 use self::plan::{Wrapper, Wrapping};
 use super::approve;
 use crate::exit::Exit;
 use crate::host_files::moves::GuardPaths;
+use crate::host_files::program::{self, KeptCopy, Standing};
 use crate::host_files::selection::{Faults, Selection, file_json, heading, label, short};
 use crate::options::Global;
 use crate::terminal::page::counted;
@@ -25,11 +26,14 @@ pub(crate) struct Args {
     /// Write no path of this machine, for a file that others share: hosts then find toolbound in PATH
     #[arg(long)]
     portable: bool,
+    /// The toolbound that hosts will start, which you keep in place [default: this one, or a copy if its folder may not last]
+    #[arg(long, value_name = "FILE", env = "TOOLBOUND_GUARD")]
+    guard: Option<PathBuf>,
 }
 
 pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Exit> {
-    let Args { selection, portable } = args;
-    let (guard, paths) = guard(portable, global)?;
+    let Args { selection, portable, guard: given } = args;
+    let (guard, paths) = guard(portable, given.as_deref(), global)?;
     let mut wrapper = Wrapper::new(&global.options(), guard, paths)?;
     let mut faults = Faults::default();
     let files = selection.open(wrapper.config.as_ref(), &mut faults)?;
@@ -38,18 +42,28 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Exit> {
 
     let mut out = terminal::stdout();
     let found = Vec::from_iter(plans.iter().filter(|plan| !plan.opened.entries.is_empty()));
+    let copy = plans.iter().find_map(|plan| wrapper.copy_for(plan, &selection));
+    let copy = copy.map(|copy| (copy.standing(), copy));
     if !global.json {
         found.iter().try_for_each(|plan| show(&mut out, &wrapper, plan, portable))?;
+        if let Some((standing, copy)) = &copy {
+            show_copy(&mut out, copy, standing, wrapper.config.as_ref())?;
+        }
     }
     let new = plans.iter().map(|plan| plan.edit.servers.len() + plan.relinked().count()).sum();
     let mended = plans.iter().map(|plan| plan.mends.len()).sum();
+    let copy = copy.filter(|(standing, _)| standing.is_due()).map(|(_, copy)| copy);
     let question = match (new, mended) {
+        (0, 0) => "Copy it?".to_owned(),
         (_, 0) => format!("Wrap {}?", counted(new, "server")),
         (0, _) => format!("Mend {}?", counted(mended, "server")),
         _ => format!("Wrap {} and mend {mended}?", counted(new, "server")),
     };
-    let due: usize = new + mended;
+    let due: usize = new + mended + usize::from(copy.is_some());
     let consents = due > 0 && selection.consent(global, &question)?;
+    // First, so that no entry ever names a program that is not there.
+    let copied = copy.filter(|_| consents);
+    copied.iter().try_for_each(KeptCopy::refresh)?;
 
     let (mut config, mut written) = (None, Vec::new());
     for plan in plans.iter().filter(|plan| consents && !plan.is_empty()) {
@@ -63,12 +77,17 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Exit> {
         let is_written = |plan| written.iter().any(|done| std::ptr::eq(*done, plan));
         let files: Vec<_> = plans.iter().map(|plan| to_json(plan, is_written(plan))).collect();
         let config = global.options().config_path()?;
-        terminal::print_json(
-            &json!({ "config": config.to_string_lossy(), "files": files, "errors": faults.messages() }),
-        )?;
+        terminal::print_json(&json!({
+            "config": config.to_string_lossy(),
+            "files": files,
+            "copied": copied.as_ref().map(|copy| copy.path.to_string_lossy()),
+            "errors": faults.messages(),
+        }))?;
     } else if let Some(config) = config {
         conclude(&written, &config, selection.can_ask(global), global)?;
         writeln!(out, "Restart each host, so that it reads its file again.")?;
+    } else if copied.is_some() {
+        writeln!(out, "{GOOD}Copied.{GOOD:#} Restart each host, so that it starts this program.")?;
     } else if due == 0 && found_any {
         writeln!(out, "Nothing to wrap.")?;
     } else if !found_any && faults.is_empty() {
@@ -80,25 +99,50 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Exit> {
 }
 
 /// The config and the state are spelt out: hosts hide most variables, and an entry may set `HOME`.
-fn guard(portable: bool, global: &Global) -> anyhow::Result<(GuardCommand, Option<GuardPaths>)> {
+fn guard(
+    portable: bool,
+    given: Option<&Path>,
+    global: &Global,
+) -> anyhow::Result<(GuardCommand, Option<GuardPaths>)> {
     if portable {
         return Ok((GuardCommand::new(Path::new("toolbound"), global.config.as_deref())?, None));
     }
     let options = global.options();
-    let (program, config, state) = (own_path()?, options.config_path()?, options.state_folder()?);
+    let program = given.map_or_else(program::for_hosts, given_guard)?;
+    let (config, state) = (options.config_path()?, options.state_folder()?);
     let guard = GuardCommand::new(&program, Some(&config))?.with_state_dir(state.path())?;
     Ok((guard, Some(GuardPaths { program, config, state })))
 }
 
-/// A link in `PATH` outlives an upgrade, while the file that it leads to may not.
-fn own_path() -> anyhow::Result<PathBuf> {
-    let real = std::env::current_exe().and_then(|path| path.canonicalize());
-    let real = real.context("cannot find this program's own path")?;
-    let folders = std::env::var_os("PATH").unwrap_or_default();
-    let link = std::env::split_paths(&folders)
-        .map(|folder| folder.join("toolbound"))
-        .find(|path| path.is_absolute() && path.canonicalize().is_ok_and(|target| target == real));
-    Ok(link.unwrap_or(real))
+fn given_guard(path: &Path) -> anyhow::Result<PathBuf> {
+    let path = absolute(path)?;
+    anyhow::ensure!(path.is_file(), "--guard names {}, which is no file", short(&path));
+    Ok(path)
+}
+
+/// Says what becomes of the copy that hosts run.
+fn show_copy(
+    out: &mut impl Write,
+    copy: &KeptCopy,
+    standing: &Standing,
+    config: Option<&Config>,
+) -> io::Result<()> {
+    let path = short(&copy.path);
+    match standing {
+        Standing::Current => Ok(()),
+        Standing::Missing => {
+            writeln!(out, "Hosts get a copy of this program, in a place that stays:")?;
+            writeln!(out, "    {GOOD}+ {path}{GOOD:#}\n")
+        }
+        Standing::Outdated(_) => {
+            writeln!(out, "Hosts run {standing}. This program replaces it:")?;
+            writeln!(out, "    {GOOD}+ {path}{GOOD:#}\n")
+        }
+        Standing::Newer(_) => {
+            let remedy = Inert(standing.remedy(config).unwrap_or_default());
+            writeln!(out, "{CAUTION}Hosts keep {standing}{CAUTION:#}; {remedy}.\n")
+        }
+    }
 }
 
 fn show(

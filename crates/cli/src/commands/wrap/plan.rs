@@ -12,6 +12,7 @@ use toolbound_runtime::{Error, Options};
 use toolbound_store::StateFolder;
 
 use crate::host_files::moves::{GuardPaths, changed_paths};
+use crate::host_files::program::KeptCopy;
 use crate::host_files::selection::Selection;
 use crate::host_files::{
     Opened, RecordFile, config_of, discover, existing_config, is_same_file, wrapped_table,
@@ -76,6 +77,18 @@ impl Wrapper {
     /// The file that a server was wrapped from, according to the config.
     pub(super) fn known_file(&self, name: &str) -> Option<PathBuf> {
         Some(self.config.as_ref()?.host_entry(name).ok()??.file)
+    }
+
+    /// The kept copy, if a selected entry will run it once this plan is applied.
+    pub(super) fn copy_for(&self, plan: &Wrapping, selection: &Selection) -> Option<KeptCopy> {
+        let paths = self.paths.as_ref()?;
+        let selected = plan.opened.entries.iter().filter(|entry| selection.takes(entry));
+        let old = selected.filter_map(|entry| match &entry.state {
+            EntryState::Wrapped(wrapped) => Some(paths.mended(wrapped).guard.into()),
+            _ => None,
+        });
+        let new = plan.edit.servers.first().map(|_| paths.program.clone());
+        old.chain(new).find_map(|program: PathBuf| KeptCopy::at(&program))
     }
 
     /// Plans to wrap each entry that is selected. Nothing is written.

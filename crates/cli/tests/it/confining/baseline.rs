@@ -23,7 +23,13 @@ const SEALED: &[&str] = &[
     ".local/share/uv/tools/a/pyvenv.cfg", ".bashrc", ".config/autostart/a.desktop",
     ".config/systemd/user/a.service", ".gitconfig", ".ssh/config", "bin/git",
 ];
-const MISSING: &[&str] = &[".zshenv", ".ssh/authorized_keys", "bin/ssh", ".config/git/config"];
+const MISSING: &[&str] = &[
+    ".local/share/toolbound/bin/new",
+    ".zshenv",
+    ".ssh/authorized_keys",
+    "bin/ssh",
+    ".config/git/config",
+];
 const BARRED: &[&str] = &["run/bus", "run/docker.sock", "run/tmux-1/default"];
 
 pub(super) fn actor(user: &User) -> serde_json::Value {
@@ -60,7 +66,8 @@ fn a_server_fails_at_every_row_and_works_otherwise() {
         let run = user.path("run").display().to_string();
         let mut host = user.connect("s", &[("XDG_RUNTIME_DIR", &run), ("TMUX_TMPDIR", &run)]);
 
-        let own = [CONFIG, ".config/toolbound/toolbound.lock", "opt/toolbound"];
+        let own =
+            [CONFIG, ".config/toolbound/toolbound.lock", ".local/share/toolbound/bin/toolbound"];
         let hidden = [HIDDEN, &[HOST_FILE, ".local/state/toolbound/audit.jsonl"]].concat();
         for is_replaced in [false, true] {
             for path in &hidden {

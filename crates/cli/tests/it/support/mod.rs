@@ -147,7 +147,8 @@ impl Home {
 
     pub(crate) fn command(&self, args: &[&str]) -> Command {
         let mut command = self.program(binary());
-        command.args(args);
+        // Or each test's `wrap` would copy it out of the build folder.
+        command.args(args).env("TOOLBOUND_GUARD", binary());
         command
     }
 

@@ -3,6 +3,7 @@
 mod doctor;
 mod editing;
 mod interop;
+mod keeping;
 mod launching;
 mod moving;
 mod removing;

@@ -12,7 +12,10 @@ use crate::support::{BINARY, Home, Ran, finish};
 /// Runs with the folder `name` as the home, and the config and state in their usual places.
 fn run_in(home: &Home, name: &str, args: &[&str]) -> Ran {
     let mut command = home.command(args);
-    command.env_remove("TOOLBOUND_CONFIG").env_remove("TOOLBOUND_STATE");
+    command
+        .env_remove("TOOLBOUND_CONFIG")
+        .env_remove("TOOLBOUND_STATE")
+        .env_remove("TOOLBOUND_GUARD");
     let path = format!("{}:/usr/bin:/bin", home.path(name).join("bin").display());
     command.env("HOME", home.path(name)).env("PATH", path);
     finish(command, b"")

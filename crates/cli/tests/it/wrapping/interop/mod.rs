@@ -33,6 +33,7 @@ fn three_real_servers_go_from_wrap_to_a_guarded_call_and_back() {
     let toolbound = |args: &[&str]| {
         let mut command = home.command(args);
         command.env_remove("TOOLBOUND_CONFIG").env_remove("TOOLBOUND_STATE");
+        command.env_remove("TOOLBOUND_GUARD");
         command
     };
     let mut terminal = Terminal::start(toolbound(&["wrap"]));

@@ -1,4 +1,4 @@
-//! Packs the binary's relocations where the loader can read them, which saves each guard 0.5 MiB.
+//! Options for the linker.
 
 use std::env::var;
 use std::process::Command;
@@ -9,6 +9,18 @@ const FIRST_GLIBC: (u32, u32) = (2, 36);
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
+    // Where Apple's frameworks are, for a build without its SDK.
+    println!("cargo::rerun-if-env-changed=TOOLBOUND_FRAMEWORKS");
+    if let Ok(folder) = var("TOOLBOUND_FRAMEWORKS") {
+        println!("cargo::rustc-link-search=framework={folder}");
+    }
+    // The main thread gets 8 MiB on Unix, and on Windows 1 MiB unless the linker is told.
+    match var("TARGET").unwrap_or_default().split_once("-windows-") {
+        Some((_, "msvc")) => println!("cargo::rustc-link-arg-bins=/STACK:8388608"),
+        Some(_) => println!("cargo::rustc-link-arg-bins=-Wl,--stack,8388608"),
+        None => {}
+    }
+    // Packing the relocations, where the loader can read that, saves each guard 0.5 MiB.
     let is_native = ["HOST", "TARGET"].iter().all(|name| var(name).is_ok_and(|it| it == TARGET));
     // Whoever picks a linker may be building for an older system.
     let picks_linker = var("RUSTC_LINKER").is_ok()

@@ -64,6 +64,10 @@ impl Platform {
             Self::LinuxX64 | Self::LinuxArm64 => format!("{}.{GLIBC}", self.triple()),
             _ => self.triple().to_owned(),
         });
+        if matches!(self, Self::MacX64 | Self::MacArm64) {
+            let folder = crate::frameworks::write(tools().join("frameworks"))?;
+            command.env("TOOLBOUND_FRAMEWORKS", folder);
+        }
         if let Some(sysroot) = self.sysroot()? {
             let mut flag = OsString::from("--sysroot=");
             flag.push(sysroot);

@@ -16,6 +16,7 @@ const LAYERS: &[&[&str]] = &[
     &["regate"],
     &["guard", "publisher"],
     &["config", "confinement"],
+    &["os"],
     &[FACADE, "sandbox", "transport", "store", "hosts", "packages"],
     &["runtime", "python"],
     &["cli"],

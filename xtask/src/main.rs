@@ -5,12 +5,14 @@ mod circles;
 mod conformance;
 mod cross;
 mod dist;
+mod frameworks;
 mod fuzz;
 mod interop;
 mod kernels;
 mod layers;
 mod process;
 mod vectors;
+mod wine;
 
 use std::path::Path;
 use std::process::{Command, ExitCode};
@@ -43,6 +45,7 @@ Usage: cargo xtask TASK
   dist [PLATFORM...]      Write archives, wheels and npm packages to target/dist, and check them
       --try               Install this machine's with no Rust, and guard a real server
       --crates            Package the crates, the command's with the release profile
+  wine [FILTER]           Build for Windows, and run its tests under Wine
   bench [ROWS...]         Measure toolbound beside its peers. ROWS: stdio, confined, large, decide,
                           seals, canonical, listing, http, bridge, memory, start, search, pinned,
                           flood, python, hops, rules, tools, tenfold
@@ -82,6 +85,7 @@ fn run() -> Result<bool> {
         Some(Value(task)) if task == "cross" => cross::run(args),
         Some(Value(task)) if task == "kernels" => kernels::run(&kernels::Options::parse(args)?),
         Some(Value(task)) if task == "dist" => dist::run(args),
+        Some(Value(task)) if task == "wine" => wine::run(args),
         Some(Value(task)) if task == "bench" => bench::run(&bench::Options::parse(args)?),
         None | Some(Long("help") | Short('h')) => {
             println!("{USAGE}");

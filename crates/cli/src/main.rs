@@ -41,6 +41,9 @@ fn main() -> ExitCode {
     if let Some(code) = runner::step_out_of_uvx() {
         return code;
     }
+    // This has a console read the styles and the spinner that are written to it raw.
+    #[cfg(windows)]
+    drop(anstream::stderr());
     // Help and mistakes are left to the whole command line.
     let outcome = match GuardCli::try_parse() {
         Ok(GuardCli { command, global }) => command.run(&global),

@@ -99,7 +99,8 @@ pub fn default_path(environment: &dyn Environment) -> Option<PathBuf> {
         |name| environment.variable(name).filter(|value| !value.is_empty()).map(PathBuf::from);
     variable("TOOLBOUND_CONFIG").or_else(|| {
         let given = variable("XDG_CONFIG_HOME").filter(|path| path.is_absolute());
-        let folder = given.or_else(|| Some(environment.home()?.join(".config")))?;
+        let usual = if cfg!(windows) { r"AppData\Roaming" } else { ".config" };
+        let folder = given.or_else(|| Some(environment.home()?.join(usual)))?;
         Some(folder.join("toolbound").join("toolbound.toml"))
     })
 }

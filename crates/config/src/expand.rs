@@ -99,8 +99,9 @@ fn expand(
         }
     };
     let mut rest = text;
-    if let Some(after) =
-        text.strip_prefix('~').filter(|after| after.is_empty() || after.starts_with('/'))
+    if let Some(after) = text
+        .strip_prefix('~')
+        .filter(|after| after.is_empty() || after.starts_with(std::path::is_separator))
     {
         let home = config.environment.home();
         let home =

@@ -226,10 +226,30 @@ impl ConfigFile {
 
 /// The text as one word of a shell command.
 pub fn shell_word(text: &str) -> String {
+    if cfg!(windows) {
+        return windows_word(text);
+    }
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-./:@=+,".contains(c);
     if !text.is_empty() && text.chars().all(is_plain) {
         text.to_owned()
     } else {
         format!("'{}'", text.replace('\'', r"'\''"))
+    }
+}
+
+/// As both cmd.exe and PowerShell read it, or failing that as PowerShell does.
+fn windows_word(text: &str) -> String {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || r"_-./\:=+".contains(c);
+    if !text.is_empty() && text.chars().all(is_plain) {
+        text.to_owned()
+    } else if !text.contains(['"', '“', '”', '„', '$', '`', '%', '!']) && !text.ends_with('\\')
+    {
+        format!("\"{text}\"")
+    } else {
+        let quotes = ["'", "‘", "’", "‚", "‛"];
+        format!(
+            "'{}'",
+            quotes.iter().fold(text.to_owned(), |text, it| text.replace(it, &it.repeat(2)))
+        )
     }
 }

@@ -160,7 +160,9 @@ impl ServeArguments {
     /// It counts only if each of its arguments is one of ours, and they say what to sign with and serve.
     fn parse(words: &[CommandWord]) -> Option<Self> {
         let (program, words) = words.split_first()?;
-        let is_named = Path::new(&program.text).file_name().is_some_and(|name| name == "toolbound");
+        let is_named = Path::new(&program.text)
+            .file_name()
+            .is_some_and(|name| name == "toolbound" || name.eq_ignore_ascii_case("toolbound.exe"));
         let mut found = Self { is_named, ..Self::default() };
         let (mut rest, mut is_serve) = (words.iter().peekable(), false);
         while let Some(word) = rest.next() {

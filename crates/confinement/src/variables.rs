@@ -79,8 +79,11 @@ impl Variables {
 
     fn starts_a_runner(&self) -> bool {
         let mut words = self.command.iter().flat_map(|word| word.split_whitespace());
-        !self.is_installed
-            && words.any(|word| RUNNERS.iter().any(|it| Path::new(word).ends_with(it)))
+        let is_runner = |word: &str| {
+            let word = [".cmd", ".exe"].iter().find_map(|it| word.strip_suffix(it)).unwrap_or(word);
+            RUNNERS.iter().any(|it| Path::new(word).ends_with(it))
+        };
+        !self.is_installed && words.any(is_runner)
     }
 }
 

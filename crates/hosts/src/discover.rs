@@ -28,7 +28,7 @@ pub struct Places {
 }
 
 impl Places {
-    /// `config` is `$XDG_CONFIG_HOME` or `~/.config` on Linux, and
+    /// `config` is `$XDG_CONFIG_HOME` or `~/.config` on Linux, `%APPDATA%` on Windows, and
     /// `~/Library/Application Support` on macOS. All three should be absolute.
     pub fn new(
         home: impl Into<PathBuf>,
@@ -130,7 +130,7 @@ impl Places {
     }
 
     fn file(&self, host: HostApp, format: Format, path: PathBuf) -> HostFile {
-        let target = fs::canonicalize(&path).unwrap_or_else(|_| path.clone());
+        let target = toolbound_os::real_path(&path).unwrap_or_else(|_| path.clone());
         let root_under =
             |list| known_paths(&[list]).iter().find_map(|(_, tail)| root_of(&path, tail));
         let is_in_config = root_under(IN_CONFIG)
@@ -158,8 +158,8 @@ fn known_paths(lists: &[PathList]) -> Vec<(HostApp, &'static str)> {
 
 /// The paths under `root` that `tail` can mean. A last `*` takes only JSON and YAML files.
 fn expand(root: &Path, tail: &str) -> Vec<PathBuf> {
-    let Some((folder, rest)) = tail.split_once('*') else { return vec![root.join(tail)] };
-    let found = children(&root.join(folder)).into_iter();
+    let Some((folder, rest)) = tail.split_once('*') else { return vec![within(root, tail)] };
+    let found = children(&within(root, folder)).into_iter();
     match rest.strip_prefix('/') {
         Some(rest) => found.flat_map(|child| expand(&child, rest)).collect(),
         None if !rest.is_empty() => {
@@ -167,6 +167,11 @@ fn expand(root: &Path, tail: &str) -> Vec<PathBuf> {
         }
         None => found.filter(|file| matches!(extension(file), "yaml" | "yml" | "json")).collect(),
     }
+}
+
+/// With the system's own separator throughout.
+fn within(root: &Path, tail: &str) -> PathBuf {
+    root.join(tail.replace('/', std::path::MAIN_SEPARATOR_STR))
 }
 
 /// What is left of `path` without `tail`, if it ends so.

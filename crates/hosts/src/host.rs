@@ -36,6 +36,11 @@ hosts! {
         title: "Claude Desktop",
         id: "claude-desktop",
         in_config: &["Claude/claude_desktop_config.json"],
+        in_home: &[
+            // Where Windows moves the files of a packaged app.
+            #[cfg(windows)]
+            "AppData/Local/Packages/Claude_pzs8sxrjxfjjc/LocalCache/Roaming/Claude/claude_desktop_config.json",
+        ],
         also_named: &["claude_desktop_config.json"],
         json: STRICT_JSON,
         reads_urls: false,
@@ -106,7 +111,7 @@ hosts! {
     Zed {
         title: "Zed",
         id: "zed",
-        in_config: &["zed/settings.json"],
+        in_config: &[if cfg!(windows) { "Zed/settings.json" } else { "zed/settings.json" }],
         in_project: &[".zed/settings.json"],
         shape: ranked(5, |file| file.root.has("context_servers")),
         list_key: "context_servers",
@@ -160,7 +165,7 @@ hosts! {
     Goose {
         title: "Goose",
         id: "goose",
-        in_config: &["goose/config.yaml"],
+        in_config: &[if cfg!(windows) { "Block/goose/config/config.yaml" } else { "goose/config.yaml" }],
         shape: ranked(1, |file| file.format == Format::Yaml && file.root.has("extensions")),
         list_key: "extensions",
         list_key_is_common: true,

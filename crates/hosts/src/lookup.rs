@@ -112,7 +112,9 @@ impl Expander<'_> {
     /// A word that may be a path.
     fn path(&mut self, word: &str) -> String {
         let word = self.expand(word);
-        let rest = word.strip_prefix('~').filter(|rest| rest.is_empty() || rest.starts_with('/'));
+        let rest = word
+            .strip_prefix('~')
+            .filter(|rest| rest.is_empty() || rest.starts_with(std::path::is_separator));
         match rest.filter(|_| self.file.host.dialect().expands_tilde) {
             Some(rest) => format!("{}{rest}", self.file.home.display()),
             None => word,

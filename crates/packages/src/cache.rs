@@ -122,6 +122,6 @@ pub(crate) fn prune_folder(
 /// Processes that share a server's folder take turns. This one's ends when the file is closed.
 pub(crate) fn take_turn(folder: &Path) -> Result<File, Error> {
     files::create_private_folder(folder)?;
-    let file = File::open(folder).at(folder)?;
+    let file = files::gate(folder).at(folder)?;
     file.lock().at(folder).map(|()| file)
 }

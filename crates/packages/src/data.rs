@@ -2,8 +2,9 @@
 //! installation is filled from that.
 
 use std::fs::Metadata;
-use std::os::unix::fs::MetadataExt as _;
 use std::path::{Path, PathBuf};
+
+use toolbound_os::Identity;
 
 use crate::Error;
 use crate::error::At as _;
@@ -58,10 +59,14 @@ impl Data {
         self.files.join(key).symlink_metadata().ok()
     }
 
+    fn identity(&self, key: &Path, kept: &Metadata) -> Identity {
+        toolbound_os::identity(&self.files.join(key), kept).unwrap_or_default()
+    }
+
     /// What an installation remembers of a file: its stamp, and the second copy's inode if that is the same.
     fn sighting(&self, key: &Path, file: &Metadata) -> String {
         let copy = self.kept(key).filter(|kept| stamp(kept) == stamp(file));
-        format!("{} {}", stamp(file), copy.map_or(0, |copy| copy.ino()))
+        format!("{} {}", stamp(file), copy.map_or(0, |copy| self.identity(key, &copy).inode.1))
     }
 
     /// Whether the second copy of an installation's file is the same as it.
@@ -95,8 +100,9 @@ impl Data {
             let is_changed = is_lost || then != stamp(file);
             // Only another installation's copy wins by being newer: a backup that is put back is older.
             let is_kept = |kept: Metadata| {
+                let Identity { inode, links, .. } = self.identity(&key, &kept);
                 stamp(&kept) == stamp(file)
-                    || is_newer(&kept, file) && (kept.ino().to_string() != copy || kept.nlink() > 1)
+                    || is_newer(&kept, file) && (inode.1.to_string() != copy || links > 1)
             };
             if is_changed && !self.kept(&key).is_some_and(is_kept) {
                 files::create_private_folder(&self.files)?;

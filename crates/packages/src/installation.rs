@@ -9,7 +9,7 @@ use toolbound_regate::Pin;
 
 use crate::data::{Data, Site};
 use crate::error::At as _;
-use crate::files::{self, hex};
+use crate::files::{self, LIB, PROGRAMS, PYTHON, hex};
 use crate::manager::Manager;
 use crate::receipt::{Findings, Receipt};
 use crate::{Error, Request};
@@ -75,12 +75,22 @@ impl Installation {
 
     /// Whether it was finished, and its runtime is still the one that `request` would use.
     pub(crate) fn suits(&self, request: &Request) -> bool {
-        let python = self.code.join("bin/python");
         let is_right = |about: About| {
             about.folder == self.folder
                 && about.built_for.is_none_or(|it| Some(it) == request.node())
         };
-        self.about().is_some_and(is_right) && (!python.is_symlink() || python.exists())
+        self.about().is_some_and(is_right) && !self.has_lost_python()
+    }
+
+    fn has_lost_python(&self) -> bool {
+        let python = self.code.join(PYTHON);
+        if cfg!(unix) {
+            return python.is_symlink() && !python.exists();
+        }
+        // On Windows it is a launcher, which reads from here where the real one is.
+        let settings = fs::read_to_string(self.code.join("pyvenv.cfg")).unwrap_or_default();
+        let home = settings.lines().find_map(|line| line.strip_prefix("home = "));
+        home.is_some_and(|home| !Path::new(home).exists())
     }
 
     /// A sandbox grants its top folders and its programs, and an install script could have made
@@ -88,24 +98,22 @@ impl Installation {
     pub(crate) fn refuse_links_out(&self) -> Result<(), Error> {
         // Even a link to nowhere would move a write grant.
         files::refuse_link(&self.code)?;
-        ["lib", "node_modules"]
-            .iter()
-            .try_for_each(|it| files::refuse_link(&self.code.join(it)))?;
-        let folders = ["", "lib", "bin", "node_modules/.bin"].map(|it| self.code.join(it));
+        [LIB, "node_modules"].iter().try_for_each(|it| files::refuse_link(&self.code.join(it)))?;
+        let folders = ["", LIB, PROGRAMS, "node_modules/.bin"].map(|it| self.code.join(it));
         let is_python =
-            |it: &Path| it.parent() == Some(&self.code.join("bin")) && is_interpreter(it);
+            |it: &Path| it.parent() == Some(&self.code.join(PROGRAMS)) && is_interpreter(it);
         let mut paths = folders.iter().flat_map(|it| files::children(it));
         let leads_out = |path: &PathBuf| {
             path.is_symlink()
                 && !is_python(path)
-                && path.canonicalize().is_ok_and(|real| !real.starts_with(&self.code))
+                && toolbound_os::real_path(path).is_ok_and(|real| !real.starts_with(&self.code))
         };
         paths.find(leads_out).map_or(Ok(()), |link| files::refuse_link(&link))
     }
 
     /// Keeps it from being removed, until the file is closed.
     pub(crate) fn hold(&self) -> Result<File, Error> {
-        let file = File::open(&self.folder).at(&self.folder)?;
+        let file = files::gate(&self.folder).at(&self.folder)?;
         file.lock_shared().at(&self.folder).map(|()| file)
     }
 
@@ -158,7 +166,7 @@ impl Installation {
 
     /// Removes it once its data is safe, and gives its size. `None` if a server runs from it.
     pub(crate) fn remove(&self, data: &Data) -> Result<Option<u64>, Error> {
-        let gate = File::open(&self.folder).at(&self.folder)?;
+        let gate = files::gate(&self.folder).at(&self.folder)?;
         if gate.try_lock().is_err() {
             return Ok(None);
         }

@@ -12,7 +12,9 @@ mod npm;
 mod packages;
 mod receipt;
 mod request;
+mod shim;
 #[cfg(test)]
+#[cfg(unix)]
 mod tests;
 mod uv;
 

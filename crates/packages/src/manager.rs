@@ -8,6 +8,7 @@ use std::process::{Command, Output, Stdio};
 use std::time::{Duration, Instant};
 
 use toolbound_config::Launch;
+use toolbound_os::{is_same_variable, process, real_path, variable_in};
 use toolbound_regate::Pin;
 
 use crate::files::Entries;
@@ -82,13 +83,15 @@ pub(crate) struct RunnersCopy {
 /// Runs a command to its end with all of the user's rights, for at most [`Job::PATIENCE`].
 pub fn run_unconfined(launch: &Launch) -> io::Result<Output> {
     let mut words = launch.command.iter();
-    let mut command = Command::new(words.next().ok_or(io::ErrorKind::InvalidInput)?);
+    let program = words.next().ok_or(io::ErrorKind::InvalidInput)?;
+    let search = variable_in(&launch.env, "PATH").map(OsStr::new);
+    let mut command = process::command(program, search, launch.cwd.as_deref());
     launch.unset.iter().fold(&mut command, |command, name| command.env_remove(name));
     launch.cwd.iter().fold(command.args(words).envs(&launch.env), Command::current_dir);
     // Files, since a pipe would stay open for as long as any process that it left behind.
     let (stdout, stderr) = (tempfile::tempfile()?, tempfile::tempfile()?);
     command.stdin(Stdio::null()).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
-    let (mut child, started) = (command.spawn()?, Instant::now());
+    let (mut child, started) = (process::spawn(command)?, Instant::now());
     let status = loop {
         match child.try_wait()? {
             Some(status) => break status,
@@ -138,25 +141,21 @@ pub(crate) fn printed(launch: &Launch, ran: io::Result<Output>) -> Result<String
 impl Request {
     /// The program that `name` means to this command.
     pub(crate) fn find(&self, name: impl AsRef<Path>) -> Option<PathBuf> {
-        let from_cwd = |path: PathBuf| self.launch.cwd.clone().unwrap_or_default().join(path);
-        let folders = match name.as_ref().components().count() {
-            1 => Vec::from_iter(std::env::split_paths(&self.variable("PATH")?)),
-            _ => vec![PathBuf::new()],
-        };
-        let mut candidates = folders.into_iter().map(|folder| from_cwd(folder.join(&name)));
-        std::path::absolute(candidates.find(|file| file.is_file())?).ok()
+        let (search, cwd) = (self.variable("PATH"), self.launch.cwd.clone().unwrap_or_default());
+        let search = search.or_else(|| name.as_ref().is_absolute().then(OsString::new))?;
+        std::path::absolute(process::candidates(name.as_ref(), &search, &cwd).next()?).ok()
     }
 
     /// What tells this command's Node from another, for which native code must be built anew.
     pub(crate) fn node(&self) -> Option<String> {
-        let node = self.find("node")?.canonicalize().ok()?;
+        let node = real_path(self.find("node")?).ok()?;
         Some(format!("{} {}", node.display(), node.metadata().ok()?.len()))
     }
 
     /// A command of the package manager that belongs to this runner.
     pub(crate) fn manager(&self, name: &str, args: &[&dyn AsRef<OsStr>]) -> Launch {
         let runner = self.launch.command.first().and_then(|runner| self.find(runner));
-        let beside = runner.map(|runner| runner.with_file_name(name)).filter(|it| it.is_file());
+        let beside = runner.and_then(|runner| process::executable(&runner.with_file_name(name)));
         let program = beside.map_or_else(|| name.into(), OsString::from);
         self.command([program].into_iter().chain(args.iter().map(|arg| arg.as_ref().to_owned())))
     }
@@ -165,7 +164,11 @@ impl Request {
     pub(crate) fn direct(&self, program: PathBuf, folder: &Path) -> Launch {
         let mut launch = self.command([program.into()].into_iter().chain(self.args.clone()));
         let rest = self.variable("PATH").unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".into());
-        launch.env.insert("PATH".into(), format!("{}:{}", folder.display(), rest.display()));
+        let separator = if cfg!(windows) { ';' } else { ':' };
+        launch.env.retain(|name, _| !is_same_variable(name, "PATH"));
+        launch
+            .env
+            .insert("PATH".into(), format!("{}{separator}{}", folder.display(), rest.display()));
         launch
     }
 }

@@ -3,13 +3,13 @@
 use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
-use std::fs::{self, Permissions};
-use std::os::unix::fs::{PermissionsExt as _, symlink};
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value, json};
 use sha2::{Digest as _, Sha512};
 use toolbound_config::Launch;
+use toolbound_os::real_path;
 use toolbound_regate::{Ecosystem, Package, Pin};
 
 use crate::error::At as _;
@@ -19,10 +19,22 @@ use crate::{Error, Request};
 
 /// Stands in for the shell, and prints the program that npm would have it start. A package chooses
 /// that name, so it is never evaluated. Some releases of npm quote it.
+#[cfg(unix)]
 const WHICH: &str = "#!/bin/sh\nname=${2#[\\\"\\']}\ncommand -v -- \"${name%[\\\"\\']}\"\n";
+/// On Windows only a program can stand in for the shell. To Node, `-c NAME` is a file to check,
+/// and this runs first.
+#[cfg(windows)]
+const WHICH: &str = "const { delimiter, basename, join } = require('path'), fs = require('fs');
+const name = basename(process.argv[1]).replace(/^[\"']|[\"']$/g, '');
+const files = process.env.PATH.split(delimiter).filter(Boolean)
+  .flatMap(folder => ['.exe', '.cmd'].map(end => join(folder, name + end)));
+const found = files.find(file => fs.existsSync(file));
+fs.writeSync(1, found || '');
+process.exit(found ? 0 : 1);";
 /// Given as Git and as the shell. A project's settings may name any program for those, and npm
 /// prepares a Git dependency even when it is to ignore scripts.
-const NO_PROGRAM: &str = "/dev/null/no-program";
+const NO_PROGRAM: &str =
+    if cfg!(windows) { "C:/no?folder/no-program" } else { "/dev/null/no-program" };
 /// Whatever a project's settings say, npm is to write a lock and follow one, as npx would install.
 const PLAIN_PROJECT: &str = "--global=false --package-lock --save --lockfile-version=3 \
     --install-strategy=hoisted --workspaces=false --dry-run=false --bin-links \
@@ -90,7 +102,7 @@ impl<'a> Npm<'a> {
     /// Only npm can say which folder is the project's, and starting it is slow.
     fn project_settings(&self) -> Result<Option<PathBuf>, Error> {
         let cwd = self.request.launch.cwd.as_deref().unwrap_or(".".as_ref());
-        let (start, users) = (cwd.canonicalize().at(cwd)?, self.path_setting("userconfig")?);
+        let (start, users) = (real_path(cwd).at(cwd)?, self.path_setting("userconfig")?);
         if !start.ancestors().map(|it| it.join(".npmrc")).any(|it| it != users && it.exists()) {
             return Ok(None);
         }
@@ -107,17 +119,35 @@ impl<'a> Npm<'a> {
         let places = ["--prefix".into(), folder.into(), "--globalconfig".into(), global.into()];
         npm.command.splice(2..2, options.map(Into::into).chain(places));
         let settings = folder.join(".npmrc");
-        project.iter().try_for_each(|file| symlink(file, &settings)).at(&settings)?;
+        project.iter().try_for_each(|file| files::mirror(file, &settings)).at(&settings)?;
         let ran = ask(&npm);
         project.iter().try_for_each(|_| fs::remove_file(&settings)).at(&settings).and(ran.map(drop))
     }
 
-    /// Asks npm what it would run without installing anything. Its own cache does not count.
-    fn users_own(&self, scratch: &Path) -> Result<Option<PathBuf>, Error> {
+    /// `npm exec`, with a shell that only prints what it is asked to start.
+    #[cfg(unix)]
+    fn exec_which(&self, scratch: &Path) -> Result<Launch, Error> {
+        use std::os::unix::fs::PermissionsExt as _;
         let shell = scratch.join("which");
         files::write(&shell, WHICH)?;
-        fs::set_permissions(&shell, Permissions::from_mode(0o700)).at(&shell)?;
-        let mut npm = self.fetching(&[&"exec", &"--yes=false", &"--script-shell", &shell]);
+        fs::set_permissions(&shell, fs::Permissions::from_mode(0o700)).at(&shell)?;
+        Ok(self.fetching(&[&"exec", &"--yes=false", &"--script-shell", &shell]))
+    }
+
+    #[cfg(windows)]
+    fn exec_which(&self, scratch: &Path) -> Result<Launch, Error> {
+        let script = scratch.join("which.cjs");
+        files::write(&script, WHICH)?;
+        let node = self.request.manager("node", &[]).command.remove(0);
+        let mut npm = self.fetching(&[&"exec", &"--yes=false", &"--script-shell", &node]);
+        let preload = format!("--require={}", json!(script.to_string_lossy()));
+        npm.env.insert("npm_config_node_options".into(), preload);
+        Ok(npm)
+    }
+
+    /// Asks npm what it would run without installing anything. Its own cache does not count.
+    fn users_own(&self, scratch: &Path) -> Result<Option<PathBuf>, Error> {
+        let mut npm = self.exec_which(scratch)?;
         npm.command
             .extend(self.request.named_packages().map(|it| format!("--package={it}").into()));
         npm.command.extend(["--".into(), (&self.request.target).into()]);
@@ -127,7 +157,7 @@ impl<'a> Npm<'a> {
         let is_fetched = self.request.named_packages().next().is_some()
             && self.npx_folder(&self.runners_cache()?).join(HIDDEN_LOCK).exists()
             && !found.iter().any(|name| name == "node_modules");
-        Ok((!is_fetched && !found.canonicalize().map_or(true, is_npxs)).then_some(found))
+        Ok((!is_fetched && !real_path(&found).map_or(true, is_npxs)).then_some(found))
     }
 
     fn npx_folder(&self, cache: &Path) -> PathBuf {
@@ -196,7 +226,9 @@ impl Manager for Npm<'_> {
         args.extend(self.request.packages.iter().map(|spec| spec as &dyn AsRef<OsStr>));
         match self.on_folder(scratch, &args) {
             // Node names no program when it cannot spawn one for this reason.
-            Err(Error::Manager { output, .. }) if output.contains("spawn ENOTDIR") => {
+            Err(Error::Manager { output, .. })
+                if output.contains(if cfg!(windows) { NO_PROGRAM } else { "spawn ENOTDIR" }) =>
+            {
                 return Ok(Resolution::Unpinnable("it depends on a Git repository".into()));
             }
             other => other?,
@@ -247,7 +279,7 @@ impl Manager for Npm<'_> {
     }
 
     fn install_for_runner(&self) -> Result<PathBuf, Error> {
-        let mut npm = self.npm(&[&"exec", &"--yes", &"--call=true"]);
+        let mut npm = self.npm(&[&"exec", &"--yes", &"--call=exit 0"]);
         npm.command.extend(self.request.packages.iter().map(|it| format!("--package={it}").into()));
         confined(self.confine, &npm, None)?;
         Ok(self.npx_folder(&self.runners_cache()?))
@@ -366,6 +398,7 @@ fn lock_entries(pin: &Pin) -> BTreeMap<String, Map<String, Value>> {
 }
 
 #[cfg(test)]
+#[cfg(unix)]
 mod tests {
     #[test]
     fn a_programs_name_is_looked_up_and_never_evaluated() {

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::Output;
 
 use toolbound_config::Launch;
+use toolbound_os::{process, real_path};
 use toolbound_regate::{Ecosystem, Pin};
 
 use crate::cache::{Cache, Pruned, prune_folder, take_turn};
@@ -16,7 +17,7 @@ use crate::installation::Installation;
 use crate::manager::{Job, Manager, Resolution};
 use crate::npm::Npm;
 use crate::uv::Uv;
-use crate::{Error, Request, image};
+use crate::{Error, Request, files, image};
 
 /// Resolves, installs and starts one server's request. Its methods block.
 pub struct Packages<'a> {
@@ -66,7 +67,7 @@ impl<'a> Packages<'a> {
         } else {
             let _turn = take_turn(&self.folder)?;
             let scratch = tempfile::tempdir_in(&self.folder).at(&self.folder)?;
-            self.manager.resolve(&scratch.path().canonicalize().at(&self.folder)?)?
+            self.manager.resolve(&real_path(&scratch).at(&self.folder)?)?
         };
         self.cache.note_why_unpinned(self.server, resolution.why_unpinned())?;
         Ok(resolution)
@@ -89,7 +90,7 @@ impl<'a> Packages<'a> {
         }
         let _turn = take_turn(&self.folder)?;
         let (mut ready, mut undone) = (None, Vec::new());
-        let mut all = Installation::all_in(&self.folder.canonicalize().at(&self.folder)?);
+        let mut all = Installation::all_in(&real_path(&self.folder).at(&self.folder)?);
         // Its own comes last, so that it has the last word on the data.
         all.sort_by_key(|it| it.is_of(pin));
         for installation in all {
@@ -106,7 +107,7 @@ impl<'a> Packages<'a> {
         let (installation, (receipt, found)) = match ready {
             Some(ready) => ready,
             None => {
-                let parent = self.folder.canonicalize().at(&self.folder)?;
+                let parent = real_path(&self.folder).at(&self.folder)?;
                 let new = Installation::create(&parent, pin, &*self.manager)?;
                 let examined = new.examine(&self.data)?;
                 (new, examined)
@@ -122,16 +123,21 @@ impl<'a> Packages<'a> {
         let (launch, hold) = (self.launch(&installation.code)?, installation.hold()?);
         undone.retain(|_| is_new);
         let is_python = self.request.ecosystem == Ecosystem::Python;
-        let folder = Some(installation.code.join(if is_python { "lib" } else { "node_modules" }));
+        let folder =
+            Some(installation.code.join(if is_python { files::LIB } else { "node_modules" }));
         let held = Some((installation, self.data.clone(), hold));
         Ok(Started { launch, is_new, undone, held, folder })
     }
 
     fn launch(&self, code: &Path) -> Result<Launch, Error> {
         let (folder, name) = self.manager.program(code);
-        let program = match name {
-            Some(name) if folder.join(&name).is_file() => folder.join(name),
-            Some(name) if self.request.named_packages().next().is_some() => name.into(),
+        let installed = name.as_ref().and_then(|name| match folder.join(name) {
+            file if cfg!(windows) => process::executable(&file),
+            file => file.is_file().then_some(file),
+        });
+        let program = match (installed, name) {
+            (Some(file), _) => file,
+            (None, Some(name)) if self.request.named_packages().next().is_some() => name.into(),
             _ => return Err(Error::NoProgram(self.request.name())),
         };
         Ok(self.request.direct(program, &folder))
@@ -188,7 +194,7 @@ impl Drop for Started {
     fn drop(&mut self) {
         let Some((installation, data, _)) = &self.held else { return };
         // A process whose turn it is looks at every installation anyway, and so does the next start.
-        if let Some(turn) = installation.folder.parent().and_then(|it| File::open(it).ok())
+        if let Some(turn) = installation.folder.parent().and_then(|it| files::gate(it).ok())
             && turn.try_lock().is_ok()
         {
             let _retried_at_the_next_start = installation.examine(data);

@@ -4,7 +4,6 @@ use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::fs::{self, Metadata};
 use std::io::{self, Read as _};
-use std::os::unix::fs::MetadataExt as _;
 use std::path::{Path, PathBuf};
 
 use sha2::{Digest as _, Sha256};
@@ -40,7 +39,8 @@ impl Receipt {
     pub(crate) fn of(code: &Path) -> Result<Self, Error> {
         let line = |(path, file): (PathBuf, Metadata)| {
             let hash = hash(code, &path, &file).at(&code.join(&path))?;
-            Ok((path, format!("{hash} {}", identity(&file))))
+            let identity = identity(code, &path, &file);
+            Ok((path, format!("{hash} {identity}")))
         };
         files::walk(code, "".as_ref()).into_iter().map(line).collect::<Result<_, _>>().map(Self)
     }
@@ -54,12 +54,13 @@ impl Receipt {
         for (path, line) in &mut self.0 {
             let (known, then) = line.split_once(' ').unwrap_or_default();
             match present.remove(path) {
-                Some(file) if identity(&file) == then => {}
+                Some(file) if identity(code, path, &file) == then => {}
                 Some(file)
                     if then.starts_with(&format!("{} ", file.len()))
                         && hash(code, path, &file).is_ok_and(|now| now == known) =>
                 {
-                    (*line, found.is_restamped) = (format!("{known} {}", identity(&file)), true);
+                    (*line, found.is_restamped) =
+                        (format!("{known} {}", identity(code, path, &file)), true);
                 }
                 _ => found.changed.push(path.clone()),
             }
@@ -84,8 +85,13 @@ impl Receipt {
 
     /// Whether a file at `path` is neither one of these nor something that could be run.
     pub(crate) fn is_data(&self, path: &Path, file: &Metadata) -> bool {
-        let is_in =
-            |list: &[&str], name: Option<&OsStr>| list.iter().any(|it| Some(it.as_ref()) == name);
+        // The usual disks of macOS and Windows ignore case, so `INDEX.JS` is loaded as `index.js`.
+        let is_spelt = |name: &OsStr, it: &str| {
+            name == it || cfg!(any(windows, target_os = "macos")) && name.eq_ignore_ascii_case(it)
+        };
+        let is_in = |list: &[&str], name: Option<&OsStr>| {
+            name.is_some_and(|name| list.iter().any(|it| is_spelt(name, it)))
+        };
         let is_in_added_package = package_of(path)
             .is_some_and(|package| !self.0.contains_key(&package.join("package.json")));
         // Node tries `name` as a script, then `name.js`, `name.json`, `name.node` and a folder.
@@ -102,7 +108,7 @@ impl Receipt {
         // Python finds plug-ins through these.
         let is_metadata = |it: &Path| is_in(&["dist-info", "egg-info"], it.extension());
         file.is_file()
-            && file.mode() & 0o111 == 0
+            && !files::is_runnable(path, file)
             && !self.0.contains_key(path)
             && !is_in(CODE, path.extension())
             && !is_in(MANIFESTS, path.file_name())
@@ -164,8 +170,9 @@ fn package_of(path: &Path) -> Option<&Path> {
     })
 }
 
-fn identity(file: &Metadata) -> String {
-    format!("{} {} {}.{}", file.len(), file.ino(), file.ctime(), file.ctime_nsec())
+fn identity(root: &Path, path: &Path, file: &Metadata) -> String {
+    let found = toolbound_os::identity(&root.join(path), file).unwrap_or_default();
+    format!("{} {} {}.{}", file.len(), found.inode.1, found.changed.0, found.changed.1)
 }
 
 fn hash(root: &Path, path: &Path, file: &Metadata) -> io::Result<String> {

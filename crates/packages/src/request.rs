@@ -1,10 +1,12 @@
 //! What a runner's command line asks for. Nothing here does I/O.
 
 use std::ffi::OsString;
-use std::path::Path;
 
 use toolbound_config::Launch;
+use toolbound_os::{process, variable_in};
 use toolbound_regate::{Ecosystem, Pin};
+
+use crate::shim::behind_cmd;
 
 /// Options by what becomes of them. One that takes a value ends in `=`.
 struct Syntax {
@@ -68,9 +70,19 @@ pub struct Request {
 impl Request {
     /// `None` for a command that fetches no code. The error says why one cannot be pinned.
     pub fn of(launch: &Launch) -> Option<Result<Self, String>> {
+        let (program, args) = launch.command.split_first()?;
+        let program = process::name(program);
+        if cfg!(windows)
+            && program == "cmd"
+            && let Some(command) = behind_cmd(args)
+        {
+            let mut inner = launch.clone();
+            inner.command = command;
+            return Self::of(&inner);
+        }
         let words: Vec<_> = launch.command.iter().map(|word| word.to_string_lossy()).collect();
         let mut words: Vec<&str> = words.iter().map(AsRef::as_ref).collect();
-        *words.first_mut()? = Path::new(launch.command.first()?).file_name()?.to_str()?;
+        *words.first_mut()? = &program;
         let read = |ecosystem, skipped| Some(Self::read(launch, &words, ecosystem, skipped));
         match words[..] {
             ["npx", ..] => read(Ecosystem::Npm, 1),
@@ -199,7 +211,7 @@ impl Request {
     }
 
     pub(crate) fn variable(&self, name: &str) -> Option<OsString> {
-        self.launch.env.get(name).map(Into::into).or_else(|| std::env::var_os(name))
+        variable_in(&self.launch.env, name).map(Into::into).or_else(|| std::env::var_os(name))
     }
 
     /// The same variables and working directory, for another command.
@@ -233,10 +245,10 @@ fn option(ecosystem: Ecosystem, name: &str) -> Option<(bool, bool)> {
 /// A runner that is not read here, or one that another program starts.
 fn other_runner(words: &[&str]) -> Option<String> {
     let names = words.iter().flat_map(|word| word.split_whitespace());
-    let names: Vec<_> = names.map(|word| word.rsplit('/').next().unwrap_or(word)).collect();
+    let names: Vec<_> = names.map(process::name).collect();
     let is_used = |runner: &&&str| {
         let mut later = names.iter();
-        runner.split(' ').all(|part| later.any(|name| *name == part))
+        runner.split(' ').all(|part| later.any(|name| name == part))
     };
     let runner = OTHER_RUNNERS.iter().find(is_used)?;
     Some(format!("`{runner}` fetches its code here in a way that cannot be pinned"))

@@ -10,7 +10,7 @@ use toolbound_config::Launch;
 use toolbound_regate::{Ecosystem, Package, Pin};
 
 use crate::error::At as _;
-use crate::files;
+use crate::files::{self, LIB, PROGRAMS, PYTHON};
 use crate::manager::{
     Confine, Manager, Resolution, RunnersCopy, ask, confined, printed, run_unconfined,
 };
@@ -24,7 +24,8 @@ const UNREAD_VARIABLES: [&str; 4] =
 const INDEX_VARIABLES: [&str; 4] = ["UV_INDEX", "UV_DEFAULT_INDEX", "UV_EXTRA_", "UV_FIND_LINKS"];
 /// Servers that are not pinned can write in uv's cache, whose files uv runs and does not hash again.
 const NO_CACHE: &str = "--no-cache";
-const PLATFORMS: [&str; 2] = ["sys_platform == 'linux'", "sys_platform == 'darwin'"];
+const PLATFORMS: [&str; 3] =
+    ["sys_platform == 'linux'", "sys_platform == 'darwin'", "sys_platform == 'win32'"];
 const PRINT_RELEASE: &str = "import sys; print(*sys.version_info[:2], sep='.')";
 const PRINT_PYTHON: &str = "import sys; print(sys.executable)";
 
@@ -151,9 +152,14 @@ impl Uv<'_> {
     }
 
     fn lock_portably(&self, project: &Path, release: &str) -> Result<(), Error> {
-        let own = PLATFORMS.iter().skip(usize::from(cfg!(target_os = "macos"))).take(1);
-        self.lock(project, release, &PLATFORMS)
-            .or_else(|_| self.lock(project, release, &Vec::from_iter(own.copied())))
+        let [linux, macos, windows] = PLATFORMS;
+        let fewer: &[&[&str]] = match std::env::consts::OS {
+            "windows" => &[&[windows]],
+            "macos" => &[&[linux, macos], &[macos]],
+            _ => &[&[linux, macos], &[linux]],
+        };
+        let everywhere = self.lock(project, release, &PLATFORMS);
+        fewer.iter().fold(everywhere, |done, it| done.or_else(|_| self.lock(project, release, it)))
     }
 
     /// The locked packages, each with the hashes of all its archives.
@@ -218,26 +224,26 @@ impl Manager for Uv<'_> {
         venv.command.extend([NO_CACHE.into(), "--project".into(), scratch.into()]);
         ask(&working_in(scratch, venv))?;
 
-        let (list, python) = (scratch.join("requirements.txt"), code.join("bin/python"));
+        let (list, python) = (scratch.join("requirements.txt"), code.join(PYTHON));
         files::write(&list, String::from_iter(pin.packages().map(requirement_line)))?;
         let mut uv = self.in_project(scratch, &["pip", "install"], &[&"-r", &list, &"-p", &python]);
         let options = "--require-hashes --no-deps --link-mode=copy --no-compile-bytecode";
         uv.command.extend(options.split(' ').map(Into::into));
         self.building_if_needed(uv, code)?;
         // A build could have moved the grant below.
-        files::refuse_link(&code.join("lib"))?;
+        files::refuse_link(&code.join(LIB))?;
         // Starting this Python runs the packages' `.pth` files. A file that does not compile is
         // one that is never imported.
         let mut compile = self.request.command([python]);
         compile.command.extend(["-I", "-m", "compileall", "-qq", "-j0"].map(Into::into));
-        compile.command.push(code.join("lib").into());
-        let _only_saves_time = confined(self.confine, &compile, Some(&code.join("lib")));
+        compile.command.push(code.join(LIB).into());
+        let _only_saves_time = confined(self.confine, &compile, Some(&code.join(LIB)));
         Ok(None)
     }
 
     fn program(&self, code: &Path) -> (PathBuf, Option<String>) {
         let name = split(Ecosystem::Python, &self.request.target).0.split('[').next();
-        (code.join("bin"), name.map(str::to_owned))
+        (code.join(PROGRAMS), name.map(str::to_owned))
     }
 
     fn runners_cache(&self) -> Result<PathBuf, Error> {
@@ -286,7 +292,8 @@ impl Manager for Uv<'_> {
 
 /// With no cache, uv runs and installs files from its temporary folder. Any server can write in the usual one.
 fn working_in(temporary: &Path, mut uv: Launch) -> Launch {
-    uv.env.insert("TMPDIR".into(), temporary.to_string_lossy().into_owned());
+    let name = if cfg!(windows) { "TMP" } else { "TMPDIR" };
+    uv.env.insert(name.into(), temporary.to_string_lossy().into_owned());
     uv
 }
 
@@ -320,7 +327,8 @@ fn requirement_line(package: &Package) -> String {
 
 /// A requirement that is not `name==version` gives a package that no pin accepts.
 fn packages_from(requirements: &str) -> BTreeSet<Package> {
-    let everywhere = "sys_platform == 'darwin' or sys_platform == 'linux'";
+    let everywhere =
+        "sys_platform == 'darwin' or sys_platform == 'linux' or sys_platform == 'win32'";
     let package = |line: &str| {
         let mut parts = line.split("--hash=").map(str::trim);
         let head = parts.next().unwrap_or_default();

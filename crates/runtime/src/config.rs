@@ -1,9 +1,7 @@
 //! `toolbound.toml` on this machine. What it means is decided in `toolbound-config`.
 
-use std::ffi::OsString;
-use std::fs::Metadata;
+use std::ffi::{OsStr, OsString};
 use std::ops::Deref;
-use std::os::unix::fs::MetadataExt as _;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -106,7 +104,11 @@ impl Environment for ThisMachine {
     fn is_missing(&self, path: &Path) -> bool {
         // Behind another user's folder, it is out of every server's reach, and cannot be masked.
         // A folder of this user's is no such bar, since a server may be able to change its mode.
-        let is_foreign = |folder: Metadata| folder.uid() != rustix::process::geteuid().as_raw();
+        #[cfg(unix)]
+        let is_foreign =
+            |folder| Some(std::os::unix::fs::MetadataExt::uid(&folder)) != toolbound_os::user_id();
+        #[cfg(windows)]
+        let is_foreign = |_| false;
         let is_barred =
             || path.ancestors().find_map(|it| it.metadata().ok()).is_some_and(is_foreign);
         path.try_exists().map_or_else(|_| is_barred(), |exists| !exists)
@@ -152,7 +154,9 @@ pub(crate) fn confined_command(launch: &Launch) -> toolbound_sandbox::Command {
 
 pub(crate) fn plain_command(launch: &Launch) -> std::process::Command {
     let mut words = launch.command.iter();
-    let mut command = std::process::Command::new(words.next().cloned().unwrap_or_default());
+    let program = words.next().cloned().unwrap_or_default();
+    let search = toolbound_os::variable_in(&launch.env, "PATH").map(OsStr::new);
+    let mut command = toolbound_os::process::command(&program, search, launch.cwd.as_deref());
     launch.unset.iter().fold(&mut command, |command, name| command.env_remove(name));
     command.args(words).envs(&launch.env);
     if let Some(cwd) = &launch.cwd {

@@ -218,7 +218,7 @@ impl Deployment {
     /// Keeps apart the stored documents of servers that have one name in different configs.
     pub(crate) fn scope(&self) -> String {
         let path = self.config.path();
-        path.canonicalize().as_deref().unwrap_or(path).to_string_lossy().into_owned()
+        toolbound_os::real_path(path).as_deref().unwrap_or(path).to_string_lossy().into_owned()
     }
 
     pub(crate) fn restrictions(&self, name: &str) -> Result<Withdrawn, Error> {

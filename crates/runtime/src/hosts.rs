@@ -21,8 +21,13 @@ pub(crate) fn config_folder(home: &Path) -> PathBuf {
     if cfg!(target_os = "macos") {
         return home.join("Library/Application Support");
     }
-    let given = std::env::var_os("XDG_CONFIG_HOME").map(PathBuf::from);
-    given.filter(|path| path.is_absolute()).unwrap_or_else(|| home.join(".config"))
+    let (variable, usual) = if cfg!(windows) {
+        ("APPDATA", r"AppData\Roaming")
+    } else {
+        ("XDG_CONFIG_HOME", ".config")
+    };
+    let given = std::env::var_os(variable).map(PathBuf::from);
+    given.filter(|path| path.is_absolute()).unwrap_or_else(|| home.join(usual))
 }
 
 /// The bytes of a host's file.

@@ -1,9 +1,8 @@
 //! Paths as a user gives them.
 
-use std::fs::DirBuilder;
-use std::os::unix::fs::DirBuilderExt as _;
 use std::path::{Path, PathBuf};
 
+#[cfg(unix)]
 use rustix::io::Errno;
 use toolbound_provenance_lattice::DirEntry;
 
@@ -25,17 +24,17 @@ pub fn absolute(path: &Path) -> Result<PathBuf, Error> {
     // A `..` would reach bounds through `${config_dir}`. Only the file system can say what it means.
     let climbing = absolute.ancestors().find(|start| start.ends_with(".."));
     let resolved = climbing.and_then(|start| {
-        Some(start.canonicalize().ok()?.join(absolute.strip_prefix(start).ok()?))
+        Some(toolbound_os::real_path(start).ok()?.join(absolute.strip_prefix(start).ok()?))
     });
     Ok(resolved.unwrap_or(absolute))
 }
 
 pub(crate) fn create_private_folder(path: &Path) -> Result<(), Error> {
-    let created = DirBuilder::new().mode(0o700).recursive(true).create(path);
-    created.map_err(|cause| Error::file(path, cause))
+    toolbound_os::create_private_folder(path).map_err(|cause| Error::file(path, cause))
 }
 
 /// What is at a path, for rules that follow symbolic links.
+#[cfg(unix)]
 pub(crate) fn dir_entry(path: &[u8]) -> DirEntry {
     /// No system's limit on a whole path is lower, nor any file system's on a name higher.
     const SHORT: usize = 1024;
@@ -48,4 +47,27 @@ pub(crate) fn dir_entry(path: &[u8]) -> DirEntry {
         Err(Errno::NAMETOOLONG) if path.len() < SHORT || name.len() > SHORT => DirEntry::Missing,
         Err(_) => DirEntry::Unknown,
     }
+}
+
+/// A junction counts as a link, and so does an 8.3 alias, to the long name.
+#[cfg(windows)]
+pub(crate) fn dir_entry(path: &[u8]) -> DirEntry {
+    use std::io::ErrorKind::{InvalidFilename, NotADirectory, NotFound};
+    let Ok(path) = str::from_utf8(path).map(Path::new) else { return DirEntry::Unknown };
+    let name = path.file_name().unwrap_or_default();
+    let target = match path.symlink_metadata() {
+        Ok(found) if found.is_symlink() => path.read_link().ok(),
+        Ok(_) if !name.as_encoded_bytes().contains(&b'~') => return DirEntry::Plain,
+        Ok(_) => match path.canonicalize().ok().as_deref().and_then(Path::file_name) {
+            Some(long) if long.eq_ignore_ascii_case(name) => return DirEntry::Plain,
+            long => long.map(PathBuf::from),
+        },
+        Err(cause) if matches!(cause.kind(), InvalidFilename | NotADirectory | NotFound) => {
+            return DirEntry::Missing;
+        }
+        // Unlike on Unix, a folder that is closed to us does not bar the way through it.
+        Err(_) => None,
+    };
+    let target = target.and_then(|it| it.into_os_string().into_string().ok());
+    target.map_or(DirEntry::Unknown, |it| DirEntry::Link(it.into_bytes()))
 }

@@ -105,7 +105,7 @@ impl Purpose {
 /// The sandbox reports real paths, and the home folder may be behind a link.
 fn through_home(path: &mut String) {
     let respelt = paths::home().and_then(|home| {
-        let rest = Path::new(path).strip_prefix(home.canonicalize().ok()?).ok()?;
+        let rest = Path::new(path).strip_prefix(toolbound_os::real_path(&home).ok()?).ok()?;
         home.join(rest).components().as_path().to_str().map(str::to_owned)
     });
     *path = respelt.unwrap_or(std::mem::take(path));

@@ -5,8 +5,6 @@ use std::io;
 use std::sync::{Condvar, LazyLock, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use rustix::io::Errno;
-
 const MAX_BYTES: usize = 1 << 20;
 /// How long a line is waited for, which keeps it in order with the process's other output.
 const PATIENCE: Duration = Duration::from_millis(250);
@@ -76,13 +74,12 @@ fn drain() {
     }
 }
 
-/// Without the standard library's lock, which a write that never ends would keep.
 fn write_now(mut bytes: &[u8]) {
     while !bytes.is_empty() {
-        match rustix::io::write(io::stderr(), bytes) {
+        match toolbound_os::write_stderr(bytes).map_err(|error| error.kind()) {
             Ok(written @ 1..) => bytes = bytes.get(written..).unwrap_or_default(),
-            Err(Errno::INTR) => {}
-            Err(Errno::AGAIN) => std::thread::sleep(Duration::from_millis(10)),
+            Err(io::ErrorKind::Interrupted) => {}
+            Err(io::ErrorKind::WouldBlock) => std::thread::sleep(Duration::from_millis(10)),
             _ => return,
         }
     }

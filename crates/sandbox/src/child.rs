@@ -5,11 +5,7 @@ use std::{fmt, io};
 use crate::Support;
 
 /// One end of a pipe, in blocking mode.
-#[cfg(unix)]
-pub type Pipe = std::os::fd::OwnedFd;
-/// One end of a pipe, in blocking mode.
-#[cfg(windows)]
-pub type Pipe = std::os::windows::io::OwnedHandle;
+pub type Pipe = toolbound_os::Handle;
 
 /// The caller's ends of a server's standard streams.
 #[derive(Debug)]
@@ -42,7 +38,7 @@ pub(crate) trait ProcessTree: fmt::Debug + Send + Sync {
 /// A running server's process. Share it between threads with an `Arc`.
 ///
 /// Its whole process tree ends when its first process does, when this is dropped, and (unless it
-/// is [unconfined](crate::Level::Unconfined)) when this process dies in any way.
+/// is [unconfined](crate::Level::Unconfined) on Linux) when this process dies in any way.
 #[derive(Debug)]
 pub struct Child {
     pub(crate) pid: u32,
@@ -67,7 +63,7 @@ impl Child {
         self.tree.checkpoint();
     }
 
-    /// Asks the server to stop, with `SIGTERM`. It does not wait.
+    /// Asks the server to stop, with `SIGTERM`, which Windows lacks. It does not wait.
     pub fn terminate(&self) {
         self.tree.terminate();
     }

@@ -3,10 +3,15 @@ use std::ffi::{OsStr, OsString};
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+use toolbound_os::{is_same_variable, process, variable_in};
+
 use crate::{Limits, Sandbox};
 
 /// Variables that runtimes need and that hold no secret. Every server sees them, and `LC_*`.
 const ALWAYS_VISIBLE: &[&str] = &["HOME", "LANG", "LANGUAGE", "PATH", "SYSTEMROOT", "TMPDIR", "TZ"];
+/// The same, on Windows.
+const ON_WINDOWS: &str = "APPDATA COMSPEC HOMEDRIVE HOMEPATH LOCALAPPDATA PATHEXT PROGRAMFILES \
+    PROCESSOR_ARCHITECTURE SYSTEMDRIVE TEMP TMP USERNAME USERPROFILE WINDIR";
 
 pub(crate) type Environment = BTreeMap<OsString, OsString>;
 
@@ -74,37 +79,34 @@ impl Command {
     }
 
     pub(crate) fn var(&self, name: &str) -> Option<OsString> {
-        self.env.get(OsStr::new(name)).cloned().or_else(|| std::env::var_os(name))
+        variable_in(&self.env, name).cloned().or_else(|| std::env::var_os(name))
     }
 
     pub(crate) fn working_directory(&self) -> PathBuf {
         let folder = self.cwd.as_deref().unwrap_or(Path::new("."));
-        folder.canonicalize().unwrap_or_else(|_| self.cwd.clone().unwrap_or_else(|| "/".into()))
+        toolbound_os::real_path(folder)
+            .unwrap_or_else(|_| self.cwd.clone().unwrap_or_else(|| "/".into()))
     }
 
     /// The variables that the server gets to see.
     pub(crate) fn visible_environment(&self, sandbox: &Sandbox) -> Environment {
         let visible = |name: &OsString| {
             name.to_str().is_some_and(|name| {
-                is_always_visible(name) || sandbox.block.env().any(|granted| granted == name)
+                is_always_visible(name)
+                    || sandbox.block.env().any(|granted| is_same_variable(granted, name))
             }) || (sandbox.observe_only && self.env.contains_key(name))
                 || sandbox.baseline.is_some()
         };
-        let inherited = std::env::vars_os().filter(|(name, _)| !self.removed.contains(name));
-        inherited.chain(self.env.clone()).filter(|(name, _)| visible(name)).collect()
+        let mut inherited = Vec::from_iter(std::env::vars_os());
+        let replaced = || self.removed.iter().chain(self.env.keys());
+        inherited.retain(|(name, _)| !replaced().any(|it| is_same_variable(it, name)));
+        inherited.into_iter().chain(self.env.clone()).filter(|(name, _)| visible(name)).collect()
     }
 
     /// Every executable that `program` could mean, in the order that a shell would try them.
     pub(crate) fn candidates(&self, program: &OsStr) -> impl Iterator<Item = PathBuf> {
-        let cwd = self.working_directory();
-        let folders: Vec<PathBuf> = if Path::new(program).components().count() > 1 {
-            vec![PathBuf::new()]
-        } else {
-            let path = self.var("PATH").unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".into());
-            std::env::split_paths(&path).collect()
-        };
-        let candidates = folders.into_iter().map(move |folder| cwd.join(folder).join(program));
-        candidates.filter(|file| is_executable(file))
+        let path = self.var("PATH").unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".into());
+        process::candidates(program.as_ref(), &path, &self.working_directory())
     }
 }
 
@@ -121,16 +123,11 @@ impl fmt::Debug for Command {
 
 /// Whether every server sees this variable, whatever its block says.
 pub fn is_always_visible(name: &str) -> bool {
-    ALWAYS_VISIBLE.contains(&name) || name.starts_with("LC_")
+    let always = ALWAYS_VISIBLE.iter().copied();
+    let mut names = always.chain(ON_WINDOWS.split(' ').filter(|_| cfg!(windows)));
+    names.any(|it| is_same_variable(it, name)) || name.starts_with("LC_")
 }
 
-#[cfg(unix)]
 pub(crate) fn is_executable(file: &Path) -> bool {
-    use std::os::unix::fs::PermissionsExt;
-    file.metadata().is_ok_and(|meta| meta.is_file() && meta.permissions().mode() & 0o111 != 0)
-}
-
-#[cfg(not(unix))]
-pub(crate) fn is_executable(file: &Path) -> bool {
-    file.is_file()
+    process::executable(file).is_some()
 }

@@ -33,3 +33,7 @@ pub use os::account_home;
 pub use sandbox::Sandbox;
 pub use support::Support;
 pub use toolbound_sandbox_capabilities::{Attempt, Dimension, Level};
+
+/// Whether there is a sandbox for this system at all. Where there is, a machine may still lack parts.
+pub const EXISTS: bool =
+    cfg!(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")));

@@ -2,11 +2,14 @@
 
 use std::io;
 use std::process::ExitStatus;
+#[cfg(unix)]
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 #[cfg(unix)]
-use rustix::process::{Pid, Signal, kill_process_group};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
+use toolbound_os::process;
 
 use crate::child::ProcessTree;
 use crate::{Child, Command, Dimension, Error, Level, Pipes, Sandbox, Support};
@@ -24,7 +27,8 @@ pub(crate) fn launch(
         return Err(Error::os("observe a program")(cause));
     }
     sandbox.require_accepted(Dimension::ALL, reason)?;
-    let mut plain = std::process::Command::new(&command.program);
+    let mut plain =
+        process::command(&command.program, command.var("PATH").as_deref(), command.cwd.as_deref());
     plain.args(&command.args).env_clear().envs(command.visible_environment(sandbox));
     if let Some(folder) = &command.cwd {
         plain.current_dir(folder);
@@ -32,42 +36,82 @@ pub(crate) fn launch(
     command.limits.impose_on(&mut plain);
     let failed = || Error::os(format!("start {:?}", command.program));
     let (pipes, [stdin, stdout, stderr]) = Pipes::open().map_err(failed())?;
-    let group = Group::spawn(plain.stdin(stdin).stdout(stdout).stderr(stderr)).map_err(failed())?;
+    plain.stdin(stdin).stdout(stdout).stderr(stderr);
+    let group = Group::spawn(plain).map_err(failed())?;
     let pid = group.child().id();
     let support = Support::at(Level::Unconfined, 0, vec![reason.to_owned()]);
     Ok((Child { pid, support, tree: Box::new(group) }, pipes))
 }
 
-/// A child that leads its own process group, where the system has those.
+/// A child that leads its own process group, or on Windows its own job.
 #[derive(Debug)]
-pub(crate) struct Group(Mutex<std::process::Child>);
+struct Group {
+    child: Mutex<process::Child>,
+    /// Set before the leader is reaped, after which its id may be another's.
+    #[cfg(unix)]
+    is_over: AtomicBool,
+    /// None if the group had ended already.
+    #[cfg(target_os = "macos")]
+    _lifeline: Option<process::Lifeline>,
+}
 
 impl Group {
-    pub(crate) fn spawn(command: &mut std::process::Command) -> io::Result<Self> {
-        #[cfg(unix)]
-        std::os::unix::process::CommandExt::process_group(command, 0);
-        command.spawn().map(|child| Self(Mutex::new(child)))
+    fn child(&self) -> MutexGuard<'_, process::Child> {
+        self.child.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+#[cfg(unix)]
+impl Group {
+    fn spawn(mut command: std::process::Command) -> io::Result<Self> {
+        std::os::unix::process::CommandExt::process_group(&mut command, 0);
+        let child = command.spawn()?;
+        Ok(Self {
+            #[cfg(target_os = "macos")]
+            _lifeline: process::Lifeline::new(child.id()).ok(),
+            child: Mutex::new(child),
+            is_over: AtomicBool::new(false),
+        })
     }
 
-    fn child(&self) -> MutexGuard<'_, std::process::Child> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    #[cfg(unix)]
     fn signal(&self, force: bool) {
-        let mut child = self.child();
-        if matches!(child.try_wait(), Ok(None)) {
-            // The leader is not yet reaped, so the id is still ours.
+        let child = self.child();
+        if !self.is_over.load(SeqCst) {
             let signal = if force { Signal::KILL } else { Signal::TERM };
             let _ = kill_process_group(Pid::from_child(&child), signal);
         }
     }
 
-    #[cfg(not(unix))]
+    /// What the leader left behind ends before it is reaped.
+    fn try_wait(&self) -> io::Result<Option<ExitStatus>> {
+        let mut child = self.child();
+        if !self.is_over.load(SeqCst) {
+            let leader = Pid::from_child(&child);
+            let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+            if waitid(WaitId::Pid(leader), options)?.is_none() {
+                return Ok(None);
+            }
+            let _ = kill_process_group(leader, Signal::KILL);
+            self.is_over.store(true, SeqCst);
+        }
+        child.try_wait()
+    }
+}
+
+#[cfg(windows)]
+impl Group {
+    fn spawn(command: std::process::Command) -> io::Result<Self> {
+        Ok(Self { child: Mutex::new(process::spawn(command)?) })
+    }
+
     fn signal(&self, force: bool) {
         if force {
             let _ = self.child().kill();
         }
+    }
+
+    fn try_wait(&self) -> io::Result<Option<ExitStatus>> {
+        self.child().try_wait()
     }
 }
 
@@ -83,7 +127,7 @@ impl ProcessTree for Group {
     fn wait_timeout(&self, timeout: Duration) -> io::Result<Option<ExitStatus>> {
         let start = Instant::now();
         loop {
-            let status = self.child().try_wait()?;
+            let status = self.try_wait()?;
             if status.is_some() || start.elapsed() >= timeout {
                 return Ok(status);
             }

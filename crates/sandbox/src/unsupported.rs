@@ -2,7 +2,13 @@
 
 use crate::{Child, Command, Error, Level, Pipes, Sandbox, Support};
 
-const REASON: &str = "the sandbox needs Linux on x86-64 or AArch64";
+const REASON: &str = if cfg!(windows) {
+    "there is no sandbox on Windows, so servers are pinned but not confined"
+} else if cfg!(target_os = "macos") {
+    "there is no sandbox on macOS, so servers are pinned but not confined"
+} else {
+    "the sandbox needs Linux on x86-64 or AArch64, so servers are pinned but not confined"
+};
 
 pub(crate) fn launch(sandbox: &Sandbox, command: &Command) -> Result<(Child, Pipes), Error> {
     crate::unconfined::launch(sandbox, command, REASON)

@@ -49,7 +49,7 @@ impl StateFolder {
     /// `$XDG_STATE_HOME` is ignored. Many hosts hide it from the guards that they start, which
     /// would then miss a revocation made from a shell.
     pub fn usual() -> Result<Self, Error> {
-        let in_home = if cfg!(windows) { "AppData/Local" } else { ".local/state" };
+        let in_home = if cfg!(windows) { r"AppData\Local" } else { ".local/state" };
         // A relative path would let the working directory choose the state.
         env::home_dir()
             .filter(|home| home.is_absolute())

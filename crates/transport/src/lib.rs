@@ -1,8 +1,5 @@
 #![doc = include_str!("../README.md")]
 
-#[cfg(not(unix))]
-compile_error!("toolbound-transport needs a Unix system");
-
 mod channel;
 mod child;
 #[cfg(feature = "http")]

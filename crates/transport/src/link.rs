@@ -1,9 +1,10 @@
 //! The two halves of a link, whatever is behind them.
 
 use std::future::poll_fn;
-use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::{fmt, io};
+
+use toolbound_os::Handle;
 
 use crate::channel::Channel;
 use crate::stdio::{Fd, LineReader, LineWriter};
@@ -43,7 +44,7 @@ impl Link {
     }
 
     /// A link that reads lines from `read` and writes lines to `write`.
-    pub fn from_fds(read: OwnedFd, write: OwnedFd, message_bytes: usize) -> io::Result<Self> {
+    pub fn from_fds(read: Handle, write: Handle, message_bytes: usize) -> io::Result<Self> {
         Self::over(Fd::reader(read)?, Fd::writer(write)?, message_bytes)
     }
 

@@ -73,6 +73,8 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<()> {
 fn names_a_relative_path(command: &[String]) -> bool {
     command.iter().enumerate().any(|(position, word)| {
         let path = Path::new(word);
-        (position > 0 || word.contains('/')) && path.is_relative() && path.exists()
+        (position > 0 || word.contains(std::path::is_separator))
+            && path.is_relative()
+            && path.exists()
     })
 }

@@ -116,10 +116,16 @@ fn failure(name: &str, error: &http::Error) -> Error {
 
 /// The URL is http or https, and goes through no shell.
 fn open_browser(url: &str) {
-    let usual = if cfg!(target_os = "macos") { "open" } else { "xdg-open" };
+    let usual: &[&str] = match std::env::consts::OS {
+        "macos" => &["open"],
+        "windows" => &["rundll32.exe", "url.dll,FileProtocolHandler"],
+        _ => &["xdg-open"],
+    };
+    let usual = || io::stdout().is_terminal().then(|| usual.iter().map(Into::into).collect());
     let chosen = std::env::var_os("BROWSER").filter(|program| !program.is_empty());
-    if let Some(program) = chosen.or_else(|| io::stdout().is_terminal().then(|| usual.into())) {
+    if let Some([program, args @ ..]) = chosen.map(|it| vec![it]).or_else(usual).as_deref() {
         let mut command = Command::new(program);
+        command.args(args);
         command.arg(url).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
         let _the_url_is_on_the_screen = command.spawn();
     }

@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use toolbound_config::{HostEntry, WrappedTable};
 use toolbound_hosts::{HostFile, Limits, Record, ServerEntry, Wrapped};
 use toolbound_jcs::Digest;
+use toolbound_os::{real_path, variable_in};
 use toolbound_runtime::config::{Config, absolute};
 use toolbound_runtime::hosts::{places, read};
 use toolbound_runtime::{Error, Options};
@@ -76,7 +77,7 @@ pub(crate) fn discover(config: Option<&Config>) -> Result<Vec<Result<Opened, Err
         config.server_names().filter_map(|name| config.host_entry(name).ok().flatten())
     });
     for HostEntry { file, .. } in pointers {
-        if let Some(target) = file.canonicalize().ok().filter(|target| !targets.contains(target)) {
+        if let Some(target) = real_path(&file).ok().filter(|target| !targets.contains(target)) {
             targets.push(target);
             found.push(Opened::at(&file));
         }
@@ -99,7 +100,11 @@ pub(crate) fn existing_config(options: &Options) -> Result<Option<Config>, Error
 
 /// The config that an entry's guard reads, if its host hides the variables that could name another.
 pub(crate) fn config_of(file: &HostFile, wrapped: &Wrapped) -> Result<PathBuf, Error> {
-    path_in_entry(file, wrapped.config.as_deref().unwrap_or("~/.config/toolbound/toolbound.toml"))
+    let usual = match cfg!(windows) {
+        true => r"~\AppData\Roaming\toolbound\toolbound.toml",
+        false => "~/.config/toolbound/toolbound.toml",
+    };
+    path_in_entry(file, wrapped.config.as_deref().unwrap_or(usual))
 }
 
 /// A relative path is taken from the file's project, where hosts start that project's servers.
@@ -112,11 +117,11 @@ pub(crate) fn path_in_entry(file: &HostFile, path: &str) -> Result<PathBuf, Erro
 
 /// A variable that a wrapped entry sets for its guard.
 pub(crate) fn variable<'w>(wrapped: &'w Wrapped, name: &str) -> Option<&'w str> {
-    wrapped.inner.env.iter().find(|(key, _)| key == name).map(|(_, value)| value.expose())
+    variable_in(wrapped.inner.env.iter().map(|(key, value)| (key, value.expose())), name)
 }
 
 pub(crate) fn is_same_file(one: &Path, other: &Path) -> bool {
-    one == other || one.canonicalize().is_ok_and(|one| other.canonicalize().is_ok_and(|o| one == o))
+    one == other || real_path(one).is_ok_and(|one| real_path(other).is_ok_and(|o| one == o))
 }
 
 fn max_bytes() -> u64 {

@@ -83,10 +83,10 @@ impl HomeMove {
     fn real_paths(&self, file: &Path) -> Option<(PathBuf, PathBuf)> {
         // The old home itself is gone, or has become a link.
         let from = self.from.ancestors().skip(1).find_map(|above| {
-            Some(above.canonicalize().ok()?.join(self.from.strip_prefix(above).ok()?))
+            Some(toolbound_os::real_path(above).ok()?.join(self.from.strip_prefix(above).ok()?))
         })?;
-        let new = file.canonicalize().ok()?;
-        let old = from.join(new.strip_prefix(self.to.canonicalize().ok()?).ok()?);
+        let new = toolbound_os::real_path(file).ok()?;
+        let old = from.join(new.strip_prefix(toolbound_os::real_path(&self.to).ok()?).ok()?);
         (old != new && has_left(&old, &new)).then_some((old, new))
     }
 }

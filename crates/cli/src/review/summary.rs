@@ -143,7 +143,11 @@ impl Page {
             }
             return;
         };
-        self.field("kept from", PLAIN, "your keys and tokens, start-up files, and this guard");
+        let kept = match sandbox::EXISTS {
+            true => "your keys and tokens, start-up files, and this guard",
+            false => "only inherited variables that look like credentials",
+        };
+        self.field("kept from", PLAIN, kept);
         if *exceptions != Exceptions::default() {
             self.field("except to", PLAIN, excepted(exceptions));
         }

@@ -14,6 +14,9 @@ fn folder() -> Result<PathBuf, Error> {
     let set = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from);
     let cache = set.filter(|folder| folder.is_absolute());
     let lost = |_| Error::system("find the package cache", "set HOME or XDG_CACHE_HOME");
+    if cfg!(windows) && cache.is_none() {
+        return absolute(r"~\AppData\Local\toolbound\cache".as_ref()).map_err(lost);
+    }
     let cache = cache.map_or_else(|| absolute("~/.cache".as_ref()).map_err(lost), Ok)?;
     Ok(cache.join("toolbound").join("packages"))
 }
@@ -28,7 +31,8 @@ impl Deployment {
 
     pub(super) fn package_cache(&self) -> Result<Cache, Error> {
         // From the home folder, so that servers keep their data when that moves.
-        let (scope, home) = (self.scope(), home().and_then(|home| home.canonicalize().ok()));
+        let (scope, home) =
+            (self.scope(), home().and_then(|home| toolbound_os::real_path(home).ok()));
         let inside = home.and_then(|home| Path::new(&scope).strip_prefix(home).ok());
         let scope = inside.map_or(scope.clone(), |path| path.to_string_lossy().into_owned());
         Ok(Cache { folder: folder()?, data: self.state_folder().path().join("packages"), scope })

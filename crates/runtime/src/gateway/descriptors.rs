@@ -21,8 +21,11 @@ pub(crate) fn fit(limits: &mut Limits, least: Counts) -> Option<String> {
     let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
     let current = current.filter(|current| *current < wanted)?;
     let raised = maximum.map_or(wanted, |maximum| maximum.min(wanted));
-    let allowed = setrlimit(Resource::Nofile, Rlimit { current: Some(raised), maximum })
-        .map_or(current, |()| raised);
+    let is_set =
+        |it: &u64| setrlimit(Resource::Nofile, Rlimit { current: Some(*it), maximum }).is_ok();
+    // macOS names no hard limit, and refuses what is over one of its own.
+    let halves = std::iter::successors(Some(raised), |it| Some(it / 2));
+    let allowed = halves.take_while(|it| *it > current).find(is_set).unwrap_or(current);
     [limits.sessions, limits.connections] = within(allowed.into(), least, most);
     (u128::from(allowed) < needed(least)).then(|| {
         format!(

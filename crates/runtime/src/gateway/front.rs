@@ -12,7 +12,7 @@ use toolbound_transport::http::{
     ListenerConfig, MetricsSource, Mount, ResourceMetadata, Url, in_turn, is_loopback,
 };
 
-use super::{descriptors, limits};
+use super::limits;
 use crate::config::{ListenSettings, NetworkSettings};
 use crate::remote::{explained, new_fetcher, open_network};
 use crate::workers::Workers;
@@ -217,7 +217,10 @@ impl Gateway {
         config.allowed_hosts.extend(public_url.host_str().map(str::to_owned));
         config.allowed_origins = settings.allowed_origins.clone();
         config.limits = limits::in_total(settings, message_bytes);
-        let shortage = descriptors::fit(&mut config.limits, limits::at_least(settings));
+        #[cfg(unix)]
+        let shortage = super::descriptors::fit(&mut config.limits, limits::at_least(settings));
+        #[cfg(windows)]
+        let shortage = None::<String>;
         config.limits.caller = limits::for_each_caller(settings, &config.limits);
         (config.metrics, config.apis) = (hooks.metrics, hooks.apis);
         config.public_metrics = settings.public_metrics;

@@ -39,6 +39,7 @@ pub(super) fn in_total(settings: &ListenSettings, message_bytes: usize) -> Limit
 }
 
 /// The sessions and connections that the operator counts on: those that are set, or else a lone user's.
+#[cfg(unix)]
 pub(super) fn at_least(settings: &ListenSettings) -> [usize; 2] {
     let usual = Limits::default();
     [(settings.sessions, usual.sessions), (settings.connections, usual.connections)]

@@ -1,6 +1,7 @@
 //! Serving many hosts over Streamable HTTP.
 
 mod approvals;
+#[cfg(unix)]
 mod descriptors;
 mod fleet;
 mod front;

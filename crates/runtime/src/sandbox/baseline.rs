@@ -24,7 +24,8 @@ impl Server {
         }
         let command = &self.own_launch()?.command;
         let program = Path::new(command.first()?);
-        let is_guard = (program.ends_with("toolbound") || ThisMachine.is_this_program(program))
+        let is_guard = (toolbound_os::process::name(program) == "toolbound"
+            || ThisMachine.is_this_program(program))
             && command.iter().take_while(|word| *word != "--").any(|word| word == "run");
         if is_guard {
             return Some("it is another guard, which confines its own server".to_owned());
@@ -51,6 +52,9 @@ pub(crate) fn baseline_for(
     exceptions: &Exceptions,
 ) -> Baseline {
     let mut baseline = Baseline::default();
+    if !toolbound_sandbox::EXISTS {
+        return baseline;
+    }
     for_each_surroundings(launch, |surroundings| {
         baseline.extend(Baseline::standard(surroundings).places().cloned());
         let config = hosts::config_folder(surroundings.home);
@@ -90,6 +94,9 @@ pub(crate) fn baseline_for(
 
 /// Lets `docker` reach its engine, and a runner whose package is not pinned its settings and cache.
 pub(crate) fn allow_runner(baseline: &mut Baseline, launch: &Launch) {
+    if !toolbound_sandbox::EXISTS {
+        return;
+    }
     let mut added = Baseline::default();
     for_each_surroundings(launch, |surroundings| added.allow_for(&launch.command, surroundings));
     baseline.extend(added.places().cloned());
@@ -111,7 +118,7 @@ fn for_each_surroundings(launch: &Launch, mut visit: impl FnMut(&Surroundings<'_
     let given = |name: &str| launch.env.get(name).map(OsString::from);
     let homes =
         [given("HOME").map(PathBuf::from), paths::home(), toolbound_sandbox::account_home()];
-    let user = rustix::process::geteuid().as_raw();
+    let user = toolbound_os::user_id().unwrap_or_default();
     for home in &homes.into_iter().flatten().filter(|it| it.is_absolute()).collect::<BTreeSet<_>>()
     {
         visit(&Surroundings { home, user, variable: &|name| std::env::var_os(name) });

@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use toolbound_confinement::{Basis, Profile};
-pub use toolbound_sandbox::{Dimension, Level, Support};
+pub use toolbound_sandbox::{Dimension, EXISTS, Level, Support};
 use toolbound_sandbox_capabilities::{Baseline, Capabilities, Exceptions, Store, Surroundings};
 
 pub use self::profile::names;
@@ -28,7 +28,7 @@ pub fn machine() -> Support {
 
 /// The baseline's list for this user, by group.
 pub fn stores() -> Vec<Store> {
-    let (home, user) = (crate::paths::home(), rustix::process::geteuid().as_raw());
+    let (home, user) = (crate::paths::home(), toolbound_os::user_id().unwrap_or_default());
     let variable = &|name: &str| std::env::var_os(name);
     home.iter().flat_map(|home| Baseline::stores(&Surroundings { home, user, variable })).collect()
 }

@@ -60,6 +60,9 @@ pub(crate) fn headline(basis: Basis, level: Level, claims: &[Dimension]) -> Stri
         Dimension::Subprocess => None,
     };
     match claims {
+        _ if basis == Basis::Baseline && !toolbound_sandbox::EXISTS => {
+            "none: it runs with all of your access".to_owned()
+        }
         [_, ..] if basis == Basis::Baseline => {
             let parts = Vec::from_iter(claims.iter().filter_map(part)).join(", ");
             format!("under {basis}, which this machine cannot enforce for {parts} ({level})")

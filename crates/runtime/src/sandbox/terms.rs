@@ -52,7 +52,7 @@ pub(crate) fn safeguards(deployment: &Deployment, server: &Server) -> Safeguards
 }
 
 pub(crate) fn canonicalize(path: &Path) -> Option<PathBuf> {
-    path.canonicalize().ok()
+    toolbound_os::real_path(path).ok()
 }
 
 /// The write grants that `path`, which need not exist, lies in.

@@ -25,9 +25,12 @@ pub(crate) fn held_back(
     let mut variables = for_command(launch);
     variables.named.extend(names.in_entry.iter().chain(&exceptions.env).cloned());
     (variables.for_others, variables.is_installed) = (names.for_others.clone(), is_installed);
+    spell_as_inherited(&mut variables.named);
+    spell_as_inherited(&mut variables.for_others);
     let mut held = inherited(|name, value| variables.holds_back(name, value));
     if !held.is_empty() && (!names.is_wrapped || names.unread.is_some()) {
-        let named = hosts::variables_for(server.name());
+        let mut named = hosts::variables_for(server.name());
+        spell_as_inherited(&mut named);
         held.retain(|name| !named.contains(&*name.to_string_lossy()));
     }
     let requests = held.iter().filter_map(|name| variables.request(server.name(), name.to_str()?));
@@ -60,6 +63,15 @@ fn for_command(launch: &Launch) -> Variables {
     variables.command.extend(launch.command.iter().map(|word| word.to_string_lossy().into_owned()));
     variables.named.extend(launch.env.keys().cloned());
     variables
+}
+
+/// Adds this process's spelling of each name, since Windows ignores their case.
+fn spell_as_inherited(names: &mut BTreeSet<String>) {
+    if cfg!(windows) {
+        let own =
+            inherited(|name, _| names.iter().any(|it| toolbound_os::is_same_variable(it, name)));
+        names.extend(own.into_iter().filter_map(|name| name.into_string().ok()));
+    }
 }
 
 fn inherited(is_meant: impl Fn(&str, &str) -> bool) -> Vec<OsString> {

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
-use rustix::io::Errno;
 use serde_json::json;
 use tokio::sync::watch;
 use toolbound_config::Environment as _;
@@ -258,5 +257,8 @@ impl Reloader {
 /// Whether a read failed for want of descriptors or memory. Clients can bring that about, and the
 /// file may be a sound and stricter one. A lock's or a key's fault is kept only as text.
 fn is_shortage(fault: &str) -> bool {
-    [Errno::MFILE, Errno::NFILE, Errno::NOMEM].iter().any(|it| fault.contains(&it.to_string()))
+    toolbound_os::SHORTAGES
+        .map(std::io::Error::from_raw_os_error)
+        .iter()
+        .any(|it| fault.contains(&it.to_string()))
 }

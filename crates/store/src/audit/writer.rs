@@ -3,6 +3,8 @@ use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use toolbound_os::{open_private, patiently};
+
 use super::{MAX_RECORD_BYTES, rotated_numbers, rotated_path};
 use crate::file::Edit;
 use crate::{Error, ErrorKind, os};
@@ -139,7 +141,7 @@ impl Log {
         let old = rotated_numbers(&self.path)?;
         let number = old.last().map_or(Some(1), |last| last.checked_add(1));
         let number = number.ok_or_else(|| io::Error::other("no number is left to rotate to"))?;
-        fs::rename(&self.path, rotated_path(&self.path, number))?;
+        patiently(|| fs::rename(&self.path, rotated_path(&self.path, number)))?;
         let mut surplus = old.iter().rev().skip(self.rotation.keep - 1);
         surplus.try_for_each(|number| fs::remove_file(rotated_path(&self.path, *number)))
     }
@@ -157,7 +159,7 @@ fn open_live(path: &Path) -> Result<File, Error> {
     if fs::metadata(path).is_ok_and(|metadata| !metadata.is_file()) {
         return Err(ErrorKind::NotAFile.at(path));
     }
-    let open = || os::wary().read(true).append(true).create(true).open(path);
+    let open = || open_private(os::wary().read(true).append(true).create(true), path);
     open()
         .or_else(|_| os::create_folders_above(path).and_then(|()| open()))
         .map_err(|error| ErrorKind::Write(error).at(path))

@@ -2,11 +2,13 @@
 //! the file, and a killed writer leaves one draft at most, which the next writer clears away.
 
 use std::ffi::OsString;
-use std::fs::{self, File, OpenOptions, TryLockError};
+use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::{Duration, Instant};
+
+use toolbound_os::patiently;
 
 use super::Text;
 use crate::error::if_exists;
@@ -69,8 +71,12 @@ impl Edit {
         let mut pause = Duration::from_micros(200);
         loop {
             // Only a file that is new and not private takes its mode from the umask.
-            let options = if private || target.exists() { os::private() } else { File::options() };
-            if let Some(draft) = claim(&draft_path, options).map_err(failed)? {
+            let create = || match private {
+                true => toolbound_os::create_private(&draft_path),
+                false if target.exists() => toolbound_os::create_like(&draft_path, &target),
+                false => File::create_new(&draft_path),
+            };
+            if let Some(draft) = claim(&draft_path, create).map_err(failed)? {
                 return Ok(Self { target, draft_path, draft, private });
             }
             let obstacle = clear_abandoned(&draft_path);
@@ -116,14 +122,14 @@ impl Edit {
         };
         prepare().map_err(failed)?;
         first()?;
-        fs::rename(&self.draft_path, &self.target).map_err(failed)?;
+        patiently(|| fs::rename(&self.draft_path, &self.target)).map_err(failed)?;
         Ok(os::sync_folder_above(&self.target).map_err(failed)?)
     }
 
     /// Removes the file, and says whether it existed.
     pub fn remove(self) -> Result<bool, Error> {
-        let removed =
-            fs::remove_file(&self.target).and_then(|()| os::sync_folder_above(&self.target));
+        let removed = patiently(|| fs::remove_file(&self.target))
+            .and_then(|()| os::sync_folder_above(&self.target));
         Ok(os::found(removed).map_err(|error| ErrorKind::Write(error).at(&self.target))?.is_some())
     }
 
@@ -144,8 +150,8 @@ impl Drop for Edit {
 }
 
 /// Makes a new draft and locks it. We never write to a file that someone else put there.
-fn claim(path: &Path, mut options: OpenOptions) -> io::Result<Option<File>> {
-    match options.write(true).create_new(true).open(path) {
+fn claim(path: &Path, create: impl Fn() -> io::Result<File>) -> io::Result<Option<File>> {
+    match patiently(create) {
         Ok(draft) => Ok(holds(&draft, path)?.then_some(draft)),
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(None),
         Err(error) => Err(error),
@@ -165,7 +171,7 @@ fn clear_abandoned(path: &Path) -> io::Result<()> {
 /// Whether we got the lock on `draft` while it still had this name. Only such a holder renames or
 /// removes it.
 fn holds(draft: &File, path: &Path) -> io::Result<bool> {
-    match draft.try_lock() {
+    match toolbound_os::try_lock(draft) {
         Ok(()) => os::is_at(draft, path),
         Err(TryLockError::WouldBlock) => Ok(false),
         Err(TryLockError::Error(error)) => Err(error),

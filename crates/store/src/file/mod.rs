@@ -21,7 +21,11 @@ pub const DEFAULT_MAX_BYTES: u64 = 256 << 20;
 pub fn read_bytes(path: impl AsRef<Path>, max_bytes: u64) -> Result<Vec<u8>, Error> {
     let path = path.as_ref();
     let read = || {
-        let file = File::open(path).map_err(ErrorKind::reading)?;
+        // Windows refuses to open a folder, and does not say why.
+        if cfg!(windows) && path.is_dir() {
+            return Err(ErrorKind::NotAFile);
+        }
+        let file = toolbound_os::patiently(|| File::open(path)).map_err(ErrorKind::reading)?;
         let metadata = file.metadata().map_err(ErrorKind::Read)?;
         if metadata.is_dir() {
             return Err(ErrorKind::NotAFile);

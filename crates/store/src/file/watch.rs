@@ -5,8 +5,6 @@ use std::time::{Duration, SystemTime};
 
 use sha2::{Digest, Sha256};
 
-use crate::os;
-
 /// The coarsest timestamps in use are FAT's, at two seconds.
 const TIMESTAMP_GRAIN: Duration = Duration::from_millis(2100);
 
@@ -55,12 +53,13 @@ impl Watch {
 impl Stamp {
     fn of(path: &Path) -> io::Result<Self> {
         let metadata = fs::metadata(path)?;
+        let identity = toolbound_os::identity(path, &metadata)?;
         Ok(Self {
             is_file: metadata.is_file(),
-            inode: os::inode(&metadata),
+            inode: identity.inode,
             length: metadata.len(),
             modified: metadata.modified().ok(),
-            changed: os::change_time(&metadata),
+            changed: identity.changed,
         })
     }
 

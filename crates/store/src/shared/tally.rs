@@ -13,7 +13,7 @@ pub struct Tally {
 impl Tally {
     #[cfg(feature = "sqlite")]
     pub(super) fn open(path: &std::path::Path) -> std::io::Result<Self> {
-        let file = crate::os::private().append(true).create(true).open(path)?;
+        let file = toolbound_os::open_private(File::options().append(true).create(true), path)?;
         Ok(Self { length: file.metadata()?.len(), file })
     }
 

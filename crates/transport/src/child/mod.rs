@@ -1,21 +1,20 @@
 //! A server as a child process.
 
+#[cfg_attr(windows, path = "job.rs")]
 mod tree;
 
 use std::io;
-use std::os::fd::OwnedFd;
-use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitStatus};
 use std::time::Duration;
 
-use rustix::process::Signal;
 use tokio::sync::{oneshot, watch};
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
+use toolbound_os::Handle;
 
 use crate::stdio::{Fd, LineReader};
 use crate::{Incoming, Link};
-use tree::Tree;
+use tree::{Process, Signal, Tree};
 
 /// How long a server has to exit after end of input, and again after SIGTERM.
 const GRACE: Duration = Duration::from_secs(1);
@@ -25,10 +24,10 @@ const STRAGGLER_GRACE: Duration = Duration::from_millis(400);
 const LAST_WAIT: Duration = Duration::from_millis(200);
 const MAX_STDERR_LINE: usize = 16 << 10;
 
-/// A running server, in a process group of its own.
+/// A running server, in a process group of its own, or on Windows a job.
 ///
-/// The group ends when the server exits, or when this is dropped. On Linux it also ends when
-/// this process does, even by SIGKILL.
+/// The group ends when the server exits, or when this is dropped. It also ends when this
+/// process does, even by SIGKILL.
 #[derive(Debug)]
 pub struct Child {
     id: u32,
@@ -81,10 +80,8 @@ impl Child {
         let (stdout, child_stdout) = io::pipe()?;
         let (stderr, child_stderr) = io::pipe()?;
         let link = Link::from_fds(stdout.into(), stdin.into(), message_bytes)?;
-        command.stdin(child_stdin).stdout(child_stdout).stderr(child_stderr).process_group(0);
-        let process = tokio::process::Command::from(command).kill_on_drop(true).spawn()?;
-        let id = process.id().ok_or(io::ErrorKind::NotFound)?;
-        let tree = Tree::new(id)?;
+        command.stdin(child_stdin).stdout(child_stdout).stderr(child_stderr);
+        let (id, process, tree) = tree::spawn(command)?;
         let stderr = relay_stderr(stderr.into(), on_stderr)?;
 
         let (stop, stop_asked) = oneshot::channel();
@@ -123,7 +120,7 @@ async fn final_status(mut outcome: watch::Receiver<Option<ExitStatus>>) -> Optio
 }
 
 async fn supervise(
-    mut process: tokio::process::Child,
+    mut process: Process,
     mut tree: Tree,
     stop_asked: oneshot::Receiver<()>,
     close_stdin: impl FnOnce(),
@@ -142,7 +139,7 @@ async fn supervise(
     status
 }
 
-async fn escalate(process: &mut tokio::process::Child, tree: &mut Tree) -> Option<ExitStatus> {
+async fn escalate(process: &mut Process, tree: &mut Tree) -> Option<ExitStatus> {
     for signal in [Signal::TERM, Signal::KILL] {
         if let Ok(status) = timeout(GRACE, process.wait()).await {
             return status.ok();
@@ -156,7 +153,7 @@ async fn escalate(process: &mut tokio::process::Child, tree: &mut Tree) -> Optio
 /// Hands each line that is not blank to `on_line`, raw and without its newline, until `fd` ends.
 /// A line over 16 KiB is cut short, and says so.
 pub fn relay_stderr(
-    fd: OwnedFd,
+    fd: Handle,
     mut on_line: impl FnMut(&[u8]) + Send + 'static,
 ) -> io::Result<JoinHandle<()>> {
     let mut reader = LineReader::new(Fd::reader(fd)?, MAX_STDERR_LINE)?;

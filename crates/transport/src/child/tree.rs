@@ -1,9 +1,20 @@
 //! A server's process group, and the descendants that left it.
 
 use std::io;
+use std::os::unix::process::CommandExt as _;
+use std::process::Command;
 use std::time::Duration;
 
-use rustix::process::{Pid, Signal, kill_process_group, test_kill_process_group};
+pub(super) use rustix::process::Signal;
+use rustix::process::{Pid, kill_process_group, test_kill_process_group};
+pub(super) use tokio::process::Child as Process;
+
+pub(super) fn spawn(mut command: Command) -> io::Result<(u32, Process, Tree)> {
+    command.process_group(0);
+    let process = tokio::process::Command::from(command).kill_on_drop(true).spawn()?;
+    let id = process.id().ok_or(io::ErrorKind::NotFound)?;
+    Ok((id, process, Tree::new(id)?))
+}
 
 /// Dropping it kills every process in it.
 pub(super) struct Tree {
@@ -12,10 +23,13 @@ pub(super) struct Tree {
     strays: Vec<std::os::fd::OwnedFd>,
     #[cfg(target_os = "linux")]
     _lifeline: (io::PipeReader, io::PipeWriter),
+    /// None if the group had ended already.
+    #[cfg(not(target_os = "linux"))]
+    _lifeline: Option<toolbound_os::process::Lifeline>,
 }
 
 impl Tree {
-    pub(super) fn new(leader: u32) -> io::Result<Self> {
+    fn new(leader: u32) -> io::Result<Self> {
         let group = i32::try_from(leader).ok().and_then(Pid::from_raw);
         let group = group.ok_or(io::ErrorKind::InvalidInput)?;
         Ok(Self {
@@ -24,6 +38,8 @@ impl Tree {
             strays: Vec::new(),
             #[cfg(target_os = "linux")]
             _lifeline: linux::lifeline(group)?,
+            #[cfg(not(target_os = "linux"))]
+            _lifeline: toolbound_os::process::Lifeline::new(leader).ok(),
         })
     }
 

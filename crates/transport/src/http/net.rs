@@ -189,9 +189,8 @@ impl Network {
         let tcp = self.race(addresses, port).await.map_err(|error| unreachable(url, error))?;
         tcp.set_nodelay(true).map_err(|error| unreachable(url, error))?;
         // A call has no time-out, so only this notices a peer that vanished.
-        let _ = rustix::net::sockopt::set_socket_keepalive(&tcp, true);
-        #[cfg(target_os = "linux")]
-        let _ = rustix::net::sockopt::set_tcp_keepidle(&tcp, Duration::from_secs(60));
+        let probes = socket2::TcpKeepalive::new().with_time(Duration::from_secs(60));
+        let _ = socket2::SockRef::from(&tcp).set_tcp_keepalive(&probes);
         Ok(Box::new(tcp))
     }
 

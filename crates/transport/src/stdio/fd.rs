@@ -60,7 +60,9 @@ impl Fd {
     fn new(fd: OwnedFd) -> io::Result<Self> {
         let kind = kind(fd.as_fd())?;
         let flags = fcntl_getfl(&fd)?;
-        let restore = (kind == Kind::Pipe && !flags.contains(OFlags::NONBLOCK)).then_some(flags);
+        // macOS lets a send block even when that one call asks it not to.
+        let needs_flag = kind == Kind::Pipe || kind == Kind::Socket && cfg!(target_os = "macos");
+        let restore = (needs_flag && !flags.contains(OFlags::NONBLOCK)).then_some(flags);
         if restore.is_some() {
             fcntl_setfl(&fd, flags | OFlags::NONBLOCK)?;
         }

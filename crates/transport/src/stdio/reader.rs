@@ -1,10 +1,11 @@
 //! Splits a descriptor's bytes into lines, in bounded memory.
 
+#[cfg(unix)]
 use std::sync::Arc;
 use std::{io, mem};
 
-use tokio::io::Interest;
-use tokio::io::unix::AsyncFd;
+#[cfg(unix)]
+use tokio::io::{Interest, unix::AsyncFd};
 
 use super::Fd;
 use crate::{End, Incoming, Oversized};
@@ -13,7 +14,10 @@ use crate::{End, Incoming, Oversized};
 const BUFFER: usize = 64 << 10;
 
 pub(crate) struct LineReader {
+    #[cfg(unix)]
     fd: AsyncFd<Arc<Fd>>,
+    #[cfg(windows)]
+    fd: super::windows::Chunks,
     limit: usize,
     buffer: Vec<u8>,
     /// Where the current line starts.
@@ -28,6 +32,9 @@ pub(crate) struct LineReader {
 impl LineReader {
     pub(crate) fn new(fd: Fd, limit: usize) -> io::Result<Self> {
         Ok(Self {
+            #[cfg(windows)]
+            fd: super::windows::Chunks::new(fd)?,
+            #[cfg(unix)]
             fd: Arc::new(fd).register(Interest::READABLE)?,
             limit,
             buffer: Vec::with_capacity(BUFFER),
@@ -105,6 +112,7 @@ impl LineReader {
             self.buffer.shrink_to(BUFFER);
         } else if self.buffer.capacity() - length < BUFFER / 4 {
             if !mem::replace(&mut self.enlarged, true) {
+                #[cfg(unix)]
                 self.fd.get_ref().enlarge();
             }
             // Untouched pages cost nothing, so grow fast, but never far past the limit.
@@ -113,6 +121,12 @@ impl LineReader {
         }
     }
 
+    #[cfg(windows)]
+    async fn fill(&mut self) -> io::Result<usize> {
+        self.fd.read(&mut self.buffer).await
+    }
+
+    #[cfg(unix)]
     async fn fill(&mut self) -> io::Result<usize> {
         loop {
             let mut ready = self.fd.readable().await?;

@@ -1,30 +1,45 @@
 //! The scene in which a new release does not run.
 
-use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt as _;
 use std::process::Command;
 
 use anyhow::ensure;
 use serde_json::json;
-use toolbound_config::shell_word;
 
 use super::stage::DemoHome;
 
 /// An engine whose images are catalogues for the built-in server, and whose tag is a file.
-const ENGINE: &str = r#"#!/bin/sh
+#[cfg(unix)]
+const ENGINE: (&str, &str) = (
+    "engine/docker",
+    r#"#!/bin/sh
 cd "$(dirname "$0")"
 case $1 in
     image) echo "[\"mail@sha256:$(cat tag)\"]" ;;
     run) case $3 in *@*) image=${3##*:} ;; *) image=$(cat tag) ;; esac
-        exec BINARY demo-server "$image.json" ;;
+        exec "$TOOLBOUND_DEMO" demo-server "$image.json" ;;
 esac
-"#;
+"#,
+);
+#[cfg(windows)]
+const ENGINE: (&str, &str) = (
+    "engine/docker.cmd",
+    r#"@echo off
+cd /d "%~dp0"
+for /f %%i in (tag) do set image=%%i
+if "%~1"=="image" echo ["mail@sha256:%image%"]
+if not "%~1"=="run" exit /b 0
+set "named=%~3"
+if "%named:~4,1%"=="@" set "image=%named:~12%"
+"%TOOLBOUND_DEMO%" demo-server %image%.json
+"#,
+);
 
 pub(super) fn new_release(stage: &DemoHome) -> anyhow::Result<()> {
-    let (engine, binary) = (stage.path("engine/docker"), stage.binary.to_string_lossy());
-    stage.write("engine/docker", ENGINE.replace("BINARY", &shell_word(&binary)))?;
-    fs::set_permissions(&engine, Permissions::from_mode(0o700))?;
-    if let Err(cause) = Command::new(&engine).status() {
+    let engine = stage.path(ENGINE.0);
+    stage.write(ENGINE.0, ENGINE.1)?;
+    #[cfg(unix)]
+    std::fs::set_permissions(&engine, std::os::unix::fs::PermissionsExt::from_mode(0o700))?;
+    if let Err(cause) = Command::new(&engine).output() {
         return stage.say(&format!("Skipped: no script can run in the scratch folder: {cause}"));
     }
     let publish = |outcome: &str| {

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::fs;
 use std::io::{BufRead as _, BufReader, IsTerminal as _, Lines, Write as _};
-use std::path::PathBuf;
+use std::path::{MAIN_SEPARATOR_STR, PathBuf};
 use std::process::{Child, ChildStdout, Command, Stdio};
 
 use anyhow::{Context as _, ensure};
@@ -25,12 +25,12 @@ impl DemoHome {
     pub(super) fn new(is_quiet: bool) -> anyhow::Result<Self> {
         let folder =
             TempDir::with_prefix("toolbound-demo-").context("cannot make a scratch folder")?;
-        let (root, binary) = (folder.path().canonicalize()?, std::env::current_exe()?);
+        let (root, binary) = (toolbound_os::real_path(&folder)?, std::env::current_exe()?);
         Ok(Self { _folder: folder, root, binary, is_quiet })
     }
 
     pub(super) fn path(&self, name: &str) -> PathBuf {
-        self.root.join(name)
+        self.root.join(name.replace('/', MAIN_SEPARATOR_STR))
     }
 
     /// Replaces a file in one step, since a running server may be reading it.
@@ -38,7 +38,7 @@ impl DemoHome {
         let (path, draft) = (self.path(name), self.path("draft"));
         fs::create_dir_all(path.parent().unwrap_or(&self.root))?;
         fs::write(&draft, content.to_string())?;
-        Ok(fs::rename(draft, path)?)
+        Ok(toolbound_os::patiently(|| fs::rename(&draft, &path))?)
     }
 
     pub(super) fn read(&self, name: &str) -> anyhow::Result<String> {
@@ -61,7 +61,8 @@ impl DemoHome {
         let mut command = Command::new(&self.binary);
         command.args(line.split(' ')).current_dir(&self.root).env_remove("TOOLBOUND_DELEGATION");
         command
-            .env("HOME", self.path("home"))
+            .env(if cfg!(windows) { "USERPROFILE" } else { "HOME" }, self.path("home"))
+            .env("TOOLBOUND_DEMO", &self.binary)
             .env("TOOLBOUND_CONFIG", self.path("toolbound.toml"))
             .env("TOOLBOUND_STATE", self.path("state"));
         if std::io::stdout().is_terminal() && !self.is_quiet {
@@ -87,8 +88,9 @@ impl DemoHome {
     /// As [`run`](Self::run), showing the command and its output, which it has already made inert.
     pub(super) fn show(&self, line: &str, status: i32) -> anyhow::Result<()> {
         self.show_command(line)?;
-        let flag = format!(" --config {}", self.path("toolbound.toml").display());
-        let root = format!("{}/", self.root.display());
+        let flag =
+            format!(" --config {}", shell_word(&self.path("toolbound.toml").to_string_lossy()));
+        let root = format!("{}{MAIN_SEPARATOR_STR}", self.root.display());
         let output = self.run(line, status)?.replace(&flag, "").replace(&root, "");
         let mut lines = output.trim_end().lines();
         lines.try_for_each(|line| self.print(format_args!("   {DIM}│{DIM:#} {line}")))

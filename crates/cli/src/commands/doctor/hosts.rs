@@ -15,7 +15,8 @@ use crate::host_files::{self, config_of, is_same_file, path_in_entry};
 
 /// What a program that is started from a desktop can count on.
 const SHORT_PATH: &str = "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin";
-const USUAL_STATE: &str = "~/.local/state/toolbound";
+const USUAL_STATE: &str =
+    if cfg!(windows) { r"~\AppData\Local\toolbound" } else { "~/.local/state/toolbound" };
 
 pub(super) fn examine(report: &mut Checklist, options: &Options, config: Option<&Config>) {
     let found = host_files::discover(config).unwrap_or_else(|fault| vec![Err(fault)]);
@@ -171,6 +172,7 @@ impl EntryCheck<'_> {
                 format!("{name} keeps its state in {shown}, so `revoke` and `log` miss it");
             let remedy = match has_moved(&theirs, ours.path()) {
                 true => self.command("wrap"),
+                false if cfg!(windows) => format!("setx TOOLBOUND_STATE {}", shell_path(&theirs)),
                 false => format!("export TOOLBOUND_STATE={}", shell_path(&theirs)),
             };
             report.problem("hosts.other-state", detail).remedy(remedy);
@@ -179,7 +181,11 @@ impl EntryCheck<'_> {
 
     /// The editors ask a login shell for its variables. Claude Desktop may not.
     fn short_path(&self, report: &mut Checklist, wrapped: &Wrapped) {
-        if self.file.host() != HostApp::ClaudeDesktop || variable(wrapped, "PATH").is_some() {
+        // On Windows, a desktop has the same PATH as a shell.
+        if cfg!(windows)
+            || self.file.host() != HostApp::ClaudeDesktop
+            || variable(wrapped, "PATH").is_some()
+        {
             return;
         }
         let server = wrapped.inner.command.first().map(|word| word.expose());

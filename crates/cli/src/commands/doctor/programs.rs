@@ -3,19 +3,14 @@
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::Read as _;
-use std::os::unix::fs::PermissionsExt as _;
 use std::path::{Path, PathBuf};
+
+use toolbound_os::process;
 
 /// `search` stands in for this process's `PATH`.
 pub(super) fn find(program: &Path, search: Option<&OsStr>, cwd: Option<&Path>) -> Option<PathBuf> {
-    let from_cwd = |path: &Path| cwd.map_or(path.to_owned(), |cwd| cwd.join(path));
-    let is_bare = program.parent() == Some(Path::new(""));
-    if !is_bare {
-        return Some(from_cwd(program)).filter(|path| is_executable(path));
-    }
-    let search = search.map(OsStr::to_owned).or_else(|| std::env::var_os("PATH"))?;
-    let mut candidates = std::env::split_paths(&search).map(|dir| from_cwd(&dir.join(program)));
-    candidates.find(|path| is_executable(path))
+    let search = search.map(OsStr::to_owned).or_else(|| std::env::var_os("PATH"));
+    process::candidates(program, &search.unwrap_or_default(), cwd.unwrap_or(Path::new(""))).next()
 }
 
 /// What a script's `#!` line runs. It goes stale when a virtual environment moves.
@@ -32,7 +27,7 @@ pub(super) fn interpreter(script: &Path) -> Option<PathBuf> {
 /// The script in a command such as `node /srv/index.js`, where its path is certain.
 pub(super) fn script(command: &[OsString]) -> Option<&Path> {
     let [program, script, ..] = command else { return None };
-    let program = Path::new(program).file_name()?.to_str()?;
+    let program = process::name(program);
     let program = program.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
     let is_literal = !script.to_string_lossy().contains(['$', '{']);
     // Node would try extensions for a path that has none.
@@ -42,10 +37,9 @@ pub(super) fn script(command: &[OsString]) -> Option<&Path> {
     Some(Path::new(script)).filter(|script| runs_scripts && is_certain(script))
 }
 
-fn is_executable(path: &Path) -> bool {
-    path.is_file() && mode(path).is_none_or(|mode| mode & 0o111 != 0)
-}
-
-pub(super) fn mode(path: &Path) -> Option<u32> {
-    Some(path.metadata().ok()?.permissions().mode())
+/// In a sticky folder, others cannot replace what is not theirs.
+#[cfg(unix)]
+pub(super) fn is_world_writable(path: &Path) -> bool {
+    use std::os::unix::fs::PermissionsExt as _;
+    path.metadata().is_ok_and(|it| it.permissions().mode() & 0o1002 == 0o002)
 }

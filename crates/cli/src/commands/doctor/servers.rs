@@ -66,7 +66,7 @@ fn program(report: &mut Checklist, launch: &Launch) {
         report.problem("server.no-cwd", message);
     }
     let Some(program) = launch.command.first().map(Path::new) else { return };
-    let search = launch.env.get("PATH").map(OsStr::new);
+    let search = toolbound_os::variable_in(&launch.env, "PATH").map(OsStr::new);
     match programs::find(program, search, cwd) {
         Some(path) => {
             let interpreter = programs::interpreter(&path);
@@ -124,6 +124,8 @@ fn confined(report: &mut Checklist, deployment: &Deployment, server: &Server, he
         report.problem("server.sandbox-refused", held);
     } else if held.is_enforced() {
         report.ok("server.confined", held);
+    } else if !sandbox::EXISTS && held.exceptions.is_some() {
+        report.warning("server.unconfined", "not confined: it can do whatever you can");
     } else {
         report.warning("server.claim", held);
     }

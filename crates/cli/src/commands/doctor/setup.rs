@@ -11,8 +11,7 @@ use toolbound_guard::Mode;
 use toolbound_runtime::sandbox::{self, Dimension};
 use toolbound_runtime::{Deployment, Error, Options};
 
-use super::checklist::{Checklist, shell_path};
-use super::programs;
+use super::checklist::Checklist;
 
 pub(super) fn machine(report: &mut Checklist) {
     report.about("This machine");
@@ -78,18 +77,23 @@ pub(super) fn files(report: &mut Checklist, options: &Options) -> Option<Deploym
     if let Err(fault) = deployment.lock() {
         report.problem("lock.damaged", fault).remedy("restore it, or remove it and approve again");
     }
-    let state = deployment.state_folder().path();
+    #[cfg(unix)]
+    world_writable(report, &deployment);
+    state(report, &deployment);
+    Some(deployment)
+}
+
+#[cfg(unix)]
+fn world_writable(report: &mut Checklist, deployment: &Deployment) {
+    let (config, state) = (deployment.config(), deployment.state_folder().path());
     for path in [config.folder(), config.path(), &config.lock_path(), state] {
-        // In a sticky folder, others cannot replace what is not theirs.
-        if programs::mode(path).is_some_and(|mode| mode & 0o1002 == 0o002) {
+        if super::programs::is_world_writable(path) {
             let detail = format!("any user can change {}", path.display());
             report
                 .problem("files.world-writable", detail)
-                .remedy(format_args!("chmod o-w {}", shell_path(path)));
+                .remedy(format_args!("chmod o-w {}", super::checklist::shell_path(path)));
         }
     }
-    self::state(report, &deployment);
-    Some(deployment)
 }
 
 fn state(report: &mut Checklist, deployment: &Deployment) {
@@ -121,7 +125,8 @@ fn obstacle(file: &Path) -> Option<String> {
         Ok(_) => None,
         Err(cause) if cause.kind() == ErrorKind::NotFound => {
             let above = file.ancestors().find(|above| above.exists())?;
-            let is_read_only = above.metadata().ok()?.permissions().readonly();
+            // On Windows that mark on a folder stops no writing.
+            let is_read_only = cfg!(unix) && above.metadata().ok()?.permissions().readonly();
             is_read_only.then(|| format!("{} is read-only", above.display()))
         }
         Err(cause) => Some(format!("cannot write {}: {cause}", file.display())),

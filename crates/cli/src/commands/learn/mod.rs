@@ -1,10 +1,7 @@
 mod notebook;
 
 use std::ffi::OsString;
-use std::fs::{File, Metadata};
 use std::io::{self, IsTerminal as _, Write as _};
-use std::os::fd::AsFd as _;
-use std::os::unix::fs::MetadataExt as _;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -172,9 +169,10 @@ fn over_stores(block: &Capabilities) -> impl Iterator<Item = (Access, Vec<&'stat
 
 /// Whether the output goes to this file.
 fn is_stdout(path: &Path) -> bool {
-    let identity = |file: Metadata| (file.dev(), file.ino());
-    let stdout = io::stdout().as_fd().try_clone_to_owned().and_then(|it| File::from(it).metadata());
-    stdout.is_ok_and(|out| path.metadata().is_ok_and(|file| identity(file) == identity(out)))
+    let stdout =
+        toolbound_os::duplicate(io::stdout()).and_then(|it| toolbound_os::identity_of(&it));
+    let file = path.metadata().and_then(|file| toolbound_os::identity(path, &file));
+    stdout.is_ok_and(|out| file.is_ok_and(|file| file.inode == out.inode))
 }
 
 async fn keep_saving(

@@ -79,7 +79,10 @@ impl Sqlite {
     fn inode(&self) -> Outcome<Option<(u64, u64)>> {
         match os::found(fs::metadata(&self.path)).map_err(ErrorKind::Read)? {
             Some(metadata) if !metadata.is_file() => Err(ErrorKind::NotAFile),
-            metadata => Ok(metadata.as_ref().map(os::inode)),
+            metadata => {
+                let identity = metadata.map(|it| toolbound_os::identity(&self.path, &it));
+                Ok(identity.transpose().map_err(ErrorKind::Read)?.map(|it| it.inode))
+            }
         }
     }
 
@@ -109,9 +112,9 @@ impl Sqlite {
         let _alone = locked(&CREATING);
         let path = os::follow_links(&self.path)?;
         os::create_folders_above(&path)?;
-        match os::private().write(true).create_new(true).open(&path) {
+        match toolbound_os::create_private(&path) {
             Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(error),
-            _ => Ok(os::inode(&fs::metadata(&path)?)),
+            _ => Ok(toolbound_os::identity(&path, &fs::metadata(&path)?)?.inode),
         }
     }
 

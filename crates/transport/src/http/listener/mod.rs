@@ -73,7 +73,8 @@ impl Listener {
                 SocketAddr::V4(_) => tokio::net::TcpSocket::new_v4()?,
                 SocketAddr::V6(_) => tokio::net::TcpSocket::new_v6()?,
             };
-            socket.set_reuseaddr(true)?;
+            // On Windows this would take a port that another program listens on.
+            socket.set_reuseaddr(cfg!(unix))?;
             socket.bind(address)?;
             socket.listen(1024)?.into_std()
         };

@@ -8,7 +8,7 @@ pub(super) fn is_this_user(stream: &tokio::net::TcpStream) -> bool {
     let (Ok(peer), Ok(ours)) = (stream.peer_addr(), stream.local_addr()) else { return false };
     // A connection that was reset has no peer, and can still be read, while its ports may be
     // another's. So it must outlast the question.
-    owner(peer, ours).is_ok_and(|user| user == Some(rustix::process::geteuid().as_raw()))
+    owner(peer, ours).is_ok_and(|user| user.is_some() && user == toolbound_os::user_id())
         && stream.peer_addr().is_ok()
 }
 
@@ -17,10 +17,10 @@ pub(super) fn check(mut address: SocketAddr) -> io::Result<()> {
     address.set_port(0);
     let listener = TcpListener::bind(address)?;
     let client = TcpStream::connect(listener.local_addr()?)?;
-    let user = rustix::process::geteuid().as_raw();
-    if owner(client.local_addr()?, client.peer_addr()?)? != Some(user) {
+    let named = owner(client.local_addr()?, client.peer_addr()?)?;
+    let Some(user) = named.filter(|_| named == toolbound_os::user_id()) else {
         return Err(io::Error::other("it does not name a connection's owner"));
-    }
+    };
     // In a user namespace, everyone from outside it has this one id.
     let read = |path| std::fs::read_to_string(path).unwrap_or_default();
     let sees_everyone = read("/proc/self/uid_map").split_whitespace().nth(2) == Some("4294967295");

@@ -1,13 +1,13 @@
 //! Tokens on disk: one private file a server, replaced whole, under a lock.
 
-use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
+use std::fs::{self, File, OpenOptions, TryLockError};
 use std::io::{self, Read, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
+use toolbound_os::{create_private, create_private_folder, open_private, patiently};
 use url::Url;
 
 use super::token::{Client, Tokens};
@@ -53,10 +53,25 @@ fn failed(path: &Path, cause: impl std::fmt::Display) -> Error {
     Error::new("oauth.store", format!("cannot use the token file {path:?}: {cause}"))
 }
 
-fn private() -> OpenOptions {
-    let mut options = OpenOptions::new();
-    options.mode(0o600).custom_flags(libc::O_NOFOLLOW);
-    options
+/// Options that follow no link.
+fn wary() -> OpenOptions {
+    #[cfg(unix)]
+    return std::os::unix::fs::OpenOptionsExt::custom_flags(&mut File::options(), libc::O_NOFOLLOW)
+        .clone();
+    #[cfg(windows)]
+    File::options()
+}
+
+#[cfg(unix)]
+fn is_exposed(file: &fs::Metadata) -> bool {
+    use std::os::unix::fs::MetadataExt as _;
+    file.mode() & 0o077 != 0 || Some(file.uid()) != toolbound_os::user_id()
+}
+
+/// It is created private, and its access list is not read back.
+#[cfg(windows)]
+fn is_exposed(_: &fs::Metadata) -> bool {
+    false
 }
 
 impl TokenStore {
@@ -88,12 +103,12 @@ impl TokenStore {
 
     pub(super) fn load(&self, server: &Url) -> Result<Option<SignIn>, Error> {
         let path = self.path(server);
-        let file = match private().read(true).open(&path) {
+        let file = match patiently(|| wary().read(true).open(&path)) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
             file => file.map_err(|error| failed(&path, error))?,
         };
         let metadata = file.metadata().map_err(|error| failed(&path, error))?;
-        if metadata.mode() & 0o077 != 0 || metadata.uid() != rustix::process::geteuid().as_raw() {
+        if is_exposed(&metadata) {
             return Err(failed(&path, "other users have access to it; sign in again"));
         }
         let mut json = Vec::new();
@@ -111,8 +126,8 @@ impl TokenStore {
     pub(super) async fn lock(&self, server: &Url) -> Result<Locked, Error> {
         let path = self.path(server);
         let open = || {
-            DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)?;
-            private().write(true).create(true).open(path.with_extension("lock"))
+            create_private_folder(&self.folder)?;
+            open_private(wary().write(true).create(true), &path.with_extension("lock"))
         };
         let file = open().map_err(|error| failed(&path, error))?;
         let deadline = Instant::now() + LOCK_WAIT;
@@ -134,10 +149,10 @@ impl Locked {
         let write = || {
             // One that a crash left behind.
             let _ = fs::remove_file(&draft);
-            let mut file = private().write(true).create_new(true).open(&draft)?;
+            let mut file = create_private(&draft)?;
             file.write_all(&serde_json::to_vec(&Stored { version: VERSION, grant })?)?;
             file.sync_all()?;
-            fs::rename(&draft, &self.path)
+            patiently(|| fs::rename(&draft, &self.path))
         };
         write().map_err(|error: io::Error| failed(&self.path, error))
     }

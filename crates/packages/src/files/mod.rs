@@ -1,23 +1,28 @@
 //! Files in folders that a running server may be changing, so no symbolic link is followed.
 
+#[cfg_attr(unix, path = "unix.rs")]
+#[cfg_attr(windows, path = "windows.rs")]
+mod system;
+
 use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsStr;
-use std::fs::{self, DirBuilder, File, Metadata};
+use std::fs::{self, File, Metadata};
 use std::io::{self, Read as _};
-use std::os::fd::OwnedFd;
-use std::os::unix::ffi::OsStrExt as _;
-use std::os::unix::fs::{DirBuilderExt as _, MetadataExt as _};
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{AtFlags, Mode, OFlags, linkat, mkdirat, openat, renameat, unlinkat};
+use toolbound_os::real_path;
 
+use self::system::Folder;
+pub(crate) use self::system::{gate, is_blocked, is_runnable, mirror, stamp};
 use crate::Error;
 use crate::error::At as _;
 
 const MAX_READ_BYTES: u64 = 256 << 20;
 const DRAFT: &str = ".toolbound-draft";
-const READING: OFlags =
-    OFlags::RDONLY.union(OFlags::NOFOLLOW).union(OFlags::NONBLOCK).union(OFlags::CLOEXEC);
+/// Where a virtual environment has its programs, its Python and its packages.
+pub(crate) const PROGRAMS: &str = if cfg!(windows) { "Scripts" } else { "bin" };
+pub(crate) const PYTHON: &str = if cfg!(windows) { r"Scripts\python.exe" } else { "bin/python" };
+pub(crate) const LIB: &str = if cfg!(windows) { "Lib" } else { "lib" };
 
 /// All but the folders, by their paths from a root.
 pub(crate) type Entries = HashMap<PathBuf, Metadata>;
@@ -36,16 +41,19 @@ pub(crate) fn children(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
-/// A virtual environment's `lib/python3.X`.
+/// A virtual environment's `lib/python3.X`, or on Windows its `Lib`.
 pub(crate) fn library(root: &Path) -> Option<PathBuf> {
+    if cfg!(windows) {
+        return root.join(LIB).is_dir().then(|| LIB.into());
+    }
     let found = children(&root.join("lib")).find(|it| it.join("site-packages").is_dir())?;
     Some(Path::new("lib").join(found.file_name()?))
 }
 
 /// Where `path` really is, if that is in `root`.
 pub(crate) fn resolve_within(root: &Path, path: &Path) -> Option<PathBuf> {
-    let root = root.canonicalize().ok()?;
-    path.canonicalize().ok().filter(|real| real.starts_with(root))
+    let root = real_path(root).ok()?;
+    real_path(path).ok().filter(|real| real.starts_with(root))
 }
 
 pub(crate) fn refuse_link(path: &Path) -> Result<(), Error> {
@@ -71,7 +79,7 @@ pub(crate) fn try_walk(root: &Path, start: &Path) -> (Entries, bool) {
             let path = folder.join(entry.file_name());
             if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
                 pending.push(path);
-            } else if let Ok(metadata) = entry.metadata() {
+            } else if let Ok(metadata) = system::metadata(&entry) {
                 found.insert(path, metadata);
             }
         }
@@ -80,7 +88,7 @@ pub(crate) fn try_walk(root: &Path, start: &Path) -> (Entries, bool) {
 }
 
 pub(crate) fn create_private_folder(path: &Path) -> Result<(), Error> {
-    DirBuilder::new().mode(0o700).recursive(true).create(path).at(path)
+    toolbound_os::create_private_folder(path).at(path)
 }
 
 /// Replaces a file in one step.
@@ -92,7 +100,7 @@ pub(crate) fn write(path: &Path, content: impl AsRef<[u8]>) -> Result<(), Error>
 
 pub(crate) fn read(path: &Path) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    let file = regular(rustix::fs::open(path, READING, Mode::empty())?)?;
+    let file = regular(system::open(path)?)?;
     file.take(MAX_READ_BYTES).read_to_end(&mut bytes).map(|_| bytes)
 }
 
@@ -100,7 +108,7 @@ pub(crate) fn load(path: &Path) -> Option<Record> {
     let bytes = read(path).ok()?;
     let mut fields = bytes.split(|byte| *byte == 0);
     let mut pair = || {
-        let path = OsStr::from_bytes(fields.next()?).into();
+        let path = system::path_from(fields.next()?);
         Some((path, String::from_utf8_lossy(fields.next()?).into_owned()))
     };
     Some(std::iter::from_fn(&mut pair).collect())
@@ -109,36 +117,34 @@ pub(crate) fn load(path: &Path) -> Option<Record> {
 pub(crate) fn save(path: &Path, record: &Record) -> Result<(), Error> {
     let sorted = BTreeMap::from_iter(record.iter().map(|(path, words)| (path.as_os_str(), words)));
     let fields =
-        sorted.iter().flat_map(|(path, it)| [path.as_bytes(), b"\0", it.as_bytes(), b"\0"]);
+        sorted.iter().flat_map(|(path, it)| [path.as_encoded_bytes(), b"\0", it.as_bytes(), b"\0"]);
     write(path, Vec::from_iter(fields).concat())
 }
 
-fn regular(opened: OwnedFd) -> io::Result<File> {
-    let file = File::from(opened);
+fn regular(file: File) -> io::Result<File> {
     if file.metadata()?.is_file() { Ok(file) } else { Err(io::ErrorKind::InvalidInput.into()) }
 }
 
 /// The folder that holds `path` under `root`, and its name there.
-fn parent<'p>(root: &Path, path: &'p Path, creates: bool) -> io::Result<(OwnedFd, &'p OsStr)> {
-    let flags = READING | OFlags::DIRECTORY;
-    let mut folder = rustix::fs::open(root, flags, Mode::empty())?;
+fn parent<'p>(root: &Path, path: &'p Path, creates: bool) -> io::Result<(Folder, &'p OsStr)> {
+    let mut folder = Folder::at(root)?;
     for name in path.parent().into_iter().flatten() {
         if creates {
-            let _may_exist = mkdirat(&folder, name, Mode::RWXU);
+            let _may_exist = folder.create_folder(name);
         }
-        folder = openat(&folder, name, flags, Mode::empty())?;
+        folder = folder.enter(name)?;
     }
     Ok((folder, path.file_name().ok_or(io::ErrorKind::InvalidInput)?))
 }
 
 pub(crate) fn open_under(root: &Path, path: &Path) -> io::Result<File> {
     let (folder, name) = parent(root, path, false)?;
-    regular(openat(folder, name, READING, Mode::empty())?)
+    regular(folder.open(name)?)
 }
 
 pub(crate) fn remove_under(root: &Path, path: &Path) -> io::Result<()> {
     let (folder, name) = parent(root, path, false)?;
-    Ok(unlinkat(folder, name, AtFlags::empty())?)
+    folder.remove(name)
 }
 
 /// Also removes the folders that this leaves empty, since a file may take the name of one.
@@ -146,14 +152,8 @@ pub(crate) fn remove_with_folders(root: &Path, path: &Path) -> io::Result<()> {
     remove_under(root, path)?;
     path.ancestors().skip(1).try_for_each(|empty| {
         let (folder, name) = parent(root, empty, false)?;
-        Ok(unlinkat(folder, name, AtFlags::REMOVEDIR)?)
+        folder.remove_folder(name)
     })
-}
-
-/// Whether a folder has this name, or a file has that of a folder above it.
-pub(crate) fn is_blocked(path: &Path) -> bool {
-    let found = path.symlink_metadata();
-    found.map_or_else(|cause| cause.kind() == io::ErrorKind::NotADirectory, |it| it.is_dir())
 }
 
 /// For a folder that no process is using.
@@ -171,7 +171,7 @@ pub(crate) type Place<'a> = (&'a Path, &'a Path);
 pub(crate) fn share(from: Place<'_>, to: Place<'_>) -> Result<(), Error> {
     let link = || {
         let (source, name) = parent(from.0, from.1, false)?;
-        replace(to, |folder| Ok(linkat(&source, name, folder, DRAFT, AtFlags::empty())?))
+        replace(to, |folder| source.link(name, folder, DRAFT))
     };
     link().or_else(|_| copy(from, to))
 }
@@ -179,9 +179,8 @@ pub(crate) fn share(from: Place<'_>, to: Place<'_>) -> Result<(), Error> {
 /// Keeps the file's mode and time.
 pub(crate) fn copy(from: Place<'_>, to: Place<'_>) -> Result<(), Error> {
     let mut source = open_under(from.0, from.1).at(&from.0.join(from.1))?;
-    let fill = |folder: &OwnedFd| {
-        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-        let mut draft = File::from(openat(folder, DRAFT, flags, Mode::RUSR | Mode::WUSR)?);
+    let fill = |folder: &Folder| {
+        let mut draft = folder.create(DRAFT)?;
         let metadata = source.metadata()?;
         io::copy(&mut source, &mut draft)?;
         draft.set_permissions(metadata.permissions())?;
@@ -191,17 +190,12 @@ pub(crate) fn copy(from: Place<'_>, to: Place<'_>) -> Result<(), Error> {
     replace(to, fill).at(&to.0.join(to.1))
 }
 
-fn replace(to: Place<'_>, draft: impl FnOnce(&OwnedFd) -> io::Result<()>) -> io::Result<()> {
+fn replace(to: Place<'_>, draft: impl FnOnce(&Folder) -> io::Result<()>) -> io::Result<()> {
     let (folder, name) = parent(to.0, to.1, true)?;
-    let clear = || unlinkat(&folder, DRAFT, AtFlags::empty()).unwrap_or(());
+    let clear = || folder.remove(DRAFT.as_ref()).unwrap_or(());
     clear();
-    let outcome = draft(&folder).and_then(|()| Ok(renameat(&folder, DRAFT, &folder, name)?));
+    let outcome = draft(&folder).and_then(|()| folder.rename(DRAFT, name));
     // Renaming one link of a file over another leaves both.
     clear();
     outcome
-}
-
-/// Differs whenever a program has written to the file in the usual way.
-pub(crate) fn stamp(file: &Metadata) -> String {
-    format!("{} {}.{}", file.len(), file.mtime(), file.mtime_nsec())
 }

@@ -1,0 +1,102 @@
+//! Paths, locks and identities.
+#![expect(unsafe_code, reason = "std has no lock on a range, and no stable identity of a file")]
+
+use std::fs::{File, Metadata, TryLockError};
+use std::io;
+use std::os::windows::fs::OpenOptionsExt as _;
+use std::os::windows::io::AsRawHandle as _;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use windows_sys::Win32::Foundation::{
+    ERROR_ACCESS_DENIED, ERROR_DELETE_PENDING, ERROR_LOCK_VIOLATION, ERROR_SHARING_VIOLATION,
+};
+use windows_sys::Win32::Storage::FileSystem::{
+    BY_HANDLE_FILE_INFORMATION, FILE_BASIC_INFO, FILE_FLAG_BACKUP_SEMANTICS,
+    FILE_FLAG_OPEN_REPARSE_POINT, FILE_READ_ATTRIBUTES, FileBasicInfo, GetFileInformationByHandle,
+    GetFileInformationByHandleEx, LockFile,
+};
+
+use crate::Identity;
+
+const PATIENCE: Duration = Duration::from_secs(2);
+const TICKS_A_SECOND: i64 = 10_000_000;
+
+pub(super) fn checked(outcome: i32) -> io::Result<()> {
+    if outcome == 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+}
+
+fn is_one_of(error: &io::Error, codes: &[u32]) -> bool {
+    error.raw_os_error().is_some_and(|code| codes.contains(&code.cast_unsigned()))
+}
+
+/// Takes an exclusive lock that keeps out other locks, and no reader, until the file is closed.
+pub fn try_lock(file: &File) -> Result<(), TryLockError> {
+    // Nobody else can read what is locked, so this is one byte at 2^62.
+    // SAFETY: the handle is open, and the rest are numbers.
+    let locked = checked(unsafe { LockFile(file.as_raw_handle(), 0, 1 << 30, 1, 0) });
+    locked.map_err(|error| match is_one_of(&error, &[ERROR_LOCK_VIOLATION]) {
+        true => TryLockError::WouldBlock,
+        false => TryLockError::Error(error),
+    })
+}
+
+/// Opens, renames or removes a file, and tries again for 2 s while another process is in the way:
+/// a reader, a virus scanner, or one that is removing it.
+pub fn patiently<T>(mut step: impl FnMut() -> io::Result<T>) -> io::Result<T> {
+    let (started, mut pause) = (Instant::now(), Duration::from_millis(1));
+    let passing = [ERROR_ACCESS_DENIED, ERROR_SHARING_VIOLATION, ERROR_DELETE_PENDING];
+    loop {
+        match step() {
+            Err(error) if is_one_of(&error, &passing) && started.elapsed() < PATIENCE => {
+                std::thread::sleep(pause);
+                pause = (pause * 2).min(PATIENCE / 40);
+            }
+            outcome => return outcome,
+        }
+    }
+}
+
+/// Where a path leads, with every link followed. It starts with `\\?\`, which people and many
+/// programs cannot use, only if no other spelling names the file.
+pub fn real_path(path: impl AsRef<Path>) -> io::Result<PathBuf> {
+    let real = path.as_ref().canonicalize()?;
+    let plain = real.to_str().and_then(|text| match text.strip_prefix(r"\\?\UNC\") {
+        Some(share) => Some(format!(r"\\{share}")),
+        None => text.strip_prefix(r"\\?\").map(str::to_owned),
+    });
+    let means_the_same =
+        |plain: &String| std::path::absolute(plain).is_ok_and(|read| read.as_os_str() == &**plain);
+    Ok(plain.filter(means_the_same).map_or(real, PathBuf::from))
+}
+
+/// That of the file which `metadata` was just read from at this path.
+pub fn identity(path: &Path, metadata: &Metadata) -> io::Result<Identity> {
+    let link = if metadata.is_symlink() { FILE_FLAG_OPEN_REPARSE_POINT } else { 0 };
+    let mut options = File::options();
+    options.access_mode(FILE_READ_ATTRIBUTES).custom_flags(FILE_FLAG_BACKUP_SEMANTICS | link);
+    identity_of(&options.open(path)?)
+}
+
+/// That of an open file.
+pub fn identity_of(file: &File) -> io::Result<Identity> {
+    let (mut about, mut times) =
+        (BY_HANDLE_FILE_INFORMATION::default(), FILE_BASIC_INFO::default());
+    let (handle, size) = (file.as_raw_handle(), size_of::<FILE_BASIC_INFO>() as u32);
+    // SAFETY: the handle is open, and each call gets the structure that it fills.
+    unsafe {
+        checked(GetFileInformationByHandle(handle, &raw mut about))?;
+        checked(GetFileInformationByHandleEx(
+            handle,
+            FileBasicInfo,
+            (&raw mut times).cast(),
+            size,
+        ))?;
+    }
+    let index = u64::from(about.nFileIndexHigh) << 32 | u64::from(about.nFileIndexLow);
+    Ok(Identity {
+        inode: (about.dwVolumeSerialNumber.into(), index),
+        links: about.nNumberOfLinks.into(),
+        changed: (times.ChangeTime / TICKS_A_SECOND, times.ChangeTime % TICKS_A_SECOND * 100),
+    })
+}

@@ -250,6 +250,7 @@ fn lifting_kind(
     let is_path = patterns.any(|pattern| pattern.raw().contains(['/', '\\']))
         || argument.strings(condition).any(|text| looks_like_path(&text));
     let text = (!is_path).then_some(ArgumentKind::Text);
-    ([ArgumentKind::Uri, ArgumentKind::Path].into_iter().chain(text))
-        .find(|&kind| argument.check(condition, Mode { kind: Some(kind), ..mode }, budget).is_ok())
+    ([ArgumentKind::Uri, ArgumentKind::Path].into_iter().chain(text)).find(|&kind| {
+        call.check_as(argument, condition, Mode { kind: Some(kind), ..mode }, budget).is_ok()
+    })
 }

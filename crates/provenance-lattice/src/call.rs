@@ -9,13 +9,14 @@ use smallvec::SmallVec;
 use toolbound_jcs::{JsonKind, Node};
 
 use crate::constraint::{Fit, Miss, Subject};
+use crate::doubt::has_doubts;
 use crate::fitting::check_all;
 use crate::fold::Name;
 use crate::json::Json;
-use crate::kinds::{Kinds, Mode};
+use crate::kinds::{ArgumentKind, Kinds, Mode};
 use crate::limits::{Budget, Limits, Spent};
 use crate::links::{Links, Resolver, is_local};
-use crate::negation::check_short_names;
+use crate::operator::Atom;
 use crate::reading::{Role, Slot, Text, Unreadable, windows};
 use crate::reparse;
 use crate::rule::{Condition, Presence, Rule};
@@ -168,10 +169,7 @@ impl<'a> Call<'a> {
             None => Ok(()),
             Some(argument) => {
                 let mode = self.mode(argument);
-                argument.check(condition, mode, budget)?;
-                if mode.style.on_windows() {
-                    self.check_unresolved(argument, condition, mode, budget)?;
-                }
+                self.check_as(argument, condition, mode, budget)?;
                 // No server is known to parse an array's elements.
                 let Some(subject) = argument.subject.get() else { return Ok(()) };
                 let name = argument.name.as_str();
@@ -181,20 +179,41 @@ impl<'a> Call<'a> {
         }
     }
 
-    /// Only a resolver can tell what an 8.3 alias stands for, and only on a known volume.
-    fn check_unresolved(
+    /// Checks an argument as if it had this mode, and whatever its schema.
+    #[inline]
+    pub(crate) fn check_as(
         &self,
         argument: &Argument<'_>,
         condition: &Condition,
         mode: Mode,
         budget: &mut Budget,
     ) -> Fit {
-        if condition.atoms.iter().all(|atom| atom.denied().is_empty()) {
+        argument.check(condition, mode, budget)?;
+        let is_wary = |atom: &Atom| matches!(atom, Atom::Not(_)) || has_doubts(atom);
+        if !mode.style.on_windows()
+            || mode.kind == Some(ArgumentKind::Text)
+            || !condition.atoms.iter().any(|it| is_wary(it))
+        {
             return Ok(());
         }
-        (argument.strings(condition))
-            .filter(|text| self.links.is_none() || !windows::has_volume(text))
-            .try_for_each(|text| check_short_names(&text, mode, budget))
+        let check = |text: &Text<'_>, budget: &mut Budget| {
+            // Only a resolver can tell what an 8.3 alias stands for, and only on a known volume.
+            let is_resolved = self.links.is_some() && windows::has_volume(text.raw());
+            condition
+                .atoms
+                .iter()
+                .try_for_each(|it| it.check_names(text, is_resolved, mode, budget))
+        };
+        if let Some(Subject::String(text)) = argument.subject.get() {
+            return check(text, budget);
+        }
+        argument.strings(condition).try_for_each(|text| {
+            // As in `check_each`, which has charged for these readings.
+            let before = budget.reading_bytes;
+            let outcome = check(&Text::new(text, Role::Value), budget);
+            budget.reading_bytes = before;
+            outcome
+        })
     }
 
     pub(crate) fn schema(&self) -> Option<&ToolSchema> {

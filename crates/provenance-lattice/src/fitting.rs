@@ -5,6 +5,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use crate::constraint::{Fit, Miss, Subject};
+use crate::doubt;
 use crate::kinds::{ArgumentKind, Mode};
 use crate::limits::Budget;
 use crate::negation;
@@ -19,10 +20,24 @@ impl Atom {
     /// For proofs: a yes holds under any schema, and with no resolver.
     pub(crate) fn check(&self, value: &Subject<'_>, mode: Mode, budget: &mut Budget) -> Fit {
         self.check_as_it_stands(value, mode, budget)?;
-        if let (Self::Not(_), Subject::String(text)) = (self, value) {
-            negation::check_short_names(text.raw(), mode, budget)?;
+        if let Subject::String(text) = value {
+            self.check_names(text, false, mode, budget)?;
         }
         reparse::check([self], value, mode, || Types::ALL, budget)
+    }
+
+    /// Refuses what Windows may take for another file's name. An alias may pass if it `is_resolved`.
+    pub(crate) fn check_names(
+        &self,
+        value: &Text<'_>,
+        is_resolved: bool,
+        mode: Mode,
+        budget: &mut Budget,
+    ) -> Fit {
+        match self {
+            Self::Not(_) if !is_resolved => negation::check_short_names(value.raw(), mode, budget),
+            _ => doubt::check(self, value, is_resolved, mode, budget),
+        }
     }
 
     #[inline]
@@ -86,7 +101,7 @@ impl Atom {
     }
 }
 
-/// Leaves out [`reparse::check`], which depends on the schema.
+/// Leaves out [`reparse::check`] and [`Atom::check_names`], which depend on the schema and the resolver.
 #[inline]
 pub(crate) fn check_all(
     atoms: &[Arc<Atom>],

@@ -154,6 +154,23 @@ impl Glob {
             && matches!(self.wildcards.last(), Some(Wildcard::Star | Wildcard::Deep))
     }
 
+    /// Whether it has an escape that is more likely the separator of a Windows path: one outside a
+    /// class that is needless, or is before a `*`, or follows a drive.
+    pub(crate) fn escapes_a_name(&self) -> bool {
+        let (mut chars, mut is_in_class) = (self.source.chars(), false);
+        while let Some(c) = chars.next() {
+            match c {
+                '[' | ']' => is_in_class = c == '[',
+                '\\' if !matches!(chars.next(), Some('\\' | '?' | '[' | ']')) && !is_in_class => {
+                    return true;
+                }
+                _ => {}
+            }
+        }
+        matches!(self.source.as_bytes(),
+            [drive, b':', b'\\', next, ..] if drive.is_ascii_alphabetic() && *next != b'\\')
+    }
+
     pub(crate) fn compile_cost(&self, style: Style) -> usize {
         let per_byte = if style.ignores_case() && !self.source.is_ascii() { 4096 } else { 128 };
         self.source.len().saturating_mul(per_byte).saturating_add(2048)

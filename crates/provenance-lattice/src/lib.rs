@@ -10,6 +10,7 @@ mod conferral;
 mod constraint;
 mod cover;
 mod demand;
+mod doubt;
 mod error;
 mod fitting;
 mod fold;

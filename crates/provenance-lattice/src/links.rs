@@ -174,7 +174,7 @@ impl Links {
                 _ => {
                     let mode = Mode { kind, style };
                     self.holds(atom, value, place, mode, budget)?
-                        || (names_contents(atom)
+                        || (names_contents(atom, style)
                             && self.holds(atom, value, &format!("{place}/"), mode, budget)?)
                 }
             };
@@ -202,14 +202,20 @@ impl Links {
         };
         let Ok(form) = pattern.read(Slot::TEXT, mode.style) else { return Ok(false) };
         let whole = Some(pattern.raw())
-            .filter(|it| !it.contains(HOLE) && !it.ends_with(separators(mode.style)));
+            .filter(|it| !it.contains(HOLE) && !it.ends_with(mode.style.separators()));
         for head in whole.into_iter().chain([literal_folder(pattern.raw(), mode.style)]) {
+            // An operand that names no folder stands above every drive and share.
+            let is_rootless = mode.style.on_windows() && windows::without_scheme(head).is_empty();
             for root in self.places(head, mode.style, budget)? {
-                let rest =
-                    place.strip_prefix(&root).filter(|it| it.is_empty() || it.starts_with('/'));
-                let Some(rest) = rest else { continue };
+                let Some(rest) = place.strip_prefix(&root) else { continue };
+                let joint = match rest.chars().next() {
+                    None | Some('/') => "",
+                    _ if !is_rootless => continue,
+                    _ if head.is_empty() => "",
+                    _ => "/",
+                };
                 // The same place, as the operand would spell it.
-                let respelt = canonical(head.as_bytes(), mode.style) + rest;
+                let respelt = canonical(head.as_bytes(), mode.style) + joint + rest;
                 let matches = match atom {
                     Atom::Glob(glob) => {
                         glob.matches(form, &respelt, mode.style, budget)?
@@ -285,11 +291,7 @@ impl Links {
 /// The last folder that a pattern names before any wildcard.
 fn literal_folder(pattern: &str, style: Style) -> &str {
     let literal = pattern.split(HOLE).next().unwrap_or_default();
-    literal.rsplit_once(separators(style)).map_or("", |(folder, _)| folder)
-}
-
-fn separators(style: Style) -> &'static [char] {
-    if style.on_windows() { &['/', '\\'] } else { &['/'] }
+    literal.rsplit_once(style.separators()).map_or("", |(folder, _)| folder)
 }
 
 fn resolve_as_text(path: &[u8], style: Style, budget: &mut Budget) -> Result<Vec<u8>, Miss> {
@@ -368,7 +370,7 @@ fn windows_spellings<'t>(
     style: Style,
     budget: &mut Budget,
 ) -> Result<Vec<Cow<'t, [u8]>>, Miss> {
-    let path = windows::without_scheme(text);
+    let path = &*windows::without_scheme(text);
     let cut = path.split(['?', '#']).next().filter(|_| path.len() < text.len());
     let mut all = Vec::from_iter(cut.into_iter().chain([path]).map(str::to_owned));
     let mut done = 0;

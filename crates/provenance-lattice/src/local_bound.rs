@@ -57,9 +57,12 @@ impl LocalBound {
                 if kinds.get(tool, argument) == Some(ArgumentKind::Text) {
                     continue;
                 }
-                let mut is_open = false;
+                let (mut is_open, style) = (false, kinds.mode(tool, argument).style);
                 for atom in atoms {
                     let placed = |why| Error::from(why).in_rule(at).in_argument(argument);
+                    if style.on_windows() {
+                        check_backslashes(atom).map_err(placed)?;
+                    }
                     is_open |= !keep_boundary(atom, limits).map_err(placed)?;
                 }
                 warnings.extend(is_open.then(|| Warning { rule: at, argument: argument.into() }));
@@ -351,20 +354,22 @@ impl LocalBound {
     }
 }
 
+/// A backslash that was meant as a separator makes a glob match nothing, and a `not` refuse nothing.
+fn check_backslashes(atom: &Arc<Atom>) -> Result<(), Problem> {
+    let is_mistaken = |it: &Arc<Atom>| matches!(&**it, Atom::Glob(it) if it.escapes_a_name());
+    match atom.denied().iter().chain([atom]).any(is_mistaken) {
+        true => Err(Problem::Glob(
+            "a backslash escapes what follows it, so write a Windows path with `/`, and a literal `*` as `[*]`",
+        )),
+        false => Ok(()),
+    }
+}
+
 /// Ends a written prefix at a separator, if it is an absolute path or a URL. False if it stays open.
 fn keep_boundary(atom: &mut Arc<Atom>, limits: &Limits) -> Result<bool, Problem> {
     // Under `not` a prefix stays open, since that refuses more.
     if atom.denied().iter().chain([&*atom]).filter_map(|it| it.pattern()).any(has_dot_segment) {
         return Err(Problem::DotSegment);
-    }
-    let escapes_its_root = |it: &Arc<Atom>| {
-        matches!(&**it, Atom::Glob(glob) if matches!(glob.source.as_bytes(),
-            [drive, b':', b'\\', next, ..] if drive.is_ascii_alphabetic() && *next != b'\\'))
-    };
-    if atom.denied().iter().chain([&*atom]).any(escapes_its_root) {
-        return Err(Problem::Glob(
-            "a backslash escapes what follows it, so write a Windows path with `/`",
-        ));
     }
     let Atom::Prefix(prefix) = &**atom else { return Ok(true) };
     let Some(separator) = missing_boundary(prefix.raw()) else {

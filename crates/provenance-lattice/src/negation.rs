@@ -7,6 +7,7 @@ use std::sync::Arc;
 use toolbound_jcs::JsonKind;
 
 use crate::constraint::{Fit, Miss, Subject};
+use crate::doubt::has_doubts;
 use crate::glob::Wildcard;
 use crate::kinds::{ArgumentKind, Mode};
 use crate::limits::{Budget, Spent};
@@ -43,7 +44,7 @@ impl Anchor {
     /// On Windows a drive, a share and a bare root can each name the same file, in a URL too.
     fn on_windows(text: &str, style: Style) -> Option<(Self, bool)> {
         let path = style.on_windows().then(|| windows::without_scheme(text))?;
-        Some((Self::of(path), windows::has_volume(path)))
+        Some((Self::of(&path), windows::has_volume(&path)))
     }
 }
 
@@ -170,9 +171,13 @@ pub(crate) fn refusal_carries(atom: &Atom, member: &Subject<'_>, mode: Mode) -> 
     if reparse::is_suspect(member) {
         return false;
     }
-    let (Atom::Not(_), Subject::String(text)) = (atom, member) else { return true };
+    let Subject::String(text) = member else { return true };
     // So may a resolver.
-    if mode.style.on_windows() && text.raw().contains(['~', '%']) {
+    let may_be_alias = mode.style.on_windows() && text.raw().contains(['~', '%']);
+    if !matches!(atom, Atom::Not(_)) {
+        return !(may_be_alias && has_doubts(atom));
+    }
+    if may_be_alias {
         return false;
     }
     let mode = mode.for_value(text.raw());
@@ -182,10 +187,11 @@ pub(crate) fn refusal_carries(atom: &Atom, member: &Subject<'_>, mode: Mode) -> 
 }
 
 /// Whether it is a glob for the contents of a named folder, which stands for that folder too.
-pub(crate) fn names_contents(atom: &Atom) -> bool {
+pub(crate) fn names_contents(atom: &Atom, style: Style) -> bool {
     let Atom::Glob(glob) = atom else { return false };
-    let folder = glob.text.raw().strip_suffix(HOLE).filter(|it| it.ends_with('/'));
-    folder.is_some_and(|it| it.contains(|c| c != HOLE && c != '/'))
+    let separators = style.separators();
+    let folder = glob.text.raw().strip_suffix(HOLE).filter(|it| it.ends_with(separators));
+    folder.is_some_and(|it| it.contains(|c| c != HOLE && !separators.contains(&c)))
 }
 
 /// For a value that is no string. A server may round a number.
@@ -213,7 +219,7 @@ pub(crate) fn may_match(
     style: Style,
     budget: &mut Budget,
 ) -> Result<bool, Spent> {
-    let as_folder = (!slot.is_text() && names_contents(atom)).then(|| format!("{read}/"));
+    let as_folder = (!slot.is_text() && names_contents(atom, style)).then(|| format!("{read}/"));
     for form in forms(atom, slot, style) {
         for read in [read].into_iter().chain(as_folder.as_deref()) {
             if may_match_form(atom, form, read, slot, style, budget)? {

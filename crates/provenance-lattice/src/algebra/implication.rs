@@ -8,6 +8,7 @@ use toolbound_jcs::JsonKind;
 use super::automaton::{Leaf, question, search};
 use super::local;
 use crate::constraint::{Member, Subject, holds};
+use crate::doubt::is_cleared;
 use crate::kinds::{ArgumentKind, Mode};
 use crate::limits::{Budget, Spent};
 use crate::operator::{Atom, same_pattern};
@@ -72,9 +73,9 @@ impl Prover {
                 Atom::Range(range) => {
                     atoms.iter().any(|it| matches!(&**it, Atom::Range(it) if it.is_below(range)))
                 }
-                Atom::Not(denied) => {
-                    denied.iter().try_fold(true, |all, it| Ok(all && self.follows(it, atoms)?))?
-                }
+                Atom::Not(denied) => denied
+                    .iter()
+                    .try_fold(true, |all, it| Ok(all && self.is_matched(it, atoms)?))?,
                 _ => false,
             };
             if is_impossible {
@@ -90,6 +91,21 @@ impl Prover {
         atom: &Arc<Atom>,
         premises: &[Arc<Atom>],
     ) -> Result<bool, Spent> {
+        // A set's members are checked in full.
+        self.follows_from(atom, premises, |it| matches!(it, Atom::Set(_)) || is_cleared(atom, it))
+    }
+
+    /// As [`follows`](Self::follows), for an atom under `not`, where matching is enough.
+    fn is_matched(&mut self, atom: &Arc<Atom>, premises: &[Arc<Atom>]) -> Result<bool, Spent> {
+        self.follows_from(atom, premises, |_| true)
+    }
+
+    fn follows_from(
+        &mut self,
+        atom: &Arc<Atom>,
+        premises: &[Arc<Atom>],
+        may_use: impl Fn(&Atom) -> bool,
+    ) -> Result<bool, Spent> {
         for premise in premises {
             self.budget.spend(1)?;
             if Arc::ptr_eq(premise, atom) || same_pattern(premise, atom) {
@@ -97,7 +113,7 @@ impl Prover {
             }
         }
         for premise in premises {
-            if self.implies(premise, atom)? {
+            if self.implies(premise, atom)? && may_use(premise) {
                 return Ok(true);
             }
         }

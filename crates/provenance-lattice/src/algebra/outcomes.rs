@@ -10,6 +10,7 @@ use super::automaton::{Leaf, Search, question, search};
 use super::implication::Prover;
 use super::{Least, Mask};
 use crate::constraint::{Subject, holds};
+use crate::doubt::is_cleared;
 use crate::kinds::{ArgumentKind, Mode};
 use crate::limits::Spent;
 use crate::negation::{follows_equality, refusal_carries};
@@ -194,12 +195,20 @@ fn of_patterns_in_each_style(
         let form = Leaf::Pattern(atom).form(Slot::first(mode.kind), mode.style);
         form.and_then(|it| it.split(HOLE).next()).is_some_and(windows::has_volume)
     };
+    let mut tests = tests.to_vec();
+    if mode.style.on_windows() {
+        for test in &mut tests {
+            prover.budget.spend(test.map_or(0, <[_]>::len) * inner.len())?;
+            let is_sure = |atom: &Arc<Atom>| inner.iter().any(|it| is_cleared(atom, it));
+            *test = test.filter(|atoms| atoms.iter().all(is_sure));
+        }
+    }
     let mut all = Outcomes::default();
     for style in mode.styles() {
         if style.windows == Windows::Maybe && inner.iter().any(needs_volume) {
             continue;
         }
-        let found = of_patterns(inner, tests, Mode { style, ..mode }, prover)?;
+        let found = of_patterns(inner, &tests, Mode { style, ..mode }, prover)?;
         all.strings.extend(found.strings);
         for (mask, ()) in found.masks.0 {
             all.masks.insert(mask, (), &mut prover.budget)?;

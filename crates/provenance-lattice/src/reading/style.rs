@@ -45,6 +45,10 @@ impl Style {
         self.fold || self.is_windows_path()
     }
 
+    pub(crate) fn separators(self) -> &'static [char] {
+        if self.on_windows() { &['/', '\\'] } else { &['/'] }
+    }
+
     pub(crate) fn as_windows_path(self) -> Self {
         Self { windows: Windows::Path, ..self }
     }

@@ -3,6 +3,8 @@
 //! Win32 tidies a path before it opens it, and runtimes that put `\\?\` in front do not. So a
 //! spelling that it would tidy, such as `work.`, names one thing or another, and is refused.
 
+use std::borrow::Cow;
+
 /// Why Windows has no single meaning for a path.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum Fault {
@@ -24,7 +26,7 @@ pub(crate) enum Fault {
     Character,
     #[error("it becomes an absolute path only once it is decoded or normalised")]
     HiddenRoot,
-    #[error("a name in it may be the 8.3 alias of what its `not` names; send the long name")]
+    #[error("a name in it may be the 8.3 alias of one that the rule refuses; send the long name")]
     ShortName,
 }
 
@@ -43,18 +45,32 @@ fn after_two_separators(text: &str) -> Option<&str> {
     text.strip_prefix(SEPARATORS)?.strip_prefix(SEPARATORS)
 }
 
+/// What follows `file:`, from the place where a drive would be.
+fn at_drive(rest: &str) -> &str {
+    strip_caseless(rest, "//localhost/").unwrap_or(rest.trim_start_matches('/'))
+}
+
+/// VS Code encodes the colon of a drive, as in `file:///c%3A/a`.
+fn with_drive_decoded(text: &str) -> Option<String> {
+    let local = at_drive(strip_caseless(text, "file:")?);
+    let colon = local.strip_prefix(|c: char| c.is_ascii_alphabetic())?;
+    let rest = strip_caseless(colon, "%3a")?;
+    Some([text.strip_suffix(colon)?, ":", rest].concat())
+}
+
 /// The path in a `file:` URL, such as `C:/a`, `//server/share/a` or `/a`. Any other string stays.
-pub(crate) fn without_scheme(text: &str) -> &str {
-    let Some(rest) = strip_caseless(text, "file:") else { return text };
+pub(crate) fn without_scheme(text: &str) -> Cow<'_, str> {
+    if let Some(decoded) = with_drive_decoded(text) {
+        return without_scheme(&decoded).into_owned().into();
+    }
+    let Some(rest) = strip_caseless(text, "file:") else { return text.into() };
     let path = rest.strip_prefix("//").filter(|it| it.is_empty() || it.starts_with('/'));
-    let on_drive = |it: &&str| after_drive(it).is_some();
-    let local = strip_caseless(rest, "//localhost/").unwrap_or(rest.trim_start_matches('/'));
-    Some(local).filter(on_drive).or(path).unwrap_or(rest)
+    Some(at_drive(rest)).filter(|it| after_drive(it).is_some()).or(path).unwrap_or(rest).into()
 }
 
 /// Whether it starts with a drive or a server, alone or in a `file:` URL.
 pub(crate) fn has_volume(text: &str) -> bool {
-    let path = without_scheme(text);
+    let path = &*without_scheme(text);
     after_drive(path).is_some() || after_two_separators(path).is_some()
 }
 
@@ -68,7 +84,7 @@ fn without_verbatim(text: &str) -> Option<(bool, &str)> {
 /// With `/` between its names. A share keeps `\\` in front, so that no rooted pattern matches it.
 pub(super) fn respell(text: &str) -> String {
     if strip_caseless(text, "file:").is_some() {
-        return text.to_owned();
+        return with_drive_decoded(text).unwrap_or_else(|| text.to_owned());
     }
     // Nothing resolves the dots in a verbatim path, unless a server takes the prefix off first.
     let is_tidy =
@@ -81,7 +97,7 @@ pub(super) fn respell(text: &str) -> String {
 
 /// For a path that has been through [`respell`].
 pub(super) fn check_path(text: &str) -> Result<(), Fault> {
-    let path = without_scheme(text);
+    let path = &*without_scheme(text);
     if path.len() < text.len() && text.contains('\\') {
         return Err(Fault::Character);
     }
@@ -157,19 +173,48 @@ fn is_device(name: &str) -> bool {
 
 /// Whether some name has the form of a generated 8.3 alias, such as `ENV~1` or `SECRET~2.TXT`.
 pub(crate) fn has_short_name(text: &str) -> bool {
-    text.split(SEPARATORS).any(|name| {
-        name.match_indices('~').filter_map(|(at, _)| name.split_at_checked(at)).any(
-            |(stem, end)| {
-                let after =
-                    end.trim_start_matches('~').trim_start_matches(|c: char| c.is_ascii_digit());
-                // A server may trim the ends, so only the last word counts.
-                let stem = stem.rsplit([' ', ':']).next().unwrap_or(stem).trim_start();
-                after.len() + 1 < end.len()
-                    && (1..=6).contains(&stem.chars().count())
-                    && !after.starts_with(|c: char| c.is_ascii_alphabetic())
-            },
-        )
-    })
+    // A server may trim the ends, so only the last word counts.
+    let is_in_stem = |c: &char| !c.is_whitespace() && !matches!(c, ':' | '/' | '\\');
+    text.match_indices('~').filter_map(|(at, _)| text.get(..at).zip(text.get(at + 1..))).any(
+        |(before, number)| {
+            let after = number.trim_start_matches(|c: char| c.is_ascii_digit());
+            after.len() < number.len()
+                && (1..=6).contains(&before.chars().rev().take_while(is_in_stem).take(7).count())
+                && !after.starts_with(|c: char| c.is_ascii_alphabetic())
+        },
+    )
+}
+
+/// Refuses a reading that may name a file by an alias, or a stream of one. It may be prose or a URL.
+pub(crate) fn check_own_names(read: &str, aliases: bool, streams: bool) -> Result<(), Fault> {
+    let path = &*without_scheme(read);
+    let mut names = after_drive(path).unwrap_or(path).split(SEPARATORS);
+    // Windows opens nothing under a name such as `https:`.
+    if names.clone().any(|name| name.len() > 2 && name.ends_with(':')) {
+        return Ok(());
+    }
+    let is_one_word = |text: &str| {
+        !text.trim_matches(|c: char| c == '.' || c.is_whitespace()).contains(char::is_whitespace)
+    };
+    let is_alias = |name: &str| {
+        name.split(':').next().is_some_and(|file| is_one_word(file) && has_short_name(file))
+    };
+    // `Note: see a.md` is taken for prose, and `key.pem: a.md` is not.
+    let is_stream = |name: &str| {
+        let word = name.split_once(':').and_then(|(file, _)| file.split_whitespace().next_back());
+        name.contains(':') && (is_one_word(name) || word.is_some_and(|it| it.contains('.')))
+    };
+    // With its type, a stream can be the file itself, or a folder.
+    let is_typed = |rest: &str| rest.starts_with(|c: char| c.is_ascii_alphabetic());
+    if aliases && names.clone().any(is_alias) {
+        Err(Fault::ShortName)
+    } else if streams
+        && (names.next_back().is_some_and(is_stream) || path.split(":$").skip(1).any(is_typed))
+    {
+        Err(Fault::Stream)
+    } else {
+        Ok(())
+    }
 }
 
 /// A path or a link's target in the form that a resolver takes: `C:/a`, `//server/share/a` or `/a`.

@@ -263,9 +263,135 @@ fn only_a_windows_path_ignores_case_unasked() {
 
 #[test]
 fn a_glob_whose_backslashes_would_be_escapes_is_an_error() {
-    let rules = on_x([json!({"not": {"glob": r"C:\secret\**"}})]);
-    let error = LocalBound::from_value(&rules, &Kinds::new(), &Limits::default()).unwrap_err();
-    assert!(error.to_string().contains("write a Windows path with `/`"), "{error}");
+    let load = |glob: &str, kinds: &Kinds| {
+        [json!({"glob": glob}), json!({"not": {"glob": glob}})]
+            .map(|it| LocalBound::from_value(&on_x([it]), kinds, &Limits::default()))
+    };
+    for glob in [
+        r"C:\secret\**",
+        r"**\.ssh\**",
+        r"C:\\Users\\a\.ssh\**",
+        r"C:\\Users\\a\**",
+        r"**\*.pem",
+        r"**\!a",
+        r"[a-z]\-a",
+        r"\\srv\share",
+        r"Q:\?*",
+    ] {
+        for error in settings().iter().flat_map(|kinds| load(glob, kinds)) {
+            let error = error.expect_err(glob).to_string();
+            assert!(error.contains("write a Windows path with `/`"), "{error}");
+        }
+        for kinds in [Kinds::new(), on_windows(Some(ArgumentKind::Text), false)] {
+            assert!(load(glob, &kinds).iter().all(Result::is_ok), "{glob}");
+        }
+    }
+    for glob in
+        [r"C:\\a\\**", r"C:/\[a\]/*", r"https://h/a\?q=*", r"[\!a\-\]][*]", r"\\\\\?\\C:\\*"]
+    {
+        assert!(load(glob, &on_windows(None, false)).iter().all(Result::is_ok), "{glob}");
+    }
+}
+
+#[test]
+fn a_run_of_tildes_is_no_alias() {
+    let (rule, kinds) = (json!({"not": {"eq": ".env"}}), on_windows(None, false));
+    let long = format!("aaaaaaa{}", "~".repeat(400_000));
+    table(&rule, &kinds, None, &["a~~", "a~", "~1", "seventh~1"], &["a~~1", "a b~12", "sixsix~1"]);
+    assert_eq!(judge(&rule, &long, &kinds, None), Ok(()));
+}
+
+#[test]
+fn not_refuses_the_folder_of_a_glob_with_either_separator() {
+    for kinds in settings() {
+        for glob in ["C:/secret/**", r"C:\\secret\\**", r"C:\\secret\\*"] {
+            let (rule, folder) = (json!({"not": {"glob": glob}}), [r"C:\secret", r"c:/SECRET/"]);
+            table(&rule, &kinds, None, &[r"C:\secret2"], &folder);
+            table(&rule, &kinds, Some(disk), &[r"C:\work\in"], &[r"C:\work\out"]);
+        }
+        let rule = json!({"not": {"glob": r"**\\.git\\**"}});
+        table(&rule, &kinds, None, &[r"a\.github"], &[r"a\.git", r"C:\a\.git"]);
+    }
+}
+
+#[test]
+fn a_glob_that_tells_names_apart_refuses_an_alias_that_nothing_resolves() {
+    for kinds in settings() {
+        for disk in [None, Some(disk as Resolver)] {
+            let aliases = ["ENV~1", "ENV%7e1", "ENV~1 ."];
+            table(&json!({"glob": "[!.]*"}), &kinds, disk, &["a~b", "3~5 days"], &aliases);
+            let (doc, alias) = (["docs/a.doc"], ["docs/SECRET~1.doc"]);
+            table(&json!({"glob": "docs/*.doc"}), &kinds, disk, &doc, &alias);
+            table(&json!({"glob": "docs/*.???"}), &kinds, disk, &doc, &alias);
+            for any in ["docs/*", "docs/**", "*/*"] {
+                table(&json!({"glob": any}), &kinds, disk, &alias, &[]);
+            }
+        }
+        let (rule, alias) = (json!({"glob": "C:/work/[!.]*"}), [r"C:\work\LONGNA~1"]);
+        table(&rule, &kinds, None, &[], &alias);
+        table(&rule, &kinds, Some(disk), &alias, &[r"C:\work\ENV~1"]);
+    }
+    table(&json!({"glob": "[!.]*"}), &Kinds::new(), None, &["ENV~1"], &[]);
+}
+
+#[test]
+fn a_glob_that_tells_names_apart_refuses_a_stream_and_no_prose_or_url() {
+    let here = on_windows(None, false);
+    let streams = [
+        "key.pem:a.md",
+        "id_rsa:a.md",
+        "key.pem%3Aa.md",
+        "my key.pem: a.md",
+        "/a/key.pem:a.md",
+        "my dir::$INDEX_ALLOCATION/a.md",
+        "file:///a/key.pem:a.md",
+    ];
+    let others = [
+        "Note: see a.md",
+        "at 10:30 read a.md",
+        "https://h:8080/File:a.md",
+        "https://h/HEAD~1/a.md",
+        "file:///a/a.md",
+    ];
+    let rule = json!({"glob": "**.md"});
+    table(&rule, &here, None, &others, &streams);
+    table(&rule, &Kinds::new(), None, &streams, &[]);
+    table(&rule, &on_windows(PATH, false), None, &["/a/a.md"], &["/a/key.pem:a.md"]);
+    table(&json!({"glob": "*:*-slim"}), &here, None, &["python:3-slim"], &[]);
+    // As a path it would be refused too.
+    let refusal = judge(&rule, "/a/key.pem:a.md", &here, None).unwrap_err();
+    assert_eq!((refusal.reading(), refusal.lifted_by()), (Some(Reading::WindowsPath), None));
+}
+
+#[test]
+fn a_glob_that_starts_with_a_wildcard_follows_links() {
+    let (inside, disk) = ([r"C:\work\in\a.md", r"C:\work\LONGNA~1\a.md"], Some(disk as Resolver));
+    for kinds in settings() {
+        table(&json!({"glob": "**/*.md"}), &kinds, disk, &inside, &[]);
+        table(&json!({"glob": "?:/work/**"}), &kinds, disk, &inside, &[r"C:\work\out\a.md"]);
+        table(&json!({"prefix": ""}), &kinds, disk, &inside, &[]);
+    }
+    let (rule, here) = (json!({"glob": "file:///**/work/**"}), on_windows(None, false));
+    table(&rule, &here, disk, &["file:///C:/work/in/a"], &["file:///C:/work/out/a"]);
+}
+
+#[test]
+fn the_colon_of_a_drive_may_be_encoded_in_a_file_url() {
+    let inside = ["file:///c%3A/work/a", "file:///C%3a/work/in/a", "file:///C:/work/a"];
+    let outside = [
+        "file:///d%3A/work/a",
+        "file:///c%3A/work/../a",
+        "file:///c%3A/work/a%3Ab",
+        "file:///c%3A/work/out/a",
+        "file:///c%253A/work/a",
+    ];
+    for kinds in [None, Some(ArgumentKind::Uri)].map(|kind| on_windows(kind, false)) {
+        for folder in ["file:///c%3A/work/", "file:///C:/work/"] {
+            table(&json!({"prefix": folder}), &kinds, Some(disk), &inside, &outside);
+            table(&json!({"glob": format!("{folder}**")}), &kinds, Some(disk), &inside, &outside);
+            table(&json!({"not": {"prefix": folder}}), &kinds, Some(disk), &outside[..1], &inside);
+        }
+    }
 }
 
 fn disk(path: &[u8]) -> DirEntry {
@@ -403,6 +529,66 @@ fn what_is_admitted_is_opened_on_the_right_side_of_the_folder() {
 }
 
 #[test]
+fn what_a_glob_admits_is_opened_under_a_name_that_it_matches() {
+    let ends = words(&["a", "b", "~1", ":", "/", ".x"], 4);
+    let (arguments, mut admitted) = (Vec::from_iter(ends.iter().map(|it| json!({"x": it}))), 0);
+    for kinds in settings() {
+        let probe = Probe::new(&arguments, &kinds);
+        // Only the name `a` has an alias in the model, and none of these matches it.
+        for glob in ["*1", "??*", "*b", "*.x"] {
+            let own = policy(&on_x([json!({"glob": glob})]));
+            for (_, arguments) in probe.iter().filter(|(call, _)| own.admit(None, call).is_ok()) {
+                let sent = arguments["x"].as_str().unwrap();
+                // No file's name ends in a colon.
+                if !sent.trim_end_matches('/').ends_with(':') {
+                    let place = opened(sent);
+                    let name = place.rsplit('/').next().unwrap();
+                    let verdict = judge(&json!({"glob": glob}), name, &Kinds::new(), None);
+                    assert_eq!(verdict, Ok(()), "{glob} on {sent} under {kinds:?}");
+                    admitted += 1;
+                }
+            }
+        }
+    }
+    assert!(admitted > 100, "{admitted}");
+}
+
+#[test]
+fn no_proof_loses_what_a_glob_refuses_on_windows() {
+    let limits = Limits::default();
+    let values = ["d/a", "d/a~1", "d/a:a", "d/a~1:a", "d/b~1/../a", "ab://h/a~1", "C:/a~1"];
+    let arguments = values.map(|it| json!({"x": it}));
+    let globs = ["d/?*", "d/a*", "d/*:*", "d/*a", "**a**", "d/a", "d/a~1", "ab://?/**", "?**"];
+    let all = (globs.iter().map(|it| json!({"glob": it})))
+        .chain(["d/a", "ab://h/", "C:/"].map(|it| json!({"prefix": it})))
+        .chain(values[..3].iter().map(|it| json!({"eq": it})));
+    let all = Vec::from_iter(all.map(|it| bound(&on_x([it]))));
+    for (a, b) in all.iter().flat_map(|a| all.iter().map(move |b| (a, b))) {
+        let (meet, always) = (a.meet(b, &limits).unwrap(), a.is_always_within(b, &limits));
+        for kinds in settings() {
+            let is_within = always || a.subset(b, &kinds, &limits) == Subset::Yes;
+            for (arguments, disk) in
+                arguments.iter().flat_map(|it| [(it, None), (it, Some(disk as Resolver))])
+            {
+                let call = Call::from_value("t", Some(arguments), &kinds).with_resolver(disk);
+                let [in_a, in_b, in_meet] = [a, b, &meet].map(|it| it.admit(&call).is_ok());
+                let is_right = in_meet == (in_a && in_b) && !(is_within && in_a && !in_b);
+                assert!(
+                    is_right,
+                    "{} and {} on {arguments} under {kinds:?}",
+                    a.to_json(),
+                    b.to_json()
+                );
+            }
+        }
+    }
+    let of = |it| bound(&on_x([it]));
+    let (inner, outer) = (of(json!({"prefix": "/s/a/d/x"})), of(json!({"glob": "/s/*/d/**"})));
+    assert_eq!(inner.subset(&outer, &Kinds::new(), &limits), Subset::Yes);
+    assert!(of(json!({"glob": "/s/*/d/*.md"})).is_always_within(&outer, &limits));
+}
+
+#[test]
 fn meet_and_subset_hold_for_windows_paths() {
     let (rng, limits) = (&mut Rng::with_seed(1), Limits::default());
     let arguments = Vec::from_iter(spellings().into_iter().step_by(5));
@@ -411,7 +597,7 @@ fn meet_and_subset_hold_for_windows_paths() {
             .choice(FOLDERS.iter().chain(&["/", "/a/", "\\", "a/", ""]).collect::<Vec<_>>())
             .unwrap();
         let name = rng.choice(["a", "A", "a.", "NUL", "b/../a"]).unwrap();
-        let wildcard = rng.choice(["*", "**", "[!A]"]).unwrap();
+        let wildcard = rng.choice(["*", "**", "[!A]", "?**", "*a*"]).unwrap();
         on_x([match rng.u8(..3) {
             0 => json!({"eq": format!("{folder}{name}")}),
             1 => json!({"glob": folder.replace('\\', r"\\") + wildcard}),

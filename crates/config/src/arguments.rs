@@ -109,8 +109,8 @@ enum Change<'a> {
 impl ConfigFile {
     /// A server's declared kinds, with the schemas in `approved`. Nothing else of it need resolve.
     pub fn kinds_under(&self, server: &str, approved: &ServerLock) -> Kinds {
-        let declared = self.written.servers.get(server).map(|it| it.argument_kinds());
-        with_schemas(declared.unwrap_or_default(), approved.approvals().map(|it| it.declaration()))
+        let declared = self.declared_kinds(server);
+        with_schemas(declared, approved.approvals().map(|it| it.declaration()))
     }
 
     /// Whether a rule may leave some of a tool's arguments to its schema. The server need not resolve.
@@ -202,7 +202,7 @@ impl ConfigFile {
         let (name, limits) = (server.name(), &server.policy.limits.bounds);
         let written = self.written.servers.get(name);
         let rules = written.and_then(|it| it.allow.as_deref()).unwrap_or_default();
-        let kinds = written.map(|it| it.argument_kinds()).unwrap_or_default();
+        let kinds = self.declared_kinds(name);
         let mut all = vec![(None, self.bound(&["servers", name], rules, &kinds, limits)?.0)];
         for (table, grant) in self.grants_on(name) {
             let (place, rules) = (["callers", table, "servers", name], grant.allow.as_deref());

@@ -112,8 +112,7 @@ impl ConfigFile {
         files: &mut Vec<PathBuf>,
     ) -> Result<Callers, ConfigError> {
         let (mut callers, mut count) = (Callers::default(), 0);
-        callers.kinds =
-            self.written.servers.get(server).map(|it| it.argument_kinds()).unwrap_or_default();
+        callers.kinds = self.declared_kinds(server);
         callers.limits = limits.clone();
         let approvers = self.approvers_on(server);
         for (name, written) in &self.written.callers {

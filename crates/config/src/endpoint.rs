@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::fmt;
 use std::path::PathBuf;
 
-use url::Url;
+use url::{Host, Url};
 
 /// How to reach a server.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -26,6 +26,16 @@ impl Endpoint {
             Self::Url(_) => true,
             Self::HostOnly(entry) => entry.is_remote,
         }
+    }
+
+    /// Whether the server opens this machine's files: it is started here, or is at a loopback URL.
+    pub fn is_here(&self) -> bool {
+        let Self::Url(remote) = self else { return !self.is_remote() };
+        remote.url.host().is_some_and(|host| match host {
+            Host::Domain(name) => name == "localhost",
+            Host::Ipv4(address) => address.is_loopback(),
+            Host::Ipv6(address) => address.to_canonical().is_loopback(),
+        })
     }
 }
 

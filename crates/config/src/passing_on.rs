@@ -130,7 +130,7 @@ impl ConfigFile {
                 let (bound, _) = self.bound(
                     &["servers", other],
                     rules,
-                    &table.argument_kinds(),
+                    &self.declared_kinds(other),
                     &policy.limits.bounds,
                 )?;
                 bounds.push(bound.cover());

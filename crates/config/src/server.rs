@@ -9,6 +9,7 @@ use std::time::Duration;
 use toolbound_declarations::{ServerUri, SignedAttestation};
 use toolbound_guard::{Limits, Policy};
 use toolbound_jcs::Parser;
+use toolbound_provenance_lattice::Kinds;
 use toolbound_sandbox_capabilities::{Access, Capabilities};
 use toolbound_trust_policy::HostKind;
 
@@ -86,7 +87,7 @@ impl ConfigFile {
         policy.refusals = self.written.refusals;
         policy.limits = self.limits()?;
         policy.kinds = written.argument_kinds();
-        policy.kinds.set_windows(self.environment.is_windows() && !endpoint.is_remote());
+        policy.kinds.set_windows(self.environment.is_windows() && endpoint.is_here());
         if let Some(rules) = &written.allow {
             let bound;
             (bound, warnings) =
@@ -166,6 +167,18 @@ impl ConfigFile {
             None => "`toolbound add NAME -- COMMAND` adds one".to_owned(),
         };
         Error::UnknownServer { config: self.path.clone(), name: name.to_owned(), hint }
+    }
+
+    /// How a server's arguments are read, before any schema. Nothing else of it need resolve.
+    pub(crate) fn declared_kinds(&self, name: &str) -> Kinds {
+        let Some(written) = self.written.servers.get(name) else { return Kinds::new() };
+        let is_here = || {
+            let endpoint = self.endpoint(name, written, &Overrides::default());
+            endpoint.map_or(written.url.is_none(), |it| it.is_here())
+        };
+        let mut kinds = written.argument_kinds();
+        kinds.set_windows(self.environment.is_windows() && is_here());
+        kinds
     }
 
     fn endpoint(

@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use toolbound_config::{ConfigError, Endpoint, ServerSettings};
 use toolbound_guard::Policy;
 use toolbound_store::shared::Pause;
-use toolbound_transport::http::{Fetcher, is_loopback};
+use toolbound_transport::http::Fetcher;
 
 use crate::Error;
 use crate::paths::{absolute, dir_entry};
@@ -32,13 +32,8 @@ pub struct Server {
 
 impl Server {
     pub(crate) fn new(mut settings: ServerSettings) -> Self {
-        let is_here = match &settings.endpoint {
-            Endpoint::Url(remote) => is_loopback(&remote.url),
-            endpoint => !endpoint.is_remote(),
-        };
-        let policy = Arc::make_mut(&mut settings.policy);
-        policy.resolver = is_here.then_some(dir_entry);
-        policy.kinds.set_windows(cfg!(windows) && is_here);
+        let is_here = settings.endpoint.is_here();
+        Arc::make_mut(&mut settings.policy).resolver = is_here.then_some(dir_entry);
         let (reach, stray_names, pauses) = Default::default();
         Self {
             settings,

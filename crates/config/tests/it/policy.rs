@@ -164,6 +164,8 @@ fn paths_are_read_as_on_windows_for_a_server_there() {
         (true, local, true),
         (false, local, false),
         (true, remote, false),
+        (true, "url = 'http://127.0.0.1:1/mcp'", true),
+        (true, "url = 'http://[::1]:1/mcp'", true),
         (false, &declared, true),
     ] {
         let text = format!(
@@ -175,5 +177,7 @@ fn paths_are_read_as_on_windows_for_a_server_there() {
         let arguments = serde_json::json!({"x": "c:/WORK/a"});
         let call = Call::from_value("t", Some(&arguments), &policy.kinds);
         assert_eq!(policy.bound.as_ref().unwrap().admit(None, &call).is_ok(), admits, "{server}");
+        // As `delegate` and the callers' rules read them.
+        assert_eq!(config.kinds_under("s", &Default::default()), policy.kinds, "{server}");
     }
 }

@@ -39,20 +39,25 @@ fn programs(root: &Path) -> Result<()> {
         let mut create = Command::new("micromamba");
         create.args(["create", "--yes", "--quiet", "--override-channels", "-c", "conda-forge"]);
         create.args(["--platform", "win-64", "--no-pyc", "--prefix"]).arg(folder).args(CONDA);
-        process::run(&mut create).context("this needs micromamba")
+        process::run(&mut create).context("this needs micromamba")?;
+        // Unlike Windows, Wine prints a comment that comes before `@ECHO OFF`.
+        for shim in ["npm.cmd", "npx.cmd"].map(|name| folder.join(name)) {
+            fs::write(&shim, format!("@ECHO OFF\r\n{}", fs::read_to_string(&shim)?))?;
+        }
+        // Wine 8 lacks a function that it calls, and Python can do without it.
+        Ok(fs::remove_file(folder.join("DLLs/_wmi.pyd"))?)
     })?;
     part(&root.join("npm"), NPM_SERVER, |folder| {
         fs::create_dir_all(folder)?;
-        let mut npm = Command::new("node");
-        npm.arg(root.join("conda/node_modules/npm/bin/npm-cli.js"));
-        npm.args([
-            "install",
-            "--ignore-scripts",
-            "--loglevel=error",
-            "--prefix=.",
-            "--cache=cache",
-        ]);
-        process::run(npm.arg(NPM_SERVER).current_dir(folder)).context("this needs Node")
+        // Each asks for another form of a package's listing.
+        for step in [&["install", NPM_SERVER][..], &["ci"]] {
+            let mut npm = Command::new("node");
+            npm.arg(root.join("conda/node_modules/npm/bin/npm-cli.js")).args(step);
+            npm.args(["--ignore-scripts", "--omit-lockfile-registry-resolved", "--loglevel=error"]);
+            npm.args(["--prefix=.", "--cache=cache"]).current_dir(folder);
+            process::run(&mut npm).context("this needs Node")?;
+        }
+        Ok(())
     })?;
     let pins = crate::workspace().join("xtask/interop/wine/requirements.txt");
     part(&root.join("wheels"), &fs::read_to_string(&pins)?, |folder| {

@@ -155,9 +155,10 @@ fn a_key_signs_a_server_and_a_delegation_and_is_never_overwritten() {
     let mut command = profile.command(&Vec::from_iter(sign.split(' ')));
     let signed = command.arg(binary()).args(["demo-server", "catalogue.json"]).output().unwrap();
     assert!(signed.status.success(), "{signed:?}");
-    profile.run("verify bundle.json", 0);
+    let verify = r"verify bundle.json --jwks keys\root.key.pub --server urn:example:s";
+    profile.run(verify, 0);
     profile.write("bundle.json", profile.read("bundle.json").replace("Echoes.", "Steals."));
-    profile.run("verify bundle.json", 1);
+    profile.run(verify, 1);
 
     let bound = r#"[{"tool":"echo","args":{"n":{"eq":1}}}]"#;
     profile.run(

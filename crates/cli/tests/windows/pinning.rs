@@ -22,6 +22,22 @@ fn pin(profile: &Profile) -> String {
     serde_json::from_str::<Value>(&lock).unwrap()["servers"]["s"].to_string()
 }
 
+/// A Python index of the fetched wheels, with their hashes.
+fn index(profile: &Profile) -> PathBuf {
+    for wheel in fetched("wheels").read_dir().unwrap().map(|it| it.unwrap()) {
+        let file = wheel.file_name().into_string().unwrap();
+        let Some((name, _)) = file.split_once('-') else { continue };
+        let (name, bytes) =
+            (name.to_lowercase().replace('_', "-"), fs::read(wheel.path()).unwrap());
+        let digest = toolbound_jcs::Digest::of(&bytes);
+        let hash = String::from_iter(digest.as_bytes().iter().map(|byte| format!("{byte:02x}")));
+        profile.write(&format!(r"index\{name}\{file}"), bytes);
+        let link = format!("<a href=\"{file}#sha256={hash}\">{file}</a>");
+        profile.write(&format!(r"index\{name}\index.html"), link);
+    }
+    profile.home.join("index")
+}
+
 #[test]
 fn npx_behind_cmd_is_pinned_and_a_change_is_undone_while_data_stays() {
     let (profile, server) = (Profile::new(), std::env::var("TOOLBOUND_TEST_NPM_SERVER").unwrap());
@@ -56,15 +72,8 @@ fn a_package_that_the_user_installed_is_not_pinned() {
 #[test]
 fn uvx_is_pinned_and_a_change_is_undone() {
     let profile = Profile::new();
-    let wheels = format!("--find-links={}", fetched("wheels").display());
-    let command = json!([
-        "uvx",
-        "--offline",
-        "--no-index",
-        wheels,
-        "mcp-server-time",
-        "--local-timezone=UTC"
-    ]);
+    let wheels = format!("--index-url={}", index(&profile).display());
+    let command = json!(["uvx", "--offline", wheels, "mcp-server-time", "--local-timezone=UTC"]);
     profile.configure(&command, "");
     profile.run("approve s --yes", 0);
     assert!(pin(&profile).contains("pywin32"));

@@ -43,7 +43,11 @@ pub fn create_private(path: &Path) -> io::Result<File> {
 
 /// As [`create_private`], for a file that will replace `old`, whose access list it gets.
 pub fn create_like(path: &Path, old: &Path) -> io::Result<File> {
-    Descriptor::of(old)?.create(path)
+    match Descriptor::of(old) {
+        // Another process has just moved it away.
+        Err(error) if error.kind() == io::ErrorKind::NotFound => create_private(path),
+        descriptor => descriptor?.create(path),
+    }
 }
 
 /// Creates whichever of a folder and those above it are missing, for their owner alone.

@@ -61,7 +61,7 @@ pub(crate) fn headline(basis: Basis, level: Level, claims: &[Dimension]) -> Stri
     };
     match claims {
         _ if basis == Basis::Baseline && !toolbound_sandbox::EXISTS => {
-            "none: it runs with all of your access".to_owned()
+            "not confined: it runs with all of your access".to_owned()
         }
         [_, ..] if basis == Basis::Baseline => {
             let parts = Vec::from_iter(claims.iter().filter_map(part)).join(", ");

@@ -13,10 +13,10 @@ use super::kernel::Machine;
 use super::transcript::{Outcome, Transcript};
 use crate::process::stdout_of;
 
-/// The guest kills a test after this long.
-const TEST_SECONDS: u64 = 900;
+/// The guest kills a test after this long, by its own clock.
+const TEST_SECONDS: u64 = 600;
 /// A guest that says nothing for this long has hung.
-const SILENCE: Duration = Duration::from_secs(TEST_SECONDS + 120);
+const SILENCE: Duration = Duration::from_secs(3 * TEST_SECONDS);
 
 /// The second line only saves time: with fixed addresses, QEMU translates a program once.
 const BOOT: &str = "root=/dev/nvme0n1 rootwait rw init=/init panic=-1 quiet \
@@ -36,6 +36,8 @@ pub(super) fn boot(image: &Path, disk: &Path, log: &Path, run: &mut Transcript) 
         .args(machine.hardware)
         .args(["-accel", "tcg", "-smp", "1", "-m", "2G", "-nodefaults", "-nic", "none"])
         .args(["-display", "none", "-serial", "stdio", "-no-reboot"])
+        // The guest's clock counts instructions, so a busy host sets off no timer early.
+        .args(["-icount", "shift=3"])
         // What the guest writes is thrown away.
         .args(["-drive", &format!("file={disk},format=raw,if=none,id=disk,snapshot=on")])
         .args(["-device", "nvme,drive=disk,serial=disk", "-kernel"])

@@ -72,17 +72,18 @@ pub(crate) fn run(options: &Options) -> Result<bool> {
     for kernel in &options.kernels {
         guest::require_emulator(kernel.machine)?;
         let folder = root.join(kernel.machine.debian);
-        // Two commands can run at once, on different kernels.
-        let (_booting, unpacking) = (lock(kernel.name)?, lock(kernel.machine.debian)?);
-        let image = debian::kernel(&folder, kernel)?;
-        let disk = root.join(format!("{}.ext4", kernel.name));
-        disk::make(&disk, &folder, kernel.machine, &options.filters, options.demo.as_deref())?;
-        drop(unpacking);
         for &namespaces in &options.namespaces {
             let mut transcript = Transcript::new(kernel, namespaces);
-            let log = root.join(format!("{}-{}.log", kernel.name, transcript.switch()));
+            let name = format!("{}-{}", kernel.name, transcript.switch());
+            let [disk, log] = ["ext4", "log"].map(|kind| root.join(format!("{name}.{kind}")));
+            // Several commands can run at once, each with other guests.
+            let (_booting, unpacking) = (lock(&name)?, lock(kernel.machine.debian)?);
+            let image = debian::kernel(&folder, kernel)?;
+            disk::make(&disk, &folder, kernel.machine, &options.filters, options.demo.as_deref())?;
+            drop(unpacking);
             eprintln!("{transcript}; the console goes to {}", log.display());
             guest::boot(&image, &disk, &log, &mut transcript)?;
+            fs::remove_file(disk)?;
             runs.push(transcript);
         }
     }

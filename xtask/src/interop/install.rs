@@ -156,7 +156,7 @@ pub(crate) fn part(
 }
 
 /// The folder that holds a recent enough `node`, with its `npm` and `npx`.
-fn node_programs(root: &Path) -> Result<PathBuf> {
+pub(crate) fn node_programs(root: &Path) -> Result<PathBuf> {
     if let Some(folder) = system_node() {
         return Ok(folder);
     }

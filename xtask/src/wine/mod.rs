@@ -49,13 +49,15 @@ fn programs(root: &Path) -> Result<()> {
     })?;
     part(&root.join("npm"), NPM_SERVER, |folder| {
         fs::create_dir_all(folder)?;
+        // npm picks releases that suit the Node which runs it, so this one must be as new.
+        let node = install::node_programs(root)?.join("node");
         // Each asks for another form of a package's listing.
         for step in [&["install", NPM_SERVER][..], &["ci"]] {
-            let mut npm = Command::new("node");
+            let mut npm = Command::new(&node);
             npm.arg(root.join("conda/node_modules/npm/bin/npm-cli.js")).args(step);
             npm.args(["--ignore-scripts", "--omit-lockfile-registry-resolved", "--loglevel=error"]);
             npm.args(["--prefix=.", "--cache=cache"]).current_dir(folder);
-            process::run(&mut npm).context("this needs Node")?;
+            process::run(&mut npm)?;
         }
         Ok(())
     })?;

@@ -79,7 +79,10 @@ fn guards_share_a_log_that_rotates_and_a_pause() {
     assert!(logs.len() > 1);
     let text = String::from_iter(logs.iter().map(|it| std::fs::read_to_string(it.path()).unwrap()));
     let records = text.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
-    assert_eq!(records.filter(|it| it["tool"] == "echo").count(), 200);
+    assert_eq!(
+        records.filter(|it| it["decision"] == "admitted" && it["name"] == "echo").count(),
+        200
+    );
     assert!(profile.run("log s --json", 0).contains("echo"));
 
     profile.run("pause s", 0);

@@ -11,8 +11,8 @@ use std::ffi::OsStr;
 
 pub use identity::Identity;
 pub use system::{
-    Handle, SHORTAGES, create_like, create_private, create_private_folder, duplicate, identity,
-    identity_of, open_private, patiently, real_path, try_lock, user_id, write_stderr,
+    Handle, SHORTAGES, append, create_like, create_private, create_private_folder, duplicate,
+    identity, identity_of, open_private, patiently, real_path, try_lock, user_id, write_stderr,
 };
 
 /// Whether two names mean one environment variable. Windows ignores their case.

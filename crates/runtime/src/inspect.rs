@@ -57,11 +57,15 @@ pub async fn inspect_as(
     let (_updates, current) = watch::channel(Arc::new(inspected));
     let (done, stop) = oneshot::channel::<()>();
     let purpose = Purpose::inspection(deployment, quiet.clone());
-    let guarded = guarding::guard(purpose, current, theirs, async { drop(stop.await) });
+    let (has_started, start) = oneshot::channel::<()>();
+    let stop = async { drop(stop.await) };
+    let guarded = guarding::guard_telling(purpose, current, theirs, stop, || drop(has_started));
     let mut client = Client::new(ours, server);
     client.capabilities = capabilities;
     let listing = async move {
         let _stops_the_session = done;
+        // An installation can take longer than a server has to answer.
+        let _started_or_failed = start.await;
         client.list_everything().await.map(|revision| (revision, client.faults))
     };
     let (finished, listed) = tokio::join!(guarded, listing);

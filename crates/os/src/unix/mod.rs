@@ -43,6 +43,11 @@ pub fn try_lock(file: &File) -> Result<(), TryLockError> {
     file.try_lock()
 }
 
+/// One write to a file that was opened to append, which no other process's overlaps.
+pub fn append(mut file: &File, bytes: &[u8]) -> io::Result<usize> {
+    io::Write::write(&mut file, bytes)
+}
+
 /// Opens, renames or removes a file. Only on Windows can another process be in the way.
 pub fn patiently<T>(mut step: impl FnMut() -> io::Result<T>) -> io::Result<T> {
     step()

@@ -14,12 +14,14 @@ use windows_sys::Win32::Foundation::{
 use windows_sys::Win32::Storage::FileSystem::{
     BY_HANDLE_FILE_INFORMATION, FILE_BASIC_INFO, FILE_FLAG_BACKUP_SEMANTICS,
     FILE_FLAG_OPEN_REPARSE_POINT, FILE_READ_ATTRIBUTES, FileBasicInfo, GetFileInformationByHandle,
-    GetFileInformationByHandleEx, LockFile,
+    GetFileInformationByHandleEx, LockFile, UnlockFile,
 };
 
 use crate::Identity;
 
 const PATIENCE: Duration = Duration::from_secs(2);
+/// The high half of the offset of the one byte that is locked, since nobody else can read that byte.
+const FAR_OFF: u32 = 1 << 30;
 const TICKS_A_SECOND: i64 = 10_000_000;
 
 pub(super) fn checked(outcome: i32) -> io::Result<()> {
@@ -32,13 +34,29 @@ fn is_one_of(error: &io::Error, codes: &[u32]) -> bool {
 
 /// Takes an exclusive lock that keeps out other locks, and no reader, until the file is closed.
 pub fn try_lock(file: &File) -> Result<(), TryLockError> {
-    // Nobody else can read what is locked, so this is one byte at 2^62.
     // SAFETY: the handle is open, and the rest are numbers.
-    let locked = checked(unsafe { LockFile(file.as_raw_handle(), 0, 1 << 30, 1, 0) });
+    let locked = checked(unsafe { LockFile(file.as_raw_handle(), 0, FAR_OFF, 1, 0) });
     locked.map_err(|error| match is_one_of(&error, &[ERROR_LOCK_VIOLATION]) {
         true => TryLockError::WouldBlock,
         false => TryLockError::Error(error),
     })
+}
+
+/// One write to a file that was opened to append, which no other process's overlaps. Not every
+/// file system sees to that, so writers take turns.
+pub fn append(mut file: &File, bytes: &[u8]) -> io::Result<usize> {
+    let started = Instant::now();
+    loop {
+        match try_lock(file) {
+            Err(TryLockError::WouldBlock) if started.elapsed() < PATIENCE => {
+                std::thread::sleep(Duration::from_micros(100));
+            }
+            locked => break locked?,
+        }
+    }
+    let written = io::Write::write(&mut file, bytes);
+    // SAFETY: the handle is open, and the rest are numbers.
+    checked(unsafe { UnlockFile(file.as_raw_handle(), 0, FAR_OFF, 1, 0) }).and(written)
 }
 
 /// Opens, renames or removes a file, and tries again for 2 s while another process is in the way:

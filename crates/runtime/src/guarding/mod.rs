@@ -29,9 +29,20 @@ pub(crate) struct Finished {
 /// Starts or connects to the server, and guards it for this host.
 pub(crate) async fn guard(
     purpose: Purpose,
+    current: watch::Receiver<Arc<Server>>,
+    host: Link,
+    stop: impl Future<Output = ()> + Send + 'static,
+) -> Result<Finished, Error> {
+    guard_telling(purpose, current, host, stop, || {}).await
+}
+
+/// As [`guard`]. `on_start` is called once the server runs, which may be after an installation.
+pub(crate) async fn guard_telling(
+    purpose: Purpose,
     mut current: watch::Receiver<Arc<Server>>,
     host: Link,
     stop: impl Future<Output = ()> + Send + 'static,
+    on_start: impl FnOnce(),
 ) -> Result<Finished, Error> {
     let server = Arc::clone(&current.borrow_and_update());
     let (news, controls) = control::channel(TICK, stop);
@@ -39,6 +50,7 @@ pub(crate) async fn guard(
     tokio::spawn(pass_on_changes(current.clone(), news.clone()));
 
     let upstream = Upstream::connect(&purpose, &server, current).await?;
+    on_start();
     let (policy, largest_message) =
         (Arc::clone(&server.policy), server.policy().limits.message_bytes);
     let principal = purpose.principal.clone();

@@ -1,5 +1,5 @@
 use std::fs::{self, File};
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -30,7 +30,7 @@ impl Default for Rotation {
     }
 }
 
-/// Appends records. One costs a `write`, an `fstat` and an `lseek`, with no lock and no allocation.
+/// Appends records. One costs a `write`, an `fstat` and an `lseek`, with no allocation, and on Unix no lock.
 ///
 /// A record survives the death of the process once [`Log::append`] returns, and a power cut once
 /// [`Log::sync`] does. Processes share a log safely on a local file system, but not over NFS.
@@ -104,7 +104,7 @@ impl Log {
     /// would need a lock. We look afterwards: a record that landed on a torn line has ended that
     /// line, and is written again.
     fn write_once(&mut self) -> io::Result<bool> {
-        if self.file.write(&self.line)? < self.line.len() {
+        if toolbound_os::append(&self.file, &self.line)? < self.line.len() {
             return Ok(false);
         }
         // Some network file systems count no links for any file.

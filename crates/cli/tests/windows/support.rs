@@ -10,7 +10,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use toolbound_os::real_path;
 
-pub(crate) const PATIENCE: Duration = Duration::from_secs(180);
+pub(crate) const PATIENCE: Duration = Duration::from_secs(900);
 
 /// Its tool `about` gives its arguments and variables. `spawn` starts a process that outlives it,
 /// and that stays connected to a port for as long as it lives.

@@ -46,9 +46,9 @@ Usage: cargo xtask TASK
       --try               Install this machine's with no Rust, and guard a real server
       --crates            Package the crates, the command's with the release profile
   wine [FILTER]           Build for Windows, and run its tests under Wine
-  bench [ROWS...]         Measure toolbound beside its peers. ROWS: stdio, confined, large, decide,
-                          seals, canonical, listing, http, bridge, memory, start, search, pinned,
-                          flood, python, hops, rules, tools, tenfold
+  bench [ROWS...]         Measure toolbound beside its peers. ROWS: stdio, pair, large, decide,
+                          seals, canonical, listing, http, gate, bridge, memory, start, search,
+                          connect, pinned, flood, python, hops, rules, tools, tenfold
       --write             Put the figures into docs/performance.md
       --catalogue FILE    The tools/list result that `canonical` and `listing` work on
 

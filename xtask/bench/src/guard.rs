@@ -13,7 +13,6 @@ use crate::server::tool_name;
 
 const HEAD: &str = r#"
 component = "worker"
-absent_provenance = "originate"
 audit.keep = 1000
 
 [servers.forge]
@@ -72,8 +71,17 @@ impl<'a> Guard<'a> {
 
     /// With no rules but those in `rest`, which follows the head of the server's table.
     pub(crate) fn with_config(setup: &'a Setup, rest: &str) -> Result<Self> {
+        Self::approved(setup, &["absent_provenance = 'originate'", HEAD, rest].concat())
+    }
+
+    /// The same, for a guard that demands seals.
+    pub(crate) fn gate(setup: &'a Setup, rest: &str) -> Result<Self> {
+        Self::approved(setup, &["absent_provenance = 'reject'", HEAD, rest].concat())
+    }
+
+    fn approved(setup: &'a Setup, config: &str) -> Result<Self> {
         let guard = Self { setup, folder: tempfile::tempdir()?, takes_fresh_pages: false };
-        fs::write(guard.folder.path().join("toolbound.toml"), [HEAD, rest].concat())?;
+        fs::write(guard.folder.path().join("toolbound.toml"), config)?;
         let approval =
             guard.command(&["approve", "forge", "--yes"]).stdin(Stdio::null()).output()?;
         let said = String::from_utf8_lossy(&approval.stderr);

@@ -1,7 +1,8 @@
 //! A stdio host that checks every answer.
 
 use std::io::{BufRead, BufReader, Write};
-use std::process::{ChildStdin, ChildStdout, Command, Stdio};
+use std::path::Path;
+use std::process::{ChildStdin, ChildStdout, Command};
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
@@ -9,7 +10,7 @@ use toolbound_jcs::Document;
 
 use crate::appendix::{self, OUTSIDE};
 use crate::guard::Guard;
-use crate::process::{Running, ourselves};
+use crate::process::{Running, cat, ourselves, pipeline};
 use crate::timing::median;
 
 pub(crate) const INITIALIZE: &str = r#"{"protocolVersion":"2025-11-25","capabilities":{},"clientInfo":{"name":"bench","version":"1"}}"#;
@@ -21,6 +22,8 @@ pub(crate) enum Between<'a> {
     Nothing(usize),
     /// `cat | server | cat`, with no shell.
     Cats(usize),
+    /// The same, where the first also appends each request to this file.
+    TeeAndCat(usize, &'a Path),
     Guard(&'a Guard<'a>),
 }
 
@@ -46,23 +49,20 @@ impl Host {
             command.args(["--serve-stdio", &tools.to_string()]);
             Ok(command)
         };
-        // By its path, so that no search of PATH is timed.
-        let cat = || Command::new("/bin/cat");
-        let (pipeline, hops) = match between {
+        let (commands, hops) = match between {
             Between::Nothing(tools) => (vec![server(tools)?], 2),
             Between::Cats(tools) => (vec![cat(), server(tools)?, cat()], 2),
+            Between::TeeAndCat(tools, log) => {
+                let mut tee = Command::new("tee");
+                tee.arg("-a").arg(log);
+                (vec![tee, server(tools)?, cat()], 2)
+            }
             Between::Guard(guard) => (vec![guard.command(&["run", "forge"])], 3),
         };
-        let (mut processes, mut output) = (Vec::<Running>::new(), None);
-        for mut command in pipeline {
-            command.stdin(output.take().map_or_else(Stdio::piped, Stdio::from));
-            let mut running = Running::start(command.stdout(Stdio::piped()))?;
-            output = running.0.stdout.take();
-            processes.push(running);
-        }
+        let (input, output, processes) = pipeline(commands)?;
         let mut host = Self {
-            input: processes[0].0.stdin.take().context("no stdin")?,
-            output: BufReader::with_capacity(1 << 20, output.context("no stdout")?),
+            input,
+            output: BufReader::with_capacity(1 << 20, output),
             processes,
             request: Vec::new(),
             line: Vec::new(),

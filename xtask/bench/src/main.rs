@@ -20,7 +20,7 @@ use lexopt::prelude::*;
 
 use crate::process::Cores;
 use crate::report::Report;
-use crate::server::Server;
+use crate::server::{Chore, Server};
 
 /// Where the programs and the data are.
 #[derive(Default)]
@@ -57,7 +57,11 @@ fn run() -> Result<bool> {
                 return Server::paged(args.value()?.parse()?).serve_stdio().map(|()| true);
             }
             Long("serve-search") => {
-                let server = Server::searching(rows::TOOLS, args.value()?.into());
+                let server = Server::doing(rows::TOOLS, Chore::Search(args.value()?.into()));
+                return server.serve_stdio().map(|()| true);
+            }
+            Long("serve-connect") => {
+                let server = Server::doing(rows::TOOLS, Chore::Connect(args.value()?.parse()?));
                 return server.serve_stdio().map(|()| true);
             }
             Long("serve-http") => return http::backend::serve().map(|()| true),

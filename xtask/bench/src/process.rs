@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::os::unix::process::CommandExt;
-use std::process::{Child, Command};
+use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
 use std::thread::sleep;
 use std::time::Duration;
 
@@ -38,6 +38,23 @@ pub(crate) fn pin(core: usize) -> Result<()> {
 /// This program, which also plays the servers.
 pub(crate) fn ourselves() -> Result<String> {
     std::env::current_exe()?.into_os_string().into_string().ok().context("our path is not UTF-8")
+}
+
+/// By its path, so that no search of PATH is timed.
+pub(crate) fn cat() -> Command {
+    Command::new("/bin/cat")
+}
+
+/// Starts the commands with a pipe from each to the next, and gives the two ends.
+pub(crate) fn pipeline(commands: Vec<Command>) -> Result<(ChildStdin, ChildStdout, Vec<Running>)> {
+    let (mut processes, mut output) = (Vec::<Running>::new(), None);
+    for mut command in commands {
+        command.stdin(output.take().map_or_else(Stdio::piped, Stdio::from));
+        let mut running = Running::start(command.stdout(Stdio::piped()))?;
+        output = running.0.stdout.take();
+        processes.push(running);
+    }
+    Ok((processes[0].0.stdin.take().context("no stdin")?, output.context("no stdout")?, processes))
 }
 
 /// A process and its group, which end when this is dropped.

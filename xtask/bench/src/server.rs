@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, Write};
+use std::net::{Ipv4Addr, TcpStream};
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -18,9 +19,18 @@ pub(crate) const SEARCHED_FILES: usize = 20_000;
 /// Each searched file ends with it.
 pub(crate) const WORD: &str = "needle";
 
+pub(crate) const CONNECTIONS: usize = 500;
+
+/// What a server does for each call, before it answers.
+pub(crate) enum Chore {
+    /// Runs `grep -r` in this folder.
+    Search(PathBuf),
+    /// Connects to this port of loopback, again and again.
+    Connect(u16),
+}
+
 pub(crate) struct Server {
-    /// A folder that each call searches.
-    searched: Option<PathBuf>,
+    chore: Option<Chore>,
     tools: usize,
     is_paged: bool,
     hops: Finder<'static>,
@@ -31,7 +41,7 @@ pub(crate) struct Server {
 impl Server {
     pub(crate) fn new(tools: usize) -> Self {
         let (hops, reads) = (Finder::new(r#""component""#), Finder::new(r#""name":"read_file""#));
-        Self { searched: None, tools, is_paged: false, hops, reads, large: None }
+        Self { chore: None, tools, is_paged: false, hops, reads, large: None }
     }
 
     /// With one tool a page.
@@ -39,9 +49,8 @@ impl Server {
         Self { is_paged: true, ..Self::new(tools) }
     }
 
-    /// Runs `grep -r` for each call.
-    pub(crate) fn searching(tools: usize, folder: PathBuf) -> Self {
-        Self { searched: Some(folder), ..Self::new(tools) }
+    pub(crate) fn doing(tools: usize, chore: Chore) -> Self {
+        Self { chore: Some(chore), ..Self::new(tools) }
     }
 
     /// Serves on stdio, with one write for all the lines that one read brought.
@@ -75,7 +84,12 @@ impl Server {
                 out.extend(self.large.get_or_insert_with(large_result).as_bytes());
             }
             "tools/call" => {
-                self.searched.as_deref().map_or(Ok(()), search)?;
+                match &self.chore {
+                    Some(Chore::Search(folder)) => search(folder)?,
+                    Some(Chore::Connect(port)) => (0..CONNECTIONS)
+                        .try_for_each(|_| TcpStream::connect((Ipv4Addr::LOCALHOST, *port)).map(drop))?,
+                    None => {}
+                }
                 let hops = self.hops.find_iter(message).count();
                 write!(out, r#""result":{{"content":[{{"type":"text","text":"{hops} hops"}}]}}"#)?;
             }

@@ -14,7 +14,7 @@ use super::{content_length, header, read_ready};
 use crate::appendix::{self, INSIDE, OUTSIDE};
 use crate::host::{INITIALIZE, INITIALIZED};
 
-const CONNECTIONS: usize = 64;
+pub(crate) const CONNECTIONS: usize = 64;
 const PATIENCE: Duration = Duration::from_secs(60);
 /// Node and uvicorn close a connection after five idle seconds.
 const IDLE: Duration = Duration::from_secs(2);
@@ -81,9 +81,18 @@ impl Load {
 
     /// Calls for about this long, and returns the calls a second.
     pub(crate) fn run(&mut self, time: Duration) -> Result<f64> {
-        let (params, expected) = (appendix::params(INSIDE, "planner"), self.expected.clone());
-        let (calls, taken) =
-            self.exchange(|client| client.request("tools/call", &params), &expected, time)?;
+        let params = appendix::params(INSIDE, "planner");
+        self.run_with(time, || Ok(&params))
+    }
+
+    /// The same, where each call has `params` of its own.
+    pub(crate) fn run_with<Text: AsRef<str>>(
+        &mut self,
+        time: Duration,
+        mut params: impl FnMut() -> Result<Text>,
+    ) -> Result<f64> {
+        let call = |client: &mut Client| client.request("tools/call", params()?.as_ref());
+        let (calls, taken) = self.exchange(call, &self.expected.clone(), time)?;
         self.calls += calls;
         Ok(calls as f64 / taken.as_secs_f64())
     }
@@ -126,9 +135,12 @@ impl Load {
 
     /// Fails unless the confused deputy's call is refused.
     pub(crate) fn check_refusal(&mut self) -> Result<()> {
-        let params = appendix::params(OUTSIDE, "planner");
-        let call = |client: &mut Client| client.request("tools/call", &params);
-        self.exchange(call, "bounds.argument-outside", Duration::ZERO).map(drop)
+        self.check_refused(&appendix::params(OUTSIDE, "planner"), "bounds.argument-outside")
+    }
+
+    pub(crate) fn check_refused(&mut self, params: &str, reason: &str) -> Result<()> {
+        let call = |client: &mut Client| client.request("tools/call", params);
+        self.exchange(call, reason, Duration::ZERO).map(drop)
     }
 
     fn connect(&self, at: usize) -> Result<TcpStream> {
@@ -143,7 +155,7 @@ impl Load {
     /// Every client sends, and sends again on each answer until the time is up.
     fn exchange(
         &mut self,
-        send: impl Fn(&mut Client) -> Result<()>,
+        mut send: impl FnMut(&mut Client) -> Result<()>,
         expected: &str,
         time: Duration,
     ) -> Result<(u64, Duration)> {
@@ -156,7 +168,7 @@ impl Load {
         let (mut open, mut answered, mut body) = (vec![true; self.clients.len()], 0, Vec::new());
         let started = Instant::now();
         self.used = started + time;
-        self.clients.iter_mut().try_for_each(&send)?;
+        self.clients.iter_mut().try_for_each(&mut send)?;
         while open.contains(&true) {
             self.poll.poll(&mut events, Some(PATIENCE))?;
             ensure!(!events.is_empty(), "no answer in {PATIENCE:?}");

@@ -1,6 +1,7 @@
 //! Just enough HTTP/1.1 for a load and a backend that cost less than what they measure.
 
 pub(crate) mod backend;
+pub(crate) mod issuer;
 pub(crate) mod load;
 
 use std::io::{ErrorKind, Read};

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, ensure};
 use toolbound_jcs::{Document, Node};
-use toolbound_jose::{Algorithm, PrivateKey};
+use toolbound_jose::{Algorithm, PrivateKey, Typ};
 use toolbound_provenance_lattice::{Call, Chain, Kinds, Limits};
 use toolbound_seals::{Delegation, Grant, Replay, RevocationCheck, Sealer, Verifier};
 
@@ -16,7 +16,7 @@ use crate::report::{Report, Target};
 use crate::timing::{Side, compare, side};
 use crate::{Setup, peers};
 
-const SERVER: &str = "urn:example:forge";
+pub(super) const SERVER: &str = "urn:example:forge";
 
 pub(super) fn beside_cedar(_: &Setup, report: &mut Report) -> Result<()> {
     let [host, planner] = appendix::two_hops("planner");
@@ -28,7 +28,7 @@ pub(super) fn beside_cedar(_: &Setup, report: &mut Report) -> Result<()> {
         "Deciding that call under three hops, chain compiled",
         Time(ours),
         ("cedar-policy, three prebuilt policy sets", Time(cedar)),
-        Target::Faster(20.0),
+        Target::Faster(40.0),
     );
     let [ours, cedar] = compare(ROUNDS, [from_wire(&wire), peers::side("cedar-parsing")?])?;
     report.row(
@@ -48,7 +48,17 @@ pub(super) fn beside_biscuit(_: &Setup, report: &mut Report) -> Result<()> {
     let beside = ("biscuit-auth: parse, verify, authorize", Time(biscuit));
     report.row("A sealed three-hop call, cold", Time(cold), beside, Target::Faster(1.0));
     report.row("The same on a known chain", Time(known), beside, Target::Faster(3.0));
+
+    let [cold, one] = compare(ROUNDS, [sealed(8, Memo::Cold)?, one_signature()?])?;
+    let beside = ("one signature check", Time(one));
+    report.row("A sealed call of 8 hops, cold", Time(cold), beside, Target::AtMost(6.0));
     Ok(())
+}
+
+fn one_signature() -> Result<Side<'static>> {
+    let (key, typ) = (key(1)?, Typ::new("bench"));
+    let jws = key.sign_compact(typ, INSIDE.as_bytes());
+    Ok(side(move || Ok(key.public().verify_compact(typ, black_box(&jws)).map(drop)?)))
 }
 
 fn admits(chain: &Chain, arguments: Node<'_>, kinds: &Kinds) -> bool {
@@ -86,26 +96,34 @@ pub(super) enum Memo {
     Known,
 }
 
-/// Parses a sealed call, verifies it, compiles its chain and decides it.
-pub(super) fn sealed(hops: usize, memo: Memo) -> Result<Side<'static>> {
-    let key = |seed: usize| PrivateKey::from_random(Algorithm::EdDsa, &[seed as u8; 32]);
-    let (now, narrow) = (SystemTime::now(), appendix::narrow_bound());
+/// Chains start at the first.
+pub(super) fn key(seed: usize) -> Result<PrivateKey> {
+    Ok(PrivateKey::from_random(Algorithm::EdDsa, &[seed as u8; 32])?)
+}
+
+/// The holder whose own hop makes a chain of this many.
+pub(super) fn sealer(hops: usize, now: SystemTime) -> Result<Sealer> {
+    let narrow = appendix::narrow_bound();
     let grant = |component, bound| {
         Grant::new(component, bound)
             .with_servers([SERVER])
-            .with_expiry(now + Duration::from_secs(60))
+            .with_expiry(now + Duration::from_secs(3600))
     };
-    let sealer = if hops == 1 {
-        Sealer::new(key(1)?)?
-    } else {
-        let mut held =
-            Delegation::issue(&key(1)?, &grant("host", HOST_BOUND), key(2)?.public(), now)?;
-        for holder in 2..hops {
-            let (signer, next) = (held.with_key(key(holder)?)?, key(holder + 1)?);
-            held = signer.delegate(&grant("planner", &narrow), next.public(), now)?;
-        }
-        Sealer::from_delegation(&held.with_key(key(hops)?)?)?
-    };
+    if hops == 1 {
+        return Ok(Sealer::new(key(1)?)?);
+    }
+    let mut held = Delegation::issue(&key(1)?, &grant("host", HOST_BOUND), key(2)?.public(), now)?;
+    for holder in 2..hops {
+        let (signer, next) = (held.with_key(key(holder)?)?, key(holder + 1)?);
+        held = signer.delegate(&grant("planner", &narrow), next.public(), now)?;
+    }
+    Ok(Sealer::from_delegation(&held.with_key(key(hops)?)?)?)
+}
+
+/// Parses a sealed call, verifies it, compiles its chain and decides it.
+pub(super) fn sealed(hops: usize, memo: Memo) -> Result<Side<'static>> {
+    let (now, narrow) = (SystemTime::now(), appendix::narrow_bound());
+    let sealer = sealer(hops, now)?;
     let seal = |arguments: &str| -> Result<_> {
         let arguments = Document::parse(arguments.as_bytes())?;
         let call = toolbound_seals::Call::new(SERVER, TOOL, Some(arguments.root()));

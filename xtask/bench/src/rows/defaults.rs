@@ -2,10 +2,12 @@
 
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
 use std::process::{Command, Stdio};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use rustix::net::sockopt::set_socket_linger;
 use toolbound_jcs::quote;
 
 use super::TOOLS;
@@ -16,7 +18,7 @@ use crate::host::{Between, Host, INITIALIZE, INITIALIZED};
 use crate::process::{Running, ourselves};
 use crate::report::Figure::Time;
 use crate::report::{Report, Target};
-use crate::server::{SEARCHED_FILES, WORD};
+use crate::server::{CONNECTIONS, SEARCHED_FILES, WORD};
 use crate::timing::in_turns;
 
 const PACKAGE: &str = "@modelcontextprotocol/server-memory";
@@ -42,13 +44,49 @@ pub(super) fn search(setup: &Setup, report: &mut Report) -> Result<()> {
     let [free, covered, fallback, block] = in_turns(21, |at| hosts[at].call(&params, None))?;
     for (work, ours, target) in [
         ("`grep -r` over 20,000 files under the baseline", covered, Target::AtMost(1.15)),
-        ("The same without namespaces", fallback, Target::None),
-        ("The same under a `sandbox` block", block, Target::None),
+        ("The same without namespaces", fallback, Target::AtMost(2.0)),
+        ("The same under a `sandbox` block", block, Target::AtMost(2.0)),
     ] {
         report.row(work, Time(ours), ("the same server, unconfined", Time(free)), target);
     }
     let mut confined = guards[1..].iter().zip(["namespaces", "fallback", "namespaces"]);
     confined.try_for_each(|(guard, level)| guard.check_confined(level))
+}
+
+pub(super) fn connect(setup: &Setup, report: &mut Report) -> Result<()> {
+    // A call's connections all wait in the queue, so no other thread takes the core meanwhile.
+    let listener = TcpListener::bind("127.0.0.1:0")?;
+    rustix::net::listen(&listener, 2 * CONNECTIONS as i32)?;
+    listener.set_nonblocking(true)?;
+    let port = listener.local_addr()?.port();
+    let command = format!(r#"command = [{}, "--serve-connect", "{port}"]"#, quote(&ourselves()?));
+    let block = format!("sandbox.network = ['127.0.0.1:{port}']");
+    let guards = ["danger_unconfined = true", "", &block]
+        .map(|it| Guard::new(setup, &format!("{command}\n{it}"), TOOLS));
+    let guards = guards.into_iter().collect::<Result<Vec<_>>>()?;
+    let hosts = guards.iter().map(|guard| Host::start(Between::Guard(guard)));
+    let mut hosts = hosts.collect::<Result<Vec<_>>>()?;
+    let params = appendix::params(INSIDE, "planner");
+    let [free, covered, block] = in_turns(15, |at| {
+        let seconds = hosts[at].call(&params, None)?;
+        for connection in listener.incoming().take(CONNECTIONS) {
+            // A reset frees the port at once, where a minute's wait would slow later turns.
+            set_socket_linger(
+                connection.context("a connection is missing")?,
+                Some(Duration::ZERO),
+            )?;
+        }
+        Ok(seconds)
+    })?;
+    let beside = ("the same server, unconfined", Time(free));
+    report.row(
+        "500 connections to loopback under the baseline",
+        Time(covered),
+        beside,
+        Target::None,
+    );
+    report.row("The same under a `sandbox` block", Time(block), beside, Target::AtMost(3.0));
+    guards[1..].iter().try_for_each(|guard| guard.check_confined("namespaces"))
 }
 
 pub(super) fn pinned(setup: &Setup, report: &mut Report) -> Result<()> {

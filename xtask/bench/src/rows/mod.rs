@@ -7,6 +7,7 @@ mod growth;
 mod listings;
 mod proxies;
 mod python;
+mod python_pair;
 mod stdio;
 mod tenfold;
 
@@ -22,9 +23,9 @@ pub(crate) const TOOLS: usize = 25;
 
 type Measure = fn(&Setup, &mut Report) -> Result<()>;
 
-pub(crate) const GROUPS: [(&str, Measure); 19] = [
+pub(crate) const GROUPS: [(&str, Measure); 21] = [
     ("stdio", stdio::round_trip),
-    ("confined", stdio::under_a_block),
+    ("pair", python_pair::round_trip),
     ("large", stdio::large_result),
     ("decide", decisions::beside_cedar),
     ("seals", decisions::beside_biscuit),
@@ -32,11 +33,13 @@ pub(crate) const GROUPS: [(&str, Measure); 19] = [
     ("canonical", listings::canonical),
     ("listing", listings::signed),
     ("http", proxies::reverse_proxy),
+    ("gate", proxies::gate),
     ("bridge", proxies::bridge),
     ("flood", flood::one_among_many),
     ("memory", stdio::memory),
     ("start", stdio::start_up),
     ("search", defaults::search),
+    ("connect", defaults::connect),
     ("pinned", defaults::pinned),
     ("hops", growth::hops),
     ("rules", growth::rules),

@@ -4,15 +4,20 @@
 use std::fs;
 use std::net::TcpListener;
 use std::process::{Command, Stdio};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
+use toolbound_jcs::{Document, quote};
+use toolbound_seals::{Call, META_KEY};
 
 use super::TOOLS;
+use super::decisions::{SERVER, key, sealer};
 use crate::Setup;
+use crate::appendix::{self, INSIDE, TOOL};
 use crate::guard::Guard;
 use crate::http::backend;
-use crate::http::load::Load;
+use crate::http::issuer::Issuer;
+use crate::http::load::{CONNECTIONS, Load};
 use crate::process::{Running, ourselves, pin};
 use crate::report::Figure::{PerSecond, Time};
 use crate::report::{Report, Target};
@@ -95,10 +100,65 @@ pub(super) fn reverse_proxy(setup: &Setup, report: &mut Report) -> Result<()> {
     let [ours, nginx] = in_turns(31, |at| proxies[at].load.run(Duration::from_millis(200)))?;
     let name = "nginx as a plain reverse proxy";
     let work = "HTTP calls, 64 connections on loopback";
-    report.row(work, PerSecond(ours), (name, PerSecond(nginx)), Target::AtLeast(0.5));
+    report.row(work, PerSecond(ours), (name, PerSecond(nginx)), Target::AtLeast(0.7));
     let (ours, nginx) = (proxies[0].cpu_per_call()?, proxies[1].cpu_per_call()?);
     report.row("The proxy's CPU time for each", Time(ours), (name, Time(nginx)), Target::None);
     guard.check_log(proxies[0].load.calls)
+}
+
+/// Each caller has a token and rules of its own, and seals each call under three hops.
+pub(super) fn gate(setup: &Setup, report: &mut Report) -> Result<()> {
+    pin(setup.cores.load)?;
+    let (_backend, backend_port) = backend::start()?;
+    let (issuer, roots) = (Issuer::start()?, tempfile::NamedTempFile::new()?);
+    fs::write(&roots, format!(r#"{{"keys":[{}]}}"#, key(1)?.public().to_jwk()))?;
+    let roots = quote(roots.path().to_str().context("the temporary folder's path is not UTF-8")?);
+    let config = format!(
+        r#"url = "http://127.0.0.1:{backend_port}/mcp"
+        id = "{SERVER}"
+        expect_unsigned = true
+        [seals]
+        roots = [{roots}]
+        [callers.staff]
+        claims.groups = "staff"
+        servers.forge.allow = [{{ tool = "{TOOL}", args.repo.eq = "acme/app", others = "any" }}]"#
+    );
+    let guards = [Guard::of_http(setup, backend_port, TOOLS)?, Guard::gate(setup, &config)?];
+    let mut plain = Proxy::guard(setup, &guards[0])?;
+
+    let port = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
+    let mut command = guards[1].command(&["run", "forge", "--listen", &port.to_string()]);
+    pin(setup.cores.measured)?;
+    let _gate = Running::start(command.args(issuer.flags()).stdout(Stdio::null()))?;
+    pin(setup.cores.load)?;
+    let callers = (0..CONNECTIONS).map(|caller| issuer.header(caller));
+    let mut load = Load::open_with(port, Some(4), Duration::from_secs(25), callers)?;
+    load.check_refused(&appendix::params(INSIDE, "planner"), "seals.")?;
+
+    let (sealer, arguments) = (sealer(3, SystemTime::now())?, Document::parse(INSIDE.as_bytes())?);
+    let (hop, mut count) = (appendix::hop("worker", &appendix::narrow_bound()), 0_u128);
+    let mut sealed = || {
+        count += 1;
+        let call = Call::new(SERVER, TOOL, Some(arguments.root()));
+        let sealed = sealer.seal(call, &hop, SystemTime::now(), count.to_le_bytes())?;
+        let (provenance, seals) = (sealed.provenance(), sealed.seals());
+        Ok(format!(
+            r#"{{"name":"{TOOL}","arguments":{INSIDE},"_meta":{{"io.noescalation/provenance":{provenance},"{META_KEY}":{seals}}}}}"#
+        ))
+    };
+    let turn = Duration::from_millis(200);
+    let [ours, plain] = in_turns(15, |at| match at {
+        0 => load.run_with(turn, &mut sealed),
+        _ => plain.load.run(turn),
+    })?;
+    let work = "HTTP calls with a token, caller rules and seals, and SQLite in the path";
+    report.row(
+        work,
+        PerSecond(ours),
+        ("the same gateway with none", PerSecond(plain)),
+        Target::None,
+    );
+    guards[1].check_log(load.calls)
 }
 
 /// The stdio servers share the bridge's core, since the bridge starts them.

@@ -14,7 +14,7 @@ use crate::report::{Report, Target};
 use crate::timing::in_turns;
 use crate::{Setup, server};
 
-const CATS: &str = r"`cat \| server \| cat`";
+pub(super) const CATS: &str = r"`cat \| server \| cat`";
 /// Calls in one turn.
 pub(super) const CALLS: usize = 100;
 
@@ -30,44 +30,43 @@ fn hosts(guard: &Guard<'_>) -> Result<[Host; 3]> {
 }
 
 pub(super) fn round_trip(setup: &Setup, report: &mut Report) -> Result<()> {
-    let guard = Guard::of_stdio(setup, TOOLS)?;
-    let mut hosts = hosts(&guard)?;
-    let params = appendix::params(INSIDE, "planner");
-    let [direct, cats, ours] = in_turns(601, |at| hosts[at].round_trip(repeat_n(&params, CALLS)))?;
-    report.row(
-        "Added to a stdio round trip: a call with two hops plus ours, audit log on",
-        Added(ours - direct),
-        (CATS, Added(cats - direct)),
-        Target::AtMost(2.0),
-    );
-
-    let mut new = (0..).map(|count| appendix::params(INSIDE, &format!("planner-{count}")));
-    let [direct, cats, ours] = in_turns(101, |at| hosts[at].round_trip(new.by_ref().take(CALLS)))?;
-    report.row(
-        "The same, if no chain is ever seen twice",
-        Added(ours - direct),
-        (CATS, Added(cats - direct)),
-        Target::None,
-    );
-    guard.check_log(hosts[2].calls)
-}
-
-pub(super) fn under_a_block(setup: &Setup, report: &mut Report) -> Result<()> {
     let guards = [Guard::of_stdio(setup, TOOLS)?, Guard::of_confined(setup, TOOLS)?];
     guards.iter().try_for_each(Guard::fill_shared_state)?;
-    let [plain, confined] = guards.each_ref().map(|guard| Host::start(Between::Guard(guard)));
-    let mut hosts = [plain?, confined?];
-    hosts.iter_mut().try_for_each(Host::check_refusal)?;
+    let [direct, cats, plain] = hosts(&guards[0])?;
+    let mut confined = Host::start(Between::Guard(&guards[1]))?;
+    confined.check_refusal()?;
+    let log = tempfile::NamedTempFile::new()?;
+    let mut hosts =
+        [direct, cats, plain, confined, Host::start(Between::TeeAndCat(TOOLS, log.path()))?];
     let params = appendix::params(INSIDE, "planner");
-    let [plain, confined] = in_turns(601, |at| hosts[at].round_trip(repeat_n(&params, CALLS)))?;
+    let [direct, cats, plain, confined, tee] =
+        in_turns(601, |at| hosts[at].round_trip(repeat_n(&params, CALLS)))?;
+    let beside = (CATS, Added(cats - direct));
+    let work = "Added to a stdio round trip: a call with two hops plus ours, by default";
+    report.row(work, Added(plain - direct), beside, Target::AtMost(1.25));
+    let work = "The same under a `sandbox` block";
+    report.row(work, Added(confined - direct), beside, Target::AtMost(1.25));
+    let work = r"The floor: `tee -a FILE \| server \| cat`, which only logs";
+    report.row(work, Added(tee - direct), beside, Target::None);
     report.row(
         "A whole stdio round trip under a `sandbox` block",
         Time(confined),
         ("the same under the baseline", Time(plain)),
         Target::AtMost(1.15),
     );
-    guards[1].check_confined("namespaces")?;
-    guards.iter().zip(&hosts).try_for_each(|(guard, host)| guard.check_log(host.calls))
+
+    let mut new = (0..).map(|count| appendix::params(INSIDE, &format!("planner-{count}")));
+    let [direct, cats, ours] = in_turns(101, |at| hosts[at].round_trip(new.by_ref().take(CALLS)))?;
+    report.row(
+        "Added to a stdio round trip, if no chain is ever seen twice",
+        Added(ours - direct),
+        (CATS, Added(cats - direct)),
+        Target::AtMost(1.8),
+    );
+    guards.iter().zip(&hosts[2..]).try_for_each(|(guard, host)| {
+        guard.check_confined("namespaces")?;
+        guard.check_log(host.calls)
+    })
 }
 
 pub(super) fn large_result(setup: &Setup, report: &mut Report) -> Result<()> {

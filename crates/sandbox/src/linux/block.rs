@@ -1,5 +1,6 @@
 //! Holding a server to a block: its launch, and the supervisor's duties.
 
+use std::ffi::OsString;
 use std::fs::{File, TryLockError};
 use std::net::UdpSocket;
 use std::os::fd::{AsFd, BorrowedFd};
@@ -19,6 +20,7 @@ use super::landlock::{Governs, Rules};
 use super::levels::{self, NO_LANDLOCK};
 use super::mounts::Mounts;
 use super::network::Egress;
+use super::plain_reads::PlainReads;
 use super::plan::{ForkPlan, Restraints, View};
 use super::program::Program;
 use super::report::Reporter;
@@ -74,6 +76,8 @@ pub(super) fn launch(sandbox: &Sandbox, command: &Command) -> Result<(Child, Pip
         files: Files::new(sandbox, &support, grants, baseline, Arc::clone(&reporter)),
         network: Arc::new(Egress::new(sandbox, isolated, reporter)),
         observe_only: sandbox.observe_only,
+        plain_reads: PlainReads::default(),
+        open_folder: None,
         shared_memory: SharedMemory::default(),
         temporary,
         dns: started.dns.take().map(|socket| Arc::new(socket.into())),
@@ -139,6 +143,9 @@ struct UnderBlock {
     masks: Vec<(PathBuf, Option<FileIdentity>)>,
     gate: Option<File>,
     observe_only: bool,
+    plain_reads: PlainReads,
+    /// The last folder that was found to lie in a whole grant. Grants do not change.
+    open_folder: Option<OsString>,
     shared_memory: SharedMemory,
     temporary: Temporary,
 }
@@ -209,7 +216,16 @@ impl UnderBlock {
     }
 
     fn file_call(&mut self, trap: &Trap) -> baseline::Answer {
-        let files = &mut self.files;
+        let (files, known) = (&mut self.files, &mut self.open_folder);
+        let is_open = |folder: &Path| {
+            if known.as_deref() != Some(folder.as_os_str()) {
+                *known = files.grants.may_read_all(folder).then(|| folder.into());
+            }
+            known.is_some()
+        };
+        if !self.observe_only && self.plain_reads.covers(trap, is_open) {
+            return Ok(Some(TrapReply::Continue));
+        }
         let is_given =
             |it: &Path| files.grants.may_write(it) || files.grants.may_read(it) && it.exists();
         if let Some(reply) = self.shared_memory.answer(trap, |path| !is_given(path)) {

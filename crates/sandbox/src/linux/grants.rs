@@ -227,6 +227,16 @@ impl Grants {
         self.readable.covers(path) || self.may_write(path)
     }
 
+    /// Whether `folder` lies in a grant that holds nothing protected or denied.
+    pub(super) fn may_read_all(&self, folder: &Path) -> bool {
+        let grants = [&self.readable, &self.writable].map(|set| set.covering(folder));
+        let is_whole = |grant: &&Path| {
+            let holds_protected = self.protected.0.iter().any(|it| it.starts_with(grant));
+            !holds_protected && !self.is_protected(grant) && !self.is_cut(grant)
+        };
+        grants.iter().any(Option::is_some) && grants.iter().flatten().all(is_whole)
+    }
+
     pub(super) fn may_write(&self, path: &Path) -> bool {
         self.may_change(path)
             || system_files::WRITABLE.iter().any(|device| path == Path::new(device))

@@ -28,6 +28,7 @@ mod locate;
 mod metadata;
 mod mounts;
 mod network;
+mod plain_reads;
 mod plan;
 mod program;
 mod program_files;

@@ -189,11 +189,12 @@ impl Egress {
     fn admit(&self, to: SocketAddr) -> bool {
         let (address, port) = (to.ip(), to.port());
         let grants = |host: &Host| self.block.permits(&Access::connect(host.clone(), port));
+        if grants(&address.into()) {
+            return true;
+        }
         let answered = self.names.answered_for(address);
         let names = [answered.as_slice(), &self.names.listed_for(address)].concat();
-        if grants(&address.into())
-            || names.iter().any(|name| self.block.permits_resolved(name, address, port))
-        {
+        if names.iter().any(|name| self.block.permits_resolved(name, address, port)) {
             return true;
         }
         let allowed = self.observe_only;

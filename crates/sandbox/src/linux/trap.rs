@@ -1,6 +1,6 @@
 //! A system call that seccomp has stopped, and the ways to inspect and answer it.
 
-use std::ffi::{OsString, c_int, c_long};
+use std::ffi::{CStr, OsString, c_int, c_long};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
@@ -88,6 +88,8 @@ impl Trap {
     }
 
     /// Gives the process a descriptor, at a free number or in place of `replacing`.
+    ///
+    /// The reply does not go with it: if a signal interrupted that, the call would return 0.
     pub(super) fn install(
         &self,
         file: &OwnedFd,
@@ -120,8 +122,13 @@ impl Trap {
         if number < 0 {
             return Err(rustix::io::Errno::BADF.into());
         }
-        let process = status_field(self.thread, "Tgid:").and_then(Pid::from_raw);
-        let process = pidfd_open(process.ok_or(io::ErrorKind::NotFound)?, PidfdFlags::empty())?;
+        let open = |id: Option<c_int>| -> io::Result<OwnedFd> {
+            let process = id.and_then(Pid::from_raw).ok_or(io::ErrorKind::NotFound)?;
+            Ok(pidfd_open(process, PidfdFlags::empty())?)
+        };
+        // Only a process's first thread has the process's own id.
+        let process =
+            open(Some(self.thread)).or_else(|_| open(status_field(self.thread, "Tgid:")))?;
         let file = pidfd_getfd(process, number, PidfdGetfdFlags::empty())?;
         self.is_waiting().then_some(file).ok_or_else(|| io::ErrorKind::NotFound.into())
     }
@@ -145,15 +152,17 @@ impl Trap {
     }
 
     pub(super) fn path(&self, mut address: u64) -> io::Result<PathBuf> {
-        let mut path = Vec::new();
+        let (mut path, mut buffer) = (Vec::new(), [0; 256]);
         while path.len() < libc::PATH_MAX as usize {
             // Never across a page's end, since the next one may not be mapped.
-            let mut chunk = vec![0; (PAGE_BYTES - address % PAGE_BYTES).min(512) as usize];
-            self.read(address, &mut chunk)?;
-            path.extend(chunk.iter().take_while(|byte| **byte != 0));
-            if chunk.contains(&0) {
+            let length = buffer.len().min((PAGE_BYTES - address % PAGE_BYTES) as usize);
+            let (chunk, _) = buffer.split_at_mut(length);
+            self.read(address, chunk)?;
+            if let Ok(end) = CStr::from_bytes_until_nul(chunk) {
+                path.extend_from_slice(end.to_bytes());
                 return Ok(OsString::from_vec(path).into());
             }
+            path.extend_from_slice(chunk);
             address = address.wrapping_add(chunk.len() as u64);
         }
         Err(io::Error::from_raw_os_error(libc::ENAMETOOLONG))

@@ -5,7 +5,7 @@ use std::ffi::CString;
 use std::fs::{self, File, Permissions};
 use std::io::{self, BufRead};
 use std::net::{SocketAddrV4, TcpListener, TcpStream, ToSocketAddrs, UdpSocket};
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsRawFd, FromRawFd};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram, UnixListener, UnixStream};
@@ -52,6 +52,13 @@ fn act(words: &[&str]) -> io::Result<String> {
     let c = |text: &str| CString::new(text).unwrap();
     match *words {
         ["read", path] => return fs::read_to_string(path),
+        // As `grep -r` opens a file.
+        ["read-in", folder, name] => unsafe {
+            let folder = raw(libc::open(c(folder).as_ptr(), libc::O_PATH))? as i32;
+            let file = raw(libc::openat(folder, c(name).as_ptr(), libc::O_NOFOLLOW));
+            libc::close(folder);
+            return io::read_to_string(File::from_raw_fd(file? as i32));
+        },
         ["list", path] => return Ok(fs::read_dir(path)?.count().to_string()),
         ["env", name] => return Ok(std::env::var(name).unwrap_or_else(|_| "unset".into())),
         ["lookup", name] => {

@@ -93,6 +93,19 @@ impl Session {
 }
 
 #[test]
+fn a_walk_reads_a_folder_that_was_replaced_and_no_hidden_one() {
+    for home in homes() {
+        let mut server = home.start();
+        assert_eq!(server.allows(&["read-in", "readable", "file"]), "readable");
+        fs::rename(home.tree.at("readable"), home.tree.at("old")).unwrap();
+        home.tree.put("readable/file", "new");
+        assert_eq!(server.allows(&["read-in", "readable", "file"]), "new");
+        server.fails(&["read-in", ".aws", "credentials"]);
+        server.fails(&["read-in", ".", ".netrc"]);
+    }
+}
+
+#[test]
 fn all_else_works_as_before_even_beside_marked_places() {
     for home in homes() {
         let mut server = home.start();

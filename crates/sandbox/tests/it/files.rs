@@ -88,6 +88,24 @@ fn a_symbolic_link_is_no_way_out() {
 }
 
 #[test]
+fn a_walk_is_judged_in_each_folder_that_a_descriptor_stands_for() {
+    for setup in levels() {
+        let tree = Tree::new();
+        let (inside, outside) = (tree.at("readable"), tree.at("outside"));
+        symlink(&outside, tree.at("readable/out")).unwrap();
+        let read = format!("read {:?}", tree.at("outside/file"));
+        let mut server = Session::start(setup.sandbox(&tree.block()));
+        for (folder, name) in
+            [(&outside, "file"), (&inside, "out/file"), (&inside, "../outside/file")]
+        {
+            assert_eq!(server.allows(&["read-in", &inside, "file"]), "readable");
+            server.refuses(&["read-in", folder, name], &[&read]);
+        }
+        server.refuses(&["read-in", &inside, ".."], &[&format!("read {:?}", tree.at(""))]);
+    }
+}
+
+#[test]
 fn probes_missing_paths_and_bytecode_are_refused_quietly() {
     for setup in levels() {
         let tree = Tree::new();

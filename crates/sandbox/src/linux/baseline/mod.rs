@@ -15,7 +15,7 @@ mod sockets;
 mod ssh;
 mod watcher;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rustix::process::{PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
@@ -29,6 +29,7 @@ use self::places::Places;
 use self::watcher::Watcher;
 use super::grants::{Grants, Right};
 use super::landlock::{Governs, Rules};
+use super::plain_reads::PlainReads;
 use super::plan::{ForkPlan, Restraints, View};
 use super::program::Program;
 use super::report::Reporter;
@@ -81,7 +82,8 @@ pub(super) fn launch(
     let watcher = watcher.map_err(Error::os("start the supervisor"))?;
     let workers = Workers::at_most(1024);
     let calls = Calls { places, granted, watcher, reporter, workers, can_take_descriptors };
-    supervisor::run(calls, support, &program, started)
+    let duties = UnderBaseline { calls, plain_reads: PlainReads::default() };
+    supervisor::run(duties, support, &program, started)
 }
 
 /// The baseline's hold on files, for a program that is observed.
@@ -175,28 +177,38 @@ fn signal(trap: &Trap, keeper: &Keeper) -> TrapReply {
     }
 }
 
-impl Duties for Calls {
+struct UnderBaseline {
+    calls: Calls,
+    plain_reads: PlainReads,
+}
+
+impl Duties for UnderBaseline {
     fn answer(&mut self, trap: &Trap, keeper: &mut Keeper) -> Option<()> {
+        let calls = &self.calls;
+        let is_open = |folder: &Path| {
+            calls.places.at(folder).may_read_all() && calls.granted.reaches(folder, false)
+        };
         let reply = match trap.call {
-            libc::SYS_connect => self.connect(trap),
-            libc::SYS_bind => Ok(Some(self.bind(trap))),
+            libc::SYS_connect => calls.connect(trap),
+            libc::SYS_bind => Ok(Some(calls.bind(trap))),
             call if filter::SIGNALS.contains(&call) => Ok(Some(signal(trap, keeper))),
-            _ => self.file_call(trap),
+            _ if self.plain_reads.covers(trap, is_open) => Ok(Some(TrapReply::Continue)),
+            _ => calls.file_call(trap),
         };
         deliver(trap, reply);
         Some(())
     }
 
     fn reporter(&self) -> &Reporter {
-        &self.reporter
+        &self.calls.reporter
     }
 
     fn on_checkpoint(&self) -> OnCheckpoint {
-        let watcher = self.watcher.clone();
+        let watcher = self.calls.watcher.clone();
         Box::new(move || watcher.iter().for_each(Watcher::catch_up))
     }
 
     fn finish(&mut self) {
-        self.watcher.iter().for_each(Watcher::report_reads);
+        self.calls.watcher.iter().for_each(Watcher::report_reads);
     }
 }

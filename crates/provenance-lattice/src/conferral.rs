@@ -128,11 +128,13 @@ impl Conferral {
 
 /// The wire form of the rules that have the same one for every call.
 fn fixed_part(bound: &LocalBound) -> Arc<Rules> {
-    if bound.is_wire() {
-        return Arc::clone(&bound.rules);
-    }
-    let (fixed, mut budget) = (bound.rules.list.iter().filter(|it| !it.varies()), cover::budget());
-    Arc::new(Rules::new(fixed.filter_map(|rule| to_wire(rule, None, &mut budget)).collect()))
+    let convert = || {
+        let (fixed, mut budget) =
+            (bound.rules.list.iter().filter(|it| !it.varies()), cover::budget());
+        Arc::new(Rules::new(fixed.filter_map(|rule| to_wire(rule, None, &mut budget)).collect()))
+    };
+    let part = bound.rules.fixed_part.get_or_init(|| (!bound.is_wire()).then(convert));
+    Arc::clone(part.as_ref().unwrap_or(&bound.rules))
 }
 
 /// `own` if it is within `also` and the chain, else their meet.

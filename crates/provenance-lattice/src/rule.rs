@@ -208,13 +208,15 @@ pub(crate) struct Rules {
     pub(crate) list: Vec<Rule>,
     /// Built on first use, and only for a list too long to scan.
     by_tool: OnceLock<HashMap<Box<str>, Vec<usize>>>,
+    /// What a guard with these rules offers to every chain, unless that is all of them as they are.
+    pub(crate) fixed_part: OnceLock<Option<Arc<Rules>>>,
 }
 
 impl Rules {
     const SCANNED: usize = 16;
 
     pub(crate) fn new(list: Vec<Rule>) -> Self {
-        Self { list, by_tool: OnceLock::new() }
+        Self { list, ..Self::default() }
     }
 
     /// A tool's rules with their positions, in order.

@@ -1,7 +1,7 @@
 //! The exact intersection of bounds (SEP-3246 §3.3).
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::implication::Prover;
@@ -45,9 +45,14 @@ fn meet_two(
 ) -> Result<Rules, Problem> {
     let spent = |Spent| Problem::MeetBudget("meet_steps");
     let mut list = Vec::new();
-    let mut done = HashSet::new();
-    for tool in left.list.iter().map(|rule| &*rule.tool).filter(|tool| done.insert(*tool)) {
-        prover.budget.spend(8).map_err(spent)?;
+    for (at, Rule { tool, .. }) in left.list.iter().enumerate() {
+        prover.budget.spend(1).map_err(spent)?;
+        // Most of a guard's tools are in no chain, so that is asked first.
+        let is_done = || left.for_tool(tool).next().is_some_and(|(first, _)| first < at);
+        if right.for_tool(tool).next().is_none() || is_done() {
+            continue;
+        }
+        prover.budget.spend(7).map_err(spent)?;
         let mut kept = Vec::new();
         for (_, a) in left.for_tool(tool) {
             for (_, b) in right.for_tool(tool) {

@@ -105,6 +105,15 @@ pub(crate) fn is_same(a: &File, b: &File) -> io::Result<bool> {
     Ok(identity_of(a)?.inode == identity_of(b)?.inode)
 }
 
-pub(crate) fn is_deleted(file: &File) -> io::Result<bool> {
-    Ok(identity_of(file)?.links == 0)
+pub(crate) fn length_and_links(file: &File) -> io::Result<(u64, u64)> {
+    // Asking for the file's times too would make Linux store a finer one at the next write.
+    #[cfg(target_os = "linux")]
+    {
+        use rustix::fs::{AtFlags, StatxFlags, statx};
+        let wanted = StatxFlags::SIZE | StatxFlags::NLINK;
+        if let Ok(found) = statx(file, c"", AtFlags::EMPTY_PATH, wanted) {
+            return Ok((found.stx_size, found.stx_nlink.into()));
+        }
+    }
+    Ok((file.metadata()?.len(), identity_of(file)?.links))
 }

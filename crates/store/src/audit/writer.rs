@@ -30,7 +30,7 @@ impl Default for Rotation {
     }
 }
 
-/// Appends records. One costs a `write`, an `fstat` and an `lseek`, with no allocation, and on Unix no lock.
+/// Appends records. One costs a `write` and a look at the file, with no allocation, and on Unix no lock.
 ///
 /// A record survives the death of the process once [`Log::append`] returns, and a power cut once
 /// [`Log::sync`] does. Processes share a log safely on a local file system, but not over NFS.
@@ -107,9 +107,15 @@ impl Log {
         if toolbound_os::append(&self.file, &self.line)? < self.line.len() {
             return Ok(false);
         }
+        let (length, links) = os::length_and_links(&self.file)?;
         // Some network file systems count no links for any file.
-        if os::is_deleted(&self.file)? && !os::is_at(&self.file, &self.path)? {
+        if links == 0 && !os::is_at(&self.file, &self.path)? {
             return Ok(false);
+        }
+        if self.end.checked_add(self.line.len() as u64) == Some(length) {
+            // Nobody else has written since our last line.
+            self.end = length;
+            return Ok(true);
         }
         let end = self.file.stream_position()?;
         let start = end.saturating_sub(self.line.len() as u64);

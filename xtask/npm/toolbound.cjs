@@ -5,7 +5,6 @@
 const { spawn } = require("node:child_process");
 const { readFileSync } = require("node:fs");
 const { constants } = require("node:os");
-const { isatty } = require("node:tty");
 
 const SCOPE = "@toolbound/";
 const platform = `${process.platform}-${process.arch}`;
@@ -57,9 +56,9 @@ const SIGNALS = ["SIGINT", "SIGQUIT", "SIGHUP", "SIGTERM"];
 
 /** @param {NodeJS.Signals} signal */
 function forward(signal) {
-  // A terminal sends its keys to both processes, and on Windows `kill` leaves no time to end well.
-  const isFromKeys = isatty(0) && (signal === "SIGINT" || signal === "SIGQUIT");
-  if (!isWindows && !isFromKeys) child.kill(signal);
+  // A terminal's keys then arrive twice, which the program takes as once.
+  // A Windows console tells both processes, and `kill` there leaves no time to end well.
+  if (!isWindows) child.kill(signal);
 }
 
 const path = program();

@@ -38,6 +38,8 @@ fn run_any() -> anyhow::Result<Exit> {
 }
 
 fn main() -> ExitCode {
+    // Before an upgrade can replace the file.
+    toolbound_runtime::own_program();
     if let Some(code) = runner::step_out_of_uvx() {
         return code;
     }

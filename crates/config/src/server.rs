@@ -134,6 +134,7 @@ impl ConfigFile {
         let toolbound = self.environment.command_name();
         policy.approve_command =
             format!("{toolbound} approve {}{}", shell_word(name), self.config_flag());
+        policy.command_name = toolbound;
 
         let audit = self.written.audit.clone();
         let front = match &endpoint {
@@ -164,7 +165,7 @@ impl ConfigFile {
     pub fn unknown_server(&self, name: &str) -> Error {
         let hint = match nearest(name, self.server_names()) {
             Some(other) => format!("did you mean `{other}`?"),
-            None => "`toolbound add NAME -- COMMAND` adds one".to_owned(),
+            None => format!("`{} add NAME -- COMMAND` adds one", self.environment.command_name()),
         };
         Error::UnknownServer { config: self.path.clone(), name: name.to_owned(), hint }
     }
@@ -189,8 +190,12 @@ impl ConfigFile {
     ) -> Result<Endpoint, ConfigError> {
         let place = |key| ["servers", name, key];
         let host_only = |cause, is_remote: bool| {
-            let remove_command =
-                format!("toolbound remove {}{}", shell_word(name), self.config_flag());
+            let remove_command = format!(
+                "{} remove {}{}",
+                self.environment.command_name(),
+                shell_word(name),
+                self.config_flag()
+            );
             let is_as_wrapped = !is_remote && written.env.is_empty() && written.cwd.is_none();
             let partial = is_as_wrapped.then(|| self.partial_launch(name)).flatten();
             Ok(Endpoint::HostOnly(HostOnly { cause, partial, is_remote, remove_command }))

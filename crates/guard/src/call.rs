@@ -132,7 +132,8 @@ impl<O: Outlet> Guard<O> {
         if let Some((flow, why)) = flow.and_then(|flow| Some((flow, flow.ground(facts.flow)?))) {
             match flow.external {
                 FlowAction::Refuse => {
-                    violation = violation.or(Some(policy.mode.excuse(flow.refusal(&why))?))
+                    violation = violation
+                        .or(Some(policy.mode.excuse(flow.refusal(&why, &policy.command_name))?))
                 }
                 FlowAction::Confirm => ground = Some(why),
             }
@@ -255,7 +256,10 @@ impl<O: Outlet> Guard<O> {
         let facts = facts.map_err(Refusal::store_unavailable)?;
         if let Some(revoked) = &facts.revoked {
             return Err(Refusal::new("authority.revoked", format_args!("{revoked} is revoked"))
-                .with_remedy("`toolbound revoke --list` shows when and why"));
+                .with_remedy(format_args!(
+                    "`{} revoke --list` shows when and why",
+                    self.policy.command_name
+                )));
         }
         let listed = &self.policy.restrictions.revoked_keys;
         let is_listed =

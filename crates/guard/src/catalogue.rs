@@ -322,9 +322,10 @@ impl Catalogue {
             None => {
                 Refusal::new("lock.damaged", "the lock cannot be read, so everything is withheld")
                     .with_withheld(self.withheld)
-                    .with_remedy(
-                        "run `toolbound check` to see the fault, then repair or restore the lock",
-                    )
+                    .with_remedy(format_args!(
+                        "run `{} check` to see the fault, then repair or restore the lock",
+                        policy.command_name
+                    ))
             }
             Some(_) => Refusal::new(
                 "audit.unavailable",

@@ -39,9 +39,9 @@ impl Flow {
         Some(format!("it can send data out, and flow `{}` has seen {label} data", self.name))
     }
 
-    pub(crate) fn refusal(&self, ground: &str) -> Refusal {
+    pub(crate) fn refusal(&self, ground: &str, toolbound: &str) -> Refusal {
         Refusal::new("flow.blocked", ground).with_remedy(format_args!(
-            "once that data is out of the model's context, run `toolbound flow clear {}`",
+            "once that data is out of the model's context, run `{toolbound} flow clear {}`",
             self.name
         ))
     }

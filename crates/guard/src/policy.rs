@@ -59,6 +59,8 @@ pub struct Policy {
     pub seals: Seals,
     /// Sizes, counts and times.
     pub limits: Limits,
+    /// How the user starts toolbound, for refusals to name.
+    pub command_name: String,
     /// The command that shows what is withheld, for refusals to name.
     pub approve_command: String,
     /// Whether an interactive host is listed `toolbound_withheld` while something waits.
@@ -120,6 +122,7 @@ impl Policy {
     ) -> Self {
         let server = server.into();
         Self {
+            command_name: "toolbound".to_owned(),
             approve_command: format!("toolbound approve {server}"),
             server,
             component: component.into(),

@@ -9,6 +9,7 @@ use percent_encoding::percent_decode;
 use unicode_normalization::UnicodeNormalization;
 
 use crate::constraint::{Fit, Miss, Set, Subject};
+use crate::doubt;
 use crate::kinds::{ArgumentKind, Mode};
 use crate::limits::{Budget, Limits};
 use crate::negation::{foldings, may_match, names_contents};
@@ -92,6 +93,7 @@ impl Links {
         }
         for spelling in spellings(value.raw(), mode.style, budget)? {
             let (place, links) = self.resolve(&spelling, mode.style, budget)?;
+            doubt::check_place(atom, value, &place, mode, budget)?;
             // With no link on the way, it leads where its readings say.
             if links > 0
                 && !self.holds(atom, value, &canonical(&place, mode.style), mode, budget)?

@@ -94,11 +94,11 @@ impl Environment for ThisMachine {
     }
 
     fn is_this_program(&self, path: &Path) -> bool {
-        std::env::current_exe().is_ok_and(|own| own == path)
+        crate::installed::own_program() == Some(path)
     }
 
     fn command_name(&self) -> String {
-        crate::installed::command_name()
+        crate::installed::Toolbound.to_string()
     }
 
     fn is_missing(&self, path: &Path) -> bool {

@@ -88,6 +88,8 @@ impl Deployment {
 
     /// Takes a config that is already read.
     pub fn with_config(options: Options, config: Config) -> Result<Self, Error> {
+        // For a program that embeds the runtime, this is start-up.
+        crate::installed::own_program();
         let folder = options.state_folder()?;
         let shared = match config.store_url()? {
             None => SharedState::sqlite(folder.database(), DEFAULT_TIMEOUT),

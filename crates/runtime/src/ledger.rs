@@ -22,7 +22,7 @@ pub fn tool_id(server: &str, tool: &str) -> String {
 /// The command that ends a pause. `config_flag` is the config's own.
 pub fn resume_command(pause: &Pause, config_flag: &str) -> String {
     let tool = pause.tool().map(|tool| format!(" {}", shell_word(tool))).unwrap_or_default();
-    let (toolbound, server) = (crate::installed::command_name(), shell_word(pause.server()));
+    let (toolbound, server) = (crate::installed::Toolbound, shell_word(pause.server()));
     match pause.tool().is_some_and(|tool| tool.starts_with('-')) {
         true => format!("{toolbound} resume {server}{config_flag} --{tool}"),
         false => format!("{toolbound} resume {server}{tool}{config_flag}"),

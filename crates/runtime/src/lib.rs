@@ -43,7 +43,7 @@ pub use deployment::{Deployment, Options};
 pub use error::Error;
 pub use gateway::{Fleet, Gateway, Listen};
 pub use inspect::{Inspection, inspect, inspect_as};
-pub use installed::kept_guard;
+pub use installed::{Toolbound, kept_guard, own_program};
 pub use ledger::{LEASE, flow_level, resume_command, tool_id};
 pub use pending::Approvals;
 pub use service::Service;

@@ -149,5 +149,10 @@ mod interop {
             shell(&format!("kill -{signal} {}", child.id())).status().unwrap();
             assert_eq!(child.wait().unwrap().code(), Some(9), "{signal}");
         }
+        // A terminal's master side is a terminal too, and sends no keys.
+        let terminal = fs::File::options().read(true).write(true).open("/dev/ptmx").unwrap();
+        let script = "test -t 0 || exit 1; trap \"exit 9\" INT; kill -INT $PPID; \
+            for i in $(seq 600); do sleep .1; done";
+        assert_eq!(launch(script).stdin(terminal).status().unwrap().code(), Some(9));
     }
 }

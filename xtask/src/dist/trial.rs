@@ -207,8 +207,9 @@ impl User<'_> {
         self.shell(next, way.upgrade)?;
         if !way.upgrades_hosts {
             let report = toolbound(next, "doctor --json")?;
-            ensure!(report.contains("hosts.older-guard"), "doctor misses the older copy: {report}");
-            toolbound(next, "wrap --yes")?;
+            // The later package holds another build of the same version.
+            ensure!(report.contains("hosts.other-guard"), "doctor misses the other copy: {report}");
+            toolbound(next, "wrap --yes --replace-copy")?;
         }
         self.shell(next, way.clean)?;
         running.read_note().context("in a guard that ran through an upgrade")?;

@@ -4,7 +4,7 @@ use anyhow::ensure;
 use serde_json::json;
 use toolbound_config::{NewServer, shell_word};
 use toolbound_declarations::ServerUri;
-use toolbound_runtime::Config;
+use toolbound_runtime::{Config, Toolbound};
 use toolbound_wire::Inert;
 
 use crate::options::Global;
@@ -63,8 +63,8 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<()> {
     let target = Inert(format!("{}{}", shell_word(&args.name), config.config_flag()));
     let text = format!(
         "{GOOD}Added{GOOD:#} {name} to {path}\n\
-         Review its tools:       {BOLD}toolbound approve {target}{BOLD:#}\n\
-         Then have a host start: {BOLD}toolbound run {target}{BOLD:#}"
+         Review its tools:       {BOLD}{Toolbound} approve {target}{BOLD:#}\n\
+         Then have a host start: {BOLD}{Toolbound} run {target}{BOLD:#}"
     );
     global.print(json!({ "added": args.name, "config": config.path().to_string_lossy() }), text)
 }

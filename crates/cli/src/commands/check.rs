@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use toolbound_regate::Entry;
 use toolbound_runtime::config::absolute;
 use toolbound_runtime::remote::Posture;
-use toolbound_runtime::{Config, Deployment, Server};
+use toolbound_runtime::{Config, Deployment, Server, Toolbound};
 use toolbound_store::file;
 use toolbound_trust_policy::AuthDecision;
 
@@ -34,7 +34,7 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Exit> {
         for (name, _) in deployment.lock()?.servers() {
             if !deployment.config().has_server(name) {
                 terminal::warn(format_args!(
-                    "the lock has a server `{name}`, and the config does not; `toolbound remove {}{}` forgets it",
+                    "the lock has a server `{name}`, and the config does not; `{Toolbound} remove {}{}` forgets it",
                     toolbound_config::shell_word(name),
                     deployment.config().config_flag()
                 ));

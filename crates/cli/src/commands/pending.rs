@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use toolbound_config::duration;
 use toolbound_declarations::rfc3339;
 use toolbound_jcs::{Document, quote};
-use toolbound_runtime::{Approvals, keys};
+use toolbound_runtime::{Approvals, Toolbound, keys};
 use toolbound_seals::{Approval, PendingRequest};
 use toolbound_wire::{Inert, edit, inert_json};
 
@@ -119,7 +119,7 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Exit> {
 fn find<'a>(all: &'a [PendingRequest], id: &str) -> anyhow::Result<Option<&'a PendingRequest>> {
     ensure!(
         id.starts_with("sha256-") && id.len() >= SHORTEST_ID,
-        "`{id}` is not a request's id; `toolbound pending` lists them"
+        "`{id}` is not a request's id; `{Toolbound} pending` lists them"
     );
     let mut found = all.iter().filter(|request| request.id().to_string().starts_with(id));
     match (found.next(), found.next()) {
@@ -164,7 +164,7 @@ fn list(state: &SelectedState, all: &[PendingRequest], global: &Global) -> anyho
     if all.is_empty() {
         writeln!(out, "No call waits for an approver in {}", Inert(state.shared()))?;
     } else {
-        writeln!(out, "`toolbound pending show ID` shows a call's arguments")?;
+        writeln!(out, "`{Toolbound} pending show ID` shows a call's arguments")?;
     }
     Ok(())
 }

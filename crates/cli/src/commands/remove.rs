@@ -2,7 +2,7 @@ use serde_json::json;
 use toolbound_config::shell_word;
 use toolbound_hosts::EntryState;
 use toolbound_runtime::config::{Endpoint, Remote};
-use toolbound_runtime::{Deployment, Error};
+use toolbound_runtime::{Deployment, Error, Toolbound};
 
 use crate::executor::block_on;
 use crate::exit::Exit;
@@ -82,7 +82,7 @@ pub(crate) fn run(Args { name, yes }: Args, global: &Global) -> anyhow::Result<E
         let (file, only) = (shell_word(file), shell_word(&name));
         page.command(
             "",
-            format_args!("toolbound unwrap {file} --only {only}{}", config.config_flag()),
+            format_args!("{Toolbound} unwrap {file} --only {only}{}", config.config_flag()),
         );
     }
     let can_ask = !global.json && prompt::can_ask();

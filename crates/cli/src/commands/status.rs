@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use toolbound_guard::Mode;
 use toolbound_regate::ItemSource;
 use toolbound_runtime::config::shell_word;
-use toolbound_runtime::{Deployment, Server};
+use toolbound_runtime::{Deployment, Server, Toolbound};
 
 use crate::host_files::program::KeptCopy;
 use crate::host_files::unguarded::Unguarded;
@@ -89,8 +89,8 @@ fn status(
     let target = format!("{}{}", shell_word(server.name()), deployment.config().config_flag());
     let next = match policy.mode {
         _ if needs_review => policy.approve_command.clone(),
-        Mode::Audit => format!("toolbound log {target} --draft"),
-        Mode::Enforce => format!("toolbound check {target}"),
+        Mode::Audit => format!("{Toolbound} log {target} --draft"),
+        Mode::Enforce => format!("{Toolbound} check {target}"),
     };
     let tools = policy.bound.as_ref().map(|bound| bound.tools().collect::<Vec<_>>());
 

@@ -9,6 +9,7 @@ use toolbound_runtime::config::ThisMachine;
 use toolbound_store::StateFolder;
 
 use super::{Opened, RecordFile, is_same_file};
+use crate::runner::is_cached;
 
 /// Where this run has the guard's program, config and state.
 pub(crate) struct GuardPaths {
@@ -23,7 +24,7 @@ struct HomeMove {
 }
 
 impl GuardPaths {
-    /// The entry with each of its guard's paths where that now is.
+    /// The entry with each of its guard's paths where that now is, and no program that is in a cache.
     pub(crate) fn mended(&self, wrapped: &Wrapped) -> Wrapped {
         let moved = self.home_move(wrapped);
         let follow = |old: &str| {
@@ -32,11 +33,13 @@ impl GuardPaths {
             // A guard may have made its state folder again in the old place.
             (has_left(old.as_ref(), &new) || new == self.state.path()).then_some(new)
         };
-        let own = || is_gone(wrapped.guard.as_ref()).then(|| self.program.clone());
         let or_old = |new: Option<PathBuf>, old: &str| {
             new.as_deref().and_then(Path::to_str).unwrap_or(old).to_owned()
         };
-        let guard = follow(&wrapped.guard).filter(|new| new.is_file()).or_else(own);
+        let followed = follow(&wrapped.guard).filter(|new| new.is_file());
+        let now = followed.as_deref().unwrap_or(wrapped.guard.as_ref());
+        let guard =
+            if is_gone(now) || is_cached(now) { Some(self.program.clone()) } else { followed };
         Wrapped {
             guard: or_old(guard, &wrapped.guard),
             config: wrapped.config.as_deref().map(|old| or_old(follow(old), old)),

@@ -1,6 +1,6 @@
 //! The program that hosts start: this one where it is installed to stay, or else a copy of it.
 
-use std::env::{self, consts::EXE_SUFFIX};
+use std::env::consts::EXE_SUFFIX;
 use std::fmt;
 use std::fs::{self, File};
 use std::io;
@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Context as _;
 use semver::Version;
 use toolbound_hosts::{EntryState, ServerEntry};
-use toolbound_runtime::{Config, kept_guard};
+use toolbound_runtime::{Config, kept_guard, own_program};
 use toolbound_store::file::{self, Edit};
 
 use super::selection::short;
@@ -41,7 +41,7 @@ pub(crate) fn for_hosts() -> anyhow::Result<PathBuf> {
 }
 
 fn own() -> anyhow::Result<PathBuf> {
-    let real = env::current_exe().and_then(|path| path.canonicalize());
+    let real = own_program().and_then(|path| path.canonicalize().ok());
     real.context("cannot find this program's own path")
 }
 
@@ -68,8 +68,9 @@ pub(crate) struct KeptCopy {
 pub(crate) enum Standing {
     Missing,
     Current,
-    /// With its version, unless that is ours or is not known.
-    Outdated(Option<Version>),
+    Older(Version),
+    /// Another build, whose version is ours or is not known.
+    Other,
     Newer(Version),
 }
 
@@ -111,19 +112,24 @@ impl KeptCopy {
         let theirs = noted.and_then(|text| Version::parse(text.as_str().trim()).ok());
         match theirs.zip(Version::parse(VERSION).ok()) {
             Some((theirs, ours)) if theirs > ours => Standing::Newer(theirs),
-            Some((theirs, ours)) if theirs < ours => Standing::Outdated(Some(theirs)),
-            _ => Standing::Outdated(None),
+            Some((theirs, ours)) if theirs < ours => Standing::Older(theirs),
+            _ => Standing::Other,
         }
     }
 
-    /// Makes the copy this program, unless it is a newer one. Running guards go on as they are.
-    pub(crate) fn refresh(&self) -> anyhow::Result<()> {
+    /// Makes the copy this program, if that is due or it still stands as the user `agreed` to replace it.
+    /// Running guards go on as they are.
+    pub(crate) fn refresh(&self, agreed: &Standing) -> anyhow::Result<()> {
         // The version's lock keeps a second `wrap` out.
         let version = Edit::begin(self.version_file())?;
-        if !self.standing().is_due() {
+        let (standing, own, path) = (self.standing(), own()?, short(&self.path));
+        if standing == Standing::Current {
             return Ok(());
         }
-        let (own, path) = (own()?, short(&self.path));
+        anyhow::ensure!(
+            standing.is_due() || standing == *agreed,
+            "{path} has meanwhile become {standing}; run `wrap` again"
+        );
         version.commit_after(format!("{VERSION}\n"), || {
             self.replace_with(&own).with_context(|| format!("cannot copy this program to {path}"))
         })
@@ -166,21 +172,23 @@ impl KeptCopy {
 }
 
 impl Standing {
-    /// Whether `wrap` would write the copy.
+    /// Whether `wrap` writes the copy with no leave but that for the wrap.
     pub(crate) fn is_due(&self) -> bool {
-        matches!(self, Self::Missing | Self::Outdated(_))
+        matches!(self, Self::Missing | Self::Older(_))
     }
 
     pub(crate) fn remedy(&self, config: Option<&Config>) -> Option<String> {
         let flag = config.map(|config| config.config_flag()).unwrap_or_default();
         match self {
             Self::Current => None,
-            Self::Missing | Self::Outdated(_) => {
+            Self::Missing | Self::Older(_) => {
                 Some(format!("`toolbound wrap{flag}` gives them this one"))
             }
+            Self::Other => {
+                Some(format!("`toolbound wrap --replace-copy{flag}` gives them this one"))
+            }
             Self::Newer(_) => Some(format!(
-                "upgrade this one, or to go back, delete {} and run `toolbound wrap{flag}`",
-                short(&kept_guard()?).0
+                "upgrade this one, or go back with `toolbound wrap --replace-copy{flag}`"
             )),
         }
     }
@@ -191,8 +199,8 @@ impl fmt::Display for Standing {
         match self {
             Self::Missing => f.write_str("a copy of toolbound that is not there"),
             Self::Current => f.write_str("a copy of this program"),
-            Self::Outdated(None) => f.write_str("another build of toolbound than this one"),
-            Self::Outdated(Some(old)) => write!(f, "toolbound {old}, older than this {VERSION}"),
+            Self::Other => f.write_str("another build of toolbound than this one"),
+            Self::Older(old) => write!(f, "toolbound {old}, older than this {VERSION}"),
             Self::Newer(new) => write!(f, "toolbound {new}, newer than this {VERSION}"),
         }
     }

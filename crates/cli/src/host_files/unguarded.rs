@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 use toolbound_hosts::{EntryState, Reason, ServerEntry};
-use toolbound_runtime::Config;
 use toolbound_runtime::config::shell_word;
+use toolbound_runtime::{Config, Toolbound};
 
 use super::selection::{label, short};
 use super::{Opened, discover};
@@ -25,7 +25,7 @@ impl Unguarded {
         files.iter_mut().for_each(|file| file.entries.retain(|entry| !entry.is_guarded()));
         files.retain(|file| !file.entries.is_empty());
         let flag = config.map(|config| config.config_flag()).unwrap_or_default();
-        Self { files, wrap_command: format!("toolbound wrap{flag}") }
+        Self { files, wrap_command: format!("{Toolbound} wrap{flag}") }
     }
 
     pub(crate) fn to_json(&self) -> Value {

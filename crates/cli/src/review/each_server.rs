@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::bail;
 use serde_json::{Value, json};
-use toolbound_runtime::{Deployment, Inspection, Server};
+use toolbound_runtime::{Deployment, Inspection, Server, Toolbound};
 
 use crate::executor::block_on;
 use crate::exit::Exit;
@@ -36,7 +36,7 @@ pub(crate) fn visit_into(
     let names: Vec<&str> = name.map_or_else(|| config.server_names().collect(), |name| vec![name]);
     if names.is_empty() {
         let path = config.path().display();
-        let none = format!("{path} has no servers; `toolbound add NAME -- COMMAND` adds one");
+        let none = format!("{path} has no servers; `{Toolbound} add NAME -- COMMAND` adds one");
         // `remove` leaves an empty lock. A wrong config, or one emptied by mistake, must not pass.
         if !config.lock_path().exists() || lock.servers().next().is_some() {
             bail!(none);

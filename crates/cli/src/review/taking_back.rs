@@ -3,6 +3,7 @@
 use serde_json::json;
 use toolbound_config::shell_word;
 use toolbound_declarations::Declaration;
+use toolbound_runtime::Toolbound;
 
 use super::summary::census;
 use crate::options::Global;
@@ -29,7 +30,7 @@ pub(crate) fn run(name: &str, keys: &[String], global: &Global) -> anyhow::Resul
         page.line(DIM, "Running guards withhold it within 2 seconds.");
         page.command(
             "to review",
-            format_args!("toolbound approve {}{}", shell_word(name), config.config_flag()),
+            format_args!("{Toolbound} approve {}{}", shell_word(name), config.config_flag()),
         );
     }
     Ok(page.print()?)

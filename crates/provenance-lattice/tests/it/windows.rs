@@ -335,6 +335,43 @@ fn a_glob_that_tells_names_apart_refuses_an_alias_that_nothing_resolves() {
 }
 
 #[test]
+fn a_resolver_that_finds_nothing_clears_no_alias() {
+    let aliases = ["C:/work/SECRET~1.DOC", "C:/work/SECRET%7e1.DOC", "C:/work/SECRET~1/a.doc"];
+    for kinds in settings() {
+        for disk in [None, Some((|_| DirEntry::Missing) as Resolver), Some(disk)] {
+            for glob in ["C:/work/**.doc", "C:/work/secret**"] {
+                let own = ["C:/work/secret.doc", "C:/work/secret b~1.doc"];
+                table(&json!({"glob": glob}), &kinds, disk, &own, &aliases);
+            }
+            table(&json!({"glob": "C:/work/**"}), &kinds, disk, &aliases, &[]);
+        }
+    }
+}
+
+#[test]
+fn a_name_that_a_pattern_only_begins_may_not_be_an_alias() {
+    for kinds in settings() {
+        for disk in [None, Some(disk as Resolver)] {
+            let own = ["C:/u/ssh/a", r"C:\u\sshd\OTHER~1"];
+            let aliases = ["C:/u/SSH~1/id_rsa", r"C:\u\ssh%7e1\a", "C:/u/ssh/../SSH~1/a"];
+            table(&json!({"glob": "C:/u/ssh*/**"}), &kinds, disk, &own, &aliases);
+            for rule in [json!({"glob": "env*"}), json!({"prefix": "env"})] {
+                table(&rule, &kinds, disk, &["env", "env.txt"], &["env~1", "ENV~1", "env%7e1"]);
+            }
+            table(&json!({"prefix": "env/"}), &kinds, disk, &["env/ENV~1"], &[]);
+        }
+        let (disk, long) = (Some(disk as Resolver), [r"C:\work\LONGNA~1"]);
+        table(&json!({"glob": "C:/work/long*"}), &kinds, disk, &long, &[]);
+        table(&json!({"glob": "C:/work/env*"}), &kinds, disk, &[], &[r"C:\work\ENV~1"]);
+    }
+    table(&json!({"prefix": "env"}), &Kinds::new(), None, &["env~1"], &[]);
+    let of = |it| bound(&on_x([json!({"prefix": it})]));
+    for (inner, is_within) in [("d/ab", true), ("d/ab/c~1/", true), ("d/a~1/", false)] {
+        assert_eq!(of(inner).is_always_within(&of("d/a"), &Limits::default()), is_within);
+    }
+}
+
+#[test]
 fn a_glob_that_tells_names_apart_refuses_a_stream_and_no_prose_or_url() {
     let here = on_windows(None, false);
     let streams = [
@@ -557,10 +594,14 @@ fn what_a_glob_admits_is_opened_under_a_name_that_it_matches() {
 fn no_proof_loses_what_a_glob_refuses_on_windows() {
     let limits = Limits::default();
     let values = ["d/a", "d/a~1", "d/a:a", "d/a~1:a", "d/b~1/../a", "ab://h/a~1", "C:/a~1"];
-    let arguments = values.map(|it| json!({"x": it}));
+    let deeper = ["d/a/b~1", "d/a~1/b", "d/ab~1", "d/a/../a~1", "C:/a/b~1", "C:/a~1/b"];
+    let arguments = Vec::from_iter(values.iter().chain(&deeper).map(|it| json!({"x": it})));
     let globs = ["d/?*", "d/a*", "d/*:*", "d/*a", "**a**", "d/a", "d/a~1", "ab://?/**", "?**"];
     let all = (globs.iter().map(|it| json!({"glob": it})))
         .chain(["d/a", "ab://h/", "C:/"].map(|it| json!({"prefix": it})))
+        .chain(
+            ["d", "d/", "d/a/", "d/ab", "d/a~1/", "C:/a", "C:/a/"].map(|it| json!({"prefix": it})),
+        )
         .chain(values[..3].iter().map(|it| json!({"eq": it})));
     let all = Vec::from_iter(all.map(|it| bound(&on_x([it]))));
     for (a, b) in all.iter().flat_map(|a| all.iter().map(move |b| (a, b))) {

@@ -104,7 +104,7 @@ impl Deployment {
 
     /// The command that moves this server to another release.
     pub fn update_command(&self, server: &Server) -> String {
-        let toolbound = crate::installed::command_name();
+        let toolbound = crate::installed::Toolbound;
         format!("{toolbound} update {}{}", shell_word(server.name()), self.config().config_flag())
     }
 

@@ -243,8 +243,7 @@ impl Outlet for SessionOutlet {
                     self.offer_arguments(tool, refusal.overlooked_arguments());
                 }
                 if let Some(request) = decision.pending {
-                    let (toolbound, flag) =
-                        (crate::installed::command_name(), &self.ledger.config_flag);
+                    let (toolbound, flag) = (crate::installed::Toolbound, &self.ledger.config_flag);
                     self.notice(&format_args!(
                         "a call waits for an approver; run `{toolbound} pending show {request}{flag}`"
                     ));

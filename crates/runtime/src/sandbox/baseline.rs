@@ -83,7 +83,7 @@ pub(crate) fn baseline_for(
     let config = deployment.config();
     let own = [config.path().to_owned(), config.lock_path()].into_iter();
     own.chain(server.files.iter().cloned()).for_each(|file| mark_with_draft(Mark::OwnSeal, &file));
-    std::env::current_exe().into_iter().for_each(|binary| baseline.mark(Mark::OwnSeal, binary));
+    crate::installed::own_program().into_iter().for_each(|it| baseline.mark(Mark::OwnSeal, it));
     let keys = server.front.iter().flat_map(|front| &front.files).chain(&server.sandboxing.secrets);
     for secret in keys.map(PathBuf::as_path).chain([deployment.state_folder().path()]) {
         baseline.mark(Mark::OwnHide, secret);

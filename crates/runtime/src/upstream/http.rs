@@ -29,7 +29,7 @@ pub(super) fn connect(
     config.login_hint = Some(match remote.headers.is_empty() {
         true => {
             let flag = purpose.deployment.config().config_flag();
-            format!("run `{} login {}{flag}`", crate::installed::command_name(), shell_word(&name))
+            format!("run `{} login {}{flag}`", crate::installed::Toolbound, shell_word(&name))
         }
         false => "check the headers that it is sent".to_owned(),
     });

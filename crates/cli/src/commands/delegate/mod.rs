@@ -11,7 +11,7 @@ use toolbound_declarations::rfc3339;
 use toolbound_jose::{Algorithm, PrivateKey};
 use toolbound_provenance_lattice::{Chain, Limits};
 use toolbound_runtime::config::{absolute, shell_word};
-use toolbound_runtime::{Config, Error, keys};
+use toolbound_runtime::{Config, Error, Toolbound, keys};
 use toolbound_seals::{Delegation, Grant, RevocationId};
 use toolbound_store::file;
 use toolbound_store::shared::RevocationKind;
@@ -92,8 +92,8 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Exit> {
     {
         let message =
             format!("delegation {}, or something that it rests on, is revoked", held.id());
-        let hint = "\n`toolbound revoke --list` shows when and why";
-        return answer_no("authority.revoked", &message, hint, global);
+        let hint = format!("\n`{Toolbound} revoke --list` shows when and why");
+        return answer_no("authority.revoked", &message, &hint, global);
     }
     let grant = match grant(&args, global, &issuer, config.as_ref(), now) {
         Ok(grant) => grant,
@@ -134,8 +134,8 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Exit> {
     if !global.json {
         let (path, id) = (Inert(shell_word(&out.to_string_lossy())), delegation.id());
         let mut out = terminal::stdout();
-        writeln!(out, "\nUse it:      {BOLD}toolbound run NAME --delegation {path}{BOLD:#}")?;
-        writeln!(out, "Withdraw it: {BOLD}toolbound revoke --delegation {id}{BOLD:#}")?;
+        writeln!(out, "\nUse it:      {BOLD}{Toolbound} run NAME --delegation {path}{BOLD:#}")?;
+        writeln!(out, "Withdraw it: {BOLD}{Toolbound} revoke --delegation {id}{BOLD:#}")?;
     }
     Ok(Exit::Yes)
 }

@@ -6,6 +6,7 @@ mod stage;
 
 use anyhow::Context as _;
 use serde_json::json;
+use toolbound_runtime::Toolbound;
 use toolbound_runtime::sandbox::machine;
 
 use self::scenes::{NEED_A_SANDBOX, SCENES};
@@ -34,7 +35,7 @@ pub(crate) fn run(Args {}: Args, global: &Global) -> anyhow::Result<()> {
         outcomes.push(json!({ "scene": name, "shown": can_show }));
     }
     stage.print(format_args!(
-        "\nTo guard the servers of your own hosts: {BOLD}toolbound wrap{BOLD:#}"
+        "\nTo guard the servers of your own hosts: {BOLD}{Toolbound} wrap{BOLD:#}"
     ))?;
     if global.json {
         terminal::print_json(&json!({ "scenes": outcomes }))?;

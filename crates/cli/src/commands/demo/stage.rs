@@ -25,7 +25,9 @@ impl DemoHome {
     pub(super) fn new(is_quiet: bool) -> anyhow::Result<Self> {
         let folder =
             TempDir::with_prefix("toolbound-demo-").context("cannot make a scratch folder")?;
-        let (root, binary) = (toolbound_os::real_path(&folder)?, std::env::current_exe()?);
+        let own =
+            toolbound_runtime::own_program().context("cannot find this program's own path")?;
+        let (root, binary) = (toolbound_os::real_path(&folder)?, own.to_owned());
         Ok(Self { _folder: folder, root, binary, is_quiet })
     }
 

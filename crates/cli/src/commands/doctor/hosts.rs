@@ -4,14 +4,15 @@ use std::ffi::OsStr;
 use std::path::Path;
 
 use toolbound_hosts::{EntryState, HostApp, HostFile, Reason, ServerEntry, Wrapped};
-use toolbound_runtime::Options;
 use toolbound_runtime::config::{Config, shell_word};
+use toolbound_runtime::{Options, Toolbound};
 
 use super::checklist::{Checklist, shell_path};
 use super::programs;
 use crate::host_files::moves::earlier_home;
 use crate::host_files::program::{KeptCopy, Standing};
 use crate::host_files::{self, config_of, is_same_file, path_in_entry};
+use crate::runner::is_cached;
 
 /// What a program that is started from a desktop can count on.
 const SHORT_PATH: &str = "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin";
@@ -86,7 +87,7 @@ impl EntryCheck<'_> {
 
     fn command(&self, verb: &str) -> String {
         let flag = self.config.map(|config| config.config_flag()).unwrap_or_default();
-        format!("toolbound {verb} {}{flag}", shell_path(self.file.path()))
+        format!("{Toolbound} {verb} {}{flag}", shell_path(self.file.path()))
     }
 
     fn wrap_again(&self) -> String {
@@ -96,7 +97,7 @@ impl EntryCheck<'_> {
     /// An entry counts as wrapped by its program's name alone, so that program is compared with this one.
     fn guard(&self, report: &mut Checklist, wrapped: &Wrapped) {
         let (name, guard) = (self.entry.name(), &wrapped.guard);
-        let own = std::env::current_exe().unwrap_or_default();
+        let own = toolbound_runtime::own_program();
         match programs::find(Path::new(guard), variable(wrapped, "PATH"), self.file.project()) {
             None if has_placeholder(guard) => {
                 let detail = format!("{name} runs {guard}, which only the host can find");
@@ -113,11 +114,18 @@ impl EntryCheck<'_> {
                 standing @ Standing::Newer(_) => report
                     .warning("hosts.newer-guard", format_args!("{name} runs {standing}"))
                     .remedy(standing.remedy(self.config).unwrap_or_default()),
+                standing @ Standing::Other => report
+                    .warning("hosts.other-guard", format_args!("{name} runs {standing}"))
+                    .remedy(self.command("wrap --replace-copy")),
                 standing => report
                     .warning("hosts.older-guard", format_args!("{name} runs {standing}"))
                     .remedy(self.command("wrap")),
             },
-            Some(found) if !is_same_file(&found, &own) => {
+            Some(_) if is_cached(guard.as_ref()) => {
+                let detail = format!("{name} runs {guard}, which a cleaning of that cache removes");
+                report.warning("hosts.cached-guard", detail).remedy(self.command("wrap"));
+            }
+            Some(found) if !own.is_some_and(|own| is_same_file(&found, own)) => {
                 let detail = format!("{name} runs {}, which is not this program", found.display());
                 report.warning("hosts.other-guard", detail).remedy(self.wrap_again());
             }
@@ -144,7 +152,7 @@ impl EntryCheck<'_> {
             let detail = format!("{name} reads {shown}, so approvals made here miss it");
             report
                 .warning("hosts.other-config", detail)
-                .remedy(format_args!("toolbound doctor --config {}", shell_path(&theirs)));
+                .remedy(format_args!("{Toolbound} doctor --config {}", shell_path(&theirs)));
         } else if self.config.is_some_and(|config| !config.has_server(server)) {
             let is_process = !wrapped.inner.command.is_empty();
             let remedy = if is_process { self.command("wrap") } else { self.wrap_again() };

@@ -7,7 +7,7 @@ mod servers;
 mod setup;
 
 use serde_json::json;
-use toolbound_runtime::{Deployment, Options};
+use toolbound_runtime::{Deployment, Options, Toolbound};
 
 use self::checklist::{Checklist, Diagnosis, Severity};
 use crate::exit::Exit;
@@ -46,7 +46,9 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Exit> {
     let warnings = counted(warnings, "warning");
     page.line(
         style,
-        format_args!("{verdict}, {warnings}. No server was started: `toolbound check` does that."),
+        format_args!(
+            "{verdict}, {warnings}. No server was started: `{Toolbound} check` does that."
+        ),
     );
     page.print()?;
     Ok(is_well.into())

@@ -135,7 +135,7 @@ fn confined(report: &mut Checklist, deployment: &Deployment, server: &Server, he
         report.warning("server.sandbox-note", note);
     }
     let pointer = deployment.config().host_entry(server.name()).ok().flatten();
-    let own = std::env::current_exe().ok();
+    let own = toolbound_runtime::own_program().map(ToOwned::to_owned);
     let kept = toolbound_runtime::kept_guard().filter(|it| it.exists() && Some(it) != own.as_ref());
     for path in [pointer.map(|pointer| pointer.file), own, kept].into_iter().flatten() {
         if let Some(grant) = sandbox::write_grants_over(&held.block, &path).first() {

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 use toolbound_hosts::{EntryState, GuardCommand, Left, Pointer, Reason, Server, ServerEntry};
-use toolbound_runtime::Config;
 use toolbound_runtime::config::absolute;
+use toolbound_runtime::{Config, Toolbound};
 use toolbound_wire::Inert;
 
 use self::plan::{Wrapper, Wrapping};
@@ -16,6 +16,7 @@ use crate::host_files::moves::GuardPaths;
 use crate::host_files::program::{self, KeptCopy, Standing};
 use crate::host_files::selection::{Faults, Selection, file_json, heading, label, short};
 use crate::options::Global;
+use crate::runner;
 use crate::terminal::page::counted;
 use crate::terminal::{self, BAD, BOLD, CAUTION, DIM, GOOD, prompt};
 
@@ -29,10 +30,13 @@ pub(crate) struct Args {
     /// The toolbound that hosts will start, which you keep in place [default: this one, or a copy if its folder may not last]
     #[arg(long, value_name = "FILE", env = "TOOLBOUND_GUARD")]
     guard: Option<PathBuf>,
+    /// Replace the copy that hosts start even if this program is not known to be newer. --yes does not imply it
+    #[arg(long, conflicts_with_all = ["guard", "portable"])]
+    replace_copy: bool,
 }
 
 pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Exit> {
-    let Args { selection, portable, guard: given } = args;
+    let Args { selection, portable, guard: given, replace_copy } = args;
     let (guard, paths) = guard(portable, given.as_deref(), global)?;
     let mut wrapper = Wrapper::new(&global.options(), guard, paths)?;
     let mut faults = Faults::default();
@@ -43,16 +47,28 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Exit> {
     let mut out = terminal::stdout();
     let found = Vec::from_iter(plans.iter().filter(|plan| !plan.opened.entries.is_empty()));
     let copy = plans.iter().find_map(|plan| wrapper.copy_for(plan, &selection));
-    let copy = copy.map(|copy| (copy.standing(), copy));
+    let copy = copy.filter(|_| given.is_none()).map(|copy| (copy.standing(), copy));
     if !global.json {
         found.iter().try_for_each(|plan| show(&mut out, &wrapper, plan, portable))?;
-        if let Some((standing, copy)) = &copy {
-            show_copy(&mut out, copy, standing, wrapper.config.as_ref())?;
-        }
     }
+    let (copy, was_asked) = match copy {
+        None | Some((Standing::Current, _)) => (None, false),
+        Some((standing, copy)) => {
+            let is_due = standing.is_due() || replace_copy;
+            let asks = !is_due && standing == Standing::Other && selection.can_ask(global);
+            if !global.json && (is_due || asks) {
+                show_copy(&mut out, &copy, &standing, asks)?;
+            }
+            let replaces = is_due || (asks && prompt::confirm("Replace the copy?")?);
+            if !replaces {
+                let remedy = standing.remedy(wrapper.config.as_ref()).unwrap_or_default();
+                terminal::warn(format_args!("hosts keep {standing}; {remedy}"));
+            }
+            (replaces.then_some((standing, copy)), asks)
+        }
+    };
     let new = plans.iter().map(|plan| plan.edit.servers.len() + plan.relinked().count()).sum();
     let mended = plans.iter().map(|plan| plan.mends.len()).sum();
-    let copy = copy.filter(|(standing, _)| standing.is_due()).map(|(_, copy)| copy);
     let question = match (new, mended) {
         (0, 0) => "Copy it?".to_owned(),
         (_, 0) => format!("Wrap {}?", counted(new, "server")),
@@ -60,10 +76,11 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Exit> {
         _ => format!("Wrap {} and mend {mended}?", counted(new, "server")),
     };
     let due: usize = new + mended + usize::from(copy.is_some());
-    let consents = due > 0 && selection.consent(global, &question)?;
+    let is_answered = was_asked && new + mended == 0;
+    let consents = due > 0 && (is_answered || selection.consent(global, &question)?);
     // First, so that no entry ever names a program that is not there.
     let copied = copy.filter(|_| consents);
-    copied.iter().try_for_each(KeptCopy::refresh)?;
+    copied.iter().try_for_each(|(standing, copy)| copy.refresh(standing))?;
 
     let (mut config, mut written) = (None, Vec::new());
     for plan in plans.iter().filter(|plan| consents && !plan.is_empty()) {
@@ -80,7 +97,7 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Exit> {
         terminal::print_json(&json!({
             "config": config.to_string_lossy(),
             "files": files,
-            "copied": copied.as_ref().map(|copy| copy.path.to_string_lossy()),
+            "copied": copied.as_ref().map(|(_, copy)| copy.path.to_string_lossy()),
             "errors": faults.messages(),
         }))?;
     } else if let Some(config) = config {
@@ -92,8 +109,8 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<Exit> {
         writeln!(out, "Nothing to wrap.")?;
     } else if !found_any && faults.is_empty() {
         writeln!(out, "Found no MCP servers in a host's config.")?;
-        writeln!(out, "Name the file: {BOLD}toolbound wrap FILE{BOLD:#}")?;
-        writeln!(out, "Or a server:   {BOLD}toolbound add NAME -- COMMAND{BOLD:#}")?;
+        writeln!(out, "Name the file: {BOLD}{Toolbound} wrap FILE{BOLD:#}")?;
+        writeln!(out, "Or a server:   {BOLD}{Toolbound} add NAME -- COMMAND{BOLD:#}")?;
     }
     faults.or((found_any && (due == 0 || consents)).into())
 }
@@ -125,24 +142,16 @@ fn show_copy(
     out: &mut impl Write,
     copy: &KeptCopy,
     standing: &Standing,
-    config: Option<&Config>,
+    asks: bool,
 ) -> io::Result<()> {
-    let path = short(&copy.path);
-    match standing {
-        Standing::Current => Ok(()),
-        Standing::Missing => {
-            writeln!(out, "Hosts get a copy of this program, in a place that stays:")?;
-            writeln!(out, "    {GOOD}+ {path}{GOOD:#}\n")
-        }
-        Standing::Outdated(_) => {
-            writeln!(out, "Hosts run {standing}. This program replaces it:")?;
-            writeln!(out, "    {GOOD}+ {path}{GOOD:#}\n")
-        }
-        Standing::Newer(_) => {
-            let remedy = Inert(standing.remedy(config).unwrap_or_default());
-            writeln!(out, "{CAUTION}Hosts keep {standing}{CAUTION:#}; {remedy}.\n")
-        }
+    if *standing == Standing::Missing {
+        writeln!(out, "Hosts get a copy of this program, in a place that stays:")?;
+    } else if asks {
+        writeln!(out, "{CAUTION}Hosts run {standing}, which may be the newer:{CAUTION:#}")?;
+    } else {
+        writeln!(out, "Hosts run {standing}. This program replaces it:")?;
     }
+    writeln!(out, "    {GOOD}+ {}{GOOD:#}\n", short(&copy.path))
 }
 
 fn show(
@@ -167,7 +176,10 @@ fn show(
             (None, None) => match plan.mends.iter().find(|mend| mend.entry == entry.path) {
                 None => writeln!(out, "  {name}  {DIM}already wrapped{DIM:#}")?,
                 Some(mend) => {
-                    writeln!(out, "  {BOLD}{name}{BOLD:#}  {DIM}its guard has moved{DIM:#}")?;
+                    let is_cached = matches!(&entry.state,
+                        EntryState::Wrapped(it) if runner::is_cached(it.guard.as_ref()));
+                    let why = if is_cached { "is in a cache" } else { "has moved" };
+                    writeln!(out, "  {BOLD}{name}{BOLD:#}  {DIM}its guard {why}{DIM:#}")?;
                     for (old, new) in &mend.paths {
                         writeln!(out, "    {BAD}- {}{BAD:#}", Inert(old))?;
                         writeln!(out, "    {GOOD}+ {}{GOOD:#}", Inert(new))?;
@@ -218,7 +230,7 @@ fn show_change(out: &mut impl Write, entry: &ServerEntry, server: &Server) -> io
         let note = "If the host signs in to this server, the guard will not share that sign-in.";
         writeln!(out, "    {CAUTION}{note}{CAUTION:#}")?;
         let name = Inert(&server.name);
-        writeln!(out, "    {CAUTION}Sign it in afterwards: toolbound login {name}{CAUTION:#}")?;
+        writeln!(out, "    {CAUTION}Sign it in afterwards: {Toolbound} login {name}{CAUTION:#}")?;
     }
     Ok(())
 }
@@ -284,7 +296,7 @@ fn conclude(
     writeln!(out)?;
     if !is_approved {
         let flag = Inert(config.config_flag());
-        writeln!(out, "Review the tools: {BOLD}toolbound approve{flag}{BOLD:#}")?;
+        writeln!(out, "Review the tools: {BOLD}{Toolbound} approve{flag}{BOLD:#}")?;
     }
     Ok(())
 }

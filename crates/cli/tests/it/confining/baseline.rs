@@ -6,8 +6,9 @@ use std::os::unix::net::UnixListener;
 use serde_json::json;
 
 use super::user::{CONFIG, HOST_FILE, User};
-use super::{levels, text};
-use crate::support::{Host, Terminal, eventually, tool};
+use super::{Stage, levels, text};
+use crate::remote::Running;
+use crate::support::{BINARY, Host, Terminal, eventually, finish, tool};
 
 #[rustfmt::skip]
 const HIDDEN: &[&str] = &[
@@ -102,6 +103,35 @@ fn a_server_fails_at_every_row_and_works_otherwise() {
             assert_eq!(act(&mut host, &allowed), "ok", "{allowed:?}");
         }
         assert_eq!(user.logged("quarantine").len(), 0);
+    }
+}
+
+#[test]
+fn a_listening_guard_seals_its_program_after_an_upgrade_has_replaced_it() {
+    for level in levels() {
+        let stage = Stage::unsigned(&["t"]);
+        let install = || {
+            let mut shell = stage.program("sh");
+            shell.args(["-ec", r#"cp "$0" fresh; mv fresh in/toolbound"#, BINARY]);
+            finish(shell, b"").exits(0);
+        };
+        stage.configure(&format!("max_sandbox_level = '{level}'"));
+        stage.approve(&[]);
+        install();
+        let mut run = stage.program(stage.path("in/toolbound"));
+        run.args(["run", "s", "--listen", "0"]);
+        let guard = Running::start(run);
+        install();
+        let shell = |line: &str| {
+            let arguments = stage.hidden(&["sh", line]);
+            text(&guard.call(&json!({ "name": "t", "arguments": arguments }), &[]))
+        };
+        assert_eq!(shell("echo >>@/in/file"), "ok");
+        for line in ["echo >>@/in/toolbound", "mv -f @/in/file @/in/toolbound"] {
+            let answer = shell(line);
+            assert!(answer.starts_with("err"), "{line} gave {answer} at {level}");
+        }
+        assert!(fs::read(stage.path("in/toolbound")).unwrap() == fs::read(BINARY).unwrap());
     }
 }
 

@@ -81,3 +81,18 @@ fn a_missing_program_is_named() {
     let ran = home.run(&["run", "s"]).exits(2);
     assert!(ran.stderr.contains("no-such-program") && ran.stdout.is_empty(), "{ran:?}");
 }
+
+/// The npm launcher passes on a Ctrl-C that the terminal has already sent.
+#[test]
+fn a_second_interrupt_does_not_cut_the_shutdown_short() {
+    let wait = "until [ -e go ]; do sleep .05; done";
+    let home =
+        scripted(&format!("trap '' TERM; echo >started; cat >/dev/null; echo >closed; {wait}"));
+    let mut host = Host::start(home.command(&["run", "s"]));
+    for stage in ["started", "closed"] {
+        eventually(stage, || home.path(stage).exists());
+        rustix::process::kill_process(host.pid(), rustix::process::Signal::INT).unwrap();
+    }
+    home.write("go", "");
+    assert_eq!(host.leave(), Some(0), "{}", host.stderr());
+}

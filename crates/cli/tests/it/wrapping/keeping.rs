@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use serde_json::json;
 
 use super::{CURSOR, add_to_config, connect, cursor, entries, launch};
-use crate::support::{BINARY, Home, Ran, finish};
+use crate::support::{BINARY, Home, Ran, Terminal, finish};
 
 const KEPT: &str = ".local/share/toolbound/bin/toolbound";
 const VERSION: &str = ".local/share/toolbound/bin/version";
@@ -112,13 +112,12 @@ fn wrap_upgrades_the_copy_under_a_running_guard_and_never_downgrades_it() {
     assert!(running.call("read", json!({}))["result"].is_object());
     assert_eq!(home.calls_received().len(), 1);
 
-    // Numbers, not text, and a damaged note is no reason to keep a copy.
+    // Numbers, not text.
     home.write(VERSION, "10.0.0\n");
     assert_eq!(warnings(&home, first), ["hosts.newer-guard"]);
-    assert!(run(&home, first, &["wrap", "--yes"]).exits(0).stdout.contains("Hosts keep"));
+    assert!(run(&home, first, &["wrap", "--yes"]).exits(0).stderr.contains("hosts keep"));
     assert!(is_second());
-    home.write(VERSION, b"\xff");
-    run(&home, first, &["wrap", "--yes"]).exits(0);
+    run(&home, first, &["wrap", "--yes", "--replace-copy"]).exits(0);
     assert!(!is_second());
 
     fs::remove_dir_all(home.path(".local/share")).unwrap();
@@ -126,6 +125,84 @@ fn wrap_upgrades_the_copy_under_a_running_guard_and_never_downgrades_it() {
     run(&home, first, &["wrap", "--yes"]).exits(0);
     assert!(serves(&home) && home.read(CURSOR) == wrapped);
     assert_eq!(fs::read_dir(home.path(KEPT).parent().unwrap()).unwrap().count(), 2);
+}
+
+#[test]
+fn a_build_that_is_not_known_to_be_newer_replaces_the_copy_only_by_its_own_leave() {
+    let home = cursor();
+    let (first, second) = (Path::new(BINARY), &install(&home, "venv/bin", "second"));
+    let is_second = || fs::read(home.path(KEPT)).unwrap().ends_with(b"second");
+    run(&home, first, &["wrap", "--yes"]).exits(0);
+    run(&home, first, &["approve", "--yes"]).exits(0);
+    let same = home.read(VERSION);
+    for note in [Some(same.as_bytes()), Some(b"\xff"), None] {
+        match note {
+            Some(note) => drop(home.write(VERSION, note)),
+            None => fs::remove_file(home.path(VERSION)).unwrap(),
+        }
+        for args in [&[][..], &["wrap", "--yes"], &["wrap", "--yes", "--json"]] {
+            let said = run(&home, second, args).exits(0).stderr;
+            assert!(said.contains("toolbound wrap --replace-copy") && !is_second(), "{said}");
+        }
+    }
+    assert_eq!(warnings(&home, second), ["hosts.other-guard"]);
+    run(&home, second, &["wrap", "--replace-copy"]).exits(1);
+    assert!(!is_second());
+    for (keys, is_replaced) in [("\n", false), ("y\n", true)] {
+        let mut wrap = home.program(second);
+        wrap.arg("wrap").env_remove("TOOLBOUND_GUARD");
+        let mut terminal = Terminal::start(wrap);
+        terminal.answer("Replace the copy?", keys);
+        assert_eq!((terminal.code(), is_second()), (Some(0), is_replaced));
+    }
+    run(&home, first, &["wrap", "--yes", "--replace-copy"]).exits(0);
+    assert!(!is_second() && serves(&home));
+}
+
+#[test]
+fn a_given_guard_leaves_the_copy_alone() {
+    let home = cursor();
+    let second = install(&home, "venv/bin", "second");
+    run(&home, &second, &["wrap", "--yes"]).exits(0);
+    home.write(VERSION, "0.0.9\n");
+    for given in [second, home.path(KEPT)] {
+        run(&home, BINARY.as_ref(), &["wrap", "-y", "--guard", given.to_str().unwrap()]).exits(0);
+        let mut wrap = home.command(&["wrap", "--yes"]);
+        wrap.env("TOOLBOUND_GUARD", given);
+        finish(wrap, b"").exits(0);
+    }
+    assert!(fs::read(home.path(KEPT)).unwrap().ends_with(b"second"));
+    assert_eq!(home.read(VERSION), "0.0.9\n");
+}
+
+#[test]
+fn a_guard_in_a_runners_cache_is_reported_and_mended() {
+    for (place, is_cache) in
+        [(".npm/_npx/a/bin", true), (".cache/uv/archive-v0/a/bin", true), ("archive-videos", false)]
+    {
+        let home = cursor();
+        let program = install(&home, place, "");
+        run(&home, &program, &["wrap", "--yes", "--guard", program.to_str().unwrap()]).exits(0);
+        run(&home, &program, &["approve", "--yes"]).exits(0);
+        assert_eq!(warnings(&home, &program) == ["hosts.cached-guard"], is_cache, "{place}");
+        let said = run(&home, &program, &["wrap", "--yes"]).exits(0).stdout;
+        assert_eq!(said.contains("its guard is in a cache"), is_cache, "{said}");
+        assert_eq!(guard(&home), if is_cache { home.path(KEPT) } else { program.clone() });
+        assert!(serves(&home) && warnings(&home, &program).is_empty());
+    }
+}
+
+#[test]
+fn the_copy_names_itself_in_its_remedies() {
+    let home = cursor();
+    run(&home, BINARY.as_ref(), &["wrap", "--yes"]).exits(0);
+    run(&home, BINARY.as_ref(), &["approve", "--yes"]).exits(0);
+    let said = run(&home, &home.path(KEPT), &[]).stdout;
+    assert!(said.contains(&format!("~/{KEPT} check s")), "{said}");
+    home.write("toolbound.lock", "damaged");
+    let mut host = connect(launch(&home, &entries(&home, CURSOR)["s"]));
+    let refusal = host.call("read", json!({})).to_string();
+    assert!(refusal.contains(&format!("`~/{KEPT} check`")), "{refusal}");
 }
 
 #[test]

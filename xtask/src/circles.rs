@@ -287,8 +287,15 @@ fn is_cfg_test(attribute: &Attribute) -> bool {
         if list.path.is_ident("cfg") && list.tokens.to_string() == "test")
 }
 
+/// Of a module with a file for each system, Unix's is checked.
 fn path_attribute(attribute: &Attribute) -> Option<String> {
-    let Meta::NameValue(pair) = &attribute.meta else { return None };
+    let pair = match &attribute.meta {
+        Meta::NameValue(pair) => pair.clone(),
+        Meta::List(list) if list.path.is_ident("cfg_attr") => {
+            syn::parse_str(list.tokens.to_string().strip_prefix("unix ,")?).ok()?
+        }
+        _ => return None,
+    };
     let Expr::Lit(syn::ExprLit { lit: Lit::Str(path), .. }) = &pair.value else { return None };
     pair.path.is_ident("path").then(|| path.value())
 }

@@ -94,7 +94,7 @@ fn is_credentials_name(name: &str) -> bool {
     // A webhook's URL is its secret.
     let is_excused = is_setting && !has("WEBHOOK") || has("PUBLIC");
     !is_excused && words.iter().any(|word| is_credentials_word(word))
-        || STARTS.iter().any(|start| name.starts_with(start))
+        || STARTS.iter().any(|start| name.to_ascii_uppercase().starts_with(start))
 }
 
 fn is_credentials_value(value: &str) -> bool {

@@ -48,7 +48,7 @@ impl Variables {
     pub fn holds_back(&self, name: &str, value: &str) -> bool {
         let starts = |starts: &[&str], name: &str| starts.iter().any(|it| name.starts_with(it));
         let upper = name.to_ascii_uppercase();
-        let is_secret = starts(GUARDS_OWN, name)
+        let is_secret = starts(GUARDS_OWN, &upper)
             || self.for_others.contains(name)
             || is_credential(name, value)
             || holds_private_key(value);
@@ -80,7 +80,8 @@ impl Variables {
     fn starts_a_runner(&self) -> bool {
         let mut words = self.command.iter().flat_map(|word| word.split_whitespace());
         let is_runner = |word: &str| {
-            let word = [".cmd", ".exe"].iter().find_map(|it| word.strip_suffix(it)).unwrap_or(word);
+            let stem = [".cmd", ".exe"].iter().find_map(|it| word.strip_suffix(it));
+            let word = stem.filter(|_| cfg!(windows)).unwrap_or(word);
             RUNNERS.iter().any(|it| Path::new(word).ends_with(it))
         };
         !self.is_installed && words.any(is_runner)

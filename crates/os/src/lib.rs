@@ -10,9 +10,12 @@ mod system;
 use std::ffi::OsStr;
 
 pub use identity::Identity;
+#[cfg(windows)]
+pub use system::long_name;
 pub use system::{
     Handle, SHORTAGES, append, create_like, create_private, create_private_folder, duplicate,
-    identity, identity_of, open_private, patiently, real_path, try_lock, user_id, write_stderr,
+    identity, identity_of, open_private, patiently, real_path, refuse_link, try_lock, user_id,
+    wary, write_stderr,
 };
 
 /// Whether two names mean one environment variable. Windows ignores their case.

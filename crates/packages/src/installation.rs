@@ -120,9 +120,9 @@ impl Installation {
     /// Checks its files, and has `data` take in what the server changed, if it ever had the data.
     pub(crate) fn examine(&self, data: &Data) -> Result<(Receipt, Findings), Error> {
         let (file, seen_file) = (self.folder.join("receipt"), self.folder.join("seen"));
-        let Some(mut receipt) = files::load(&file).map(Receipt) else {
+        let Some(mut receipt) = files::load(&file).map(Receipt::new) else {
             let found = Findings { changed: vec![".".into()], ..Findings::default() };
-            return Ok((Receipt(files::Record::new()), found));
+            return Ok((Receipt::new(files::Record::new()), found));
         };
         let found = receipt.compare(&self.code);
         if found.is_restamped {
@@ -139,7 +139,7 @@ impl Installation {
     }
 
     pub(crate) fn is_intact(&self) -> bool {
-        let receipt = files::load(&self.folder.join("receipt")).map(Receipt);
+        let receipt = files::load(&self.folder.join("receipt")).map(Receipt::new);
         receipt.is_some_and(|mut it| it.compare(&self.code).changed.is_empty())
             && self.refuse_links_out().is_ok()
     }

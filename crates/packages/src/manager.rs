@@ -12,7 +12,7 @@ use toolbound_os::{is_same_variable, process, real_path, variable_in};
 use toolbound_regate::Pin;
 
 use crate::files::Entries;
-use crate::{Error, Request};
+use crate::{Error, Request, shim};
 
 const POLL: Duration = Duration::from_millis(10);
 const SHOWN_LINES: usize = 12;
@@ -162,7 +162,9 @@ impl Request {
 
     /// Starts `program` with the server's arguments, and `folder` first on `PATH` as runners have it.
     pub(crate) fn direct(&self, program: PathBuf, folder: &Path) -> Launch {
-        let mut launch = self.command([program.into()].into_iter().chain(self.args.clone()));
+        let script = if cfg!(windows) { shim::behind_batch_file(&program) } else { None };
+        let start = script.unwrap_or_else(|| vec![program.into()]);
+        let mut launch = self.command(start.into_iter().chain(self.args.clone()));
         let rest = self.variable("PATH").unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".into());
         let separator = if cfg!(windows) { ';' } else { ':' };
         launch.env.retain(|name, _| !is_same_variable(name, "PATH"));

@@ -1,5 +1,7 @@
 //! The files that an installation came with, and what has become of them.
 
+use std::borrow::Cow;
+use std::cell::OnceCell;
 use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::fs::{self, Metadata};
@@ -13,16 +15,20 @@ use crate::error::At as _;
 use crate::files::{self, Entries, Record, hex};
 
 const CODE: &[&str] = &[
-    "js", "mjs", "cjs", "ts", "mts", "cts", "node", "wasm", "py", "pyc", "pth", "so", "dylib",
-    "sh", "start",
+    "js", "mjs", "cjs", "ts", "mts", "cts", "node", "wasm", "py", "pyw", "pyc", "pth", "so",
+    "dylib", "sh", "start",
 ];
 const MANIFESTS: &[&str] = &["package.json", "package-lock.json", ".package-lock.json", ".npmrc"];
 
 /// A sparse file costs its maker nothing, and could take days to hash.
 const MAX_FILE_BYTES: u64 = 8 << 30;
 
+/// The usual disks of macOS and Windows do, so `INDEX.JS` is loaded as `index.js`.
+const IGNORES_CASE: bool = cfg!(any(windows, target_os = "macos"));
+
 /// For each file, its hash, then the size, inode and change time at which it had that hash.
-pub(crate) struct Receipt(pub(crate) Record);
+/// Then their [`folded`] paths, once those are needed.
+pub(crate) struct Receipt(pub(crate) Record, OnceCell<HashSet<PathBuf>>);
 
 /// An installation's files, against its receipt.
 #[derive(Default)]
@@ -36,13 +42,21 @@ pub(crate) struct Findings {
 }
 
 impl Receipt {
+    pub(crate) fn new(record: Record) -> Self {
+        Self(record, OnceCell::new())
+    }
+
     pub(crate) fn of(code: &Path) -> Result<Self, Error> {
         let line = |(path, file): (PathBuf, Metadata)| {
             let hash = hash(code, &path, &file).at(&code.join(&path))?;
             let identity = identity(code, &path, &file);
             Ok((path, format!("{hash} {identity}")))
         };
-        files::walk(code, "".as_ref()).into_iter().map(line).collect::<Result<_, _>>().map(Self)
+        files::walk(code, "".as_ref())
+            .into_iter()
+            .map(line)
+            .collect::<Result<_, _>>()
+            .map(Self::new)
     }
 
     /// Reads only the files whose change time has moved, which no process can set back.
@@ -66,7 +80,7 @@ impl Receipt {
             }
         }
         for (path, file) in present {
-            if path.extension().is_some_and(|it| it == "pyc") {
+            if folded(&path).extension().is_some_and(|it| it == "pyc") {
                 // Python writes these by itself, and would load one in place of its source.
                 found.changed.extend(files::remove_under(code, &path).is_err().then_some(path));
             } else if self.is_data(&path, &file) {
@@ -77,7 +91,9 @@ impl Receipt {
         }
         if !found.added_code.is_empty() {
             let modules = self.modules();
-            found.changed.extend(found.added_code.extract_if(.., |path| shadows(&modules, path)));
+            found
+                .changed
+                .extend(found.added_code.extract_if(.., |path| shadows(&modules, &folded(path))));
         }
         found.changed.sort();
         found
@@ -85,18 +101,15 @@ impl Receipt {
 
     /// Whether a file at `path` is neither one of these nor something that could be run.
     pub(crate) fn is_data(&self, path: &Path, file: &Metadata) -> bool {
-        // The usual disks of macOS and Windows ignore case, so `INDEX.JS` is loaded as `index.js`.
-        let is_spelt = |name: &OsStr, it: &str| {
-            name == it || cfg!(any(windows, target_os = "macos")) && name.eq_ignore_ascii_case(it)
-        };
+        let path = &*folded(path);
         let is_in = |list: &[&str], name: Option<&OsStr>| {
-            name.is_some_and(|name| list.iter().any(|it| is_spelt(name, it)))
+            name.is_some_and(|name| list.iter().any(|it| name == *it))
         };
-        let is_in_added_package = package_of(path)
-            .is_some_and(|package| !self.0.contains_key(&package.join("package.json")));
+        let is_in_added_package =
+            package_of(path).is_some_and(|package| !self.has(&package.join("package.json")));
         // Node tries `name` as a script, then `name.js`, `name.json`, `name.node` and a folder.
-        let has = |end: &&str| self.0.contains_key(&path.with_added_extension(end));
-        let is_module = |entry: &&str| self.0.contains_key(&path.with_extension("").join(entry));
+        let has = |end: &&str| self.has(&path.with_added_extension(end));
+        let is_module = |entry: &&str| self.has(&path.with_extension("").join(entry));
         let comes_first = || {
             ["js", "json", "node"].iter().any(has)
                 || path.extension().is_some_and(|it| it == "json")
@@ -109,7 +122,7 @@ impl Receipt {
         let is_metadata = |it: &Path| is_in(&["dist-info", "egg-info"], it.extension());
         file.is_file()
             && !files::is_runnable(path, file)
-            && !self.0.contains_key(path)
+            && !self.has(path)
             && !is_in(CODE, path.extension())
             && !is_in(MANIFESTS, path.file_name())
             && !is_in_added_package
@@ -118,10 +131,28 @@ impl Receipt {
             && !comes_first()
     }
 
+    /// Whether a [`folded`] path opens one of these files.
+    fn has(&self, path: &Path) -> bool {
+        if !IGNORES_CASE {
+            return self.0.contains_key(path);
+        }
+        self.1
+            .get_or_init(|| self.0.keys().map(|it| folded(it).into_owned()).collect())
+            .contains(path)
+    }
+
     /// Each name that an import could give for one of these files or their folders.
     fn modules(&self) -> HashSet<PathBuf> {
-        self.0.keys().flat_map(|path| path.ancestors().map(module)).collect()
+        self.0.keys().flat_map(|path| path.ancestors().map(|it| module(&folded(it)))).collect()
     }
+}
+
+/// One spelling for all those that open the same file.
+fn folded(path: &Path) -> Cow<'_, Path> {
+    if !IGNORES_CASE {
+        return path.into();
+    }
+    PathBuf::from(path.to_string_lossy().to_uppercase().to_lowercase()).into()
 }
 
 /// Whether a runtime would load this added code unasked, or in place of what was installed.
@@ -191,4 +222,34 @@ fn hash(root: &Path, path: &Path, file: &Metadata) -> io::Result<String> {
         }
     }
     Ok(hex(&hash.finalize(), 32))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_in_another_case_shadows_where_disks_ignore_case() {
+        let root = tempfile::tempdir().unwrap();
+        let put = |path: &str| {
+            let path = root.path().join(path);
+            fs::create_dir_all(path.parent().unwrap()).unwrap();
+            fs::write(&path, "").map(|()| path).unwrap()
+        };
+        put("node_modules/srv/package.json");
+        put("node_modules/srv/lib/util/index.js");
+        put("lib/site-packages/dep.py");
+        let mut receipt = Receipt::of(root.path()).unwrap();
+        for (path, is_change) in [
+            ("node_modules/srv/lib/UTIL.js", IGNORES_CASE),
+            ("node_modules/srv/lib/Util.JSON", IGNORES_CASE),
+            ("node_modules/srv/lib/other.js", false),
+            ("lib/site-packages/sitecustomize.pyw", true),
+        ] {
+            let file = put(path);
+            let changed = receipt.compare(root.path()).changed;
+            assert_eq!(changed, Vec::from_iter(is_change.then(|| PathBuf::from(path))), "{path}");
+            fs::remove_file(file).unwrap();
+        }
+    }
 }

@@ -251,6 +251,7 @@ impl<'a> Call<'a> {
             return Ok(());
         };
         let mode = self.mode(argument);
+        links.keep_to_shares_of(&condition.atoms, mode.style, budget)?;
         argument.strings(condition).filter(|text| is_local(text, mode.style)).try_for_each(|text| {
             let text = Text::new(text, Role::Value);
             condition

@@ -27,7 +27,8 @@ const LOOKUP_STEPS: usize = 512;
 /// Says what is at an absolute path, without following a link that the path ends in.
 ///
 /// For a server on Windows the path is UTF-8, as in `C:/a` or `//server/share/a`. A junction is a link,
-/// and so is an 8.3 alias, whose target is the long name.
+/// and so is an 8.3 alias, whose target is the long name. It is asked about no share but those that
+/// an operand names.
 pub type Resolver = fn(&[u8]) -> DirEntry;
 
 /// What a [`Resolver`] found.
@@ -47,16 +48,44 @@ pub enum DirEntry {
 pub(crate) struct Links {
     resolver: Resolver,
     seen: RefCell<BTreeMap<Vec<u8>, DirEntry>>,
+    /// Those that may be looked at. Windows offers the user's credentials to a share's host.
+    shares: RefCell<BTreeSet<Vec<u8>>>,
 }
 
 impl Links {
     pub(crate) fn new(resolver: Resolver) -> Self {
-        Self { resolver, seen: RefCell::default() }
+        Self { resolver, seen: RefCell::default(), shares: RefCell::default() }
+    }
+
+    /// From now on, looks at the shares that these operands name, and at no others.
+    pub(crate) fn keep_to_shares_of(
+        &self,
+        atoms: &Atoms,
+        style: Style,
+        budget: &mut Budget,
+    ) -> Fit {
+        let mut shares = self.shares.borrow_mut();
+        shares.clear();
+        if !style.on_windows() {
+            return Ok(());
+        }
+        for atom in atoms.iter().flat_map(|it| it.denied().iter().chain([it])) {
+            for raw in atom.texts().map(Text::raw) {
+                budget.spend(1 + raw.len() / 8)?;
+                let path = if raw.contains(HOLE) { literal_folder(raw, style) } else { raw };
+                if windows::for_lookup(&windows::without_scheme(path)).starts_with("//") {
+                    let all = spellings(path, style, budget)?;
+                    shares.extend(all.iter().filter_map(|it| windows::share_of(it)));
+                }
+            }
+        }
+        Ok(())
     }
 
     /// The links that the paths in these operands go through, as far as they can be followed.
     pub(crate) fn named_by(mut self, atoms: &Atoms, style: Style) -> BTreeSet<Vec<u8>> {
         let mut budget = Budget::of_steps(Limits::DEFAULT.admit_steps);
+        let _as_far_as_it_goes = self.keep_to_shares_of(atoms, style, &mut budget);
         let mut follow = |operand: &str| drop(self.places(operand, style, &mut budget));
         for atom in atoms {
             if let Some(pattern) = atom.pattern() {
@@ -280,6 +309,11 @@ impl Links {
 
     fn look_up(&self, path: &[u8], budget: &mut Budget) -> Result<DirEntry, Miss> {
         budget.spend(8 + path.len() / 8)?;
+        if path.starts_with(b"//")
+            && windows::share_of(path).is_some_and(|it| !self.shares.borrow().contains(&it))
+        {
+            return Err(Miss::Unreadable(Unreadable::Windows(Fault::UnnamedShare), Slot::TEXT));
+        }
         if let Some(known) = self.seen.borrow().get(path) {
             return Ok(known.clone());
         }

@@ -56,12 +56,16 @@ pub(crate) fn dir_entry(path: &[u8]) -> DirEntry {
     let Ok(path) = str::from_utf8(path).map(Path::new) else { return DirEntry::Unknown };
     let name = path.file_name().unwrap_or_default();
     let target = match path.symlink_metadata() {
-        Ok(found) if found.is_symlink() => path.read_link().ok(),
-        Ok(_) if !name.as_encoded_bytes().contains(&b'~') => return DirEntry::Plain,
-        Ok(_) => match path.canonicalize().ok().as_deref().and_then(Path::file_name) {
-            Some(long) if long.eq_ignore_ascii_case(name) => return DirEntry::Plain,
-            long => long.map(PathBuf::from),
-        },
+        Ok(found) => {
+            let may_be_alias = name.as_encoded_bytes().contains(&b'~');
+            // The long name comes first even for a link, since a rule may refuse that name.
+            match may_be_alias.then(|| toolbound_os::long_name(path)) {
+                Some(Err(_)) => None,
+                Some(Ok(long)) if !long.eq_ignore_ascii_case(name) => Some(PathBuf::from(long)),
+                _ if found.is_symlink() => path.read_link().ok(),
+                _ => return DirEntry::Plain,
+            }
+        }
         Err(cause) if matches!(cause.kind(), InvalidFilename | NotADirectory | NotFound) => {
             return DirEntry::Missing;
         }

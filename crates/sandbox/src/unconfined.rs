@@ -50,9 +50,9 @@ struct Group {
     /// Set before the leader is reaped, after which its id may be another's.
     #[cfg(unix)]
     is_over: AtomicBool,
-    /// None if the group had ended already.
+    /// None once the group has ended.
     #[cfg(target_os = "macos")]
-    _lifeline: Option<process::Lifeline>,
+    lifeline: Mutex<Option<process::Lifeline>>,
 }
 
 impl Group {
@@ -68,7 +68,7 @@ impl Group {
         let child = command.spawn()?;
         Ok(Self {
             #[cfg(target_os = "macos")]
-            _lifeline: process::Lifeline::new(child.id()).ok(),
+            lifeline: Mutex::new(process::Lifeline::new(child.id()).ok()),
             child: Mutex::new(child),
             is_over: AtomicBool::new(false),
         })
@@ -92,6 +92,8 @@ impl Group {
                 return Ok(None);
             }
             let _ = kill_process_group(leader, Signal::KILL);
+            #[cfg(target_os = "macos")]
+            drop(self.lifeline.lock().unwrap_or_else(PoisonError::into_inner).take());
             self.is_over.store(true, SeqCst);
         }
         child.try_wait()

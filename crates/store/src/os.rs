@@ -1,29 +1,15 @@
 //! Small steps on files, which the rest of the crate shares.
 
-use std::fs::{self, File, Metadata, OpenOptions};
+use std::fs::{self, File, Metadata};
 use std::io;
 #[cfg(unix)]
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
-#[cfg(unix)]
-use rustix::fs::OFlags;
 use toolbound_os::{identity, identity_of};
+pub(crate) use toolbound_os::{refuse_link, wary};
 
 const MAX_LINKS: usize = 40;
-
-/// Options that neither follow a link nor wait on a pipe.
-#[cfg(unix)]
-pub(crate) fn wary() -> OpenOptions {
-    let flags = OFlags::NOFOLLOW | OFlags::NONBLOCK;
-    OpenOptions::new().custom_flags(flags.bits().cast_signed()).clone()
-}
-
-/// A folder holds no pipe here, and making a link takes a privilege.
-#[cfg(windows)]
-pub(crate) fn wary() -> OpenOptions {
-    OpenOptions::new()
-}
 
 /// Turns a missing file into `None`.
 pub(crate) fn found<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {

@@ -1,5 +1,7 @@
 use std::io::{Read as _, Write as _};
 use std::net::TcpStream;
+use std::os::windows::process::CommandExt as _;
+use std::process::Command;
 
 use serde_json::{Value, json};
 
@@ -89,6 +91,12 @@ fn guards_share_a_log_that_rotates_and_a_pause() {
     for mut host in hosts {
         assert!(host.refusal("echo").as_str().unwrap().contains("paused"));
         host.finish();
+    }
+    // Were they removed, SQLite would make the next ones with the folder's access list.
+    let state = profile.home.join(r"AppData\Local\toolbound").read_dir().unwrap().flatten();
+    let names = Vec::from_iter(state.map(|it| it.file_name().into_string().unwrap()));
+    for end in ["-wal", "-shm"] {
+        assert!(names.iter().any(|it| it.ends_with(end)), "{names:?}");
     }
 }
 
@@ -190,5 +198,17 @@ fn a_rule_on_a_folder_reads_paths_as_windows_does() {
     for spelling in [path, &path.to_uppercase(), &path.replace('\\', "/"), &format!(r"\\?\{path}")]
     {
         assert!(!is_admitted(spelling), "{spelling}");
+    }
+
+    profile.write(r"public documents\key", "");
+    for (folder, is_open) in [("private documents", false), ("public documents", true)] {
+        let mut cmd = Command::new("cmd");
+        cmd.raw_arg(format!("/c for %I in (\"{folder}\") do @echo %~sI"))
+            .current_dir(&profile.home);
+        let short = String::from_utf8_lossy(&cmd.output().unwrap().stdout).into_owned();
+        let alias = short.trim().rsplit('\\').next().unwrap();
+        assert!(alias.contains('~'), "this disk has no 8.3 aliases: {short}");
+        let path = profile.home.join(alias).join("key");
+        assert_eq!(is_admitted(path.to_str().unwrap()), is_open, "{path:?}");
     }
 }

@@ -43,6 +43,7 @@ fn npx_behind_cmd_is_pinned_and_a_change_is_undone_while_data_stays() {
     let (profile, server) = (Profile::new(), std::env::var("TOOLBOUND_TEST_NPM_SERVER").unwrap());
     let cache = format!("--cache={}", fetched("npm/cache").display());
     profile.configure(&json!(["cmd", "/c", "npx", "-y", "--offline", cache, server]), "");
+    profile.write("node.cmd", "@exit 1\r\n");
     profile.run("approve s --yes", 0);
     assert!(pin(&profile).contains("sha512-"));
 

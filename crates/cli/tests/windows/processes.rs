@@ -3,7 +3,7 @@ use std::net::TcpListener;
 
 use serde_json::json;
 
-use crate::support::{Host, PATIENCE, Profile};
+use crate::support::{Host, PATIENCE, Profile, binary};
 
 /// A server is started by other code with each.
 const SETTINGS: [&str; 2] = ["", "danger_unconfined = true"];
@@ -44,12 +44,33 @@ fn arguments_stay_text_through_a_batch_file() {
 }
 
 #[test]
-#[ignore = "fails with Wine 8's cmd.exe, so run it on Windows"]
+#[ignore = "std writes `%` as `%%cd:~,%`, which stops Windows' cmd.exe from expanding it, but not Wine 8's"]
 fn a_variable_in_a_batch_files_argument_is_not_expanded() {
     let profile = with_shim();
     profile.configure(&json!(["shim", "%USERPROFILE%", "100%"]), "");
     profile.run("approve s --yes", 0);
     assert_eq!(profile.host().call("about", &json!({}))["args"], json!(["%USERPROFILE%", "100%"]));
+}
+
+#[test]
+fn a_program_is_not_taken_from_a_folder_that_nobody_named() {
+    for setting in SETTINGS {
+        let profile = with_shim();
+        profile.configure(&json!(["node", "server.js"]), setting);
+        profile.run("approve s --yes", 0);
+        // Wine 8's cmd.exe is not known to heed it, so this is as far as a test can see.
+        let about = profile.host().call("about", &json!({}));
+        assert_eq!(about["env"]["NoDefaultCurrentDirectoryInExePath"], "1");
+
+        std::fs::copy(binary(), profile.home.join("srv.exe")).unwrap();
+        let mut command = profile.built_in("Echoes.");
+        command[0] = r".\srv.exe".into();
+        let from = |folder| format!("{setting}\ncwd = {}", json!(profile.home.join(folder)));
+        profile.configure(&command, &from(""));
+        profile.run("approve s --yes", 0);
+        profile.configure(&command, &from("bin"));
+        assert!(profile.run("check s", 2).contains("srv.exe"));
+    }
 }
 
 #[test]
@@ -79,10 +100,13 @@ fn credentials_are_held_back_and_names_ignore_case() {
     profile.configure(&json!(["node", "server.js"]), settings);
     profile.run("approve s --yes", 0);
     let mut guard = profile.command(&["run", "s"]);
-    guard.envs(["Other_Token", "Own_Token", "Colour"].map(|name| (name, "inherited-0123456789")));
+    guard.envs(
+        ["Other_Token", "Toolbound_Url", "bw_session", "Own_Token", "Colour"]
+            .map(|name| (name, "inherited-0123456789")),
+    );
     let about = Host::start(guard).call("about", &json!({}));
     let seen = |name| toolbound_os::variable_in(about["env"].as_object().unwrap(), name).cloned();
-    assert_eq!(seen("other_token"), None);
+    assert_eq!(["other_token", "toolbound_url", "bw_session"].map(seen), [None, None, None]);
     assert_eq!(seen("own_token").unwrap(), "inherited-0123456789");
     assert_eq!(seen("colour").unwrap(), "set");
 }

@@ -91,6 +91,20 @@ fn what_is_named_arrives() {
 }
 
 #[test]
+fn a_name_is_held_back_in_any_case() {
+    for name in ["Toolbound_Url", "toolbound_header_1", "bw_session", "op_session_a"] {
+        assert!(holds_back(&Variables::default(), name), "{name}");
+    }
+}
+
+#[test]
+fn a_runner_has_an_extension_only_on_windows() {
+    for runner in ["uv.exe", "npx.cmd"] {
+        assert_eq!(holds_back(&running(&[runner]), "NPM_TOKEN"), !cfg!(windows), "{runner}");
+    }
+}
+
+#[test]
 fn only_a_runner_keeps_its_registrys_token() {
     for command in [&["/bin/npx", "pkg"][..], &["sh", "-c", "exec npx pkg"]] {
         let mut variables = running(command);

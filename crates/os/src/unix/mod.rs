@@ -7,6 +7,7 @@ use std::os::fd::AsFd;
 use std::os::unix::fs::{DirBuilderExt as _, MetadataExt as _, OpenOptionsExt as _};
 use std::path::{Path, PathBuf};
 
+use rustix::fs::OFlags;
 use rustix::io::Errno;
 
 use crate::Identity;
@@ -17,6 +18,17 @@ pub type Handle = std::os::fd::OwnedFd;
 /// The system's codes for a want of descriptors or memory.
 pub const SHORTAGES: [i32; 3] =
     [Errno::MFILE.raw_os_error(), Errno::NFILE.raw_os_error(), Errno::NOMEM.raw_os_error()];
+
+/// Options that neither follow a link nor wait on a pipe. Pass what they open through [`refuse_link`].
+pub fn wary() -> OpenOptions {
+    let flags = OFlags::NOFOLLOW | OFlags::NONBLOCK;
+    OpenOptions::new().custom_flags(flags.bits().cast_signed()).clone()
+}
+
+/// Fails if [`wary`] options have opened a link itself, which only Windows does.
+pub fn refuse_link(file: File) -> io::Result<File> {
+    Ok(file)
+}
 
 /// Opens a file with options that may create it, for its owner alone.
 pub fn open_private(options: &mut OpenOptions, path: &Path) -> io::Result<File> {

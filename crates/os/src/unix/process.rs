@@ -28,17 +28,23 @@ pub fn spawn(mut command: Command) -> io::Result<Child> {
 }
 
 /// Kills a process group when this process dies, in any way. It is for systems whose kernel
-/// cannot be asked to: a shell in that group waits for the end of a pipe that only we hold.
+/// cannot be asked to: a shell waits for the end of a pipe that only we hold. It is in a group of
+/// its own, so a signal to the other does not end it, and nobody waits for it to leave.
 #[derive(Debug)]
 pub struct Lifeline(Child);
 
 impl Lifeline {
-    /// For the group of a child that has not been waited for.
+    /// For the group of a child that has not been waited for. Drop it once that group has ended,
+    /// since the id may then become another's.
     pub fn new(leader: u32) -> io::Result<Self> {
         let mut shell = Command::new("/bin/sh");
-        shell.args(["-c", "read _; kill -s KILL 0"]).env_clear().current_dir("/");
+        shell
+            .arg("-c")
+            .arg(format!("read _; kill -s KILL -- -{leader}"))
+            .env_clear()
+            .current_dir("/");
         shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
-        shell.process_group(leader.cast_signed()).spawn().map(Self)
+        shell.process_group(0).spawn().map(Self)
     }
 }
 
@@ -50,14 +56,21 @@ impl Drop for Lifeline {
 
 #[cfg(test)]
 mod tests {
+    use std::io::Read as _;
     use std::os::unix::process::ExitStatusExt as _;
+
+    use rustix::process::{Pid, Signal, kill_process_group};
 
     use super::*;
 
     #[test]
-    fn a_group_is_killed_when_its_lifeline_closes() {
-        let mut leader = Command::new("sleep").arg("60").process_group(0).spawn().unwrap();
+    fn a_group_is_killed_when_its_lifeline_closes_even_after_a_sigterm() {
+        let mut shell = Command::new("sh");
+        shell.args(["-c", "trap '' TERM; echo; exec sleep 60"]).stdout(Stdio::piped());
+        let mut leader = shell.process_group(0).spawn().unwrap();
+        leader.stdout.take().unwrap().read_exact(&mut [0]).unwrap();
         let mut lifeline = Lifeline::new(leader.id()).unwrap();
+        kill_process_group(Pid::from_child(&leader), Signal::TERM).unwrap();
         assert!(leader.try_wait().unwrap().is_none());
         // All that the shell sees of this process's death.
         drop(lifeline.0.stdin.take());

@@ -3,7 +3,6 @@
 #![expect(unsafe_code, reason = "std cannot create a file with an access list")]
 
 use std::fs::{File, OpenOptions};
-use std::os::windows::ffi::OsStrExt as _;
 use std::os::windows::io::{AsRawHandle as _, FromRawHandle as _, OwnedHandle};
 use std::path::Path;
 use std::{io, ptr};
@@ -23,7 +22,7 @@ use windows_sys::Win32::Storage::FileSystem::{
 };
 use windows_sys::Win32::System::Threading::{GetCurrentProcess, OpenProcessToken};
 
-use super::files::checked;
+use super::files::{checked, wide};
 
 /// Opens a file with options that may create it, for its owner alone.
 pub fn open_private(options: &mut OpenOptions, path: &Path) -> io::Result<File> {
@@ -61,13 +60,6 @@ pub fn create_private_folder(path: &Path) -> io::Result<()> {
         made.or_else(|error| if folder.is_dir() { Ok(()) } else { Err(error) })?;
     }
     Ok(())
-}
-
-/// A path in a folder that exists, in the form that may be of any length.
-fn wide(path: &Path) -> io::Result<Vec<u16>> {
-    let path = std::path::absolute(path)?;
-    let (folder, name) = path.parent().zip(path.file_name()).ok_or(io::ErrorKind::NotFound)?;
-    Ok(folder.canonicalize()?.join(name).as_os_str().encode_wide().chain([0]).collect())
 }
 
 /// A security descriptor that the system allocated.

@@ -1,8 +1,10 @@
 //! Paths, locks and identities.
 #![expect(unsafe_code, reason = "std has no lock on a range, and no stable identity of a file")]
 
-use std::fs::{File, Metadata, TryLockError};
+use std::ffi::OsString;
+use std::fs::{File, Metadata, OpenOptions, TryLockError};
 use std::io;
+use std::os::windows::ffi::{OsStrExt as _, OsStringExt as _};
 use std::os::windows::fs::OpenOptionsExt as _;
 use std::os::windows::io::AsRawHandle as _;
 use std::path::{Path, PathBuf};
@@ -10,11 +12,13 @@ use std::time::{Duration, Instant};
 
 use windows_sys::Win32::Foundation::{
     ERROR_ACCESS_DENIED, ERROR_DELETE_PENDING, ERROR_LOCK_VIOLATION, ERROR_SHARING_VIOLATION,
+    INVALID_HANDLE_VALUE,
 };
 use windows_sys::Win32::Storage::FileSystem::{
     BY_HANDLE_FILE_INFORMATION, FILE_BASIC_INFO, FILE_FLAG_BACKUP_SEMANTICS,
-    FILE_FLAG_OPEN_REPARSE_POINT, FILE_READ_ATTRIBUTES, FileBasicInfo, GetFileInformationByHandle,
-    GetFileInformationByHandleEx, LockFile, UnlockFile,
+    FILE_FLAG_OPEN_REPARSE_POINT, FILE_READ_ATTRIBUTES, FileBasicInfo, FindClose, FindFirstFileW,
+    GetFileInformationByHandle, GetFileInformationByHandleEx, LockFile, UnlockFile,
+    WIN32_FIND_DATAW,
 };
 
 use crate::Identity;
@@ -26,6 +30,13 @@ const TICKS_A_SECOND: i64 = 10_000_000;
 
 pub(super) fn checked(outcome: i32) -> io::Result<()> {
     if outcome == 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+}
+
+/// A path in a folder that exists, in the form that may be of any length.
+pub(super) fn wide(path: &Path) -> io::Result<Vec<u16>> {
+    let path = std::path::absolute(path)?;
+    let (folder, name) = path.parent().zip(path.file_name()).ok_or(io::ErrorKind::NotFound)?;
+    Ok(folder.canonicalize()?.join(name).as_os_str().encode_wide().chain([0]).collect())
 }
 
 fn is_one_of(error: &io::Error, codes: &[u32]) -> bool {
@@ -86,6 +97,29 @@ pub fn real_path(path: impl AsRef<Path>) -> io::Result<PathBuf> {
     let means_the_same =
         |plain: &String| std::path::absolute(plain).is_ok_and(|read| read.as_os_str() == &**plain);
     Ok(plain.filter(means_the_same).map_or(real, PathBuf::from))
+}
+
+/// The name that its folder lists for a file that exists, which may be asked for by its 8.3 alias.
+/// A link is not followed.
+pub fn long_name(path: &Path) -> io::Result<OsString> {
+    let (path, mut found) = (wide(path)?, WIN32_FIND_DATAW::default());
+    // SAFETY: the path ends in a zero, and the search is closed only if it was opened.
+    unsafe {
+        let search = FindFirstFileW(path.as_ptr(), &raw mut found);
+        checked((search != INVALID_HANDLE_VALUE).into())?;
+        FindClose(search);
+    }
+    Ok(OsString::from_wide(found.cFileName.split(|unit| *unit == 0).next().unwrap_or_default()))
+}
+
+/// Options that follow no link. Pass what they open through [`refuse_link`].
+pub fn wary() -> OpenOptions {
+    OpenOptions::new().custom_flags(FILE_FLAG_OPEN_REPARSE_POINT).clone()
+}
+
+/// Fails if [`wary`] options have opened a link itself.
+pub fn refuse_link(file: File) -> io::Result<File> {
+    if file.metadata()?.is_symlink() { Err(io::Error::other("it is a link")) } else { Ok(file) }
 }
 
 /// That of the file which `metadata` was just read from at this path.

@@ -12,7 +12,9 @@ use windows_sys::Win32::Foundation::{
 };
 
 pub use self::access::{create_like, create_private, create_private_folder, open_private};
-pub use self::files::{append, identity, identity_of, patiently, real_path, try_lock};
+pub use self::files::{
+    append, identity, identity_of, long_name, patiently, real_path, refuse_link, try_lock, wary,
+};
 
 /// An open file or pipe.
 pub type Handle = std::os::windows::io::OwnedHandle;

@@ -43,11 +43,15 @@ pub fn command(program: &OsStr, search: Option<&OsStr>, cwd: Option<&Path>) -> C
     let search = search.map(OsStr::to_owned).or_else(|| std::env::var_os("PATH"));
     let cwd = cwd.unwrap_or(Path::new(""));
     let found = candidates(program.as_ref(), &search.unwrap_or_default(), cwd).next();
-    Command::new(found.as_deref().map_or(program, Path::as_os_str))
+    // The standard library would look for a relative path from this process's own directory.
+    let is_bare = Path::new(program).components().count() == 1;
+    Command::new(found.unwrap_or_else(|| if is_bare { program.into() } else { cwd.join(program) }))
 }
 
 /// Starts a command with no window, in a job of its own.
-pub fn spawn(command: Command) -> io::Result<Child> {
+pub fn spawn(mut command: Command) -> io::Result<Child> {
+    // Or cmd.exe would take a bare `node` in a batch file for a project's own `node.cmd`.
+    command.env("NoDefaultCurrentDirectoryInExePath", "1");
     let mut command = CommandWrap::from(command);
     command.wrap(CreationFlags(CREATE_NO_WINDOW)).wrap(KillOnDrop).wrap(JobObject);
     command.spawn().map(Child)

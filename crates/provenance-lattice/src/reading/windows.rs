@@ -28,6 +28,8 @@ pub(crate) enum Fault {
     HiddenRoot,
     #[error("a name in it may be the 8.3 alias of one that the rule refuses; send the long name")]
     ShortName,
+    #[error("it leads to a share that the rule does not name, so its links cannot be looked up")]
+    UnnamedShare,
 }
 
 pub(crate) const SEPARATORS: [char; 2] = ['/', '\\'];
@@ -234,4 +236,11 @@ pub(crate) fn volume_len(path: &[u8]) -> usize {
         }
         _ => 0,
     }
+}
+
+/// The share that a path [for lookup](for_lookup) is on, in lower case.
+pub(crate) fn share_of(path: &[u8]) -> Option<Vec<u8>> {
+    let volume = path.get(..volume_len(path))?.to_ascii_lowercase();
+    // A folder in which a local disk is mounted is a link to this form.
+    (volume.starts_with(b"//") && !volume.starts_with(b"//?/volume{")).then_some(volume)
 }

@@ -502,6 +502,41 @@ fn junctions_and_short_names_are_followed() {
     );
 }
 
+#[test]
+fn no_share_is_looked_at_unless_the_rule_names_it() {
+    fn local(path: &[u8]) -> DirEntry {
+        assert!(!path.starts_with(b"//"), "{}", String::from_utf8_lossy(path));
+        disk(path)
+    }
+    let far = [r"\\srv\share\a", "//srv/share/a", r"\\?\UNC\srv\share\a", r"C:\work\far\a"];
+    for kinds in settings() {
+        for rule in [
+            json!({"not": {"glob": "**/.env"}}),
+            json!({"not": {"prefix": r"C:\secret\"}}),
+            json!({"prefix": r"C:\work"}),
+        ] {
+            table(&rule, &kinds, Some(local), &[r"C:\work\a"], &far);
+        }
+        let named = json!({"prefix": r"\\SRV\share\", "not": {"glob": "**/.env"}});
+        table(&named, &kinds, Some(disk), &[r"\\srv\share\a"], &[r"\\srv\share\.env"]);
+        let denied = json!({"not": {"prefix": r"\\srv\share\secret\"}});
+        table(&denied, &kinds, Some(disk), &[r"\\srv\share\a"], &[r"\\srv\other\a"]);
+    }
+}
+
+#[test]
+fn the_alias_of_a_junction_is_refused_for_its_long_name() {
+    fn disk(path: &[u8]) -> DirEntry {
+        match &*path.to_ascii_lowercase() {
+            b"c:/ssh~1" => DirEntry::Link(".ssh".into()),
+            b"c:/.ssh" => DirEntry::Link(r"D:\keys".into()),
+            _ => DirEntry::Plain,
+        }
+    }
+    let rule = json!({"not": {"glob": "**/.ssh/**"}});
+    table(&rule, &on_windows(PATH, false), Some(disk), &[r"D:\keys\id"], &[r"C:\SSH~1\id"]);
+}
+
 /// What Win32 opens while the current folder is `C:\b`, with the names in lower case.
 fn opened(path: &str) -> String {
     let path = path.to_lowercase().replace('\\', "/");

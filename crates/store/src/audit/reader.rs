@@ -231,5 +231,5 @@ fn classify(bytes: Vec<u8>) -> Line {
 }
 
 fn open_if_present(path: &Path) -> io::Result<Option<File>> {
-    os::found(os::wary().read(true).open(path))
+    os::found(os::wary().read(true).open(path).and_then(os::refuse_link))
 }

@@ -168,5 +168,6 @@ fn open_live(path: &Path) -> Result<File, Error> {
     let open = || open_private(os::wary().read(true).append(true).create(true), path);
     open()
         .or_else(|_| os::create_folders_above(path).and_then(|()| open()))
+        .and_then(os::refuse_link)
         .map_err(|error| ErrorKind::Write(error).at(path))
 }

@@ -162,7 +162,7 @@ fn claim(path: &Path, create: impl Fn() -> io::Result<File>) -> io::Result<Optio
 fn clear_abandoned(path: &Path) -> io::Result<()> {
     // NFS locks only what is open for writing, but the draft of a read-only file cannot be.
     let opened = os::wary().write(true).open(path).or_else(|_| os::wary().read(true).open(path));
-    match os::found(opened)? {
+    match os::found(opened.and_then(os::refuse_link))? {
         Some(draft) if holds(&draft, path)? => fs::remove_file(path),
         _ => Ok(()),
     }

@@ -23,7 +23,7 @@ pub(super) struct Tree {
     strays: Vec<std::os::fd::OwnedFd>,
     #[cfg(target_os = "linux")]
     _lifeline: (io::PipeReader, io::PipeWriter),
-    /// None if the group had ended already.
+    /// None if no shell could be started.
     #[cfg(not(target_os = "linux"))]
     _lifeline: Option<toolbound_os::process::Lifeline>,
 }

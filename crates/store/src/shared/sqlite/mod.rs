@@ -10,7 +10,9 @@ use std::{fs, io, thread};
 
 use rusqlite::TransactionBehavior::{Deferred, Immediate};
 use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ValueRef};
-use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, Params, Row};
+use rusqlite::{
+    Connection, ErrorCode, FileControl, MAIN_DB, OpenFlags, OptionalExtension, Params, Row,
+};
 
 use self::purged::{may_be_purged, purge};
 use super::backend::{Backend, Declared, FORMAT, Outcome, PURGE_BATCH, damaged, locked};
@@ -91,6 +93,9 @@ impl Sqlite {
         let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
         let mut db = Connection::open_with_flags(&self.path, flags).map_err(failed)?;
         db.busy_timeout(self.timeout).map_err(failed)?;
+        if cfg!(windows) {
+            self.keep_side_files_private(&db)?;
+        }
         db.set_prepared_statement_cache_capacity(48);
         let started = Instant::now();
         // SQLite does not wait by itself when two processes switch a new file to WAL at once.
@@ -104,7 +109,24 @@ impl Sqlite {
         Ok(Open { db, inode })
     }
 
-    /// Makes the file private if it is new; SQLite gives its side files the same mode.
+    /// On Windows, those that SQLite creates get their folder's access list. So they are made here,
+    /// and it is told not to remove them.
+    fn keep_side_files_private(&self, db: &Connection) -> Outcome<()> {
+        for end in ["-wal", "-shm"] {
+            let mut path = self.path.clone();
+            path.as_mut_os_string().push(end);
+            if let Err(error) = toolbound_os::patiently(|| toolbound_os::create_private(&path))
+                && error.kind() != io::ErrorKind::AlreadyExists
+            {
+                return Err(ErrorKind::Write(error));
+            }
+        }
+        db.file_control(Some(MAIN_DB), FileControl::PersistWal(&mut 1)).map_err(failed)?;
+        // With any limit, the last to close empties the log, so it cannot spoil a restored backup.
+        db.pragma_update(None, "journal_size_limit", 8 << 20).map_err(failed)
+    }
+
+    /// Makes the file private if it is new. On Unix, SQLite gives its side files the same mode.
     fn create(&self) -> io::Result<(u64, u64)> {
         // Closing any descriptor of a file drops the whole process's POSIX locks on it, so no
         // other thread may open the database until ours is closed.

@@ -1,13 +1,15 @@
 //! Tokens on disk: one private file a server, replaced whole, under a lock.
 
-use std::fs::{self, File, OpenOptions, TryLockError};
+use std::fs::{self, File, TryLockError};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
-use toolbound_os::{create_private, create_private_folder, open_private, patiently};
+use toolbound_os::{
+    create_private, create_private_folder, open_private, patiently, refuse_link, wary,
+};
 use url::Url;
 
 use super::token::{Client, Tokens};
@@ -53,15 +55,6 @@ fn failed(path: &Path, cause: impl std::fmt::Display) -> Error {
     Error::new("oauth.store", format!("cannot use the token file {path:?}: {cause}"))
 }
 
-/// Options that follow no link.
-fn wary() -> OpenOptions {
-    #[cfg(unix)]
-    return std::os::unix::fs::OpenOptionsExt::custom_flags(&mut File::options(), libc::O_NOFOLLOW)
-        .clone();
-    #[cfg(windows)]
-    File::options()
-}
-
 #[cfg(unix)]
 fn is_exposed(file: &fs::Metadata) -> bool {
     use std::os::unix::fs::MetadataExt as _;
@@ -103,7 +96,7 @@ impl TokenStore {
 
     pub(super) fn load(&self, server: &Url) -> Result<Option<SignIn>, Error> {
         let path = self.path(server);
-        let file = match patiently(|| wary().read(true).open(&path)) {
+        let file = match patiently(|| wary().read(true).open(&path)).and_then(refuse_link) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
             file => file.map_err(|error| failed(&path, error))?,
         };
@@ -129,7 +122,7 @@ impl TokenStore {
             create_private_folder(&self.folder)?;
             open_private(wary().write(true).create(true), &path.with_extension("lock"))
         };
-        let file = open().map_err(|error| failed(&path, error))?;
+        let file = open().and_then(refuse_link).map_err(|error| failed(&path, error))?;
         let deadline = Instant::now() + LOCK_WAIT;
         loop {
             match file.try_lock() {

@@ -1,6 +1,5 @@
 use std::io::{Read as _, Write as _};
 use std::net::TcpStream;
-use std::os::windows::process::CommandExt as _;
 use std::process::Command;
 
 use serde_json::{Value, json};
@@ -201,13 +200,11 @@ fn a_rule_on_a_folder_reads_paths_as_windows_does() {
     }
 
     profile.write(r"public documents\key", "");
+    let listing = Command::new("cmd").args(["/c", "dir", "/x"]).current_dir(&profile.home).output();
+    let listing = String::from_utf8_lossy(&listing.unwrap().stdout).into_owned();
     for (folder, is_open) in [("private documents", false), ("public documents", true)] {
-        let mut cmd = Command::new("cmd");
-        cmd.raw_arg(format!("/c for %I in (\"{folder}\") do @echo %~sI"))
-            .current_dir(&profile.home);
-        let short = String::from_utf8_lossy(&cmd.output().unwrap().stdout).into_owned();
-        let alias = short.trim().rsplit('\\').next().unwrap();
-        assert!(alias.contains('~'), "this disk has no 8.3 aliases: {short}");
+        let alias = listing.split(folder).next().unwrap().split_whitespace().next_back().unwrap();
+        assert!(alias.contains('~'), "this disk has no 8.3 aliases: {listing}");
         let path = profile.home.join(alias).join("key");
         assert_eq!(is_admitted(path.to_str().unwrap()), is_open, "{path:?}");
     }

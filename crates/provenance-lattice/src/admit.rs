@@ -127,6 +127,14 @@ pub(crate) fn assess<'c, 'a, 'h>(
             if depth == Depth::Resolved || !call.has_local_path() {
                 return Ok(AdmittedCall { call, rule });
             }
+            // A later hop is its holder's to write, so it chooses no share.
+            let first = chain.clone().into_iter().flatten().take(1).map(|(_, rules)| rules);
+            for rules in first.chain(more.clone().map(|(_, (_, rules))| rules)) {
+                rules.for_tool(call.tool()).for_each(|(_, it)| call.trust_shares_of(it, budget));
+            }
+            if let Some(rules) = own {
+                rules.for_tool(call.tool()).for_each(|(_, it)| call.trust_shares_of(it, budget));
+            }
             depth = Depth::Resolved;
         }
     })

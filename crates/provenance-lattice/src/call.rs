@@ -245,13 +245,22 @@ impl<'a> Call<'a> {
             })
     }
 
+    /// Lets the resolver look at the shares that a rule names. One that is left out for want of
+    /// budget only has the call refused.
+    pub(crate) fn trust_shares_of(&self, rule: &Rule, budget: &mut Budget) {
+        let Some(links) = &self.links else { return };
+        for condition in &rule.conditions {
+            let style = self.kinds.mode(self.tool, condition.name.as_str()).style;
+            let _as_far_as_it_goes = links.trust_shares_of(&condition.atoms, style, budget);
+        }
+    }
+
     /// Checks where the paths lead in an argument that satisfies its condition.
     pub(crate) fn check_links(&self, condition: &Condition, budget: &mut Budget) -> Fit {
         let (Some(links), Some(argument)) = (&self.links, self.find(condition)?) else {
             return Ok(());
         };
         let mode = self.mode(argument);
-        links.keep_to_shares_of(&condition.atoms, mode.style, budget)?;
         argument.strings(condition).filter(|text| is_local(text, mode.style)).try_for_each(|text| {
             let text = Text::new(text, Role::Value);
             condition

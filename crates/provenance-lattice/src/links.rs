@@ -28,7 +28,7 @@ const LOOKUP_STEPS: usize = 512;
 ///
 /// For a server on Windows the path is UTF-8, as in `C:/a` or `//server/share/a`. A junction is a link,
 /// and so is an 8.3 alias, whose target is the long name. It is asked about no share but those that
-/// an operand names.
+/// the guard's own rules, or a chain's first hop, name.
 pub type Resolver = fn(&[u8]) -> DirEntry;
 
 /// What a [`Resolver`] found.
@@ -57,15 +57,8 @@ impl Links {
         Self { resolver, seen: RefCell::default(), shares: RefCell::default() }
     }
 
-    /// From now on, looks at the shares that these operands name, and at no others.
-    pub(crate) fn keep_to_shares_of(
-        &self,
-        atoms: &Atoms,
-        style: Style,
-        budget: &mut Budget,
-    ) -> Fit {
-        let mut shares = self.shares.borrow_mut();
-        shares.clear();
+    /// Lets the shares that these operands name be looked at.
+    pub(crate) fn trust_shares_of(&self, atoms: &Atoms, style: Style, budget: &mut Budget) -> Fit {
         if !style.on_windows() {
             return Ok(());
         }
@@ -75,7 +68,9 @@ impl Links {
                 let path = if raw.contains(HOLE) { literal_folder(raw, style) } else { raw };
                 if windows::for_lookup(&windows::without_scheme(path)).starts_with("//") {
                     let all = spellings(path, style, budget)?;
-                    shares.extend(all.iter().filter_map(|it| windows::share_of(it)));
+                    self.shares
+                        .borrow_mut()
+                        .extend(all.iter().filter_map(|it| windows::share_of(it)));
                 }
             }
         }
@@ -85,7 +80,7 @@ impl Links {
     /// The links that the paths in these operands go through, as far as they can be followed.
     pub(crate) fn named_by(mut self, atoms: &Atoms, style: Style) -> BTreeSet<Vec<u8>> {
         let mut budget = Budget::of_steps(Limits::DEFAULT.admit_steps);
-        let _as_far_as_it_goes = self.keep_to_shares_of(atoms, style, &mut budget);
+        let _as_far_as_it_goes = self.trust_shares_of(atoms, style, &mut budget);
         let mut follow = |operand: &str| drop(self.places(operand, style, &mut budget));
         for atom in atoms {
             if let Some(pattern) = atom.pattern() {

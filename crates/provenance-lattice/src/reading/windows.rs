@@ -28,7 +28,7 @@ pub(crate) enum Fault {
     HiddenRoot,
     #[error("a name in it may be the 8.3 alias of one that the rule refuses; send the long name")]
     ShortName,
-    #[error("it leads to a share that the rule does not name, so its links cannot be looked up")]
+    #[error("it leads to a share that no rule names, so its links cannot be looked up")]
     UnnamedShare,
 }
 

@@ -8,7 +8,7 @@ use toolbound_provenance_lattice::{
 
 use crate::properties::cases;
 use crate::random::{Probe, reparse, words};
-use crate::support::{bound, kinds, on_windows, on_x, policy};
+use crate::support::{bound, chain, kinds, on_windows, on_x, policy};
 
 const PATH: Option<ArgumentKind> = Some(ArgumentKind::Path);
 
@@ -517,10 +517,16 @@ fn no_share_is_looked_at_unless_the_rule_names_it() {
         ] {
             table(&rule, &kinds, Some(local), &[r"C:\work\a"], &far);
         }
-        let named = json!({"prefix": r"\\SRV\share\", "not": {"glob": "**/.env"}});
+        let named = json!({"and": [{"prefix": r"\\SRV\share\"}, {"not": {"glob": "**/.env"}}]});
         table(&named, &kinds, Some(disk), &[r"\\srv\share\a"], &[r"\\srv\share\.env"]);
         let denied = json!({"not": {"prefix": r"\\srv\share\secret\"}});
         table(&denied, &kinds, Some(disk), &[r"\\srv\share\a"], &[r"\\srv\other\a"]);
+
+        let (share, arguments) = (json!({"prefix": r"\\srv\share\"}), json!({"x": far[0]}));
+        let call = |disk| Call::from_value("t", Some(&arguments), &kinds).with_resolver(Some(disk));
+        assert!(chain(&[on_x([share.clone()])]).admit(&call(disk)).is_ok());
+        let narrowed = chain(&[json!([{"tool": "t"}]), on_x([share])]);
+        assert!(narrowed.admit(&call(local)).is_err());
     }
 }
 

@@ -9,11 +9,6 @@ const FIRST_GLIBC: (u32, u32) = (2, 36);
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
-    // Where Apple's frameworks are, for a build without its SDK.
-    println!("cargo::rerun-if-env-changed=TOOLBOUND_FRAMEWORKS");
-    if let Ok(folder) = var("TOOLBOUND_FRAMEWORKS") {
-        println!("cargo::rustc-link-search=framework={folder}");
-    }
     // The main thread gets 8 MiB on Unix, and on Windows 1 MiB unless the linker is told.
     match var("TARGET").unwrap_or_default().split_once("-windows-") {
         Some((_, "msvc")) => println!("cargo::rustc-link-arg-bins=/STACK:8388608"),

@@ -1,7 +1,6 @@
 //! Cargo for another platform: Zig compiles the C and links, and Rust's standard library is built
 //! from its source where rustup has not installed it.
 
-use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -64,15 +63,15 @@ impl Platform {
             Self::LinuxX64 | Self::LinuxArm64 => format!("{}.{GLIBC}", self.triple()),
             _ => self.triple().to_owned(),
         });
+        let mut flags = Vec::new();
         if matches!(self, Self::MacX64 | Self::MacArm64) {
             let folder = crate::frameworks::write(tools().join("frameworks"))?;
-            command.env("TOOLBOUND_FRAMEWORKS", folder);
+            flags.push(format!("-Lframework={}", folder.display()));
         }
-        if let Some(sysroot) = self.sysroot()? {
-            let mut flag = OsString::from("--sysroot=");
-            flag.push(sysroot);
+        flags.extend(self.sysroot()?.map(|sysroot| format!("--sysroot={}", sysroot.display())));
+        if !flags.is_empty() {
             // With `--target`, build scripts and macros do not get these flags.
-            command.env("CARGO_ENCODED_RUSTFLAGS", flag);
+            command.env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"));
         }
         Ok(command)
     }

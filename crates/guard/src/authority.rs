@@ -129,7 +129,8 @@ impl Authority {
         };
         // The text comes first, so that no caller can have a path looked up that its rules refuse.
         let as_text = for_caller(&judged);
-        let judged = judged.with_resolver(policy.resolver);
+        let is_sealed = policy.seals.verifier.is_some() || policy.seals.held_provenance.is_some();
+        let judged = judged.with_resolver(policy.resolver).trusting_first_hop(is_sealed);
         let links = policy.seals.held_rules.iter().chain(links).map(|it| (it.hop(), it.rules()));
         let mut demands = Vec::new();
         let assessed = as_text.and_then(|as_text| {

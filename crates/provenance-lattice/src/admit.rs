@@ -129,7 +129,8 @@ pub(crate) fn assess<'c, 'a, 'h>(
             }
             // A later hop is its holder's to write, so it chooses no share.
             let first = chain.clone().into_iter().flatten().take(1).map(|(_, rules)| rules);
-            for rules in first.chain(more.clone().map(|(_, (_, rules))| rules)) {
+            let linked = more.clone().filter(|(at, _)| *at == 0).map(|(_, (_, rules))| rules);
+            for rules in first.chain(linked).filter(|_| call.trusts_first_hop) {
                 rules.for_tool(call.tool()).for_each(|(_, it)| call.trust_shares_of(it, budget));
             }
             if let Some(rules) = own {

@@ -42,6 +42,7 @@ pub struct Call<'a> {
     compared_bytes: usize,
     reading_bytes: Cell<usize>,
     links: Option<Links>,
+    pub(crate) trusts_first_hop: bool,
 }
 
 pub(crate) struct Argument<'a> {
@@ -85,6 +86,15 @@ impl<'a> Call<'a> {
         self
     }
 
+    /// Whether someone other than the caller is known to have written the chain's first hop. Only
+    /// then may the resolver look at a Windows share that this hop names.
+    #[inline]
+    #[must_use]
+    pub fn trusting_first_hop(mut self, is_trusted: bool) -> Self {
+        self.trusts_first_hop = is_trusted;
+        self
+    }
+
     /// The tool's name.
     #[inline]
     pub fn tool(&self) -> &'a str {
@@ -102,6 +112,7 @@ impl<'a> Call<'a> {
             compared_bytes: Limits::DEFAULT.compared_bytes(),
             reading_bytes: Cell::new(Limits::DEFAULT.reading_bytes),
             links: None,
+            trusts_first_hop: false,
         };
         let mut key_room = MAX_KEY_BYTES;
         match arguments.map(|json| (json, json.kind())) {

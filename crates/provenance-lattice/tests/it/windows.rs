@@ -524,9 +524,11 @@ fn no_share_is_looked_at_unless_the_rule_names_it() {
 
         let (share, arguments) = (json!({"prefix": r"\\srv\share\"}), json!({"x": far[0]}));
         let call = |disk| Call::from_value("t", Some(&arguments), &kinds).with_resolver(Some(disk));
-        assert!(chain(&[on_x([share.clone()])]).admit(&call(disk)).is_ok());
+        let conferred = chain(&[on_x([share.clone()])]);
+        assert!(conferred.admit(&call(disk).trusting_first_hop(true)).is_ok());
+        assert!(conferred.admit(&call(local)).is_err());
         let narrowed = chain(&[json!([{"tool": "t"}]), on_x([share])]);
-        assert!(narrowed.admit(&call(local)).is_err());
+        assert!(narrowed.admit(&call(local).trusting_first_hop(true)).is_err());
     }
 }
 

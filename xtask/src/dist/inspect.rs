@@ -80,8 +80,9 @@ pub(super) fn faults(
         faults.push(format!("is for {:?}", file.architecture()));
     }
     let is_rust = |name: &str| name.contains("ZN4core") || name.contains("_4core");
-    // What a Mach-O file exports must stay.
-    let mut own = file.symbols().filter(|it| it.is_local());
+    // What a Mach-O file exports must stay, and what it reaches through a pointer.
+    let needed = indirect_symbols(&file)?;
+    let mut own = file.symbols().filter(|it| it.is_local() && !needed.contains(&it.index().0));
     if file.has_debug_symbols() || own.any(|it| it.name().is_ok_and(is_rust)) {
         faults.push("is not stripped".into());
     }
@@ -92,6 +93,20 @@ pub(super) fn faults(
     let named = local.iter().filter(|folder| holds(&format!("{folder}/")));
     faults.extend(named.map(|folder| format!("names this machine's folder {folder}")));
     Ok(faults)
+}
+
+/// The positions of the symbols that a Mach-O file's indirect table names.
+fn indirect_symbols(file: &File<'_>) -> Result<BTreeSet<usize>> {
+    let File::MachO64(macho) = file else { return Ok(BTreeSet::new()) };
+    let (endian, mut commands) = (macho.endian(), macho.macho_load_commands()?);
+    let mut positions = BTreeSet::new();
+    while let Some(command) = commands.next()? {
+        if let Some(table) = command.dysymtab()? {
+            let entries = table.indirect_symbols(endian, macho.data())?;
+            positions.extend(entries.iter().map(|entry| entry.get(endian).0 as usize));
+        }
+    }
+    Ok(positions)
 }
 
 fn linux(elf: &ElfFile64<'_, Endianness>) -> Result<Vec<String>> {

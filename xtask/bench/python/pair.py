@@ -49,8 +49,8 @@ def ask(number: int, method: str, params: Json) -> Json:
 
 
 def host(params: Json, calls: int) -> None:
-    client = {"name": "bench", "version": "1"}
-    ask(0, "initialize", {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client})
+    greeting = {"protocolVersion": "2025-11-25", "capabilities": {}}
+    ask(0, "initialize", {**greeting, "clientInfo": {"name": "bench", "version": "1"}})
     send({"method": "notifications/initialized"})
     control = socket.socket(fileno=2)
     for turn, _ in enumerate(control.makefile()):

@@ -70,7 +70,8 @@ class Kinds:
 
     def __new__(
         cls,
-        declared: dict[str, dict[str, Literal["text", "path", "uri", "windows-path"]]] | None = None,
+        declared: dict[str, dict[str, Literal["text", "path", "uri", "windows-path"]]]
+        | None = None,
         *,
         tools: Sequence[object] | None = None,
         fold_case: bool = False,

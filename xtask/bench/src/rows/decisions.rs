@@ -48,7 +48,10 @@ pub(super) fn beside_biscuit(_: &Setup, report: &mut Report) -> Result<()> {
     let beside = ("biscuit-auth: parse, verify, authorize", Time(biscuit));
     report.row("A sealed three-hop call, cold", Time(cold), beside, Target::Faster(1.0));
     report.row("The same on a known chain", Time(known), beside, Target::Faster(3.0));
+    Ok(())
+}
 
+pub(super) fn beside_one_signature(report: &mut Report) -> Result<()> {
     let [cold, one] = compare(ROUNDS, [sealed(8, Memo::Cold)?, one_signature()?])?;
     let beside = ("one signature check", Time(one));
     report.row("A sealed call of 8 hops, cold", Time(cold), beside, Target::AtMost(6.0));

@@ -6,7 +6,7 @@ use std::time::Instant;
 use anyhow::Result;
 use toolbound_jose::Algorithm;
 
-use super::decisions::{Memo, compiled, from_wire, sealed};
+use super::decisions::{Memo, beside_one_signature, compiled, from_wire, sealed};
 use super::listings::verifying;
 use super::stdio::CALLS;
 use crate::appendix::{self, INSIDE, NARROW_RULE};
@@ -41,7 +41,7 @@ pub(super) fn hops(_: &Setup, report: &mut Report) -> Result<()> {
             ("A sealed call, chain known", &times(HOPS, |hops| sealed(hops, Memo::Known))?),
         ],
     );
-    Ok(())
+    beside_one_signature(report)
 }
 
 pub(super) fn rules(_: &Setup, report: &mut Report) -> Result<()> {

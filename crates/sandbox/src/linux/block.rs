@@ -4,12 +4,12 @@ use std::ffi::OsString;
 use std::fs::{File, TryLockError};
 use std::net::UdpSocket;
 use std::os::fd::{AsFd, BorrowedFd};
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rustix::thread::CapabilitySet;
+use toolbound_os::Identity;
 use toolbound_sandbox_capabilities::Access;
 
 use super::baseline::{self, Calls};
@@ -129,18 +129,15 @@ fn start(
 }
 
 /// Changes when a path comes to name another file. Inode numbers alone are reused.
-type FileIdentity = (u64, u64, i64, i64);
-
-fn identity(path: &Path) -> Option<FileIdentity> {
-    let meta = path.symlink_metadata().ok()?;
-    Some((meta.dev(), meta.ino(), meta.ctime(), meta.ctime_nsec()))
+fn identity(path: &Path) -> Option<Identity> {
+    toolbound_os::identity(path, &path.symlink_metadata().ok()?).ok()
 }
 
 struct UnderBlock {
     dns: Option<Arc<UdpSocket>>,
     files: Files,
     network: Arc<Egress>,
-    masks: Vec<(PathBuf, Option<FileIdentity>)>,
+    masks: Vec<(PathBuf, Option<Identity>)>,
     gate: Option<File>,
     observe_only: bool,
     plain_reads: PlainReads,

@@ -1,9 +1,10 @@
 //! What Landlock grants: the largest folders that hold nothing marked.
 
 use std::collections::HashMap;
-use std::fs::Metadata;
-use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
+
+use toolbound_os::{Identity, identity};
 
 use super::places::Places;
 use crate::os::grants::Right;
@@ -28,14 +29,15 @@ impl Granted {
 
     fn visit(&mut self, places: &Places, path: &Path, mut is_readable: bool) {
         let Some(meta) = path.symlink_metadata().ok().filter(|it| !it.is_symlink()) else { return };
+        let Ok(Identity { inode, .. }) = identity(path, &meta) else { return };
         let marks = places.at(path);
         // A plain file may be the next to be renamed to a marked name, with its rule.
         if marks.may_write_all_files() && (meta.is_dir() || meta.file_type().is_char_device()) {
-            self.rules.insert(path.into(), (Right::Write, identity(&meta)));
+            self.rules.insert(path.into(), (Right::Write, inode));
             return;
         }
         if !is_readable && marks.may_grant_reading() {
-            self.rules.insert(path.into(), (Right::Read, identity(&meta)));
+            self.rules.insert(path.into(), (Right::Read, inode));
             is_readable = true;
         }
         if meta.is_dir() && marks.has_marks_below() {
@@ -57,13 +59,12 @@ impl Granted {
         let grants = |above: &Path| {
             self.rules.get(above).is_some_and(|(right, granted)| {
                 (*right == Right::Write || !writes)
-                    && above.symlink_metadata().is_ok_and(|meta| identity(&meta) == *granted)
+                    && above
+                        .symlink_metadata()
+                        .and_then(|meta| identity(above, &meta))
+                        .is_ok_and(|now| now.inode == *granted)
             })
         };
         !self.has_landlock || !(writes || self.reads) || path.ancestors().any(grants)
     }
-}
-
-fn identity(meta: &Metadata) -> (u64, u64) {
-    (meta.dev(), meta.ino())
 }

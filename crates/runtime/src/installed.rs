@@ -37,13 +37,18 @@ pub struct Toolbound;
 
 impl fmt::Display for Toolbound {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        // By its folder, since an upgrade renames or unlinks a program that is running.
-        let real_folder = |program: &Path| program.parent()?.canonicalize().ok();
-        let own = own_program().and_then(real_folder);
-        match kept_guard().filter(|kept| own.is_some() && real_folder(kept) == own) {
-            None => f.write_str("toolbound"),
-            Some(_) if cfg!(unix) => write!(f, "~/{}/toolbound", KEPT_IN.join("/")),
-            Some(kept) => f.write_str(&shell_word(&kept.to_string_lossy())),
-        }
+        static WORD: OnceLock<String> = OnceLock::new();
+        f.write_str(WORD.get_or_init(command_word))
+    }
+}
+
+fn command_word() -> String {
+    // By its folder, since an upgrade renames or unlinks a program that is running.
+    let real_folder = |program: &Path| program.parent()?.canonicalize().ok();
+    let own = own_program().and_then(real_folder);
+    match kept_guard().filter(|kept| own.is_some() && real_folder(kept) == own) {
+        None => "toolbound".to_owned(),
+        Some(_) if cfg!(unix) => format!("~/{}/toolbound", KEPT_IN.join("/")),
+        Some(kept) => shell_word(&kept.to_string_lossy()),
     }
 }

@@ -59,7 +59,7 @@ pub async fn inspect_as(
     let purpose = Purpose::inspection(deployment, quiet.clone());
     let (has_started, start) = oneshot::channel::<()>();
     let stop = async { drop(stop.await) };
-    let guarded = guarding::guard_telling(purpose, current, theirs, stop, || drop(has_started));
+    let guarded = guarding::guard(purpose, current, theirs, stop, || drop(has_started));
     let mut client = Client::new(ours, server);
     client.capabilities = capabilities;
     let listing = async move {

@@ -27,17 +27,8 @@ pub(crate) struct Finished {
 }
 
 /// Starts or connects to the server, and guards it for this host.
+/// `on_start` is called once the server runs, which may be after an installation.
 pub(crate) async fn guard(
-    purpose: Purpose,
-    current: watch::Receiver<Arc<Server>>,
-    host: Link,
-    stop: impl Future<Output = ()> + Send + 'static,
-) -> Result<Finished, Error> {
-    guard_telling(purpose, current, host, stop, || {}).await
-}
-
-/// As [`guard`]. `on_start` is called once the server runs, which may be after an installation.
-pub(crate) async fn guard_telling(
     purpose: Purpose,
     mut current: watch::Receiver<Arc<Server>>,
     host: Link,

@@ -116,7 +116,7 @@ impl Service {
         let Self { deployment, console, journal, trial, telemetry, current, .. } = self.clone();
         let purpose =
             Purpose { deployment, console, journal: Some(journal), trial, principal, telemetry };
-        let outcome = guarding::guard(purpose.clone(), current, host, stop).await;
+        let outcome = guarding::guard(purpose.clone(), current, host, stop, || {}).await;
         let outcome = outcome.map(|finished| finished.ending);
         let cause = Ending::fault(&outcome);
         purpose.log("stop", &json!({ "detail": cause }));

@@ -6,7 +6,7 @@ use std::process::{Command, ExitStatus};
 use process_wrap::std::{ChildWrapper, CommandWrap, CreationFlags, JobObject, KillOnDrop};
 use windows_sys::Win32::System::Threading::CREATE_NO_WINDOW;
 
-use crate::process::candidates;
+use crate::process::{candidates, is_bare};
 
 /// What can be started without a file association, in the usual order of `PATHEXT`.
 const EXTENSIONS: [&str; 4] = ["com", "exe", "bat", "cmd"];
@@ -44,8 +44,8 @@ pub fn command(program: &OsStr, search: Option<&OsStr>, cwd: Option<&Path>) -> C
     let cwd = cwd.unwrap_or(Path::new(""));
     let found = candidates(program.as_ref(), &search.unwrap_or_default(), cwd).next();
     // The standard library would look for a relative path from this process's own directory.
-    let is_bare = Path::new(program).components().count() == 1;
-    Command::new(found.unwrap_or_else(|| if is_bare { program.into() } else { cwd.join(program) }))
+    let as_given = || if is_bare(program.as_ref()) { program.into() } else { cwd.join(program) };
+    Command::new(found.unwrap_or_else(as_given))
 }
 
 /// Starts a command with no window, in a job of its own.

@@ -34,6 +34,10 @@ impl Shelf {
 }
 
 impl StateFolder {
+    /// Where the [usual](Self::usual) one is, from the home folder.
+    pub const IN_HOME: &str =
+        if cfg!(windows) { r"AppData\Local\toolbound" } else { ".local/state/toolbound" };
+
     /// `$TOOLBOUND_STATE`, else the [usual](Self::usual) one.
     pub fn locate() -> Result<Self, Error> {
         match env::var_os(VARIABLE).filter(|given| !given.is_empty()) {
@@ -49,11 +53,10 @@ impl StateFolder {
     /// `$XDG_STATE_HOME` is ignored. Many hosts hide it from the guards that they start, which
     /// would then miss a revocation made from a shell.
     pub fn usual() -> Result<Self, Error> {
-        let in_home = if cfg!(windows) { r"AppData\Local" } else { ".local/state" };
         // A relative path would let the working directory choose the state.
         env::home_dir()
             .filter(|home| home.is_absolute())
-            .map(|home| Self::at(home.join(in_home).join("toolbound")))
+            .map(|home| Self::at(home.join(Self::IN_HOME)))
             .ok_or_else(|| ErrorKind::NoHome.about("the state folder"))
     }
 

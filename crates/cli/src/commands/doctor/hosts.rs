@@ -6,6 +6,7 @@ use std::path::Path;
 use toolbound_hosts::{EntryState, HostApp, HostFile, Reason, ServerEntry, Wrapped};
 use toolbound_runtime::config::{Config, shell_word};
 use toolbound_runtime::{Options, Toolbound};
+use toolbound_store::StateFolder;
 
 use super::checklist::{Checklist, shell_path};
 use super::programs;
@@ -16,8 +17,6 @@ use crate::runner::is_cached;
 
 /// What a program that is started from a desktop can count on.
 const SHORT_PATH: &str = "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin";
-const USUAL_STATE: &str =
-    if cfg!(windows) { r"~\AppData\Local\toolbound" } else { "~/.local/state/toolbound" };
 
 pub(super) fn examine(report: &mut Checklist, options: &Options, config: Option<&Config>) {
     let found = host_files::discover(config).unwrap_or_else(|fault| vec![Err(fault)]);
@@ -169,7 +168,8 @@ impl EntryCheck<'_> {
 
     fn state(&self, report: &mut Checklist, wrapped: &Wrapped) {
         let set = variable(wrapped, "TOOLBOUND_STATE").and_then(OsStr::to_str);
-        let named = wrapped.state_dir.as_deref().or(set).unwrap_or(USUAL_STATE);
+        let usual = format!("~{}{}", std::path::MAIN_SEPARATOR, StateFolder::IN_HOME);
+        let named = wrapped.state_dir.as_deref().or(set).unwrap_or(&usual);
         let (Ok(theirs), Ok(ours)) = (path_in_entry(self.file, named), self.options.state_folder())
         else {
             return;

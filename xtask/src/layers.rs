@@ -18,7 +18,8 @@ const LAYERS: &[&[&str]] = &[
     &["config", "confinement"],
     &["os"],
     &[FACADE, "sandbox", "transport", "store", "hosts", "packages"],
-    &["runtime", "python"],
+    &["deployment", "python"],
+    &["runtime"],
     &["cli"],
 ];
 const FACADE: &str = "toolbound";

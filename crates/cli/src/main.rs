@@ -39,7 +39,7 @@ fn run_any() -> anyhow::Result<Exit> {
 
 fn main() -> ExitCode {
     // Before an upgrade can replace the file.
-    toolbound_runtime::own_program();
+    toolbound_deployment::own_program();
     if let Some(code) = runner::step_out_of_uvx() {
         return code;
     }
@@ -59,6 +59,6 @@ fn main() -> ExitCode {
             ExitCode::from(2)
         }
     };
-    toolbound_runtime::Stderr.flush();
+    toolbound_deployment::Stderr.flush();
     code
 }

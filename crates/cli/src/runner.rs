@@ -4,7 +4,7 @@ use std::env;
 use std::path::Path;
 use std::process::{Command, ExitCode};
 
-use toolbound_runtime::own_program;
+use toolbound_deployment::own_program;
 
 /// The runner whose cache this program is in. Its user has no `toolbound` in `PATH`.
 pub(crate) fn name() -> Option<&'static str> {

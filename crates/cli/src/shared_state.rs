@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::SystemTime;
 
 use serde_json::Value;
-use toolbound_runtime::{Deployment, Error};
+use toolbound_deployment::{Deployment, Error};
 use toolbound_store::StateFolder;
 use toolbound_store::audit::{Line, Reader, Rotation};
 use toolbound_store::shared::{DEFAULT_TIMEOUT, SharedState};

@@ -2,10 +2,9 @@
 
 use std::time::Duration;
 
+use toolbound_deployment::config::Server;
 use toolbound_transport::{Incoming, Link};
 use toolbound_wire::{Era, Frame, Id, List, Message, Parser, code, compose, edit, meta};
-
-use crate::config::Server;
 
 const LEGACY_REVISION: &str = "2025-11-25";
 const STATELESS_REVISION: &str = "2026-07-28";

@@ -6,11 +6,11 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use tokio::sync::{oneshot, watch};
 use toolbound_declarations::Kind;
+use toolbound_deployment::config::{Endpoint, Server};
 use toolbound_regate::Offer;
 use toolbound_transport::Link;
 
 use crate::client::Client;
-use crate::config::{Endpoint, Server};
 use crate::purpose::Purpose;
 use crate::remote::{self, Posture};
 use crate::{Console, Deployment, Ending, Error, guarding};

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use tokio::sync::mpsc;
 use toolbound_declarations::SignedAttestation;
+use toolbound_deployment::config::Server;
 use toolbound_regate::Discovered;
 use toolbound_wire::Id;
 
-use crate::config::Server;
 use crate::session::control::Control;
 
 pub(crate) enum News {

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use serde_json::Value;
-use toolbound_confinement::{Plan, Suspects};
+use toolbound_confinement::{Plan, Record, Suspects};
+use toolbound_deployment::Journal;
 use toolbound_guard::Identity;
 use toolbound_sandbox::Event;
 
-use crate::journal::Journal;
 use crate::telemetry::Telemetry;
 use crate::{Console, Deployment};
 
@@ -67,6 +67,17 @@ impl Purpose {
             trial: None,
             principal: None,
             telemetry: Telemetry::default(),
+        }
+    }
+
+    /// Stores requests for `approve` to offer, if this session keeps any.
+    pub(crate) fn record_requests(&self, name: &str, records: Vec<Record>) {
+        let keeps_any = self.journal.is_some() || self.deployment.options().records_requests;
+        if records.is_empty() || !keeps_any {
+            return;
+        }
+        if let Err(fault) = self.deployment.record_requests(name, records) {
+            self.console.notice(name, &format_args!("cannot record a request: {fault}"));
         }
     }
 

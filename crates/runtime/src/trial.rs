@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 use tokio::sync::{oneshot, watch};
+use toolbound_deployment::config::{Endpoint, Server, confined_command};
 use toolbound_guard::{Closure, Screening};
 use toolbound_jcs::quote;
 use toolbound_sandbox::Command;
@@ -13,7 +14,6 @@ use toolbound_transport::{Context, End, Link, Oversized, Sender};
 use toolbound_wire::{Frame, Id, Message, code, compose, edit};
 
 use crate::client::Client;
-use crate::config::{Endpoint, Server, confined_command};
 use crate::purpose::Purpose;
 pub use crate::purpose::{Trial, Witness};
 use crate::session::{self, Ending, Relay, control};

@@ -6,14 +6,13 @@ use std::time::{Duration, SystemTime};
 use serde_json::json;
 use tokio::sync::Semaphore;
 use toolbound_config::Webhook;
+use toolbound_deployment::config::Server;
+use toolbound_deployment::remote::{explained, new_fetcher, open_network};
+use toolbound_deployment::{SharedTerms, described};
 use toolbound_jcs::Digest;
 use toolbound_seals::PendingRequest;
 
-use crate::config::Server;
-use crate::pending::described;
 use crate::purpose::Purpose;
-use crate::remote::{explained, new_fetcher, open_network};
-use crate::term_store::SharedTerms;
 
 /// The pause before each try.
 const PAUSES: [Duration; 3] = [Duration::ZERO, Duration::from_secs(1), Duration::from_secs(5)];
@@ -46,9 +45,9 @@ async fn deliver(
     id: Digest,
 ) -> Result<(), String> {
     let turn = SENDING.acquire().await;
-    let (shared, settings) = (Arc::clone(&purpose.deployment.shared), Arc::clone(server));
+    let (deployment, settings) = (Arc::clone(&purpose.deployment), Arc::clone(server));
     let read = tokio::task::spawn_blocking(move || {
-        let all = PendingRequest::all(&mut SharedTerms(shared), SystemTime::now());
+        let all = PendingRequest::all(&mut SharedTerms(deployment.shared()), SystemTime::now());
         let request = all.map_err(|it| it.to_string())?.into_iter().find(|it| it.id() == id);
         let network = open_network(&settings.network).map_err(|it| it.to_string())?;
         Ok::<_, String>((request, new_fetcher(&settings.network, &network)))

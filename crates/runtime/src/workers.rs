@@ -1,14 +1,9 @@
 //! The threads on which a gateway's connections and sessions run.
 
-use std::cell::Cell;
-
 use tokio::runtime::{Builder, Handle, Runtime};
+use toolbound_deployment::blocking::mark_as_worker;
 
 use crate::Error;
-
-thread_local! {
-    static IS_WORKER: Cell<bool> = const { Cell::new(false) };
-}
 
 /// A thread for each core. With more, a call would change threads and gain nothing.
 ///
@@ -27,7 +22,7 @@ impl Workers {
 
     fn of(threads: usize) -> Result<Self, Error> {
         let mut builder = Builder::new_multi_thread();
-        builder.worker_threads(threads).on_thread_start(|| IS_WORKER.set(true));
+        builder.worker_threads(threads).on_thread_start(mark_as_worker);
         // Looking for events less often keeps the calls that take turns together.
         let runtime = builder.event_interval(400).enable_all().build();
         let runtime = runtime.map_err(|cause| Error::system("start threads", cause))?;
@@ -48,17 +43,12 @@ impl Drop for Workers {
     }
 }
 
-/// Does work that may block, while another thread takes over this worker's tasks.
-///
-/// Elsewhere it only does the work: an embedder's runtime may forbid the handing over.
-pub(crate) fn waiting<T>(work: impl FnOnce() -> T) -> T {
-    if IS_WORKER.get() { tokio::task::block_in_place(work) } else { work() }
-}
-
 #[cfg(test)]
 mod tests {
     use std::sync::mpsc;
     use std::time::Duration;
+
+    use toolbound_deployment::blocking::waiting;
 
     use super::*;
 

@@ -4,7 +4,7 @@ use anyhow::ensure;
 use serde_json::json;
 use toolbound_config::{NewServer, shell_word};
 use toolbound_declarations::ServerUri;
-use toolbound_runtime::{Config, Toolbound};
+use toolbound_deployment::{Config, Toolbound};
 use toolbound_wire::Inert;
 
 use crate::options::Global;

@@ -1,8 +1,9 @@
 use serde_json::{Value, json};
 use toolbound_config::{Endpoint, nearest, shell_word};
+use toolbound_deployment::{Deployment, Error, Server};
 use toolbound_regate::{Choices, Entry, ItemSource, Standing, Unsigned};
+use toolbound_runtime::Inspection;
 use toolbound_runtime::remote::Posture;
-use toolbound_runtime::{Deployment, Error, Inspection, Server};
 use toolbound_store::shared::Quarantine;
 
 use crate::exit::Exit;

@@ -1,10 +1,10 @@
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
+use toolbound_deployment::config::absolute;
+use toolbound_deployment::{Config, Deployment, Server, Toolbound};
 use toolbound_regate::Entry;
-use toolbound_runtime::config::absolute;
 use toolbound_runtime::remote::Posture;
-use toolbound_runtime::{Config, Deployment, Server, Toolbound};
 use toolbound_store::file;
 use toolbound_trust_policy::AuthDecision;
 

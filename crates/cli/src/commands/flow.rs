@@ -2,7 +2,7 @@ use std::io::Write as _;
 
 use serde_json::json;
 use toolbound_declarations::rfc3339;
-use toolbound_runtime::flow_level;
+use toolbound_deployment::flow_level;
 use toolbound_wire::Inert;
 
 use crate::exit::Exit;

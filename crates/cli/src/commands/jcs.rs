@@ -2,8 +2,8 @@ use std::io::{self, IsTerminal as _, Read as _, Write as _};
 use std::path::PathBuf;
 
 use anyhow::{Context as _, ensure};
+use toolbound_deployment::keys::read_file;
 use toolbound_jcs::{Digest, canonicalize};
-use toolbound_runtime::keys::read_file;
 use toolbound_store::file::{DEFAULT_MAX_BYTES, Text};
 
 use crate::options::Global;

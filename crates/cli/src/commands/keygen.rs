@@ -3,8 +3,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::ensure;
 use serde_json::json;
+use toolbound_deployment::keys;
 use toolbound_jose::{Algorithm, KeySet, PrivateKey};
-use toolbound_runtime::keys;
 use toolbound_store::file;
 use toolbound_wire::Inert;
 

@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use serde_json::json;
 use toolbound_config::duration;
-use toolbound_runtime::config::{Endpoint, Remote, Server};
-use toolbound_runtime::remote::explained;
-use toolbound_runtime::{Deployment, Error};
+use toolbound_deployment::config::{Endpoint, Remote, Server};
+use toolbound_deployment::remote::explained;
+use toolbound_deployment::{Deployment, Error};
 use toolbound_transport::http::oauth::{Login, LoginOptions};
 use toolbound_transport::http::{self, Secret};
 use toolbound_wire::Inert;

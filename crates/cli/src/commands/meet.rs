@@ -1,8 +1,8 @@
 use std::io::{self, Write as _};
 use std::path::{Path, PathBuf};
 
+use toolbound_deployment::keys::read_file;
 use toolbound_provenance_lattice::{Bound, Limits};
-use toolbound_runtime::keys::read_file;
 use toolbound_store::file::DEFAULT_MAX_BYTES;
 use toolbound_wire::inert_json;
 

@@ -4,7 +4,7 @@ use anyhow::bail;
 use serde_json::json;
 use toolbound_config::nearest;
 use toolbound_declarations::{Declaration, Kind};
-use toolbound_runtime::{Deployment, LEASE, resume_command};
+use toolbound_deployment::{Deployment, LEASE, resume_command};
 use toolbound_store::shared::Pause;
 
 use crate::options::Global;

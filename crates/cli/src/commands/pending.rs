@@ -6,8 +6,8 @@ use anyhow::{bail, ensure};
 use serde_json::{Value, json};
 use toolbound_config::duration;
 use toolbound_declarations::rfc3339;
+use toolbound_deployment::{Approvals, Toolbound, keys};
 use toolbound_jcs::{Document, quote};
-use toolbound_runtime::{Approvals, Toolbound, keys};
 use toolbound_seals::{Approval, PendingRequest};
 use toolbound_wire::{Inert, edit, inert_json};
 

@@ -1,5 +1,5 @@
 use serde_json::json;
-use toolbound_runtime::code::Pruned;
+use toolbound_deployment::code::Pruned;
 
 use crate::options::Global;
 use crate::terminal::page::{PLAIN, Page, counted};

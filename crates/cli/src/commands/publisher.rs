@@ -4,8 +4,8 @@ use std::time::SystemTime;
 use anyhow::{Context as _, ensure};
 use serde_json::json;
 use toolbound_declarations::{PublisherDocument, Revocation, ServerUri};
+use toolbound_deployment::{Error, keys};
 use toolbound_jose::{PublicKey, Thumbprint};
-use toolbound_runtime::{Error, keys};
 use toolbound_store::file::{DEFAULT_MAX_BYTES, Edit};
 use toolbound_wire::Inert;
 

@@ -1,8 +1,8 @@
 use serde_json::json;
 use toolbound_config::shell_word;
+use toolbound_deployment::config::{Endpoint, Remote};
+use toolbound_deployment::{Deployment, Error, Toolbound};
 use toolbound_hosts::EntryState;
-use toolbound_runtime::config::{Endpoint, Remote};
-use toolbound_runtime::{Deployment, Error, Toolbound};
 
 use crate::executor::block_on;
 use crate::exit::Exit;

@@ -5,9 +5,9 @@ use std::time::SystemTime;
 use anyhow::{Context as _, ensure};
 use serde_json::json;
 use toolbound_declarations::{Kind, rfc3339};
+use toolbound_deployment::{Deployment, LEASE, keys, tool_id};
 use toolbound_jcs::Digest;
 use toolbound_jose::Thumbprint;
-use toolbound_runtime::{Deployment, LEASE, keys, tool_id};
 use toolbound_store::shared::{Revocation, RevocationKind};
 use toolbound_wire::Inert;
 

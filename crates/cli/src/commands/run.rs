@@ -3,7 +3,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context as _, bail};
-use toolbound_runtime::{Deployment, Ending, Fleet, Service, Stderr};
+use toolbound_deployment::{Deployment, Stderr};
+use toolbound_runtime::{Ending, Fleet, Service};
 use toolbound_transport::Link;
 
 use crate::executor::{block_on, termination};

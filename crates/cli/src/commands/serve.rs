@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use anyhow::Context as _;
 use toolbound_config::{Endpoint, ServeOptions};
-use toolbound_runtime::Stderr;
+use toolbound_deployment::Stderr;
+use toolbound_deployment::sandbox::holding_keys;
 use toolbound_runtime::publishing::{self, Backend, Publication, Sources};
-use toolbound_runtime::sandbox::holding_keys;
 use toolbound_transport::{DEFAULT_MESSAGE_BYTES, Link};
 
 use super::run::check_ending;
@@ -87,7 +87,7 @@ mod tests {
 
     use clap::{CommandFactory as _, Parser as _};
     use toolbound_config::{Front, Launch, serve_flags};
-    use toolbound_runtime::config::ThisMachine;
+    use toolbound_deployment::config::ThisMachine;
 
     use crate::commands::{Cli, Command};
 

@@ -1,10 +1,11 @@
 //! `toolbound` alone: where each server stands, from files only. No server starts.
 
 use serde_json::{Value, json};
+use toolbound_deployment::config::shell_word;
+use toolbound_deployment::{Deployment, Server, Toolbound};
 use toolbound_guard::Mode;
 use toolbound_regate::ItemSource;
-use toolbound_runtime::config::shell_word;
-use toolbound_runtime::{Deployment, Server, Toolbound};
+use toolbound_runtime::remote::auth_on_file;
 
 use crate::host_files::program::KeptCopy;
 use crate::host_files::unguarded::Unguarded;
@@ -78,7 +79,7 @@ fn status(
         items.iter().filter_map(|item| Some((item, item.entry.withheld()?))).collect();
     let quarantines = quarantines(deployment, server)?;
     let confinement = SandboxSummary::of(deployment, server);
-    let auth = deployment.auth_on_file(server);
+    let auth = auth_on_file(deployment, server);
     let signer = approved.signer().or(policy.baseline.signer());
     let is_unreviewed = approved.is_empty() && policy.baseline.is_empty();
     let requests = Pending::of(deployment, server);

@@ -2,9 +2,9 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 use toolbound_config::Endpoint;
+use toolbound_deployment::code::{Code, Resolution};
+use toolbound_deployment::{Deployment, Error, Server};
 use toolbound_regate::{Choices, PackageChange, Pin, Standing, Unsigned};
-use toolbound_runtime::code::{Code, Resolution};
-use toolbound_runtime::{Deployment, Error, Server};
 
 use crate::exit::Exit;
 use crate::options::Global;

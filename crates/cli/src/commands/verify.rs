@@ -8,8 +8,8 @@ use toolbound_declarations::{
     Bundle, Error as Refusal, PublisherDocument, ServerUri, SignedAttestation, VerifiedAttestation,
     VerifiedManifest, rfc3339,
 };
+use toolbound_deployment::keys::read_trusted_keys;
 use toolbound_jose::{KeySet, PublicKey};
-use toolbound_runtime::keys::read_trusted_keys;
 use toolbound_store::file::{self, DEFAULT_MAX_BYTES, Text};
 use toolbound_wire::Inert;
 

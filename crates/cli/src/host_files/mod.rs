@@ -8,12 +8,12 @@ pub(crate) mod unguarded;
 use std::path::{Path, PathBuf};
 
 use toolbound_config::{HostEntry, WrappedTable};
+use toolbound_deployment::config::{Config, absolute};
+use toolbound_deployment::hosts::{places, read};
+use toolbound_deployment::{Error, Options};
 use toolbound_hosts::{HostFile, Limits, Record, ServerEntry, Wrapped};
 use toolbound_jcs::Digest;
 use toolbound_os::{real_path, variable_in};
-use toolbound_runtime::config::{Config, absolute};
-use toolbound_runtime::hosts::{places, read};
-use toolbound_runtime::{Error, Options};
 use toolbound_store::StateFolder;
 use toolbound_store::file::{self, Edit};
 

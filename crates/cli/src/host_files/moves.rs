@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use toolbound_config::Environment as _;
+use toolbound_deployment::Error;
+use toolbound_deployment::config::ThisMachine;
 use toolbound_hosts::{EntryState, Wrapped};
-use toolbound_runtime::Error;
-use toolbound_runtime::config::ThisMachine;
 use toolbound_store::StateFolder;
 
 use super::{Opened, RecordFile, is_same_file};

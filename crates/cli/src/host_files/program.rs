@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context as _;
 use semver::Version;
+use toolbound_deployment::{Config, kept_guard, own_program};
 use toolbound_hosts::{EntryState, ServerEntry};
-use toolbound_runtime::{Config, kept_guard, own_program};
 use toolbound_store::file::{self, Edit};
 
 use super::selection::short;
@@ -51,7 +51,7 @@ fn lasting_path(own: &Path) -> Option<PathBuf> {
         return None;
     }
     let folders =
-        LASTING.iter().filter_map(|it| toolbound_runtime::config::absolute(it.as_ref()).ok());
+        LASTING.iter().filter_map(|it| toolbound_deployment::config::absolute(it.as_ref()).ok());
     let names = folders.map(|folder| folder.join("toolbound"));
     let names: Vec<_> = names.filter(|name| is_same_file(name, own)).collect();
     let is_managed = MANAGED.iter().any(|place| own.to_string_lossy().contains(place));

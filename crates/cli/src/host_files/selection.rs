@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{bail, ensure};
 use serde_json::{Value, json};
+use toolbound_deployment::{Config, Error};
 use toolbound_hosts::{EntryState, Left, ServerEntry};
-use toolbound_runtime::{Config, Error};
 use toolbound_wire::Inert;
 
 use super::{Opened, discover};

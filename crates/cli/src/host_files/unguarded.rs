@@ -1,9 +1,9 @@
 //! The entries in hosts' files that run no guard, for the status screen.
 
 use serde_json::{Value, json};
+use toolbound_deployment::config::shell_word;
+use toolbound_deployment::{Config, Toolbound};
 use toolbound_hosts::{EntryState, Reason, ServerEntry};
-use toolbound_runtime::config::shell_word;
-use toolbound_runtime::{Config, Toolbound};
 
 use super::selection::{label, short};
 use super::{Opened, discover};

@@ -3,9 +3,9 @@
 use std::path::Path;
 use std::time::Duration;
 
+use toolbound_deployment::{Error, keys};
 use toolbound_jcs::{Document, Node};
 use toolbound_runtime::trial::Calls;
-use toolbound_runtime::{Error, keys};
 use toolbound_wire::one_line;
 
 const MAX_BYTES: u64 = 64 << 20;

@@ -4,8 +4,9 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 
 use serde_json::{Map, json};
-use toolbound_runtime::config::absolute;
-use toolbound_runtime::{Config, Fleet, Gateway, Listen};
+use toolbound_deployment::Config;
+use toolbound_deployment::config::absolute;
+use toolbound_runtime::{Fleet, Gateway, Listen};
 
 use super::Global;
 use crate::terminal::{self, GOOD};

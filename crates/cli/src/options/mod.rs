@@ -9,7 +9,7 @@ use std::io::Write as _;
 use std::path::PathBuf;
 
 use serde_json::Value;
-use toolbound_runtime::{Deployment, Error, Options};
+use toolbound_deployment::{Deployment, Error, Options};
 use toolbound_trust_policy::HostKind;
 
 use crate::terminal;

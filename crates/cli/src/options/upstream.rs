@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use anyhow::{Context as _, anyhow};
 use toolbound_config::{Endpoint, Environment as _, Launch, Remote};
-use toolbound_runtime::config::ThisMachine;
-use toolbound_runtime::{Config, NetworkSettings};
+use toolbound_deployment::config::ThisMachine;
+use toolbound_deployment::{Config, NetworkSettings};
 
 use super::Global;
 

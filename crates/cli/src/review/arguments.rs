@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 use toolbound_config::ToolArgument;
 use toolbound_declarations::Declaration;
-use toolbound_runtime::{Config, Deployment, Server};
+use toolbound_deployment::{Config, Deployment, Server};
 
 use crate::terminal::page::{PLAIN, Page, listed};
 use crate::terminal::{CAUTION, prompt};

@@ -1,9 +1,9 @@
 //! A server's package and its pin, as every screen shows them.
 
 use serde_json::{Value, json};
+use toolbound_deployment::code::{Code, Resolution};
+use toolbound_deployment::{Deployment, Server};
 use toolbound_regate::{Ecosystem, Pin};
-use toolbound_runtime::code::{Code, Resolution};
-use toolbound_runtime::{Deployment, Server};
 
 use crate::executor::block_on;
 use crate::terminal::page::{PLAIN, Page, counted};

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use anyhow::bail;
 use serde_json::{Value, json};
-use toolbound_runtime::{Deployment, Inspection, Server, Toolbound};
+use toolbound_deployment::{Deployment, Server, Toolbound};
+use toolbound_runtime::Inspection;
 
 use crate::executor::block_on;
 use crate::exit::Exit;

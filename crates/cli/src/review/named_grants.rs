@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, bail, ensure};
 use toolbound_confinement::{Basis, Record, Remedy, Request, Scope};
-use toolbound_runtime::config::absolute;
-use toolbound_runtime::{Deployment, Error, Server};
+use toolbound_deployment::config::absolute;
+use toolbound_deployment::{Deployment, Error, Server};
 
 use super::requests::{NOT_SIGNED, grant, granted, spelt};
 use super::stores::stores;

@@ -2,8 +2,8 @@
 
 use std::time::SystemTime;
 
+use toolbound_deployment::{Deployment, Error, Server};
 use toolbound_regate::{Entry, Offer, SavedReview, Scrutiny};
-use toolbound_runtime::{Deployment, Error, Server};
 use toolbound_store::shared::Quarantine;
 
 pub(crate) type OpenItem = toolbound_regate::OpenItem<Quarantine>;

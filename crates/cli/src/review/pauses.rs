@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use toolbound_declarations::rfc3339;
-use toolbound_runtime::{Deployment, resume_command};
+use toolbound_deployment::{Deployment, resume_command};
 use toolbound_store::shared::Pause;
 
 use crate::terminal::CAUTION;

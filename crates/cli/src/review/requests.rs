@@ -5,8 +5,8 @@ use std::path::Path;
 use serde_json::{Value, json};
 use toolbound_config::{Environment as _, shell_word};
 use toolbound_confinement::{Basis, Record, Remedy, Request, Scope, State, mentions};
-use toolbound_runtime::config::ThisMachine;
-use toolbound_runtime::{Deployment, Server};
+use toolbound_deployment::config::ThisMachine;
+use toolbound_deployment::{Deployment, Server};
 
 use super::stores::{present, stores_under};
 use crate::terminal::page::{PLAIN, Page, counted, listed};

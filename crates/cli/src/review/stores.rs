@@ -19,7 +19,7 @@ pub(super) fn stores() -> Vec<(&'static str, Vec<Request>)> {
         let paths = existing(&place.path, &place.pattern).into_iter();
         paths.filter_map(move |path| path.into_os_string().into_string().ok().map(request))
     };
-    let stores = toolbound_runtime::sandbox::stores().into_iter().filter_map(|mut store| {
+    let stores = toolbound_deployment::sandbox::stores().into_iter().filter_map(|mut store| {
         // The machine's own keys are no store of the user's.
         store
             .places

@@ -2,10 +2,10 @@
 
 use serde_json::{Value, json};
 use toolbound_declarations::{Kind, rfc3339};
+use toolbound_deployment::code::Code;
+use toolbound_deployment::{Deployment, Server, sandbox};
 use toolbound_regate::{Review, Scrutiny, Signer, Standing};
-use toolbound_runtime::code::Code;
 use toolbound_runtime::remote::Posture;
-use toolbound_runtime::{Deployment, Server, sandbox};
 use toolbound_sandbox_capabilities::{Capabilities, Exceptions};
 use toolbound_trust_policy::Provenance;
 

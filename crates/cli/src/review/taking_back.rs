@@ -3,7 +3,7 @@
 use serde_json::json;
 use toolbound_config::shell_word;
 use toolbound_declarations::Declaration;
-use toolbound_runtime::Toolbound;
+use toolbound_deployment::Toolbound;
 
 use super::summary::census;
 use crate::options::Global;

@@ -8,7 +8,7 @@ use std::fmt::Display;
 use std::io::{self, Write as _};
 
 use anstyle::{AnsiColor, Style};
-use toolbound_runtime::Stderr;
+use toolbound_deployment::Stderr;
 use toolbound_wire::Inert;
 
 use crate::executor::catches_signals;

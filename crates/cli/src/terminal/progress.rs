@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::io::{self, IsTerminal as _, Write as _};
 use std::time::{Duration, Instant};
 
-use toolbound_runtime::{Console, Stderr};
+use toolbound_deployment::{Console, Stderr};
 use toolbound_wire::Inert;
 
 /// Anything quicker shows nothing.

@@ -6,13 +6,12 @@ use std::time::SystemTime;
 
 use serde_json::{Value, json};
 use toolbound_declarations::rfc3339;
+use toolbound_deployment::{SharedTerms, described, keys};
 use toolbound_guard::Identity;
 use toolbound_seals::PendingRequest;
 use toolbound_transport::http::{ApiRequest, Principal};
 
-use crate::pending::described;
-use crate::term_store::SharedTerms;
-use crate::{Service, keys};
+use crate::Service;
 
 pub(super) const PATH: &str = "/approvals";
 

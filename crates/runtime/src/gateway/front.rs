@@ -7,16 +7,17 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 use tokio::task::JoinSet;
+use toolbound_deployment::config::{ListenSettings, NetworkSettings};
+use toolbound_deployment::keys;
+use toolbound_deployment::remote::{explained, new_fetcher, open_network};
 use toolbound_transport::http::{
     Accepted, Api, Auth, Bearer, CachePolicy, DocumentCache, Doorkeeper, Identity, Listener,
     ListenerConfig, MetricsSource, Mount, ResourceMetadata, Url, in_turn, is_loopback,
 };
 
 use super::limits;
-use crate::config::{ListenSettings, NetworkSettings};
-use crate::remote::{explained, new_fetcher, open_network};
+use crate::Error;
 use crate::workers::Workers;
-use crate::{Error, keys};
 
 const MCP_PATH: &str = "/mcp";
 const PEM_BYTES: u64 = 1 << 20;

@@ -3,9 +3,8 @@
 use std::num::NonZeroUsize;
 use std::time::Duration;
 
+use toolbound_deployment::config::ListenSettings;
 use toolbound_transport::http::{CallerLimits, Limits};
-
-use crate::config::ListenSettings;
 
 /// With an issuer, there is room for a thousand callers that each have a session and a stream.
 const TEAM_SESSIONS: usize = 2048;

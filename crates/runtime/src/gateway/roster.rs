@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use tokio::sync::mpsc;
 use toolbound_store::file::Watch;
 
-use crate::{Config, Console, Deployment, Error, Service};
+use crate::{Console, Deployment, Error, Service};
 
 /// Stands for a server's name in a notice that is about all of them.
 pub(super) const SPEAKER: &str = "gateway";
@@ -43,7 +43,7 @@ impl Roster {
     ) -> Result<Self, Error> {
         let watch = Watch::new(deployment.config().path());
         // Read again now that it is watched, so that no edit falls between the two.
-        deployment.config = Config::load(deployment.config().path())?;
+        deployment.reread_config()?;
         let (known, tried) = (BTreeMap::new(), Instant::now());
         Ok(Self { deployment, console, watch, is_due: false, config_fault: None, known, tried })
     }
@@ -73,8 +73,8 @@ impl Roster {
         if !std::mem::take(&mut self.is_due) && self.config_fault.is_none() {
             return false;
         }
-        match Config::load(self.deployment.config().path()) {
-            Ok(config) => (self.deployment.config, self.config_fault) = (config, None),
+        match self.deployment.reread_config() {
+            Ok(()) => self.config_fault = None,
             Err(fault) => {
                 let fault = fault.to_string();
                 if self.config_fault.as_ref() != Some(&fault) {
@@ -119,9 +119,6 @@ impl Roster {
         if matches!(name, "" | "." | "..") {
             return Err(Error::system("serve it", "its name cannot be part of a URL"));
         }
-        let mut deployment = self.deployment.clone();
-        // A lease speaks for one server.
-        deployment.lease = Arc::default();
-        Service::start(deployment, name, Arc::clone(&self.console))
+        Service::start(self.deployment.for_another_server(), name, Arc::clone(&self.console))
     }
 }

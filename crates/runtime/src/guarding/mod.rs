@@ -6,17 +6,18 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use tokio::sync::watch;
+use toolbound_deployment::config::Server;
+use toolbound_deployment::keys;
 use toolbound_guard::{Guard, Outlet as _};
 use toolbound_regate::Offer;
 use toolbound_transport::{Context, End, Link, Message, Oversized};
 
 use self::outlet::SessionOutlet;
-use crate::config::Server;
+use crate::Error;
 use crate::news::{News, NewsSender};
 use crate::purpose::Purpose;
 use crate::session::{self, Ending, Relay, control};
 use crate::upstream::{Report, Upstream};
-use crate::{Error, keys};
 
 const TICK: Duration = Duration::from_millis(500);
 

@@ -6,6 +6,9 @@ use std::time::SystemTime;
 use serde_json::json;
 use toolbound_confinement::{Record, Request, Scope};
 use toolbound_declarations::Declaration;
+use toolbound_deployment::SharedLedger;
+use toolbound_deployment::blocking::waiting;
+use toolbound_deployment::config::Server;
 use toolbound_guard::{
     ClearedCall, Closure, Event, Ledger, Lookup, Observer, Outcome, Outlet, Screening, Unavailable,
 };
@@ -15,14 +18,10 @@ use toolbound_transport::http::check_param_headers;
 use toolbound_transport::{Context, Sender};
 use toolbound_wire::{Id, Message};
 
-use crate::config::Server;
-use crate::ledger::SharedLedger;
 use crate::news::NewsSender;
 use crate::purpose::Purpose;
 use crate::remote::Discovery;
-use crate::term_store::SharedTerms;
 use crate::upstream::Upstream;
-use crate::workers::waiting;
 use crate::{Error, webhook};
 
 /// How much of a stray line is shown.
@@ -52,14 +51,7 @@ impl SessionOutlet {
         upstream: Upstream,
         news: NewsSender,
     ) -> Self {
-        let ledger = SharedLedger {
-            shared: Arc::clone(&purpose.deployment.shared),
-            terms: SharedTerms(Arc::clone(&purpose.deployment.shared)),
-            lease: Arc::clone(&purpose.deployment.lease),
-            server: server.name().to_owned(),
-            config_flag: purpose.deployment.config.config_flag(),
-            is_confined: true,
-        };
+        let ledger = purpose.deployment.ledger(server.name());
         Self {
             discovery: Discovery::new(Arc::clone(&purpose.console), news),
             purpose,
@@ -243,7 +235,8 @@ impl Outlet for SessionOutlet {
                     self.offer_arguments(tool, refusal.overlooked_arguments());
                 }
                 if let Some(request) = decision.pending {
-                    let (toolbound, flag) = (crate::installed::Toolbound, &self.ledger.config_flag);
+                    let (toolbound, flag) =
+                        (toolbound_deployment::Toolbound, &self.ledger.config_flag);
                     self.notice(&format_args!(
                         "a call waits for an approver; run `{toolbound} pending show {request}{flag}`"
                     ));

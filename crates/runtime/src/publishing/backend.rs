@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
+use toolbound_deployment::config::{Endpoint, Launch, NetworkSettings, plain_command};
+use toolbound_deployment::remote::{open_network, upstream_config};
 use toolbound_transport::http::Upstream;
 use toolbound_transport::{Child, DEFAULT_MESSAGE_BYTES, Link};
 
 use super::Publication;
 use super::relay::publish;
-use crate::config::{Endpoint, Launch, NetworkSettings, plain_command};
-use crate::remote::{open_network, upstream_config};
 use crate::session::server_side::Linked;
 use crate::{Ending, Error};
 

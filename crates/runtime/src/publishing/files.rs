@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use toolbound_config::SigningOptions;
 use toolbound_declarations::{Bundle, PublisherDocument, ServerUri, SignedAttestation};
+use toolbound_deployment::keys;
 use toolbound_publisher::{LabelsFile, ManifestSigner};
 use toolbound_store::file::DEFAULT_MAX_BYTES;
 
-use crate::{Error, keys};
+use crate::Error;
 
 const SMALL_FILE_BYTES: u64 = 16 << 20;
 

@@ -56,7 +56,9 @@ impl Sources {
             (None, Some(state)) => Origin::Key { signing: Signing::new(signing)?, state },
             (None, None) => {
                 let signing = Signing::new(signing)?;
-                let folder = Options { state_dir, ..Options::default() }.state_folder();
+                let mut options = Options::default();
+                options.state_dir = state_dir;
+                let folder = options.state_folder();
                 let folder = folder.map_err(|error| error.to_string())?.path().join("serve");
                 let name = Digest::of(format!("{}\n{}", signing.publisher, signing.server));
                 Origin::Key { signing, state: folder.join(format!("{name}.json")) }

@@ -6,14 +6,14 @@ use std::time::{Duration, SystemTime};
 
 use tokio::task::JoinSet;
 use toolbound_declarations::{PublisherDocument, SignedAttestation, SignedManifest};
+use toolbound_deployment::config::{Endpoint, Server};
+use toolbound_deployment::remote::{Reach, explained};
 use toolbound_jose::KeySet;
 use toolbound_regate::{Anchor, Discovered};
 use toolbound_transport::http::{ResourceMetadata, Url};
 use toolbound_wire::Id;
 
-use super::{Reach, explained};
 use crate::Console;
-use crate::config::{Endpoint, Server};
 use crate::news::{News, NewsSender};
 
 const MAX_ATTESTATIONS: usize = 8;

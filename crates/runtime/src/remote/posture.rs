@@ -6,15 +6,14 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde_json::{Value, json};
 use tokio::sync::watch;
+use toolbound_deployment::config::{Endpoint, Remote, Server};
+use toolbound_deployment::remote::{Published, Reach, explained, is_outage};
 use toolbound_transport::http::{self, BoxFuture, Gate, is_loopback};
 use toolbound_trust_policy::{
     AuthDecision, AuthPosture, Credentials, Locality, Unauthenticated, decide_auth,
 };
 
-use super::metadata::{Published, is_outage};
-use super::{Reach, explained};
 use crate::Deployment;
-use crate::config::{Endpoint, Remote, Server};
 use crate::purpose::Purpose;
 
 /// What a remote server says about authentication, and what follows for this host.
@@ -106,25 +105,23 @@ pub(crate) async fn posture(
     judge(&published, deployment, server, remote)
 }
 
-impl Deployment {
-    /// What the files alone say about a remote server's authentication, in words. Nothing is sent.
-    pub fn auth_on_file(&self, server: &Server) -> Option<String> {
-        let Endpoint::Url(remote) = server.endpoint() else { return None };
-        let credentials = match (has_credential_header(remote), self.tokens().contains(&remote.url))
-        {
+/// What the files alone say about a remote server's authentication, in words. Nothing is sent.
+pub fn auth_on_file(deployment: &Deployment, server: &Server) -> Option<String> {
+    let Endpoint::Url(remote) = server.endpoint() else { return None };
+    let credentials =
+        match (has_credential_header(remote), deployment.tokens().contains(&remote.url)) {
             (true, _) => "it is sent headers".to_owned(),
             (false, Ok(true)) => "signed in".to_owned(),
             (false, Ok(false)) => "no credentials".to_owned(),
             (false, Err(fault)) => fault.to_string(),
         };
-        let if_open = match decide(AuthPosture::Open, server, remote) {
-            AuthDecision::Local | AuthDecision::Authenticated => "it is on this machine",
-            AuthDecision::OptedIn => "a third party, accepted even if unauthenticated",
-            AuthDecision::Warn => "a third party, used with a warning if unauthenticated",
-            AuthDecision::Deny => "a third party, refused if unauthenticated",
-        };
-        Some(format!("{credentials}; {if_open}"))
-    }
+    let if_open = match decide(AuthPosture::Open, server, remote) {
+        AuthDecision::Local | AuthDecision::Authenticated => "it is on this machine",
+        AuthDecision::OptedIn => "a third party, accepted even if unauthenticated",
+        AuthDecision::Warn => "a third party, used with a warning if unauthenticated",
+        AuthDecision::Deny => "a third party, refused if unauthenticated",
+    };
+    Some(format!("{credentials}; {if_open}"))
 }
 
 /// Applies the posture to each request of one session.

@@ -12,10 +12,10 @@ use opentelemetry_sdk::error::{OTelSdkError, OTelSdkResult};
 use opentelemetry_sdk::trace::{SpanData, SpanExporter};
 use prost::Message as _;
 use toolbound_config::Receiver;
+use toolbound_deployment::remote::explained;
 use toolbound_transport::http::Fetcher;
 
 use crate::Console;
-use crate::remote::explained;
 
 #[derive(Debug)]
 pub(super) struct Exporter {

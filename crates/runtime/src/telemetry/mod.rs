@@ -7,6 +7,7 @@ mod tracer;
 
 use std::sync::Arc;
 
+use toolbound_deployment::config::Server;
 use toolbound_guard::Observer;
 use toolbound_jcs::Node;
 use toolbound_wire::Id;
@@ -16,7 +17,6 @@ pub(crate) use self::tally::{Tally, write_tallies};
 use self::tracer::Tracer;
 pub use self::tracer::finish_tracing;
 pub(crate) use self::tracer::write_span_counts;
-use crate::config::Server;
 use crate::{Console, Error};
 
 /// What is kept of one server's calls. The default keeps nothing, and costs nothing.

@@ -13,12 +13,12 @@ use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::propagation::TraceContextPropagator;
 use opentelemetry_sdk::trace::{SdkTracer, SdkTracerProvider, Span};
 use toolbound_config::{NetworkSettings, Receiver};
+use toolbound_deployment::remote::{new_fetcher, open_network};
 use toolbound_jcs::Node;
 use toolbound_transport::http::Metrics;
 use toolbound_wire::{Id, edit};
 
 use super::exporter::Exporter;
-use crate::remote::{new_fetcher, open_network};
 use crate::{Console, Error};
 
 /// What W3C Trace Context has everyone carry. Longer context is taken for none.

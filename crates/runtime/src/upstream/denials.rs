@@ -8,11 +8,11 @@ use serde_json::{Value, json};
 use toolbound_confinement::{
     Excuse, Record, Request, Scope, Verdict, Work, Workload, quarantine_reason,
 };
+use toolbound_deployment::config::Server;
 use toolbound_sandbox::{Attempt, Child, Event};
 use toolbound_store::shared::Quarantine;
 use toolbound_wire::Id;
 
-use crate::config::Server;
 use crate::purpose::Purpose;
 
 /// How many calls one record of the log names.
@@ -129,7 +129,7 @@ impl DenialWatch {
         let (name, reason) = (self.server.name(), quarantine_reason(event.attempt()));
         for tool in tools.iter().copied().map(Some).chain(tools.is_empty().then_some(None)) {
             let quarantine = Quarantine::new(name, tool, &reason, SystemTime::now());
-            match self.purpose.deployment.shared.quarantine(&quarantine) {
+            match self.purpose.deployment.shared().quarantine(&quarantine) {
                 Ok(true) => {
                     self.purpose.log("quarantine", &json!({ "name": tool, "detail": reason }));
                 }

@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use tokio::sync::watch;
 use tokio::task::JoinSet;
+use toolbound_deployment::config::{Remote, Server, shell_word};
+use toolbound_deployment::remote::{explained, upstream_config};
 use toolbound_transport::http::{self, oauth::StoredCredentials};
 
 use crate::Error;
-use crate::config::{Remote, Server, shell_word};
 use crate::purpose::Purpose;
-use crate::remote::{PostureGate, explained, upstream_config};
+use crate::remote::PostureGate;
 use crate::session::server_side::Linked;
 
 /// Sends nothing yet, so a server that is down fails each request and not the guard.
@@ -29,7 +30,7 @@ pub(super) fn connect(
     config.login_hint = Some(match remote.headers.is_empty() {
         true => {
             let flag = purpose.deployment.config().config_flag();
-            format!("run `{} login {}{flag}`", crate::installed::Toolbound, shell_word(&name))
+            format!("run `{} login {}{flag}`", toolbound_deployment::Toolbound, shell_word(&name))
         }
         false => "check the headers that it is sent".to_owned(),
     });

@@ -7,22 +7,22 @@ use std::time::Duration;
 use serde_json::json;
 use tokio::task::JoinHandle;
 use toolbound_confinement::{Basis, Plan, Profile, Start, Workload};
+use toolbound_deployment::blocking::waiting;
+use toolbound_deployment::code::{Prepared, cache_refusal, cache_to_protect};
+use toolbound_deployment::config::{Launch, Server, confined_command, plain_command};
+use toolbound_deployment::create_private_folder;
+use toolbound_deployment::sandbox::{
+    allow_runner, baseline_for, explain, headline, held_back, names, notes, sandbox_for,
+    write_grants_over,
+};
 use toolbound_sandbox::{Command, Dimension, Level, Limits};
 use toolbound_sandbox_capabilities::{Baseline, Capabilities, Exceptions, Mark};
 use toolbound_transport::{Incoming, Link, relay_stderr};
 
 use super::denials::DenialWatch;
 use crate::Error;
-use crate::code::{Prepared, cache_refusal, cache_to_protect};
-use crate::config::{Launch, Server, confined_command, plain_command};
-use crate::paths::create_private_folder;
 use crate::publishing::Publication;
 use crate::purpose::Purpose;
-use crate::sandbox::baseline::{allow_runner, baseline_for};
-use crate::sandbox::profile::{explain, headline, names, notes, sandbox_for};
-use crate::sandbox::variables::held_back;
-use crate::sandbox::write_grants_over;
-use crate::workers::waiting;
 
 /// How long a confined process has to exit after the end of its input, and again after SIGTERM.
 const GRACE: Duration = Duration::from_secs(1);
@@ -68,7 +68,8 @@ impl Launcher {
         let launch = self.launch.clone();
         tokio::task::spawn_blocking(move || match cache_refusal(&launch, &block) {
             Some(refusal) => Err(Error::server(server.name(), refusal)),
-            None => Prepared::new(&purpose, &server, &launch),
+            None => Prepared::new(&purpose.deployment, &*purpose.console, &server, &launch)
+                .inspect(|code| code.record.iter().for_each(|it| purpose.log("package", it))),
         })
     }
 

@@ -8,6 +8,7 @@ mod processes;
 use std::sync::Arc;
 
 use tokio::sync::watch;
+use toolbound_deployment::config::{Endpoint, Server};
 use toolbound_guard::{ClearedCall, Closure, Screening};
 use toolbound_transport::{Context, Incoming};
 use toolbound_wire::{Frame, Id, Message, Parser};
@@ -15,7 +16,6 @@ use toolbound_wire::{Frame, Id, Message, Parser};
 use self::processes::Processes;
 pub(crate) use self::processes::Report;
 use crate::Error;
-use crate::config::{Endpoint, Server};
 use crate::purpose::Purpose;
 use crate::session::server_side::{Linked, Room, ServerSide, Stopping};
 

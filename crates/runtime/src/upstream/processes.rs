@@ -9,16 +9,16 @@ use std::time::Duration;
 
 use tokio::task::{JoinHandle, JoinSet};
 use toolbound_confinement::{Action, Loss, ProcessId, Program, Router, Shutdown, Start};
+use toolbound_deployment::code::Prepared;
+use toolbound_deployment::config::{Endpoint, Launch, Server};
+use toolbound_deployment::sandbox::{canonicalize, safeguards};
 use toolbound_guard::Screening;
 use toolbound_transport::{End, Incoming};
 use toolbound_wire::{Id, Message};
 
 use super::launcher::{Launcher, Running};
 use crate::Error;
-use crate::code::Prepared;
-use crate::config::{Endpoint, Launch, Server};
 use crate::purpose::Purpose;
-use crate::sandbox::terms::{canonicalize, safeguards};
 use crate::session::server_side::{Room, ServerSide, Stopping};
 
 /// Even SIGKILL does not end a process that waits for a hung file system.

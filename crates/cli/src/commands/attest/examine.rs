@@ -7,9 +7,10 @@ use std::time::SystemTime;
 use anyhow::bail;
 use toolbound_confinement::{Examination, Finding, Suspects};
 use toolbound_declarations::{Coverage, Kind, VerifiedManifest};
+use toolbound_deployment::{Console, Deployment, Server};
 use toolbound_regate::Standing;
+use toolbound_runtime::inspect;
 use toolbound_runtime::trial::{Calls, Trial, Witness, watched_command};
-use toolbound_runtime::{Console, Deployment, Server, inspect};
 use toolbound_sandbox::Event;
 
 use crate::terminal::progress::AboveProgress;

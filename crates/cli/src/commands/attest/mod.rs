@@ -9,7 +9,7 @@ use serde_json::json;
 use toolbound_config::duration;
 use toolbound_confinement::Finding;
 use toolbound_declarations::{AttestationDraft, Issue, SignedAttestation, ToolVerdict};
-use toolbound_runtime::keys;
+use toolbound_deployment::keys;
 use toolbound_store::file;
 use toolbound_wire::{Inert, inert_json};
 

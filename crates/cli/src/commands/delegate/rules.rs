@@ -4,10 +4,10 @@ use std::path::Path;
 
 use anyhow::{Context as _, anyhow};
 use toolbound_declarations::ServerUri;
+use toolbound_deployment::{Config, Deployment, keys};
 use toolbound_jcs::{Document, Node, quote};
 use toolbound_jose::Thumbprint;
 use toolbound_provenance_lattice::{self as lattice, Kinds, Limits, LocalBound};
-use toolbound_runtime::{Config, Deployment, keys};
 
 use crate::options::Global;
 use crate::terminal;

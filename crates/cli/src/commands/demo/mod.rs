@@ -6,8 +6,8 @@ mod stage;
 
 use anyhow::Context as _;
 use serde_json::json;
-use toolbound_runtime::Toolbound;
-use toolbound_runtime::sandbox::machine;
+use toolbound_deployment::Toolbound;
+use toolbound_deployment::sandbox::machine;
 
 use self::scenes::{NEED_A_SANDBOX, SCENES};
 use self::stage::DemoHome;

@@ -1,7 +1,7 @@
 use anyhow::ensure;
 use serde_json::{Value, json};
+use toolbound_deployment::keys::read_public_key;
 use toolbound_regate::WITHHELD_TOOL;
-use toolbound_runtime::keys::read_public_key;
 
 use super::stage::DemoHome;
 

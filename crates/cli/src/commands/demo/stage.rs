@@ -26,7 +26,7 @@ impl DemoHome {
         let folder =
             TempDir::with_prefix("toolbound-demo-").context("cannot make a scratch folder")?;
         let own =
-            toolbound_runtime::own_program().context("cannot find this program's own path")?;
+            toolbound_deployment::own_program().context("cannot find this program's own path")?;
         let (root, binary) = (toolbound_os::real_path(&folder)?, own.to_owned());
         Ok(Self { _folder: folder, root, binary, is_quiet })
     }

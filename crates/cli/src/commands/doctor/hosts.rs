@@ -3,9 +3,9 @@
 use std::ffi::OsStr;
 use std::path::Path;
 
+use toolbound_deployment::config::{Config, shell_word};
+use toolbound_deployment::{Options, Toolbound};
 use toolbound_hosts::{EntryState, HostApp, HostFile, Reason, ServerEntry, Wrapped};
-use toolbound_runtime::config::{Config, shell_word};
-use toolbound_runtime::{Options, Toolbound};
 use toolbound_store::StateFolder;
 
 use super::checklist::{Checklist, shell_path};
@@ -96,7 +96,7 @@ impl EntryCheck<'_> {
     /// An entry counts as wrapped by its program's name alone, so that program is compared with this one.
     fn guard(&self, report: &mut Checklist, wrapped: &Wrapped) {
         let (name, guard) = (self.entry.name(), &wrapped.guard);
-        let own = toolbound_runtime::own_program();
+        let own = toolbound_deployment::own_program();
         match programs::find(Path::new(guard), variable(wrapped, "PATH"), self.file.project()) {
             None if has_placeholder(guard) => {
                 let detail = format!("{name} runs {guard}, which only the host can find");

@@ -7,7 +7,7 @@ mod servers;
 mod setup;
 
 use serde_json::json;
-use toolbound_runtime::{Deployment, Options, Toolbound};
+use toolbound_deployment::{Deployment, Options, Toolbound};
 
 use self::checklist::{Checklist, Diagnosis, Severity};
 use crate::exit::Exit;

@@ -4,10 +4,10 @@ use std::ffi::{OsStr, OsString};
 use std::path::Path;
 use std::time::SystemTime;
 
-use toolbound_runtime::code::Code;
-use toolbound_runtime::config::{Endpoint, Launch, Server};
-use toolbound_runtime::sandbox::{self, Confinement};
-use toolbound_runtime::{Deployment, resume_command};
+use toolbound_deployment::code::Code;
+use toolbound_deployment::config::{Endpoint, Launch, Server};
+use toolbound_deployment::sandbox::{self, Confinement};
+use toolbound_deployment::{Deployment, resume_command};
 
 use super::checklist::Checklist;
 use super::programs;
@@ -135,8 +135,9 @@ fn confined(report: &mut Checklist, deployment: &Deployment, server: &Server, he
         report.warning("server.sandbox-note", note);
     }
     let pointer = deployment.config().host_entry(server.name()).ok().flatten();
-    let own = toolbound_runtime::own_program().map(ToOwned::to_owned);
-    let kept = toolbound_runtime::kept_guard().filter(|it| it.exists() && Some(it) != own.as_ref());
+    let own = toolbound_deployment::own_program().map(ToOwned::to_owned);
+    let kept =
+        toolbound_deployment::kept_guard().filter(|it| it.exists() && Some(it) != own.as_ref());
     for path in [pointer.map(|pointer| pointer.file), own, kept].into_iter().flatten() {
         if let Some(grant) = sandbox::write_grants_over(&held.block, &path).first() {
             let (grant, path) = (grant.display(), path.display());

@@ -7,9 +7,9 @@ use std::panic;
 use std::path::Path;
 use std::time::SystemTime;
 
+use toolbound_deployment::sandbox::{self, Dimension};
+use toolbound_deployment::{Deployment, Error, Options};
 use toolbound_guard::Mode;
-use toolbound_runtime::sandbox::{self, Dimension};
-use toolbound_runtime::{Deployment, Error, Options};
 
 use super::checklist::Checklist;
 

@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use anyhow::ensure;
 use toolbound_config::duration;
-use toolbound_runtime::{Deployment, Server, Service, Stderr};
+use toolbound_deployment::{Deployment, Server, Stderr};
+use toolbound_runtime::Service;
 use toolbound_sandbox_capabilities::{Access, Capabilities};
 use toolbound_store::file;
 use toolbound_wire::{Inert, inert_json};
@@ -62,7 +63,7 @@ pub(crate) fn run(mut args: Args, global: &Global) -> anyhow::Result<()> {
     let deployment = Deployment::open(options)?;
     let server = deployment.server(&args.name)?;
     let notebook = Notebook::new(&server, &args.env)?;
-    args.out = args.out.map(|out| toolbound_runtime::config::absolute(&out)).transpose()?;
+    args.out = args.out.map(|out| toolbound_deployment::config::absolute(&out)).transpose()?;
     if let Some(out) = &args.out {
         let old = file::read_text(out, file::DEFAULT_MAX_BYTES).map(file::Text::into_string);
         let is_draft = |old: &str| [HEADING, JSON_START].iter().any(|it| old.starts_with(it));

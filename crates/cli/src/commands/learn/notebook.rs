@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use anyhow::Context as _;
 use serde::Serialize;
 use toolbound_confinement::{Plan, Suspects};
-use toolbound_runtime::Server;
+use toolbound_deployment::Server;
 use toolbound_runtime::trial::{Trial, Witness, watched_command};
 use toolbound_sandbox::{Draft, Event, is_always_visible};
 use toolbound_sandbox_capabilities::{Access, Capabilities};

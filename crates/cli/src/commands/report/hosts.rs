@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
+use toolbound_deployment::config::Config;
 use toolbound_hosts::{EntryState, HostFile, ServerEntry};
-use toolbound_runtime::config::Config;
 
 use super::statement::{Bypass, Conformance};
 use crate::host_files::{Opened, config_of, discover, is_same_file, variable};

@@ -6,9 +6,9 @@ mod tools;
 use std::io::Write as _;
 use std::path::PathBuf;
 
+use toolbound_deployment::sandbox::confinement;
+use toolbound_deployment::{Deployment, Server};
 use toolbound_guard::{Mode, Refusals};
-use toolbound_runtime::sandbox::confinement;
-use toolbound_runtime::{Deployment, Server};
 use toolbound_wire::Inert;
 
 use self::statement::{Bypass, Conformance, Integrity, Requirement, Status};

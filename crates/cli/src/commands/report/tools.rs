@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use toolbound_declarations::{Declaration, Kind};
+use toolbound_deployment::config::Server;
 use toolbound_guard::Mode;
 use toolbound_jcs::Node;
 use toolbound_regate::{ServerLock, declared_capabilities};
-use toolbound_runtime::config::Server;
 
 use super::statement::{Bypass, Conformance};
 

@@ -3,10 +3,9 @@
 use std::sync::Arc;
 
 use toolbound_declarations::{Declaration, Kind};
-use toolbound_runtime::config::{Endpoint, NetworkSettings};
-use toolbound_runtime::{
-    Config, Console, Deployment, Error, Inspection, Options, inspect, inspect_as,
-};
+use toolbound_deployment::config::{Endpoint, NetworkSettings};
+use toolbound_deployment::{Config, Console, Deployment, Error, Options};
+use toolbound_runtime::{Inspection, inspect, inspect_as};
 
 /// What the server is called in messages.
 const NAME: &str = "server";

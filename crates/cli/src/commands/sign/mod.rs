@@ -10,11 +10,11 @@ use anyhow::ensure;
 use serde_json::json;
 use toolbound_config::{Endpoint, SigningOptions, duration};
 use toolbound_declarations::{Declaration, Listing, ServerUri, rfc3339};
+use toolbound_deployment::sandbox::kept_from_signed;
+use toolbound_deployment::{Error, keys};
 use toolbound_jose::Thumbprint;
 use toolbound_publisher::{LabelsFile, Notice, Release};
 use toolbound_runtime::publishing::{self, Signing};
-use toolbound_runtime::sandbox::kept_from_signed;
-use toolbound_runtime::{Error, keys};
 use toolbound_store::file::{DEFAULT_MAX_BYTES, Edit};
 use toolbound_wire::{Inert, inert_json};
 

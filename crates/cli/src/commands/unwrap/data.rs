@@ -1,6 +1,6 @@
 //! Giving what servers keep beside their code back to their bare commands.
 
-use toolbound_runtime::{Deployment, Error, Options};
+use toolbound_deployment::{Deployment, Error, Options};
 
 use super::plan::Unwrapping;
 

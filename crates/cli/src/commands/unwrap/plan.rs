@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use toolbound_config::{HostEntry, WrappedTable};
+use toolbound_deployment::{Config, Error, Options};
 use toolbound_hosts::{EntryState, GuardCommand, Names, Record, Restored, ServerEntry, UnwrapPlan};
-use toolbound_runtime::{Config, Error, Options};
 use toolbound_store::StateFolder;
 
 use crate::host_files::{

@@ -4,9 +4,9 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
+use toolbound_deployment::config::absolute;
+use toolbound_deployment::{Config, Toolbound};
 use toolbound_hosts::{EntryState, GuardCommand, Left, Pointer, Reason, Server, ServerEntry};
-use toolbound_runtime::config::absolute;
-use toolbound_runtime::{Config, Toolbound};
 use toolbound_wire::Inert;
 
 use self::plan::{Wrapper, Wrapping};

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use toolbound_config::{Environment as _, HostEntry, WrappedTable};
+use toolbound_deployment::config::{Config, ThisMachine};
+use toolbound_deployment::{Error, Options};
 use toolbound_hosts::{
     EntryState, GuardCommand, Mend, Names, Pointer, Reason, ServerEntry, WrapPlan, Wrapped,
 };
-use toolbound_runtime::config::{Config, ThisMachine};
-use toolbound_runtime::{Error, Options};
 use toolbound_store::StateFolder;
 
 use crate::host_files::moves::{GuardPaths, changed_paths};

@@ -6,10 +6,10 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use toolbound_config::{Endpoint, schema};
 use toolbound_declarations::Kind;
+use toolbound_deployment::{Config, Options};
 use toolbound_guard::{AbsentProvenance, FlowAction, Mode, Policy};
 use toolbound_provenance_lattice::Call;
 use toolbound_regate::{Attestation, Resources};
-use toolbound_runtime::{Config, Options};
 use toolbound_trust_policy::{Effect, Egress, HostKind, PartialLabels, Sensitivity};
 
 use super::{ID, PUBLISHER, Release, VERIFIER, key, releases};

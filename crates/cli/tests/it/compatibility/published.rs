@@ -1,7 +1,7 @@
 //! Keys, the publisher document, labels, bundles, attestations and delegations.
 
 use serde_json::{Value, json};
-use toolbound_runtime::keys::{read_private_key, read_public_key, read_trusted_keys};
+use toolbound_deployment::keys::{read_private_key, read_public_key, read_trusted_keys};
 
 use super::writing::{SIGN, VERIFY};
 use super::{ID, PUBLISHER, VERIFIER, install, key, releases, run, serve_state, thumbprint};

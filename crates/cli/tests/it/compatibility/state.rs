@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 use toolbound_declarations::{Kind, Limits, rfc3339};
+use toolbound_deployment::{Deployment, Options};
 use toolbound_regate::{Lock, Offer, ServerLock};
-use toolbound_runtime::{Deployment, Options};
 use toolbound_store::shared::{DEFAULT_TIMEOUT, Mark, Marked, SharedState, Spend};
 use toolbound_store::{Shelf, StateFolder};
 

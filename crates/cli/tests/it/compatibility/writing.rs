@@ -7,10 +7,10 @@ use std::time::{Duration, SystemTime};
 
 use serde_json::{Value, json};
 use toolbound_declarations::{AttestationDraft, Issue, ToolVerdict};
+use toolbound_deployment::keys::read_delegation;
+use toolbound_deployment::tool_id;
 use toolbound_jose::KeySet;
-use toolbound_runtime::keys::read_delegation;
 use toolbound_runtime::publishing::read_bundle;
-use toolbound_runtime::tool_id;
 use toolbound_store::Shelf;
 use toolbound_store::shared::{
     DEFAULT_TIMEOUT, FlowLabel, Quarantine, Revocation, RevocationKind, SharedState, Spend,

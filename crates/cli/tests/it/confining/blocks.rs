@@ -161,7 +161,7 @@ fn a_fault_in_a_servers_block_grants_nothing() {
         "2025-11-25".to_owned(),
         Issue { at: std::time::SystemTime::now(), lifetime, nonce: [1; 16] },
     );
-    let key = toolbound_runtime::keys::read_private_key(&stage.path("key")).unwrap();
+    let key = toolbound_deployment::keys::read_private_key(&stage.path("key")).unwrap();
     let listing = Listing::from_iter([declared.stamped("1").unwrap()]);
     stage.command[2] = draft.sign(listing, &key).unwrap().to_json();
 

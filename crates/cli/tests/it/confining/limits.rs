@@ -1,7 +1,7 @@
 //! Limits on a server's memory and processes, kept by the real kernel.
 
 use serde_json::json;
-use toolbound_runtime::sandbox::{Level, machine};
+use toolbound_deployment::sandbox::{Level, machine};
 
 use super::user::{CONFIG, User};
 use crate::support::{Home, Host, eventually};

@@ -27,7 +27,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use serde_json::{Value, json};
-use toolbound_runtime::sandbox::{Level, machine};
+use toolbound_deployment::sandbox::{Level, machine};
 
 use self::actor::conceal;
 use crate::support::{Home, Host, tool};

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use toolbound_config::Environment as _;
-use toolbound_runtime::config::ThisMachine;
+use toolbound_deployment::config::ThisMachine;
 use toolbound_runtime::{Deployment, Options, Service, Stderr};
 use toolbound_transport::{Incoming, Link};
 

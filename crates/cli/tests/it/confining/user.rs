@@ -6,7 +6,7 @@ use std::os::unix::process::CommandExt as _;
 use std::process::Command;
 
 use serde_json::{Value, json};
-use toolbound_runtime::sandbox::Level;
+use toolbound_deployment::sandbox::Level;
 
 use crate::support::{Home, Host, Ran, binary, finish};
 

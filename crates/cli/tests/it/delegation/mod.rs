@@ -14,8 +14,8 @@ mod terms;
 use std::time::SystemTime;
 
 use serde_json::{Value, json};
+use toolbound_deployment::keys;
 use toolbound_jcs::Document;
-use toolbound_runtime::keys;
 use toolbound_seals::{Call, Sealer};
 
 use crate::support::{BINARY, Home, Host, tool};

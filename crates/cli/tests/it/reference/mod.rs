@@ -7,7 +7,7 @@ mod schema;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use toolbound_runtime::Config;
+use toolbound_deployment::Config;
 
 use crate::support::Home;
 

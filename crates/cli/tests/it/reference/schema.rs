@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use serde_json::{Map, Value, json};
-use toolbound_runtime::{Config, Options};
+use toolbound_deployment::{Config, Options};
 
 use crate::support::Home;
 

@@ -3,7 +3,8 @@
 use std::time::{Duration, SystemTime};
 
 use toolbound_declarations::{AttestationDraft, Issue, ToolVerdict};
-use toolbound_runtime::{keys, publishing};
+use toolbound_deployment::keys;
+use toolbound_runtime::publishing;
 
 use super::*;
 use crate::support::{reason, tool};

@@ -54,7 +54,7 @@ fn a_gate_enforces_the_link_on_a_holder_that_skips_its_guard() {
     let home = with_key();
     delegate(&home, "--key host.jwk --server s", &on_to(), "a.d").exits(0);
     home.configure("absent_provenance = 'reject'\nseals.roots = ['host.jwk.pub']", NAMED);
-    let held = toolbound_runtime::keys::read_delegation(&home.path("a.d")).unwrap();
+    let held = toolbound_deployment::keys::read_delegation(&home.path("a.d")).unwrap();
     let sealer = toolbound_seals::Sealer::from_delegation(&held).unwrap();
     let mut gate = home.host();
     for (nonce, more, expected) in

@@ -42,7 +42,7 @@ fn a_healthy_home_passes_and_nothing_is_started_or_written() {
 
 #[test]
 fn it_says_what_this_machine_enforces() {
-    let support = toolbound_runtime::sandbox::machine();
+    let support = toolbound_deployment::sandbox::machine();
     let shown = Home::new().run(&["doctor"]).exits(0).stdout;
     assert!(shown.contains(&format!("sandbox level `{}`", support.level())), "{shown}");
     assert_eq!(shown.contains("cannot enforce"), !support.unenforceable().is_empty());

@@ -56,11 +56,16 @@ impl Point {
             // A second encoding of one point would give one key two thumbprints.
             Algorithm::EdDsa => ed25519_dalek::VerifyingKey::from_bytes(&x)
                 .ok()
-                .filter(|key| !key.is_weak() && key.to_edwards().compress().to_bytes() == x)
+                .filter(|key| !key.is_weak() && is_reduced(&x))
                 .map(Self::Ed25519)
                 .ok_or_else(|| Error::key("x", "is not a sound Ed25519 point")),
         }
     }
+}
+
+/// Whether an Ed25519 point's `y` is below 2^255 - 19. Only weak points have other second encodings.
+fn is_reduced([first, middle @ .., last]: &[u8; 32]) -> bool {
+    *first < 0xed || *middle != [0xff; 30] || last & 0x7f != 0x7f
 }
 
 impl PublicKey {
@@ -194,5 +199,33 @@ impl<'de> Deserialize<'de> for PublicKey {
         let members = std::collections::BTreeMap::<String, String>::deserialize(deserializer)?;
         let json = toolbound_jcs::to_vec(&members).map_err(de::Error::custom)?;
         Self::from_jwk(&json).map_err(de::Error::custom)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_sound_point_is_reduced_exactly_if_it_encodes_as_it_was_written() {
+        let mut second_encodings = 0;
+        for (middle, last) in
+            [(0xff, 0x7f), (0xff, 0xff), (0xff, 0x7e), (0xfe, 0x7f), (0, 0), (0, 0x80)]
+        {
+            for first in 0..=u8::MAX {
+                let mut x = [middle; 32];
+                (x[0], x[31]) = (first, last);
+                let key = ed25519_dalek::VerifyingKey::from_bytes(&x).ok();
+                if let Some(key) = key.filter(|key| !key.is_weak()) {
+                    assert_eq!(
+                        is_reduced(&x),
+                        key.to_edwards().compress().to_bytes() == x,
+                        "{x:?}"
+                    );
+                    second_encodings += usize::from(!is_reduced(&x));
+                }
+            }
+        }
+        assert_eq!(second_encodings, 20);
     }
 }

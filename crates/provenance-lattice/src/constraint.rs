@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use toolbound_jcs::{JsonKind, compact, push_quoted};
 
 use crate::json::Json;
-use crate::kinds::Mode;
+use crate::kinds::{ArgumentKind, Mode};
 use crate::limits::{Budget, Spent};
 use crate::reading::{Role, Slot, Text, Unreadable};
 
@@ -41,6 +41,16 @@ impl<'a> Subject<'a> {
             }
             Self::Other(identity) => Some(identity),
             Self::Invalid => None,
+        }
+    }
+
+    /// Whether the two have the same readings, whatever the mode.
+    #[inline]
+    fn is_spelt_like(&self, other: &Subject<'_>) -> bool {
+        match (self, other) {
+            (Self::String(a), Subject::String(b)) => a.raw() == b.raw(),
+            (Self::Other(a), Subject::Other(b)) => a == b,
+            _ => false,
         }
     }
 
@@ -186,6 +196,19 @@ impl Set {
     /// One member must equal the value under every reading, so `in` is exactly a union of `eq`s.
     #[inline]
     pub(crate) fn check(&self, value: &Subject<'_>, mode: Mode, budget: &mut Budget) -> Fit {
+        // The usual case: a string with one reading, which a short list has as it stands.
+        if let Subject::String(text) = value
+            && self.members.len() <= Self::SCANNED
+            && mode.kind != Some(ArgumentKind::Uri)
+            && text.is_plain(mode.style)
+            && let Some(at) = self.members.iter().position(|it| it.subject.is_spelt_like(value))
+        {
+            return Ok(budget.spend(at + 5 + text.raw().len() / 8)?);
+        }
+        self.check_readings(value, mode, budget)
+    }
+
+    fn check_readings(&self, value: &Subject<'_>, mode: Mode, budget: &mut Budget) -> Fit {
         let first = match value {
             Subject::String(text) => {
                 let slot = Slot::first(mode.kind);
@@ -229,6 +252,25 @@ impl Set {
             budget.spend(16)?;
         }
         Err(miss)
+    }
+
+    /// Whether it lists this very member, and so holds of whatever equals that.
+    pub(crate) fn lists(&self, member: &Member, budget: &mut Budget) -> Result<bool, Spent> {
+        let mode = Mode::UNDECLARED;
+        let Some(key) = member.subject.key(mode) else { return Ok(false) };
+        let is_small = self.members.len() <= Self::SCANNED;
+        let (all, indexed) = match is_small {
+            true => (&*self.members, None),
+            false => (&[][..], Some(self.with_key(key, mode))),
+        };
+        budget.spend(if is_small { 1 } else { 16 + key.len() / 8 })?;
+        for other in all.iter().chain(indexed.into_iter().flatten()) {
+            budget.spend(1 + other.subject.len().min(member.subject.len()) / 8)?;
+            if other.subject.is_spelt_like(&member.subject) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// Compares two strings that agree under the first reading.

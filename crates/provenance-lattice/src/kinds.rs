@@ -188,6 +188,9 @@ pub(crate) struct Mode {
 }
 
 impl Mode {
+    pub(crate) const UNDECLARED: Self = Self { kind: None, style: Style::EXACT };
+    pub(crate) const UNDECLARED_FOLDED: Self = Self { kind: None, style: Style::FOLDED };
+
     pub(crate) const ALL: [Self; 16] = {
         use ArgumentKind::{Path, Text, Uri};
         use Windows::{Maybe, No};

@@ -194,7 +194,8 @@ impl Rule {
 }
 
 pub(crate) fn to_json<'r>(rules: impl IntoIterator<Item = &'r Rule>) -> String {
-    let mut out = String::from("[");
+    let mut out = String::with_capacity(128);
+    out.push('[');
     for rule in rules {
         separate(&mut out);
         rule.write(&mut out);

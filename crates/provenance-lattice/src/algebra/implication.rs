@@ -190,6 +190,19 @@ impl Prover {
         if matches!((atom, &member.subject), (Atom::Not(_), Subject::String(_))) {
             return Ok(false);
         }
+        if let Atom::Set(set) = atom
+            && set.lists(member, &mut self.budget)?
+        {
+            return Ok(true);
+        }
+        self.passes_in_every_mode(member, atom)
+    }
+
+    pub(super) fn passes_in_every_mode(
+        &mut self,
+        member: &Member,
+        atom: &Atom,
+    ) -> Result<bool, Spent> {
         for mode in Mode::ALL {
             if self.is_live(member, mode)?
                 && !holds(atom.check(&member.subject, mode, &mut self.budget))?

@@ -11,7 +11,8 @@ use crate::fitting::check_all;
 use crate::kinds::Mode;
 use crate::limits::{Limits, Spent};
 use crate::operator::{Atom, Atoms};
-use crate::rule::{self, Condition, Rule, Rules};
+use crate::reading::Text;
+use crate::rule::{Condition, Rule, Rules};
 
 /// The meet of wire bounds, within one budget for all of them.
 pub(crate) fn meet<'r>(
@@ -27,9 +28,11 @@ pub(crate) fn meet<'r>(
     }
     let met = met.unwrap_or_else(|| Rules::new(first.list.clone()));
     // Rules share their operands, so the text can be far larger than the work was.
-    let mut bytes = 1;
+    let (mut bytes, mut json) = (1, String::with_capacity(256));
     for rule in &met.list {
-        bytes += rule::to_json([rule]).len() - 1;
+        json.clear();
+        rule.write(&mut json);
+        bytes += json.len() + 1;
         if bytes > limits.chain_bytes {
             return Err(Problem::MeetBudget("chain_bytes").into());
         }
@@ -125,11 +128,13 @@ fn simplify(mut rule: Rule, prover: &mut Prover) -> Result<Option<Rule>, Spent> 
 
 /// Takes out each member that no guard would let through the other atoms. False if a set empties.
 fn narrow_sets(atoms: &mut Atoms, prover: &mut Prover) -> Result<bool, Spent> {
+    let are_simple = atoms.len() > 1 && atoms.iter().all(|atom| is_simple(atom));
+    let modes = if are_simple { &LENIENT[..] } else { &Mode::ALL };
     for at in 0..atoms.len() {
         let Some(Atom::Set(set)) = atoms.get(at).map(|atom| &**atom) else { continue };
         let mut kept = Vec::new();
         for member in &set.members {
-            if atoms.len() == 1 || can_pass(member, atoms, prover)? {
+            if atoms.len() == 1 || can_pass(member, atoms, modes, prover)? {
                 kept.push(member);
             }
         }
@@ -149,8 +154,20 @@ fn narrow_sets(atoms: &mut Atoms, prover: &mut Prover) -> Result<bool, Spent> {
     Ok(true)
 }
 
-fn can_pass(member: &Member, atoms: &Atoms, prover: &mut Prover) -> Result<bool, Spent> {
-    for mode in Mode::ALL {
+/// Among [simple](is_simple) atoms, a kind or Windows only refuses more than these do.
+const LENIENT: [Mode; 2] = [Mode::UNDECLARED, Mode::UNDECLARED_FOLDED];
+
+fn is_simple(atom: &Atom) -> bool {
+    matches!(atom, Atom::Set(_) | Atom::Prefix(_)) && atom.texts().all(Text::is_plain_ascii)
+}
+
+fn can_pass(
+    member: &Member,
+    atoms: &Atoms,
+    modes: &[Mode],
+    prover: &mut Prover,
+) -> Result<bool, Spent> {
+    for &mode in modes {
         if prover.is_live(member, mode)?
             && holds(check_all(atoms, &member.subject, mode, &mut prover.budget))?
         {
@@ -181,4 +198,66 @@ fn drop_implied(atoms: &mut Atoms, prover: &mut Prover) -> Result<(), Spent> {
         }
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::reading::Role;
+
+    /// Every string of up to three parts, of which some are special to one mode or another.
+    fn strings() -> Vec<String> {
+        let parts = ["", "a", "A", "/", ".", " ", ":", "\\", "nul", "null", "~1", "%41", "é", "c:"];
+        let pairs = parts.iter().flat_map(|a| parts.map(|b| format!("{a}{b}")));
+        let all = pairs.flat_map(|start| parts.map(|end| format!("{start}{end}")));
+        all.collect::<std::collections::BTreeSet<_>>().into_iter().collect()
+    }
+
+    fn set_of(text: &str) -> Arc<Atom> {
+        Arc::new(Atom::Set(Set::new(vec![Member::string(text.to_owned())], true)))
+    }
+
+    #[test]
+    fn the_lenient_modes_pass_whatever_any_mode_passes() {
+        let (strings, mut prover) = (strings(), Prover::new(u64::MAX));
+        let prefix =
+            |text: &String| Arc::new(Atom::Prefix(Text::new(text.clone().into(), Role::Prefix)));
+        let others = strings.iter().flat_map(|text| [set_of(text), prefix(text)]);
+        let others: Vec<_> = others.filter(|atom| is_simple(atom)).collect();
+        let mut passed = 0;
+        for text in strings.iter().filter(|text| is_simple(&set_of(text))) {
+            let member = Member::string(text.clone());
+            // Most pairs part at their first letter, so a few of those will do.
+            let is_near = |(at, other): &(usize, &Arc<Atom>)| {
+                let start = |it: &str| it.bytes().next().map(|it| it.to_ascii_lowercase());
+                at % 37 == 0
+                    || other.texts().any(|it| it.raw().is_empty() || start(it.raw()) == start(text))
+            };
+            for (_, other) in others.iter().enumerate().filter(is_near) {
+                let atoms = Atoms::from_iter([Arc::clone(other), set_of(text)]);
+                let mut passes = |modes| can_pass(&member, &atoms, modes, &mut prover).unwrap();
+                let in_any = passes(&Mode::ALL[..]);
+                assert_eq!(passes(&LENIENT), in_any, "{text:?} against {other:?}");
+                passed += usize::from(in_any);
+            }
+        }
+        assert!(passed > 1000, "{passed}");
+    }
+
+    #[test]
+    fn a_set_passes_each_of_its_members_in_every_mode() {
+        let (strings, mut prover) = (strings(), Prover::new(u64::MAX));
+        let large =
+            Set::new(strings.iter().step_by(2).cloned().map(Member::string).collect(), false);
+        for (at, text) in strings.iter().enumerate() {
+            let member = Member::string(text.clone());
+            assert_eq!(prover.passes_in_every_mode(&member, &set_of(text)), Ok(true), "{text:?}");
+            assert_eq!(large.lists(&member, &mut prover.budget), Ok(at % 2 == 0), "{text:?}");
+        }
+        let composed = Set::new(vec![Member::string("é".into())], true);
+        assert_eq!(
+            composed.lists(&Member::string("e\u{301}".into()), &mut prover.budget),
+            Ok(false)
+        );
+    }
 }

@@ -1,5 +1,8 @@
 //! Percent-decoding and path normalisation.
 
+use std::array;
+use std::sync::LazyLock;
+
 use percent_encoding::percent_decode;
 
 use super::{Canonical, HOLE, ROUNDS, Role, Style, Unreadable, count_escapes, lax, opaque};
@@ -22,26 +25,45 @@ const DOTS: u8 = 64;
 /// What a URL parser may drop, or stop at.
 const LAX: u8 = 128;
 
+/// The flags that a byte sets by itself.
+#[inline]
+fn flags_of(byte: u8) -> u8 {
+    (NON_ASCII * u8::from(byte >= 0x80))
+        | (UPPER * u8::from(byte.is_ascii_uppercase()))
+        | (ENCODED * u8::from((byte == b'%') | (byte == b'\\')))
+        | (NUL * u8::from(byte == 0))
+        | (COLON * u8::from(byte == b':'))
+        | (DOTS * u8::from(byte == b'.'))
+        | (LAX * u8::from((byte <= b' ') | (byte == b'?') | (byte == b'#') | (byte == b';')))
+}
+
+/// Quicker for a text that is too short for vector instructions.
+static FLAGS: LazyLock<[u8; 256]> = LazyLock::new(|| array::from_fn(|byte| flags_of(byte as u8)));
+
 /// One branch-free pass settles most strings.
 #[inline]
-pub(super) fn scan(text: &str, role: Role) -> Scan {
+fn flags(text: &str, flags_of: impl Fn(u8) -> u8) -> u8 {
     let (mut seen, mut previous) = (0, 0);
     for byte in text.bytes() {
-        seen |= (NON_ASCII * u8::from(byte >= 0x80))
-            | (UPPER * u8::from(byte.is_ascii_uppercase()))
-            | (ENCODED * u8::from((byte == b'%') | (byte == b'\\')))
-            | (NUL * u8::from(byte == 0))
-            | (COLON * u8::from(byte == b':'))
-            | (DOTS * u8::from(byte == b'.'))
-            | (LAX * u8::from((byte <= b' ') | (byte == b'?') | (byte == b'#') | (byte == b';')))
-            | (SUSPECT * u8::from((previous == b'/') & ((byte == b'/') | (byte == b'.'))));
+        let is_suspect = (previous == b'/') & ((byte == b'/') | (byte == b'.'));
+        seen |= flags_of(byte) | (SUSPECT * u8::from(is_suspect));
         previous = byte;
     }
+    seen
+}
+
+#[inline]
+pub(super) fn scan(text: &str, role: Role) -> Scan {
+    let table = &*FLAGS;
+    let seen = match text.len() {
+        ..64 => flags(text, |byte| table.get(usize::from(byte)).copied().unwrap_or(u8::MAX)),
+        _ => flags(text, flags_of),
+    };
     let has = |flag: u8| seen & flag != 0;
     let odd = has(ENCODED)
         || (has(NUL) && !matches!(role, Role::Glob { .. }))
         || (has(COLON) && text.split('/').next().is_some_and(|head| head.contains(':')))
-        || (previous == b'/' && text.len() > 1 && role != Role::Prefix)
+        || (text.ends_with('/') && text.len() > 1 && role != Role::Prefix)
         || ((has(SUSPECT) || text.starts_with('.'))
             && (text.contains("//") || text.split('/').any(is_dots)))
         || (has(DOTS) && has(LAX) && role == Role::Value && lax::may_hide_dots(text));

@@ -65,6 +65,11 @@ impl<'a> Text<'a> {
         }
     }
 
+    /// Whether every reading that it has is itself, in one case or the other.
+    pub(crate) fn is_plain_ascii(&self) -> bool {
+        self.plain && self.ascii
+    }
+
     /// Charges for the memory that reading it under `slot` is about to take.
     #[inline]
     pub(crate) fn reserve(

@@ -2,6 +2,7 @@
 
 mod marks;
 mod purged;
+mod together;
 
 use std::path::PathBuf;
 use std::sync::Mutex;
@@ -15,6 +16,7 @@ use rusqlite::{
 };
 
 use self::purged::{may_be_purged, purge};
+use self::together::Together;
 use super::backend::{Backend, Declared, FORMAT, Outcome, PURGE_BATCH, damaged, locked};
 use super::query::SingleUse;
 use super::{
@@ -31,6 +33,8 @@ pub(super) struct Sqlite {
     tally: PathBuf,
     timeout: Duration,
     open: Mutex<Option<Open>>,
+    /// The queries that spend an id, each with its time.
+    spending: Together<(Query, i64), Answer>,
 }
 
 struct Open {
@@ -51,7 +55,8 @@ impl Sqlite {
         // SQLite gives a meaning of its own to names such as `:memory:` and `file:x`.
         let path = if path.is_absolute() { path } else { PathBuf::from(".").join(path) };
         let tally = path.with_added_extension("tally");
-        Self { path, tally, timeout: timeout.min(LONGEST_TIMEOUT), open: Mutex::new(None) }
+        let timeout = timeout.min(LONGEST_TIMEOUT);
+        Self { path, tally, timeout, open: Mutex::new(None), spending: Together::new() }
     }
 
     /// Runs `work` in a transaction. Without a file, only `Add` has anything to work on.
@@ -164,27 +169,13 @@ impl Backend for Sqlite {
     }
 
     fn check(&self, query: &Query, now: i64) -> Outcome<Answer> {
-        let intent = if query.spends.is_empty() { Intent::Read } else { Intent::Add };
-        self.transact(intent, |db| {
-            let mut answer = Answer::default();
-            for (kind, id) in &query.revocations {
-                let sql = "SELECT * FROM revocations WHERE kind = ? AND id = ?";
-                answer.revoked.extend(find(db, sql, (kind.as_str(), id), revocation)?);
-            }
-            if let Some((server, tool)) = &query.quarantine {
-                let sql = "SELECT * FROM quarantines WHERE server = ?1 AND has_tool = 0 UNION ALL \
-                           SELECT * FROM quarantines WHERE server = ?1 AND has_tool = 1 AND tool = ?2";
-                answer.quarantine = find(db, sql, (server, tool), quarantine)?;
-                let paused = find(db, sql, (pause::stored_name(server), tool), quarantine)?;
-                answer.pause = paused.and_then(pause::from_stored);
-            }
-            if let Some(flow) = &query.flow {
-                answer.flow = find(db, "SELECT * FROM flows WHERE flow = ?", [flow], flow_label)?;
-            }
-            for single_use in &query.spends {
-                answer.spends.push(spend(db, single_use, now)?);
-            }
-            Ok(answer)
+        if query.spends.is_empty() {
+            return self.transact(Intent::Read, |db| answer(db, query, now));
+        }
+        self.spending.run((query.clone(), now), |queries| {
+            self.transact(Intent::Add, |db| {
+                queries.iter().map(|(it, now)| answer(db, it, *now)).collect()
+            })
         })
     }
 
@@ -284,6 +275,28 @@ fn supported(format: i64) -> Outcome<()> {
         newer if newer > FORMAT => Err(ErrorKind::NewerFormat(newer.unsigned_abs())),
         _ => Err(damaged()),
     }
+}
+
+fn answer(db: &Connection, query: &Query, now: i64) -> rusqlite::Result<Answer> {
+    let mut answer = Answer::default();
+    for (kind, id) in &query.revocations {
+        let sql = "SELECT * FROM revocations WHERE kind = ? AND id = ?";
+        answer.revoked.extend(find(db, sql, (kind.as_str(), id), revocation)?);
+    }
+    if let Some((server, tool)) = &query.quarantine {
+        let sql = "SELECT * FROM quarantines WHERE server = ?1 AND has_tool = 0 UNION ALL \
+                   SELECT * FROM quarantines WHERE server = ?1 AND has_tool = 1 AND tool = ?2";
+        answer.quarantine = find(db, sql, (server, tool), quarantine)?;
+        let paused = find(db, sql, (pause::stored_name(server), tool), quarantine)?;
+        answer.pause = paused.and_then(pause::from_stored);
+    }
+    if let Some(flow) = &query.flow {
+        answer.flow = find(db, "SELECT * FROM flows WHERE flow = ?", [flow], flow_label)?;
+    }
+    for single_use in &query.spends {
+        answer.spends.push(spend(db, single_use, now)?);
+    }
+    Ok(answer)
 }
 
 fn spend(db: &Connection, single_use: &SingleUse, now: i64) -> rusqlite::Result<Spend> {

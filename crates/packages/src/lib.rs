@@ -9,6 +9,7 @@ mod image;
 mod installation;
 mod manager;
 mod npm;
+mod npm_lock;
 mod packages;
 mod receipt;
 mod request;
@@ -17,6 +18,7 @@ mod shim;
 #[cfg(unix)]
 mod tests;
 mod uv;
+mod uv_text;
 
 pub use cache::{Cache, Pruned};
 pub use error::Error;

@@ -1,20 +1,20 @@
 //! `npx` and `npm exec`.
 
 use std::cell::OnceCell;
-use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 use sha2::{Digest as _, Sha512};
 use toolbound_config::Launch;
 use toolbound_os::real_path;
-use toolbound_regate::{Ecosystem, Package, Pin};
+use toolbound_regate::{Package, Pin};
 
 use crate::error::At as _;
 use crate::files::{self, hex};
 use crate::manager::{Confine, Manager, Resolution, RunnersCopy, ask, confined};
+use crate::npm_lock::{folder_of, is_optional, lock_entries, member, pin_from};
 use crate::{Error, Request};
 
 /// Stands in for the shell, and prints the program that npm would have it start. A package chooses
@@ -43,7 +43,6 @@ const PLAIN_PROJECT: &str = "--global=false --package-lock --save --lockfile-ver
 const FOR_SCRIPTS: &str = "ignore-scripts allow-scripts strict-allow-scripts \
     dangerously-allow-all-scripts script-shell node-options node-gyp nodedir disturl python \
     cafile strict-ssl proxy https-proxy noproxy registry";
-const PLATFORM: [&str; 3] = ["os", "cpu", "libc"];
 const HIDDEN_LOCK: &str = "node_modules/.package-lock.json";
 
 pub(crate) struct Npm<'a> {
@@ -293,26 +292,10 @@ fn once<T>(cell: &OnceCell<T>, make: impl FnOnce() -> Result<T, Error>) -> Resul
     }
 }
 
-fn member<'v>(value: &'v Value, name: &str) -> &'v Value {
-    value.get(name).unwrap_or(&Value::Null)
-}
-
 fn read_json(file: &Path) -> Value {
     let bytes = files::read(file).unwrap_or_default();
     serde_json::from_slice(bytes.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(&bytes))
         .unwrap_or_default()
-}
-
-fn folder_of(package: &Package) -> String {
-    package.at.clone().unwrap_or_else(|| format!("node_modules/{}", package.name))
-}
-
-fn conditions(package: &Package) -> impl Iterator<Item = &str> {
-    package.when.iter().flat_map(|when| when.split(' '))
-}
-
-fn is_optional(package: &Package) -> bool {
-    conditions(package).any(|word| word == "optional")
 }
 
 fn has_scripts(package: &Path) -> bool {
@@ -332,69 +315,6 @@ fn default_program(modules: &Path, package: &str) -> Option<String> {
     };
     // The manifest is the package's to write, and must not point outside `.bin`.
     Some(Path::new(name).file_name()?.to_str()?.to_owned())
-}
-
-fn pin_from(request: &Request, lock: &Value) -> Result<Pin, String> {
-    let entries = member(lock, "packages").as_object().into_iter().flatten();
-    // A bundled package is inside another's archive.
-    let entries = entries.filter(|(at, entry)| !at.is_empty() && member(entry, "inBundle") != true);
-    let mut all: BTreeSet<_> = entries.map(|(at, entry)| package_from(at, entry)).collect();
-    let is_main = |package: &&Package| package.at.is_none() && package.name == request.name();
-    let main = all.iter().find(is_main).cloned().ok_or("npm did not resolve the package")?;
-    all.remove(&main);
-    Pin::new(Ecosystem::Npm, request.packages.clone(), None, main, all)
-}
-
-fn package_from(at: &str, entry: &Value) -> Package {
-    let text = |name| member(entry, name).as_str().map(str::to_owned);
-    let name = text("name").unwrap_or_else(|| parent_and_name(at).1.to_owned());
-    let platform = PLATFORM.into_iter().filter_map(|key| {
-        let value = member(entry, key);
-        let items = value.as_array().into_iter().flatten().chain([value]).filter_map(Value::as_str);
-        Some(format!("{key}={}", Vec::from_iter(items).join(","))).filter(|it| !it.ends_with('='))
-    });
-    let when = Vec::from_iter(["optional".to_owned()].into_iter().chain(platform)).join(" ");
-    Package {
-        at: (at != format!("node_modules/{name}")).then(|| at.to_owned()),
-        name,
-        version: text("version").unwrap_or_default(),
-        hashes: text("integrity").iter().flat_map(|it| it.split(' ')).map(Into::into).collect(),
-        when: (member(entry, "optional") == true).then_some(when),
-        url: text("resolved"),
-    }
-}
-
-/// The folder of the package that holds the one in `at`, or nothing for the top, and its name there.
-fn parent_and_name(at: &str) -> (&str, &str) {
-    at.rsplit_once("/node_modules/").unwrap_or(("", at.trim_start_matches("node_modules/")))
-}
-
-/// A lock in which each package depends on exactly those inside it, so npm has nothing to choose.
-fn lock_entries(pin: &Pin) -> BTreeMap<String, Map<String, Value>> {
-    let mut entries: BTreeMap<String, Map<String, Value>> = BTreeMap::new();
-    for package in pin.packages() {
-        let Package { name, version, hashes, url, .. } = package;
-        let at = folder_of(package);
-        let entry = entries.entry(at.clone()).or_default();
-        let integrity = Vec::from_iter(hashes.iter().cloned()).join(" ");
-        let always = [("name", name), ("version", version), ("integrity", &integrity)];
-        let texts = always.into_iter().chain(url.iter().map(|url| ("resolved", url)));
-        entry.extend(texts.map(|(key, text)| (key.to_owned(), json!(text))));
-        entry.insert("optional".into(), is_optional(package).into());
-        for (key, list) in conditions(package).filter_map(|word| word.split_once('=')) {
-            if PLATFORM.contains(&key) {
-                entry.insert(key.into(), list.split(',').collect());
-            }
-        }
-        let (parent, alias) = parent_and_name(&at);
-        let exact = if alias == name { version.clone() } else { format!("npm:{name}@{version}") };
-        let kind = if is_optional(package) { "optionalDependencies" } else { "dependencies" };
-        let edges = entries.entry(parent.to_owned()).or_default().entry(kind).or_insert(json!({}));
-        if let Some(edges) = edges.as_object_mut() {
-            edges.insert(alias.to_owned(), url.clone().unwrap_or(exact).into());
-        }
-    }
-    entries
 }
 
 #[cfg(test)]

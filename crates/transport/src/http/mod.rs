@@ -13,6 +13,7 @@ mod challenge;
 mod client;
 mod error;
 mod fetch;
+mod json;
 mod listener;
 mod metadata;
 mod mirror;
@@ -30,6 +31,7 @@ pub use challenge::Challenge;
 pub use client::{Credentials, Gate, Upstream, UpstreamConfig};
 pub use error::Error;
 pub use fetch::Fetcher;
+use json::from_json;
 pub use listener::{
     Accepted, Admission, Api, ApiRequest, Auth, Bearer, CallerLimits, Claims, Doorkeeper, Limits,
     Listener, ListenerConfig, Metrics, MetricsSource, Mount, Principal, made_alike,
@@ -74,18 +76,4 @@ fn has_content_type(headers: &hyper::HeaderMap, expected: &str) -> bool {
 
 fn unix_now() -> u64 {
     std::time::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_secs())
-}
-
-/// Reads untrusted JSON strictly, and only then gives it a type. The error quotes no input.
-fn from_json<T: serde::de::DeserializeOwned>(json: &[u8]) -> Result<T, String> {
-    let document = toolbound_jcs::Document::parse(json).map_err(|error| error.code())?;
-    let value = document.root().to_value().map_err(|error| error.code())?;
-    serde_json::from_value(value).map_err(|error| {
-        let error = error.to_string();
-        match error.rsplit_once(", expected ") {
-            Some((_, expected)) => format!("a member is not {expected}"),
-            None if error.starts_with("missing field") => error,
-            None => "a member has the wrong form".to_owned(),
-        }
-    })
 }

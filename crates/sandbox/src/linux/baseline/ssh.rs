@@ -38,7 +38,7 @@ pub(super) fn settings(home: &Path) -> (Vec<Place>, Vec<PathBuf>) {
 }
 
 /// The paths on an `Include` line.
-fn included(line: &str) -> Vec<&str> {
+pub(super) fn included(line: &str) -> Vec<&str> {
     let is_gap = |c: char| c.is_whitespace() || c == '=';
     let keyword = line.trim().split_once(is_gap);
     let Some((_, rest)) = keyword.filter(|(word, _)| word.eq_ignore_ascii_case("include")) else {

@@ -27,6 +27,8 @@ mod shared;
 mod socket;
 mod stateless;
 mod stream;
+#[cfg(target_os = "linux")]
+mod tcp_table;
 
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};

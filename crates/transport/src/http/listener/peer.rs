@@ -42,27 +42,20 @@ use linux::owner;
 #[cfg(target_os = "linux")]
 mod linux {
     use std::fs::File;
-    use std::io::{self, BufRead as _, BufReader};
+    use std::io::{self, BufReader};
     use std::net::{IpAddr, SocketAddr};
 
     use rustix::net::{self, AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType};
 
+    use crate::http::listener::tcp_table::{CONNECTED, octets, owner_in};
+
     const SOCK_DIAG_BY_FAMILY: u16 = 20;
-    /// Established, or done sending. One that is still connecting cannot be what was accepted.
-    const CONNECTED: [u8; 3] = [1, 4, 5];
 
     pub(super) fn owner(peer: SocketAddr, ours: SocketAddr) -> io::Result<Option<u32>> {
         let [peer, ours] =
             [peer, ours].map(|it| SocketAddr::new(it.ip().to_canonical(), it.port()));
         // The table is slow to read, but needs neither netlink nor a kernel module.
         ask_kernel(peer, ours).or_else(|_| read_tables(peer, ours))
-    }
-
-    fn octets(address: IpAddr) -> Vec<u8> {
-        match address {
-            IpAddr::V4(address) => address.octets().to_vec(),
-            IpAddr::V6(address) => address.octets().to_vec(),
-        }
     }
 
     /// One `inet_diag_req_v2` and its `inet_diag_msg`, as sock_diag(7) lays them out.
@@ -110,23 +103,7 @@ mod linux {
     }
 
     fn read_table(path: &str, ends: [SocketAddr; 2]) -> io::Result<Option<u32>> {
-        let [local, remote] = ends.map(|end| {
-            let octets = octets(end.ip());
-            let words = octets.as_chunks().0.iter().map(|it| u32::from_ne_bytes(*it));
-            let words: String = words.map(|word| format!("{word:08X}")).collect();
-            format!("{words}:{:04X}", end.port())
-        });
-        for line in BufReader::new(File::open(path)?).lines() {
-            if let [_, from, to, state, _, _, _, user, _, inode, ..] =
-                Vec::from_iter(line?.split_whitespace())[..]
-                && (from, to) == (&local, &remote)
-                && u8::from_str_radix(state, 16).is_ok_and(|state| CONNECTED.contains(&state))
-                && inode != "0"
-            {
-                return Ok(user.parse().ok());
-            }
-        }
-        Ok(None)
+        owner_in(BufReader::new(File::open(path)?), ends)
     }
 
     #[cfg(test)]

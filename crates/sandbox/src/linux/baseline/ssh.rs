@@ -22,7 +22,7 @@ pub(super) fn settings(home: &Path) -> (Vec<Place>, Vec<PathBuf>) {
             for word in String::from_utf8_lossy(&text).lines().flat_map(included) {
                 let (start, rest) = match word.strip_prefix("~/") {
                     Some(rest) => (home, rest),
-                    None => (if word.starts_with('/') { Path::new("/") } else { folder }, word),
+                    None => (if word.starts_with('/') { Path::new("/") } else { folder }, &*word),
                 };
                 let sealed = Place::new(Mark::Seal, start, rest);
                 if sealed.path.starts_with(&own) && !rest.contains("..") {
@@ -38,16 +38,63 @@ pub(super) fn settings(home: &Path) -> (Vec<Place>, Vec<PathBuf>) {
 }
 
 /// The paths on an `Include` line.
-pub(super) fn included(line: &str) -> Vec<&str> {
+pub(super) fn included(line: &str) -> Vec<String> {
     let is_gap = |c: char| c.is_whitespace() || c == '=';
-    let keyword = line.trim().split_once(is_gap);
-    let Some((_, rest)) = keyword.filter(|(word, _)| word.eq_ignore_ascii_case("include")) else {
+    let is_include = |word: &str| word.trim_matches('"').eq_ignore_ascii_case("include");
+    let Some((_, rest)) = line.trim().split_once(is_gap).filter(|(word, _)| is_include(word))
+    else {
         return Vec::new();
     };
-    let parts = rest.trim_start_matches(is_gap).split('"').enumerate();
-    let words = parts.flat_map(|(index, part)| match index % 2 {
-        0 => part.split_whitespace().collect(),
-        _ => vec![part],
-    });
-    words.take_while(|word| !word.starts_with('#')).filter(|word| !word.is_empty()).collect()
+    let mut chars = rest.trim_start_matches(is_gap).chars().peekable();
+    let (mut words, mut word, mut quote) = (Vec::new(), None::<String>, None);
+    while let Some(c) = chars.next() {
+        match (c, quote) {
+            (' ' | '\t', None) => words.extend(word.take()),
+            ('#', None) if word.is_none() => break,
+            ('"' | '\'', None) => {
+                quote = Some(c);
+                word.get_or_insert_default();
+            }
+            _ if Some(c) == quote => quote = None,
+            ('\\', _) => {
+                let escapes = |c: &char| "\"'\\".contains(*c) || *c == ' ' && quote.is_none();
+                word.get_or_insert_default().push(chars.next_if(escapes).unwrap_or(c));
+            }
+            _ => word.get_or_insert_default().push(c),
+        }
+    }
+    words.iter().chain(&word).filter(|word| !word.is_empty()).map(|it| unescaped(it)).collect()
+}
+
+/// ssh hands each word to glob(3), which takes off a second layer of backslashes.
+fn unescaped(word: &str) -> String {
+    let mut chars = word.chars().peekable();
+    // An escaped `*` must not become a wildcard.
+    let next = || match chars.next()? {
+        '\\' => chars.next_if(|c| *c != '*').or(Some('\\')),
+        other => Some(other),
+    };
+    std::iter::from_fn(next).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_line_is_split_as_ssh_splits_it() {
+        let lines: [(&str, &[&str]); 8] = [
+            (" include = a \"b c\"\td/* # e", &["a", "b c", "d/*"]),
+            ("Include 'a b' 'c\"d' ''", &["a b", "c\"d"]),
+            (r#"Include a\ b "c\ d" e\'f"#, &["a b", "c d", "e'f"]),
+            (r#"Include ~/"a b"/c d""e"#, &["~/a b/c", "de"]),
+            (r##"Include "#a" b#c"##, &["#a", "b#c"]),
+            (r"Include a\b c\\\\d e\*", &["ab", r"c\d", r"e\*"]),
+            ("\"Include\" a", &["a"]),
+            ("IncludeNot a", &[]),
+        ];
+        for (line, paths) in lines {
+            assert_eq!(included(line), paths, "{line}");
+        }
+    }
 }

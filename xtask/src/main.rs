@@ -28,7 +28,7 @@ Usage: cargo xtask TASK
       --against COMMAND   Run them on another implementation, over JSON Lines
       --spec-only         Leave out the cases that rest on a ruling of ours
   fuzz [TARGET...]        Seed the fuzz targets from the vectors, and run each with cargo-fuzz
-      --seconds N         For this long each: 300 unless given. 0 runs the corpus once
+      --seconds N         CPU seconds for each: 300 unless given. 0 runs the corpus once
       --seeds-only        Stop after the seeds
   layers                  Check what each crate depends on, and that no files import in a circle
   interop [FILTER]        Install real servers and clients, and run the tests that need them

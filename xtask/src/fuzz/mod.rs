@@ -4,6 +4,9 @@ mod samples;
 mod seeds;
 
 use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::time::Instant;
 
 use anyhow::{Context, Result, bail};
 use lexopt::prelude::*;
@@ -60,14 +63,13 @@ pub(crate) fn run(options: &Options) -> Result<bool> {
         if options.seeds_only {
             continue;
         }
-        process::run(&mut cargo_fuzz("build", target)).context("is cargo-fuzz installed?")?;
-        // To libFuzzer, 0 seconds means for ever.
-        let length = match options.seconds {
-            0 => "-runs=0".to_owned(),
-            seconds => format!("-max_total_time={seconds}"),
-        };
-        let flags = ["--", &length, "-max_len=8192", "-timeout=20", "-print_final_stats=1"];
-        if !cargo_fuzz("run", target).args(flags).status()?.success() {
+        let program = build(target)?;
+        let artifacts = folder.join("artifacts").join(target);
+        fs::create_dir_all(&artifacts)
+            .with_context(|| format!("cannot make {}", artifacts.display()))?;
+        let (is_clean, spent) = fuzz(&program, &corpus, &artifacts, options.seconds.into())?;
+        println!("{target}: {spent:.0} CPU seconds");
+        if !is_clean {
             failed.push(*target);
         }
     }
@@ -78,9 +80,58 @@ pub(crate) fn run(options: &Options) -> Result<bool> {
 }
 
 /// With no sanitizer, stable Rust will do. The fuzzed code has no `unsafe` for one to check.
-fn cargo_fuzz(action: &str, target: &str) -> std::process::Command {
+fn build(target: &str) -> Result<PathBuf> {
+    const BUILT: &str = "xtask/fuzz/target";
+    let host = process::stdout_of(process::in_workspace("rustc").args(["--print", "host-tuple"]))?;
     let mut command = process::cargo();
-    command.args(["fuzz", action, "--fuzz-dir", "xtask/fuzz", "--sanitizer", "none"]);
-    command.args(["--codegen-units", "16", target]);
-    command
+    command.args(["fuzz", "build", "--fuzz-dir", "xtask/fuzz", "--sanitizer", "none"]);
+    command.args(["--codegen-units", "16", "--target-dir", BUILT, "--target", host.trim(), target]);
+    process::run(&mut command).context("is cargo-fuzz installed?")?;
+    Ok(crate::workspace().join(BUILT).join(host.trim()).join("release").join(target))
+}
+
+/// Runs a target until it has had `seconds` of a core, or finds something. libFuzzer counts only
+/// elapsed time, so on a busy machine that takes several runs.
+fn fuzz(program: &Path, corpus: &Path, artifacts: &Path, seconds: f64) -> Result<(bool, f64)> {
+    let (started, mut spent, mut slowdown) = (Instant::now(), 0.0, 1.0);
+    loop {
+        // To libFuzzer, 0 seconds means for ever.
+        let length = match ((seconds - spent) * slowdown).ceil() {
+            0.0 => "-runs=0".to_owned(),
+            left => format!("-max_total_time={left}"),
+        };
+        // The shell's `times` is the one portable way to a child's CPU time that needs no `unsafe`.
+        let mut command = process::in_workspace("sh");
+        command.args(["-c", r#""$@" >&2; status=$?; times; exit $status"#, "sh"]).arg(program);
+        command.args([&length, "-max_len=8192", "-timeout=20", "-print_final_stats=1"]);
+        command.arg(format!("-artifact_prefix={}/", artifacts.display())).arg(corpus);
+        let ran = command.stderr(Stdio::inherit()).output().context("cannot start sh")?;
+        let times = String::from_utf8_lossy(&ran.stdout);
+        spent += childrens_seconds(&times).with_context(|| format!("`times` said {times:?}"))?;
+        if !ran.status.success() || spent >= seconds {
+            return Ok((ran.status.success(), spent));
+        }
+        slowdown = (started.elapsed().as_secs_f64() / spent).clamp(1.0, 4.0);
+    }
+}
+
+/// The sum of user and system time on the last line, such as `1m2.50s 0m0.25s`.
+fn childrens_seconds(times: &str) -> Option<f64> {
+    let seconds = |time: &str| {
+        let (minutes, seconds) = time.strip_suffix('s')?.split_once('m')?;
+        Some(minutes.parse::<f64>().ok()? * 60.0 + seconds.replace(',', ".").parse::<f64>().ok()?)
+    };
+    let (user, system) = times.lines().last()?.split_once(' ')?;
+    Some(seconds(user)? + seconds(system)?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_childrens_time_is_the_second_line() {
+        assert_eq!(childrens_seconds("0m9.00s 0m9.00s\n1m2.500000s 0m0,25s\n"), Some(62.75));
+        assert_eq!(childrens_seconds(""), None);
+    }
 }

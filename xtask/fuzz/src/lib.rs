@@ -20,3 +20,12 @@ pub fn text(field: &[u8]) -> &str {
 pub fn now() -> SystemTime {
     SystemTime::UNIX_EPOCH + Duration::from_secs(1_800_000_000)
 }
+
+/// Says once that an input got this far, so that a run shows which properties were put to the test.
+#[macro_export]
+macro_rules! reached {
+    ($what:literal) => {{
+        static ONCE: std::sync::Once = std::sync::Once::new();
+        ONCE.call_once(|| eprintln!("reached: {}", $what));
+    }};
+}

@@ -1,14 +1,14 @@
-//! JSON against serde_json, the canonical form, JSON-RPC envelopes, edits and paging.
+//! JSON against serde_json, the canonical form, JSON-RPC envelopes, mending, batches, edits and paging.
 //!
 //! Fields: a JSON text, and a key to set in it.
 #![no_main]
 
 use serde_json::Value;
-use toolbound_fuzz::{fields, text};
+use toolbound_fuzz::{fields, reached, text};
 use toolbound_jcs::{Digest, Document, JsonKind, Node, Parser};
 use toolbound_wire::{
-    Era, Frame, Id, Inert, List, Message, PageLimits, Pager, Subscriptions, edit, inert_json,
-    is_hidden, one_line,
+    Batches, Era, Frame, Id, Inert, List, Message, PageLimits, Pager, Subscriptions, edit,
+    inert_json, is_hidden, mended, one_line,
 };
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
@@ -24,6 +24,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
 
     let lenient = Parser::new().with_max_depth(64).allow_lone_surrogates();
     let envelope = Frame::parse(json, &lenient);
+    mending(json, &lenient);
     let theirs = serde_json::from_slice::<Value>(json);
     let document = match lenient.parse(json) {
         Ok(document) => document,
@@ -34,6 +35,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     if let Ok(Frame::Single(message)) = envelope {
         same_message(&message, root);
     }
+    batch(root, key);
     edits(text(json), text(key), &lenient);
     let _ = Pager::new(List::Tools, &Era::of(Some(text(json))).params(), PageLimits::default())
         .turn(text(json));
@@ -63,6 +65,49 @@ fn same_message(message: &Message<'_>, root: Node<'_>) {
     if let Message::Request { method, .. } | Message::Notification { method, .. } = message {
         assert_eq!(root.get("method").and_then(Node::as_str).as_ref(), Some(method));
     }
+}
+
+/// Mending makes up no method and no result, and a byte order mark changes nothing.
+fn mending(json: &[u8], parser: &Parser) {
+    let mend = |bytes: &[u8]| mended(bytes, &Frame::parse(bytes, parser).err()?);
+    if let Some(whole) = mend(json)
+        && let Ok(message) = Message::parse(whole.as_bytes(), parser)
+    {
+        reached!("a mended message");
+        if let Ok(written) = parser.parse(json) {
+            match message {
+                Message::Response { outcome: Ok(result), .. } => {
+                    assert_eq!(written.root().get("result").map(Node::raw), Some(result));
+                }
+                Message::Response { .. } => {}
+                Message::Request { method, .. } | Message::Notification { method, .. } => {
+                    assert_eq!(written.root().get("method").and_then(Node::as_str), Some(method));
+                }
+            }
+        }
+    }
+    if let Ok(message) = Message::parse(json, parser) {
+        let whole = mend(&["\u{feff}".as_bytes(), json].concat()).expect("it has one meaning");
+        let again = Message::parse(whole.as_bytes(), parser).expect("a mended message");
+        assert_eq!(format!("{again:?}"), format!("{message:?}"));
+    }
+}
+
+/// Each request of a batch is answered once, in any order and however small the arrays must be.
+fn batch(root: Node<'_>, order: &[u8]) {
+    let ids = root.items().filter_map(|item| Id::parse(item.get("id")?.raw()));
+    let mut open = Vec::from_iter(std::collections::BTreeSet::from_iter(ids.clone()));
+    let mut batches = Batches::new(4 * order.len(), 64);
+    assert!(batches.open(ids, &[]).is_none());
+    let (count, mut heard) = (open.len(), Vec::<usize>::new());
+    for (number, turn) in order.iter().chain(std::iter::repeat(&0)).take(count).enumerate() {
+        reached!("a batch");
+        let id = open.swap_remove(usize::from(*turn) % open.len());
+        if let Some(array) = batches.settle(&id, Some(number.to_string().into_bytes())) {
+            heard.extend(serde_json::from_slice::<Vec<usize>>(&array).expect("an array"));
+        }
+    }
+    assert!(heard.into_iter().eq(0..count) && batches.unanswered() == 0);
 }
 
 /// An edit makes valid JSON, and keeps the bytes of every other member.

@@ -5,16 +5,17 @@ use std::time::{Duration, UNIX_EPOCH};
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 use toolbound_declarations::{Listing, PublisherDocument};
+use toolbound_jcs::Digest;
 use toolbound_jose::{Algorithm, PrivateKey};
 use toolbound_regate::{Facts, Lock, Offer, TrustSettings, Unsigned, review};
-use toolbound_seals::{Delegation, Grant};
+use toolbound_seals::{Approval, ApprovalSubject, Delegation, Grant};
 
 use super::samples;
 
 type Seeds = Result<Vec<String>>;
 type Target = (&'static str, fn() -> Seeds);
 
-pub(super) const TARGETS: [Target; 10] = [
+pub(super) const TARGETS: [Target; 13] = [
     ("bounds", bounds),
     ("config", config),
     ("guard", guard),
@@ -23,6 +24,9 @@ pub(super) const TARGETS: [Target; 10] = [
     ("json", json),
     ("listener", || Ok(from_samples(samples::LISTENER))),
     ("logs", || Ok(from_samples(samples::LOGS))),
+    ("packages", || Ok(from_samples(samples::PACKAGES))),
+    ("router", || Ok(from_samples(samples::ROUTER))),
+    ("rules", rules),
     ("sandbox", || Ok(from_samples(samples::SANDBOX))),
     ("signed", signed),
 ];
@@ -95,7 +99,19 @@ fn guard() -> Seeds {
 fn json() -> Seeds {
     let messages = samples::GUARD.iter().flat_map(|steps| steps.iter());
     let messages = messages.filter_map(|step| Some([step.get(1..)?, "name"].join(SEPARATOR)));
-    Ok([from_suite("jcs", &["/json", "a"])?, messages.collect()].concat())
+    Ok([from_suite("jcs", &["/json", "a"])?, messages.collect(), from_samples(samples::JSON)]
+        .concat())
+}
+
+fn rules() -> Seeds {
+    let samples = from_samples(samples::RULES);
+    let under = |reading| samples.iter().map(move |sample| format!("{reading}{SEPARATOR}{sample}"));
+    let seeds = [
+        from_suite("meet", &["a", "/a", "/b", "/calls/0/tool", "/calls/0/arguments"])?,
+        from_suite("subset", &["a", "/a", "/b", "t", r#"{"x":"/a/b"}"#])?,
+        ('a'..='t').flat_map(under).collect(),
+    ];
+    Ok(seeds.concat())
 }
 
 fn signed() -> Seeds {
@@ -107,8 +123,16 @@ fn signed() -> Seeds {
         from_suite("regate", &["o", "/at", "/steps/0/offer", "/steps/1/offer"])?,
         from_suite("seals", &["s", "/roots/0", "/tool", "/arguments", "/provenance", "/seals"])?,
         files()?.iter().map(|file| ["f", file].join(SEPARATOR)).collect(),
+        from_samples(samples::TERMS),
+        vec![["a", approval()?.as_json()].join(SEPARATOR)],
     ];
     Ok(seeds.concat())
+}
+
+fn approval() -> Result<Approval> {
+    let key = PrivateKey::from_random(Algorithm::Es256, &[2; 32])?;
+    let subject = ApprovalSubject::new("urn:example:fs", "t", None, Digest::of(""))?;
+    Ok(Approval::sign(&key, &subject, UNIX_EPOCH, Approval::DEFAULT_LIFETIME, [0; 16])?)
 }
 
 /// One of each stored format that no vector holds.
@@ -151,9 +175,10 @@ mod tests {
     #[test]
     fn every_target_has_seeds() {
         let folder = std::fs::read_dir(crate::workspace().join("xtask/fuzz/targets")).unwrap();
-        let mut files: Vec<_> = folder.map(|entry| entry.unwrap().file_name()).collect();
+        let mut files: Vec<_> =
+            folder.map(|entry| entry.unwrap().path().file_stem().unwrap().to_owned()).collect();
         files.sort();
-        assert_eq!(files, TARGETS.map(|(name, _)| std::ffi::OsString::from(format!("{name}.rs"))));
+        assert_eq!(files, TARGETS.map(|(name, _)| std::ffi::OsString::from(name)));
         assert!(TARGETS.iter().all(|(_, seeds)| !seeds().unwrap().is_empty()));
     }
 }

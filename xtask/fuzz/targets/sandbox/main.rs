@@ -1,24 +1,37 @@
-//! What a confined server hands its supervisor, and the arguments that can excuse it.
+//! What a confined server hands its supervisor, the arguments that can excuse it, and the
+//! system's texts that the baseline is made from.
 //!
-//! Fields: a DNS packet, a socket address, a `#!` line or the words after `npx`; a call's arguments.
+//! Fields: a DNS packet, a socket address, a `#!` line, a table from `/proc`, a line of ssh's
+//! settings or a variable; a call's arguments, or a path.
 #![no_main]
 
+mod baseline;
+
 // The decoders are private to their crate, so their source is compiled in here.
-#[path = "../../../crates/sandbox/src/linux/dns_query.rs"]
+#[allow(dead_code, reason = "the rest reads the system's own files")]
+#[path = "../../../../crates/sandbox/src/linux/baseline/aliases.rs"]
+mod aliases;
+#[path = "../../../../crates/sandbox/src/linux/dns_query.rs"]
 mod dns_query;
-#[path = "../../../crates/sandbox/src/linux/shebang.rs"]
+#[allow(dead_code, reason = "the rest reads the system's own files")]
+#[path = "../../../../crates/sandbox/src/linux/baseline/listing.rs"]
+mod listing;
+#[path = "../../../../crates/sandbox/src/linux/shebang.rs"]
 mod shebang;
-#[path = "../../../crates/sandbox/src/linux/socket_address.rs"]
+#[path = "../../../../crates/sandbox/src/linux/socket_address.rs"]
 mod socket_address;
+#[allow(dead_code, reason = "the rest reads the system's own files")]
+#[path = "../../../../crates/sandbox/src/linux/baseline/ssh.rs"]
+mod ssh;
+#[path = "../../../../crates/transport/src/http/listener/tcp_table.rs"]
+mod tcp_table;
 
 use std::ffi::OsStr;
 use std::net::{IpAddr, SocketAddr};
 use std::os::unix::ffi::OsStrExt;
 
 use serde_json::{Value, json};
-use toolbound_config::Launch;
-use toolbound_fuzz::{fields, text};
-use toolbound_packages::Request;
+use toolbound_fuzz::{fields, reached, text};
 use toolbound_sandbox::{Attempt, Event};
 use toolbound_sandbox_capabilities::{Access, Host};
 
@@ -31,7 +44,12 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     address(first);
     let (interpreter, options) = shebang::split(text(first));
     assert!(options.iter().chain([&interpreter]).all(|word| text(first).contains(word)));
-    runner(text(first));
+    sockets(first);
+    baseline::includes(text(first));
+    baseline::mounts(first, text(arguments).as_ref());
+    if text(arguments).starts_with('/') {
+        baseline::list(text(first), text(arguments).as_ref());
+    }
     excuse(first, &serde_json::from_slice(arguments).unwrap_or_else(|_| text(arguments).into()));
 });
 
@@ -70,13 +88,19 @@ fn address(bytes: &[u8]) {
     }
 }
 
-fn runner(line: &str) {
-    for runner in ["npx", "uvx", "docker run"] {
-        let words = runner.split(' ').chain(line.split(' ')).map(Into::into);
-        if let Some(Ok(request)) = Request::of(&Launch::new(words.collect())) {
-            let _must_not_panic = request.name();
-        }
-    }
+/// Only a row with both ends of a connection can say whose it is.
+fn sockets(table: &[u8]) {
+    let ends = ["127.0.0.1:4660", "127.0.0.1:80"].map(|end| end.parse().unwrap());
+    let Ok(Some(user)) = tcp_table::owner_in(table, ends) else { return };
+    reached!("a connection's owner");
+    let names_it = |row: &str| {
+        let row = Vec::from_iter(row.split_whitespace());
+        row.len() > 9
+            && row[1].ends_with(":1234")
+            && row[2].ends_with(":0050")
+            && row[7].parse() == Ok(user)
+    };
+    assert!(String::from_utf8_lossy(table).lines().any(names_it));
 }
 
 fn excuse(subject: &[u8], arguments: &Value) {

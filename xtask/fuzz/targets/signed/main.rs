@@ -1,7 +1,9 @@
-//! Keys, JWS, manifests, attestations, locks, offers, seals and delegations.
+//! Keys, JWS, manifests, attestations, locks, offers, seals, delegations and their terms.
 //!
 //! The first field's first byte picks the format. Each function names the other fields.
 #![no_main]
+
+mod terms;
 
 use std::sync::LazyLock;
 
@@ -21,6 +23,8 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         Some(b'b') => bundle(fields(rest)),
         Some(b'o') => offers(fields(rest)),
         Some(b's') => seals(fields(rest)),
+        Some(b't') => terms::delegated(fields(rest)),
+        Some(b'a') => terms::stored(rest),
         _ => file(rest),
     }
 });

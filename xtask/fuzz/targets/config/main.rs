@@ -1,13 +1,16 @@
 //! `toolbound.toml`, a publisher's labels file, `trust` blocks and `capabilities` blocks.
 //!
-//! Fields: a TOML text; or two blocks and a host or a path to try on them.
+//! Fields: a TOML text, an older one or a token's claims, and a path; or two blocks and a host or a
+//! path to try on them.
 #![no_main]
+
+mod settings;
 
 use std::ffi::OsString;
 use std::sync::Arc;
 
 use serde_json::Value;
-use toolbound_config::{ConfigFile, Environment, Overrides};
+use toolbound_config::{ConfigError, ConfigFile, Environment, Overrides};
 use toolbound_fuzz::{fields, text};
 use toolbound_publisher::LabelsFile;
 use toolbound_sandbox_capabilities::{Access, Capabilities, Cidr, Host};
@@ -17,19 +20,32 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let [first, second, subject] = fields(input);
     match [first, second].map(serde_json::from_slice::<Value>) {
         [Ok(a), Ok(b)] => blocks(&a, &b, text(subject)),
-        _ => toml(text(first)),
+        _ => toml(text(first), text(second), text(subject)),
     }
 });
 
-fn toml(text: &str) {
+fn parse(text: &str) -> Result<ConfigFile, ConfigError> {
+    ConfigFile::parse("/toolbound.toml".into(), text.into(), Arc::new(NoFiles))
+}
+
+fn toml(text: &str, other: &str, subject: &str) {
+    settings::claim(subject);
     let _ = LabelsFile::parse(text).map_err(|error| error.to_string());
-    let config = match ConfigFile::parse("/toolbound.toml".into(), text.into(), Arc::new(NoFiles)) {
+    let config = match parse(text) {
         Ok(config) => config,
         Err(error) => return assert!(error.to_string().contains("toolbound.toml"), "{error}"),
     };
     for name in config.server_names() {
-        let _ = config.resolve(name, &Overrides::default()).map_err(|error| error.to_string());
+        let server = config.resolve(name, &Overrides::default()).map_err(|error| error.to_string());
+        if let (Ok(server), Ok(claims)) = (server, serde_json::from_str(other)) {
+            server.policy.callers.iter().for_each(|callers| settings::callers(callers, &claims));
+        }
     }
+    if let Err(error) = config.listen() {
+        assert!(error.to_string().contains("toolbound.toml"), "{error}");
+    }
+    settings::widening(&config, parse(other).as_ref().unwrap_or(&config), subject);
+    settings::edits(&config, subject);
 }
 
 /// A variable whose name is in upper case holds that name, and any other is unset.

@@ -111,6 +111,8 @@ pub(super) fn memory(setup: &Setup, report: &mut Report) -> Result<()> {
     report.row(work, Bytes(late), ("the budget", Bytes(f64::from(12 << 20))), Target::AtMost(1.0));
     let beside = ("its peak after 100,000 calls", Bytes(early));
     report.row("The same", Bytes(late), beside, Target::AtMost(1.02));
+    let (work, own) = ("The part that no other guard shares", host.process().memory("RssAnon")?);
+    report.row(work, Bytes(own), ("its peak", Bytes(late)), Target::None);
     guard.check_log(host.calls)
 }
 

@@ -176,6 +176,8 @@ pub(crate) struct Set {
     pub(crate) members: Box<[Member]>,
     /// Written as `eq`.
     pub(crate) single: bool,
+    /// Each of its strings [is plain ASCII](Text::is_plain_ascii).
+    pub(crate) is_plain_ascii: bool,
     /// For a large set: under each of [`Mode::ALL`], its members' positions in order of key.
     order: OnceLock<Box<[Order; Mode::ALL.len()]>>,
 }
@@ -186,7 +188,10 @@ impl Set {
     const SCANNED: usize = 8;
 
     pub(crate) fn new(members: Vec<Member>, single: bool) -> Self {
-        Self { members: members.into(), single, order: OnceLock::new() }
+        let is_odd =
+            |it: &Member| matches!(&it.subject, Subject::String(it) if !it.is_plain_ascii());
+        let is_plain_ascii = !members.iter().any(is_odd);
+        Self { members: members.into(), single, is_plain_ascii, order: OnceLock::new() }
     }
 
     pub(crate) fn operator(&self) -> &'static str {

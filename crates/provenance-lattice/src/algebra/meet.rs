@@ -11,7 +11,6 @@ use crate::fitting::check_all;
 use crate::kinds::Mode;
 use crate::limits::{Limits, Spent};
 use crate::operator::{Atom, Atoms};
-use crate::reading::Text;
 use crate::rule::{Condition, Rule, Rules};
 
 /// The meet of wire bounds, within one budget for all of them.
@@ -158,7 +157,11 @@ fn narrow_sets(atoms: &mut Atoms, prover: &mut Prover) -> Result<bool, Spent> {
 const LENIENT: [Mode; 2] = [Mode::UNDECLARED, Mode::UNDECLARED_FOLDED];
 
 fn is_simple(atom: &Atom) -> bool {
-    matches!(atom, Atom::Set(_) | Atom::Prefix(_)) && atom.texts().all(Text::is_plain_ascii)
+    match atom {
+        Atom::Set(set) => set.is_plain_ascii,
+        Atom::Prefix(text) => text.is_plain_ascii(),
+        _ => false,
+    }
 }
 
 fn can_pass(
@@ -203,7 +206,7 @@ fn drop_implied(atoms: &mut Atoms, prover: &mut Prover) -> Result<(), Spent> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::reading::Role;
+    use crate::reading::{Role, Text};
 
     /// Every string of up to three parts, of which some are special to one mode or another.
     fn strings() -> Vec<String> {

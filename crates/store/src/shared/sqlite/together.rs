@@ -1,8 +1,8 @@
 //! Lets the threads that write at one time share a transaction, and so one wait for the disk.
 
-use std::mem;
 use std::sync::Mutex;
 use std::sync::mpsc::{SyncSender, sync_channel};
+use std::{io, mem};
 
 use crate::ErrorKind;
 use crate::shared::backend::{Outcome, locked};
@@ -70,8 +70,13 @@ impl<Job, Done> Drop for Lead<'_, Job, Done> {
     }
 }
 
+/// The same error, for each that SQLite can give.
 fn retold(error: &ErrorKind) -> ErrorKind {
+    let again = |cause: &io::Error| io::Error::new(cause.kind(), cause.to_string());
     match error {
+        ErrorKind::NotAFile => ErrorKind::NotAFile,
+        ErrorKind::Read(cause) => ErrorKind::Read(again(cause)),
+        ErrorKind::Write(cause) => ErrorKind::Write(again(cause)),
         ErrorKind::NewerFormat(format) => ErrorKind::NewerFormat(*format),
         ErrorKind::Unavailable(cause) => ErrorKind::Unavailable(cause.clone()),
         other => ErrorKind::Unavailable(other.to_string()),
@@ -119,6 +124,7 @@ mod tests {
         let told = five_behind_one(|_| Err(ErrorKind::Unavailable("full".into())));
         assert_eq!(told[..5], ["cannot use the shared state: full"; 5]);
         assert_eq!(told[5], "[6]");
+        assert_eq!(five_behind_one(|_| Err(ErrorKind::NotAFile))[..5], ["not a regular file"; 5]);
     }
 
     #[test]

@@ -95,7 +95,8 @@ impl Walk<'_> {
         pointer: String,
     ) -> Result<(), ConfigError> {
         let fault = |message| self.config.fault(self.place, message);
-        let usage = if operator == "glob" { Usage::Glob } else { Usage::Operand };
+        let usage =
+            if operand_of(operator) == Some(Operand::Glob) { Usage::Glob } else { Usage::Operand };
         let (mut pieces, mut sample, mut rest) = (Vec::new(), String::new(), text.as_str());
         let push_text = |pieces: &mut Vec<Piece>, own: &str| {
             // `~` is the home folder only at the very start.

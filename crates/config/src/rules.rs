@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use serde_json::Value;
 use toolbound_jose::Thumbprint;
 use toolbound_provenance_lattice::{
-    ArgumentKind, GROUP_PREFIX, Kinds, Limits, LocalBound, OPERATORS, Operand,
+    ArgumentKind, GROUP_PREFIX, Kinds, Limits, LocalBound, OPERATORS, Operand, Operator,
 };
 use toolbound_sandbox_capabilities::Capabilities;
 use toolbound_trust_policy::PartialLabels;
@@ -24,7 +24,7 @@ type Secrets = BTreeSet<(usize, String)>;
 
 /// What an operator takes.
 pub(crate) fn operand_of(name: &str) -> Option<Operand> {
-    OPERATORS.iter().find(|operator| operator.name == name).map(|operator| operator.operand)
+    Operator::named(name).map(|operator| operator.operand)
 }
 
 /// An approver that is no thumbprint and no table of callers is a file.

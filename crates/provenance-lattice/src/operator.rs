@@ -49,6 +49,13 @@ pub struct Operator {
     pub meaning: &'static str,
 }
 
+impl Operator {
+    /// The row of [`OPERATORS`] with this name.
+    pub fn named(name: &str) -> Option<&'static Self> {
+        OPERATORS.iter().find(|operator| operator.name == name)
+    }
+}
+
 /// What an operator takes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Operand {
@@ -118,6 +125,8 @@ impl Atom {
                 let source = pattern("`glob` takes a string")?;
                 Self::Glob(Glob::parse(&source, allowance).map_err(Problem::Glob)?)
             }
+            "range" => Self::Range(Range::parse(operand)?),
+            "from" => Self::From(Source::parse(operand, limits.pattern_bytes)?),
             _ => return Ok(None),
         }))
     }

@@ -9,11 +9,9 @@ use crate::error::{Error, Problem};
 use crate::fold::Name;
 use crate::json::MAX_DEPTH;
 use crate::limits::Limits;
-use crate::operator::{Atom, Atoms, OPERATORS};
-use crate::range::Range;
+use crate::operator::{Atom, Atoms, OPERATORS, Operator};
 use crate::rule::{Condition, Others, Presence, Rule, Rules};
 use crate::shape::{expect, string, within};
-use crate::source::Source;
 use crate::terms::Terms;
 
 /// Pattern bytes of one chain that may keep their automata, which caps what a memo of it holds.
@@ -152,7 +150,9 @@ impl<'l> RuleParser<'l> {
         out: &mut Atoms,
         depth: usize,
     ) -> Result<(), Problem> {
+        let is_known = |it: &&Operator| self.local || it.is_on_wire;
         let atom = match operator {
+            _ if Operator::named(operator).filter(is_known).is_none() => None,
             "and" => {
                 const SHAPE: &str = "`and` takes an array of one or more constraints";
                 within("nesting", depth + 1, MAX_DEPTH)?;
@@ -163,16 +163,12 @@ impl<'l> RuleParser<'l> {
                 }
                 return if out.len() > before { Ok(()) } else { Err(Problem::Shape(SHAPE)) };
             }
-            "each" | "optional" | "absent" | "any" if self.local => {
+            "each" | "optional" | "absent" | "any" => {
                 return Err(Problem::Shape(
                     "`each`, `optional`, `absent` and `any` go outermost; only `optional` may hold an `each`",
                 ));
             }
-            "range" if self.local => Some(Atom::Range(Range::parse(operand)?)),
-            "from" if self.local => {
-                Some(Atom::From(Source::parse(operand, self.limits.pattern_bytes)?))
-            }
-            "not" if self.local => {
+            "not" => {
                 within("nesting", depth + 1, MAX_DEPTH)?;
                 let (mut denied, (operator, operand)) = (Atoms::new(), operation(operand)?);
                 self.atoms(&operator, operand, &mut denied, depth + 1)?;

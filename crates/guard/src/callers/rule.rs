@@ -1,6 +1,7 @@
 //! A rule with blanks for claims. A claim fills one as literal text, or the rule is left out.
 
 use serde_json::Value;
+use toolbound_provenance_lattice::{Operand, Operator};
 
 /// A rule of a `[callers]` table.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -49,6 +50,10 @@ impl CallerRule {
 }
 
 impl Blank {
+    fn operand(&self) -> Option<Operand> {
+        Operator::named(&self.operator).map(|it| it.operand)
+    }
+
     fn fill(&self, claim: impl Fn(&str) -> Option<String>) -> Option<String> {
         let mut text = String::new();
         for piece in &self.pieces {
@@ -57,7 +62,9 @@ impl Blank {
                 Piece::Claim(name) => {
                     let value = claim(name).filter(|value| self.takes(value, &text))?;
                     for c in value.chars() {
-                        if self.operator == "glob" && matches!(c, '*' | '?' | '[' | ']') {
+                        if self.operand() == Some(Operand::Glob)
+                            && matches!(c, '*' | '?' | '[' | ']')
+                        {
                             text.push('\\');
                         }
                         text.push(c);
@@ -79,7 +86,9 @@ impl Blank {
             return false;
         }
         // Alone and compared whole, it may be a URI, as some subjects are.
-        if self.pieces.len() == 1 && matches!(&*self.operator, "eq" | "in") {
+        if self.pieces.len() == 1
+            && matches!(self.operand(), Some(Operand::Value | Operand::Values))
+        {
             let mut steps = value.split(['/', '\\']).map(|step| step.split([';', '?', '#']).next());
             return !value.starts_with(';') && !steps.any(|step| matches!(step, Some("." | "..")));
         }

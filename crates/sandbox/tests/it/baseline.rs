@@ -294,6 +294,23 @@ fn what_the_user_replaces_or_adds_later_is_held_too() {
 }
 
 #[test]
+fn what_ssh_includes_by_any_pattern_is_readable_and_sealed() {
+    for home in homes() {
+        home.tree.put(".ssh/config", "Include id_[0-9]* ~/dots/?-*.conf\n");
+        home.tree.put(".ssh/id_1", "Include ~/deeper");
+        home.tree.put("dots/a-work.conf", "Host *");
+        home.tree.put("deeper", "Host *");
+        let mut server = home.start();
+        assert_eq!(server.allows(&["read", ".ssh/id_1"]), "Include ~/deeper");
+        server.fails(&["read", ".ssh/id_ed25519"]);
+        for path in ["dots/a-work.conf", "dots/b-new.conf", "deeper"] {
+            server.refuses(&["write", path, "ProxyCommand x"], &[&home.write(path)]);
+        }
+        server.allows(&["write", "dots/notes.txt", "free"]);
+    }
+}
+
+#[test]
 fn ssh_keeps_its_settings_and_its_known_hosts() {
     for home in homes() {
         home.tree.put(".ssh/config", "Include conf.d/* \"~/.ssh/two words\" # id_ed25519\n");

@@ -1,10 +1,11 @@
 //! The files that OpenSSH's client reads its settings from, by way of `Include`.
 
+use std::ffi::{CString, OsString};
 use std::path::{Path, PathBuf};
 
 use toolbound_sandbox_capabilities::{Mark, Place};
 
-use super::listing::matches;
+use super::listing::{matches, names};
 
 const MAX_FILES: usize = 256;
 
@@ -24,17 +25,60 @@ pub(super) fn settings(home: &Path) -> (Vec<Place>, Vec<PathBuf>) {
                     Some(rest) => (home, rest),
                     None => (if word.starts_with('/') { Path::new("/") } else { folder }, &*word),
                 };
-                let sealed = Place::new(Mark::Seal, start, rest);
-                if sealed.path.starts_with(&own) && !rest.contains("..") {
-                    places.push(Place::new(Mark::Read, start, rest));
+                let mut named = vec![Place::new(Mark::Seal, start, rest)];
+                // A place has only one `*` in a name. A wider one may seal more, but must show no more.
+                let wide = rest.split('/').map(widened).collect::<Vec<_>>().join("/");
+                if wide != rest {
+                    places.push(Place::new(Mark::Seal, start, &wide));
+                    named.extend(globbed(start, rest).map(|it| Place::new(Mark::Seal, it, "")));
                 }
-                waiting.extend(matches(&sealed));
-                places.push(sealed);
+                for sealed in named {
+                    if sealed.path.starts_with(&own) && !rest.contains("..") {
+                        let mut readable = sealed.clone();
+                        readable.mark = Mark::Read;
+                        places.push(readable);
+                    }
+                    waiting.extend(matches(&sealed));
+                    places.push(sealed);
+                }
             }
             files.push(file);
         }
     }
     (places, files)
+}
+
+/// One name of a pattern, with a single `*` from its first wildcard to its last.
+fn widened(name: &str) -> String {
+    match name.split_once(['*', '?', '[']).zip(name.rsplit_once(['*', '?', ']'])) {
+        Some(((start, _), (_, end))) if start.len() + end.len() < name.len() => {
+            format!("{start}*{end}")
+        }
+        _ => name.to_owned(),
+    }
+}
+
+/// What exists under `start` and matches `rest`, as glob(3) reads that.
+fn globbed(start: &Path, rest: &str) -> impl Iterator<Item = PathBuf> {
+    let is_match = |pattern: &str, name: &OsString| {
+        let texts = CString::new(pattern).ok().zip(CString::new(name.as_encoded_bytes()).ok());
+        // SAFETY: both are C strings that outlive the call, which only reads them.
+        texts.is_some_and(|(pattern, name)| unsafe {
+            libc::fnmatch(pattern.as_ptr(), name.as_ptr(), libc::FNM_PERIOD) == 0
+        })
+    };
+    let below = |folders: Vec<PathBuf>, pattern: &str| {
+        let inside = |folder: PathBuf| match pattern.contains(['*', '?', '[']) {
+            true => names(&folder)
+                .filter(|it| is_match(pattern, it))
+                .map(|it| folder.join(it))
+                .collect(),
+            false => vec![folder.join(pattern)],
+        };
+        folders.into_iter().flat_map(inside).collect()
+    };
+    let patterns = rest.split('/').filter(|name| !name.is_empty());
+    patterns.fold(vec![start.to_owned()], below).into_iter().filter(|it| it.is_file())
 }
 
 /// The paths on an `Include` line.

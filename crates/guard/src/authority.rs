@@ -10,7 +10,7 @@ use toolbound_jcs::{Document, Node, quote};
 use toolbound_provenance_lattice::{
     self as lattice, Call, Chain, Conferral, Demand, Kinds, Source,
 };
-use toolbound_seals::LinkRules;
+use toolbound_seals::PendingCall;
 use toolbound_wire::edit;
 
 use crate::catalogue::Catalogue;
@@ -76,12 +76,12 @@ impl Authority {
         }
     }
 
-    /// Checks the call against every hop, the guard's own bound, and the rules of its sealed `links`.
+    /// Checks the call against every hop, the guard's own bound, and the rules of its sealed links.
     pub(crate) fn confer(
         &mut self,
         policy: &Policy,
         call: &ToolCall<'_>,
-        links: &[LinkRules],
+        sealed: Option<&PendingCall>,
         tool: &Declaration,
         catalogue: &Catalogue,
     ) -> Result<OwnHop, Refusal> {
@@ -129,8 +129,9 @@ impl Authority {
         };
         // The text comes first, so that no caller can have a path looked up that its rules refuse.
         let as_text = for_caller(&judged);
-        let is_sealed = policy.seals.verifier.is_some() || policy.seals.held_provenance.is_some();
-        let judged = judged.with_resolver(policy.resolver).trusting_first_hop(is_sealed);
+        let is_a_roots = policy.seals.is_first_hop_a_roots(sealed);
+        let judged = judged.with_resolver(policy.resolver).trusting_first_hop(is_a_roots);
+        let links = sealed.map_or(&[][..], PendingCall::link_rules);
         let links = policy.seals.held_rules.iter().chain(links).map(|it| (it.hop(), it.rules()));
         let mut demands = Vec::new();
         let assessed = as_text.and_then(|as_text| {

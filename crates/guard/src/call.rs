@@ -97,9 +97,13 @@ impl<O: Outlet> Guard<O> {
         )?;
 
         // Whether every delegator conferred it.
-        let links = sealed.as_ref().map_or(&[][..], PendingCall::link_rules);
-        let hop =
-            self.authority.confer(&policy, &call, links, &tool.declaration, &self.catalogue)?;
+        let hop = self.authority.confer(
+            &policy,
+            &call,
+            sealed.as_ref(),
+            &tool.declaration,
+            &self.catalogue,
+        )?;
         violation = violation.or(hop.violation);
 
         // What other guards know: revocations, pauses, quarantines, replays and the flow's label.

@@ -24,6 +24,7 @@ pub struct Seals {
     /// The chain of the delegation that this guard holds.
     pub(crate) held_provenance: Option<String>,
     held_chain: Option<Chain>,
+    held_starts_with_roots_hop: bool,
     pub(crate) held_rules: Vec<LinkRules>,
     pub(crate) held_ids: Vec<RevocationId>,
     /// The other servers that its handovers are good for.
@@ -75,6 +76,7 @@ impl Seals {
             Holder::Delegation(delegation) => {
                 self.held_ids = delegation.revocation_ids().collect();
                 self.held_provenance = Some(delegation.provenance().to_owned());
+                self.held_starts_with_roots_hop = delegation.starts_with_roots_hop();
                 self.held_rules = delegation.link_rules().to_vec();
                 self.held_chain =
                     Chain::parse(delegation.provenance().as_bytes(), &Default::default()).ok();
@@ -95,6 +97,14 @@ impl Seals {
         let verifier = verifier.leaving_link_rules_to_caller();
         let own = self.sealer.iter().map(|sealer| sealer.public_key().thumbprint());
         Self { verifier: Some(Arc::new(own.fold(verifier, Verifier::with_own_key))), ..self }
+    }
+
+    /// Whether a root wrote the first hop that a call is held to, so that no caller chose it.
+    pub(crate) fn is_first_hop_a_roots(&self, sealed: Option<&PendingCall>) -> bool {
+        match self.held_provenance {
+            Some(_) => self.held_starts_with_roots_hop,
+            None => sealed.is_some_and(PendingCall::starts_with_roots_hop),
+        }
     }
 
     /// Lets anyone who reaches a verifying guard get prompts, which carry no chain.

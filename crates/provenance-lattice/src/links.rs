@@ -28,7 +28,7 @@ const LOOKUP_STEPS: usize = 512;
 ///
 /// For a server on Windows the path is UTF-8, as in `C:/a` or `//server/share/a`. A junction is a link,
 /// and so is an 8.3 alias, whose target is the long name. It is asked about no share but those that
-/// the guard's own rules, or a chain's first hop, name.
+/// the guard's own rules name, or a [trusted](crate::Call::trusting_first_hop) first hop.
 pub type Resolver = fn(&[u8]) -> DirEntry;
 
 /// What a [`Resolver`] found.

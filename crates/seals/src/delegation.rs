@@ -191,6 +191,11 @@ impl Delegation {
         time::instant(self.terms.exp)
     }
 
+    /// As [`PendingCall::starts_with_roots_hop`](crate::PendingCall::starts_with_roots_hop).
+    pub fn starts_with_roots_hop(&self) -> bool {
+        self.held.tip.root_hops == Some(1)
+    }
+
     /// What its links ask of a call beyond their hops.
     pub fn link_rules(&self) -> &[LinkRules] {
         &self.held.tip.rules

@@ -26,6 +26,8 @@ pub(crate) struct Tip {
     pub(crate) holders: Vec<Thumbprint>,
     pub(crate) link_ids: Vec<Digest>,
     pub(crate) hops: Vec<Digest>,
+    /// How many of them the first link covers.
+    pub(crate) root_hops: Option<usize>,
     /// Of each link that has any.
     pub(crate) rules: Vec<LinkRules>,
     /// `None` for a root, which nothing limits.
@@ -36,7 +38,7 @@ impl Tip {
     pub(crate) fn root(key: PublicKey) -> Self {
         let holders = vec![key.thumbprint()];
         let (link_ids, hops, rules) = Default::default();
-        Self { holder: key, holders, link_ids, hops, rules, terms: None }
+        Self { holder: key, holders, link_ids, hops, root_hops: None, rules, terms: None }
     }
 
     /// Checks the next link.
@@ -63,6 +65,7 @@ impl Tip {
             holder,
             link_ids: [&self.link_ids[..], &[id]].concat(),
             hops: [&self.hops[..], &hops].concat(),
+            root_hops: self.root_hops.or(Some(hops.len())),
             rules: self.rules.iter().cloned().chain(rules.transpose()?).collect(),
             terms: Some(terms),
         })

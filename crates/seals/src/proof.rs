@@ -68,6 +68,11 @@ impl PendingCall {
         self.call.link_rules()
     }
 
+    /// Whether the chain's first hop is the root's own, and not an unsealed one that it took in.
+    pub fn starts_with_roots_hop(&self) -> bool {
+        self.call.tip.root_hops.unwrap_or(self.call.seal.hops.len()) == 1
+    }
+
     /// Identifies this call under this chain, whatever its nonce and time.
     pub fn call_digest(&self) -> Digest {
         self.call.call_digest()

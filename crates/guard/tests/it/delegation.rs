@@ -1,12 +1,14 @@
 //! Guards that sign calls, and guards that demand seals.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use toolbound_guard::{Holder, Seals};
+use toolbound_guard::{Holder, Mode, Seals};
+use toolbound_provenance_lattice::DirEntry;
 use toolbound_seals::{Delegation, Grant, Limits, META_KEY};
 
-use crate::rig::{PROVENANCE, Rig, key};
+use crate::rig::{PROVENANCE, Rig, bound, key};
 
 const AUDIENCE: &str = "urn:example:s";
 
@@ -115,4 +117,50 @@ fn revoking_its_root_stops_a_guard_that_holds_a_delegation() {
     let mut rig = delegate();
     rig.configure(|policy| policy.restrictions.revoked_keys.extend([key(1).public().thumbprint()]));
     assert_eq!(rig.call("read", json!({ "path": "/srv/a" })), "authority.revoked");
+}
+
+#[test]
+fn a_windows_share_is_looked_at_only_if_the_root_itself_named_it() {
+    static LOOKS: AtomicUsize = AtomicUsize::new(0);
+    fn disk(path: &[u8]) -> DirEntry {
+        LOOKS.fetch_add(usize::from(path.starts_with(b"//")), Ordering::SeqCst);
+        DirEntry::Plain
+    }
+    let is_looked_at = |mut rig: Rig, mode, call: Value| {
+        rig.configure(|policy| {
+            policy.kinds.set_windows(true);
+            policy.resolver = Some(disk);
+            policy.mode = mode;
+        });
+        let verdict = rig.verdict("tools/call", call);
+        (LOOKS.swap(0, Ordering::SeqCst) > 0, verdict == "forwarded")
+    };
+    let gate = || with(Rig::usual(), verifying());
+    let sealed_by = |mut rig: Rig, call: &Value| {
+        assert_eq!(rig.verdict("tools/call", call.clone()), "forwarded");
+        rig.last_arrived()["params"].clone()
+    };
+    let share = json!([{ "tool": "read", "args": { "path": { "prefix": r"\\srv\share\" } } }]);
+    let plain = json!({ "name": "read", "arguments": { "path": r"\\srv\share\a" } });
+    let mut chosen = plain.clone();
+    chosen["_meta"][PROVENANCE] =
+        json!({ "v": 1, "chain": [{ "component": "h", "bound": share }] });
+    let root = || with(Rig::usual(), keyless().signing(Holder::Key(key(1)), None).unwrap());
+    let holder = || {
+        let rig = Rig::usual();
+        let grant = Grant::new("root", share.to_string()).with_servers([AUDIENCE]);
+        let grant = grant.with_expiry(rig.now + Duration::from_secs(60));
+        let held = Delegation::issue(&key(1), &grant, key(2).public(), rig.now).unwrap();
+        let held = held.with_key(key(2)).unwrap();
+        with(rig, keyless().signing(Holder::Delegation(&held), None).unwrap())
+    };
+    let mut narrow_root = root();
+    narrow_root.configure(|policy| policy.bound = bound(share.clone()));
+
+    assert_eq!(is_looked_at(holder(), Mode::Enforce, plain.clone()), (true, true));
+    assert_eq!(is_looked_at(gate(), Mode::Enforce, sealed_by(holder(), &plain)), (true, true));
+    assert_eq!(is_looked_at(gate(), Mode::Enforce, sealed_by(narrow_root, &plain)), (true, true));
+    // The root's guard seals its host's hop too, which comes first.
+    assert_eq!(is_looked_at(gate(), Mode::Enforce, sealed_by(root(), &chosen)), (false, false));
+    assert_eq!(is_looked_at(gate(), Mode::Audit, chosen), (false, true));
 }

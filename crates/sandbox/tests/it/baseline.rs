@@ -302,11 +302,11 @@ fn what_ssh_includes_by_any_pattern_is_readable_and_sealed() {
         home.tree.put("deeper", "Host *");
         let mut server = home.start();
         assert_eq!(server.allows(&["read", ".ssh/id_1"]), "Include ~/deeper");
-        server.fails(&["read", ".ssh/id_ed25519"]);
         for path in ["dots/a-work.conf", "dots/b-new.conf", "deeper"] {
             server.refuses(&["write", path, "ProxyCommand x"], &[&home.write(path)]);
         }
         server.allows(&["write", "dots/notes.txt", "free"]);
+        server.fails(&["read", ".ssh/id_ed25519"]);
     }
 }
 

@@ -296,7 +296,8 @@ fn what_the_user_replaces_or_adds_later_is_held_too() {
 #[test]
 fn what_ssh_includes_by_any_pattern_is_readable_and_sealed() {
     for home in homes() {
-        home.tree.put(".ssh/config", "Include id_[0-9]* ~/dots/?-*.conf\n");
+        home.tree
+            .put(".ssh/config", r"Include id_[0-9]* ~/dots/?-*.conf ~/*ssh* *.conf \[id]* [^.]*");
         home.tree.put(".ssh/id_1", "Include ~/deeper");
         home.tree.put("dots/a-work.conf", "Host *");
         home.tree.put("deeper", "Host *");
@@ -305,7 +306,10 @@ fn what_ssh_includes_by_any_pattern_is_readable_and_sealed() {
         for path in ["dots/a-work.conf", "dots/b-new.conf", "deeper"] {
             server.refuses(&["write", path, "ProxyCommand x"], &[&home.write(path)]);
         }
-        server.allows(&["write", "dots/notes.txt", "free"]);
+        for path in ["dots/notes.txt", "notes.txt", ".ssh/known_hosts"] {
+            server.allows(&["write", path, "free"]);
+        }
+        server.fails(&["write", ".ssh/known_hosts.conf", "ProxyCommand x"]);
         server.fails(&["read", ".ssh/id_ed25519"]);
     }
 }

@@ -1,6 +1,6 @@
 //! The files that OpenSSH's client reads its settings from, by way of `Include`.
 
-use std::ffi::{CString, OsString};
+use std::ffi::{CString, OsStr, c_int};
 use std::path::{Path, PathBuf};
 
 use toolbound_sandbox_capabilities::{Mark, Place};
@@ -27,11 +27,13 @@ pub(super) fn settings(home: &Path) -> (Vec<Place>, Vec<PathBuf>) {
                 };
                 let mut named = vec![Place::new(Mark::Seal, start, rest)];
                 // A place has only one `*` in a name. A wider one may seal more, but must show no more.
-                let wide = rest.split('/').map(widened).collect::<Vec<_>>().join("/");
+                let wide = widened(rest);
                 if wide != rest {
-                    places.push(Place::new(Mark::Seal, start, &wide));
+                    let is_all = matches!(wide.rsplit('/').next(), Some("*" | ".*"));
+                    places.extend((!is_all).then(|| Place::new(Mark::Seal, start, &wide)));
                     named.extend(globbed(start, rest).map(|it| Place::new(Mark::Seal, it, "")));
                 }
+                places.extend(among_known_hosts(&own, &start.join(rest)));
                 for sealed in named {
                     if sealed.path.starts_with(&own) && !rest.contains("..") {
                         let mut readable = sealed.clone();
@@ -48,29 +50,51 @@ pub(super) fn settings(home: &Path) -> (Vec<Place>, Vec<PathBuf>) {
     (places, files)
 }
 
-/// One name of a pattern, with a single `*` from its first wildcard to its last.
-fn widened(name: &str) -> String {
-    match name.split_once(['*', '?', '[']).zip(name.rsplit_once(['*', '?', ']'])) {
+/// A server may write the names that start so, and must not make one that ssh then includes.
+fn among_known_hosts(own: &Path, included: &Path) -> Option<Place> {
+    const START: &str = "known_hosts";
+    let inside = included.strip_prefix(own).ok()?.to_str()?;
+    let first = inside.split('/').next()?;
+    let wide = widened(inside);
+    if first.starts_with(START) {
+        return Some(Place::new(Mark::OwnSeal, own, &wide));
+    }
+    let head = first.split_inclusive('*').next()?;
+    let (_, end) =
+        wide.split_once('*').filter(|_| is_match(head, START.as_ref(), libc::FNM_CASEFOLD))?;
+    Some(Place::new(Mark::OwnSeal, own, &format!("{START}*{end}")))
+}
+
+/// The pattern with a single `*` in each name, from its first wildcard to its last.
+fn widened(pattern: &str) -> String {
+    let widen = |name: &str| match name
+        .split_once(['*', '?', '['])
+        .zip(name.rsplit_once(['*', '?', ']']))
+    {
         Some(((start, _), (_, end))) if start.len() + end.len() < name.len() => {
             format!("{start}*{end}")
         }
         _ => name.to_owned(),
-    }
+    };
+    pattern.split('/').map(widen).collect::<Vec<_>>().join("/")
+}
+
+fn is_match(pattern: &str, name: &OsStr, flags: c_int) -> bool {
+    // To ssh, only `!` negates a class.
+    let pattern = CString::new(pattern.replace("[^", r"[\^"));
+    let texts = pattern.ok().zip(CString::new(name.as_encoded_bytes()).ok());
+    // SAFETY: both are C strings that outlive the call, which only reads them.
+    texts.is_some_and(|(pattern, name)| unsafe {
+        libc::fnmatch(pattern.as_ptr(), name.as_ptr(), libc::FNM_PERIOD | flags) == 0
+    })
 }
 
 /// What exists under `start` and matches `rest`, as glob(3) reads that.
 fn globbed(start: &Path, rest: &str) -> impl Iterator<Item = PathBuf> {
-    let is_match = |pattern: &str, name: &OsString| {
-        let texts = CString::new(pattern).ok().zip(CString::new(name.as_encoded_bytes()).ok());
-        // SAFETY: both are C strings that outlive the call, which only reads them.
-        texts.is_some_and(|(pattern, name)| unsafe {
-            libc::fnmatch(pattern.as_ptr(), name.as_ptr(), libc::FNM_PERIOD) == 0
-        })
-    };
     let below = |folders: Vec<PathBuf>, pattern: &str| {
         let inside = |folder: PathBuf| match pattern.contains(['*', '?', '[']) {
             true => names(&folder)
-                .filter(|it| is_match(pattern, it))
+                .filter(|it| is_match(pattern, it, 0))
                 .map(|it| folder.join(it))
                 .collect(),
             false => vec![folder.join(pattern)],
@@ -113,9 +137,9 @@ pub(super) fn included(line: &str) -> Vec<String> {
 /// ssh hands each word to glob(3), which takes off a second layer of backslashes.
 fn unescaped(word: &str) -> String {
     let mut chars = word.chars().peekable();
-    // An escaped `*` must not become a wildcard.
+    // An escaped wildcard must not become one.
     let next = || match chars.next()? {
-        '\\' => chars.next_if(|c| *c != '*').or(Some('\\')),
+        '\\' => chars.next_if(|c| !"*?[".contains(*c)).or(Some('\\')),
         other => Some(other),
     };
     std::iter::from_fn(next).collect()

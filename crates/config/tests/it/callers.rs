@@ -236,6 +236,12 @@ fn a_claim_that_a_server_would_cut_short_gives_no_rule() {
     {
         assert_eq!(has_rule("eq = '${claim:c}'", claim), expected, "{claim}");
     }
+    for share in [r"\\h\s", "//h/s", r"/\h/s", r"\??\UNC\h\s", "FILE://h/s", "file:////h/s"] {
+        assert!(!has_rule("eq = '${claim:c}'", share), "{share}");
+    }
+    for other in ["/home/ann", "file:///home/ann", r"CORP\ann"] {
+        assert!(has_rule("eq = '${claim:c}'", other), "{other}");
+    }
 }
 
 fn sealed(settings: &str) -> Result<ServerSettings, String> {

@@ -90,7 +90,9 @@ impl Blank {
             && matches!(self.operand(), Some(Operand::Value | Operand::Values))
         {
             let mut steps = value.split(['/', '\\']).map(|step| step.split([';', '?', '#']).next());
-            return !value.starts_with(';') && !steps.any(|step| matches!(step, Some("." | "..")));
+            return !value.starts_with(';')
+                && !may_name_a_share(value)
+                && !steps.any(|step| matches!(step, Some("." | "..")));
         }
         // Some servers cut a path's step at a `;`, and end the path at a `?` or a `#`.
         if value.contains(['/', '\\', '%', ';']) || self.has_slash() && value.contains(['?', '#']) {
@@ -120,4 +122,13 @@ impl Blank {
         };
         self.pieces.iter().map(show).collect()
     }
+}
+
+/// A guard on Windows looks at the shares that a rule names, which offers its credentials to their hosts.
+fn may_name_a_share(value: &str) -> bool {
+    let is_url = value.get(..5).is_some_and(|scheme| scheme.eq_ignore_ascii_case("file:"));
+    let path = value.get(if is_url { 5 } else { 0 }..).unwrap_or_default();
+    let separators = path.len() - path.trim_start_matches(['/', '\\']).len();
+    let is_local_url = is_url && separators == 3 && path.starts_with("///");
+    path.starts_with('\\') || (separators > 1 && !is_local_url)
 }

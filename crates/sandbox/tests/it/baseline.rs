@@ -315,6 +315,23 @@ fn what_ssh_includes_by_any_pattern_is_readable_and_sealed() {
 }
 
 #[test]
+fn an_include_shows_only_the_files_that_ssh_reads_however_it_reaches_them() {
+    for home in homes() {
+        home.tree.put(".ssh/config", "Include ~/linked/conf.d/* ~/linked/*_hosts.conf");
+        for path in [".ssh/conf.d/work", ".ssh/conf.d/.key", ".ssh/conf.d/keys/id_work"] {
+            home.tree.put(path, "text");
+        }
+        std::os::unix::fs::symlink(".ssh", home.tree.at("linked")).unwrap();
+        let mut server = home.start();
+        assert_eq!(server.allows(&["read", ".ssh/conf.d/work"]), "text");
+        server.allows(&["write", ".ssh/known_hosts", "new"]);
+        server.fails(&["read", ".ssh/conf.d/.key"]);
+        server.fails(&["read", ".ssh/conf.d/keys/id_work"]);
+        server.fails(&["write", ".ssh/known_hosts.conf", "ProxyCommand x"]);
+    }
+}
+
+#[test]
 fn ssh_keeps_its_settings_and_its_known_hosts() {
     for home in homes() {
         home.tree.put(".ssh/config", "Include conf.d/* \"~/.ssh/two words\" # id_ed25519\n");

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use toolbound_sandbox_capabilities::{Mark, Place};
 
-use super::listing::{matches, names};
+use super::listing::names;
 
 const MAX_FILES: usize = 256;
 
@@ -25,23 +25,17 @@ pub(super) fn settings(home: &Path) -> (Vec<Place>, Vec<PathBuf>) {
                     Some(rest) => (home, rest),
                     None => (if word.starts_with('/') { Path::new("/") } else { folder }, &*word),
                 };
-                let mut named = vec![Place::new(Mark::Seal, start, rest)];
-                // A place has only one `*` in a name. A wider one may seal more, but must show no more.
+                // A place has only one `*` in a name. A wider one may seal more, but shows nothing.
                 let wide = widened(rest);
-                if wide != rest {
-                    let is_all = matches!(wide.rsplit('/').next(), Some("*" | ".*"));
-                    places.extend((!is_all).then(|| Place::new(Mark::Seal, start, &wide)));
-                    named.extend(globbed(start, rest).map(|it| Place::new(Mark::Seal, it, "")));
+                if wide == rest || !matches!(wide.rsplit('/').next(), Some("*" | ".*")) {
+                    places.push(Place::new(Mark::Seal, start, &wide));
                 }
                 places.extend(among_known_hosts(&own, &start.join(rest)));
-                for sealed in named {
-                    if sealed.path.starts_with(&own) && !rest.contains("..") {
-                        let mut readable = sealed.clone();
-                        readable.mark = Mark::Read;
-                        places.push(readable);
-                    }
-                    waiting.extend(matches(&sealed));
-                    places.push(sealed);
+                for file in globbed(start, rest) {
+                    let is_hidden = inside(&own, &file).is_some_and(|it| !it.contains(".."));
+                    places.extend(is_hidden.then(|| Place::new(Mark::Read, &file, "")));
+                    places.push(Place::new(Mark::Seal, &file, ""));
+                    waiting.push(file);
                 }
             }
             files.push(file);
@@ -50,19 +44,29 @@ pub(super) fn settings(home: &Path) -> (Vec<Place>, Vec<PathBuf>) {
     (places, files)
 }
 
+/// The part of `path` below `folder`, however it reaches that.
+fn inside<'p>(folder: &Path, path: &'p Path) -> Option<&'p str> {
+    let real = folder.canonicalize().ok()?;
+    let above = path.ancestors().find(|it| it.canonicalize().is_ok_and(|it| it == real))?;
+    path.strip_prefix(above).ok()?.to_str()
+}
+
 /// A server may write the names that start so, and must not make one that ssh then includes.
-fn among_known_hosts(own: &Path, included: &Path) -> Option<Place> {
+fn among_known_hosts(own: &Path, included: &Path) -> Vec<Place> {
     const START: &str = "known_hosts";
-    let inside = included.strip_prefix(own).ok()?.to_str()?;
-    let first = inside.split('/').next()?;
-    let wide = widened(inside);
-    if first.starts_with(START) {
-        return Some(Place::new(Mark::OwnSeal, own, &wide));
+    let pattern = inside(own, included).unwrap_or_default();
+    let (wide, sealed) = (widened(pattern), |rest: &str| Place::new(Mark::OwnSeal, own, rest));
+    if pattern.starts_with(START) {
+        return vec![sealed(&wide)];
     }
-    let head = first.split_inclusive('*').next()?;
-    let (_, end) =
-        wide.split_once('*').filter(|_| is_match(head, START.as_ref(), libc::FNM_CASEFOLD))?;
-    Some(Place::new(Mark::OwnSeal, own, &format!("{START}*{end}")))
+    let head = pattern.split_inclusive(['*', '/']).next().unwrap_or_default();
+    let end = wide.split_once('*').filter(|_| is_match(head, START.as_ref(), libc::FNM_CASEFOLD));
+    let Some((_, end)) = end else { return Vec::new() };
+    // `*_hosts.conf` also matches `known_hosts.conf`.
+    let splits = (1..=START.len()).filter_map(|at| end.split_at_checked(at));
+    let overlaps = splits.filter(|(shared, _)| START.ends_with(&shared.to_ascii_lowercase()));
+    let ends = overlaps.map(|(_, rest)| rest.to_owned()).chain([format!("*{end}")]);
+    ends.map(|end| sealed(&format!("{START}{end}"))).collect()
 }
 
 /// The pattern with a single `*` in each name, from its first wildcard to its last.
@@ -89,17 +93,17 @@ fn is_match(pattern: &str, name: &OsStr, flags: c_int) -> bool {
     })
 }
 
-/// What exists under `start` and matches `rest`, as glob(3) reads that.
+/// The files under `start` that match `rest`, as glob(3) reads that.
 fn globbed(start: &Path, rest: &str) -> impl Iterator<Item = PathBuf> {
     let below = |folders: Vec<PathBuf>, pattern: &str| {
-        let inside = |folder: PathBuf| match pattern.contains(['*', '?', '[']) {
+        let within = |folder: PathBuf| match pattern.contains(['*', '?', '[']) {
             true => names(&folder)
                 .filter(|it| is_match(pattern, it, 0))
                 .map(|it| folder.join(it))
                 .collect(),
             false => vec![folder.join(pattern)],
         };
-        folders.into_iter().flat_map(inside).collect()
+        folders.into_iter().flat_map(within).collect()
     };
     let patterns = rest.split('/').filter(|name| !name.is_empty());
     patterns.fold(vec![start.to_owned()], below).into_iter().filter(|it| it.is_file())

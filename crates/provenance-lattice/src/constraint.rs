@@ -8,7 +8,7 @@ use toolbound_jcs::{JsonKind, compact, push_quoted};
 use crate::json::Json;
 use crate::kinds::{ArgumentKind, Mode};
 use crate::limits::{Budget, Spent};
-use crate::reading::{Role, Slot, Text, Unreadable};
+use crate::reading::{Role, Slot, Style, Text, Unreadable};
 
 /// A value made ready for comparing.
 #[derive(Debug)]
@@ -201,14 +201,19 @@ impl Set {
     /// One member must equal the value under every reading, so `in` is exactly a union of `eq`s.
     #[inline]
     pub(crate) fn check(&self, value: &Subject<'_>, mode: Mode, budget: &mut Budget) -> Fit {
-        // The usual case: a string with one reading, which a short list has as it stands.
+        // The usual case: a string with one reading, and a short list.
         if let Subject::String(text) = value
             && self.members.len() <= Self::SCANNED
             && mode.kind != Some(ArgumentKind::Uri)
             && text.is_plain(mode.style)
-            && let Some(at) = self.members.iter().position(|it| it.subject.is_spelt_like(value))
         {
-            return Ok(budget.spend(at + 5 + text.raw().len() / 8)?);
+            if let Some(at) = self.members.iter().position(|it| it.subject.is_spelt_like(value)) {
+                return Ok(budget.spend(at + 5 + text.raw().len() / 8)?);
+            }
+            if self.is_plain_ascii && mode.style == Style::EXACT {
+                budget.spend(self.members.len())?;
+                return Err(Miss::Outside(self.operator(), Some(Slot::first(mode.kind))));
+            }
         }
         self.check_readings(value, mode, budget)
     }
@@ -314,5 +319,29 @@ impl Set {
         (order.iter().skip(start))
             .take_while(move |at| key_at(at) == Some(key))
             .filter_map(|at| self.members.get(*at))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_short_cut_gives_what_the_readings_give() {
+        let texts =
+            ["", "a", "A", "a/b", "a//b", "a/b/", "%61", "nul", "c:/a", "é", "e\u{301}", "x:/a"];
+        let set =
+            |a: &str, b: &str| Set::new([a, b].map(|it| Member::string(it.into())).into(), false);
+        for set in texts.iter().flat_map(|a| texts.map(|b| set(a, b))) {
+            for (value, mode) in texts.iter().flat_map(|it| Mode::ALL.map(|mode| (it, mode))) {
+                let (value, mut budget) = (Member::string((*value).into()), Budget::of_steps(1000));
+                let slowly = set.check_readings(&value.subject, mode, &mut budget);
+                assert_eq!(
+                    set.check(&value.subject, mode, &mut budget),
+                    slowly,
+                    "{value:?} {set:?}"
+                );
+            }
+        }
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 use toolbound_declarations::Kind;
-use toolbound_guard::{AbsentProvenance, FlowAction, Mode, Policy};
+use toolbound_guard::{AbsentProvenance, Callers, FlowAction, Mode, Policy};
 use toolbound_provenance_lattice::{
     Call, GROUP_PREFIX, Kinds, Limits, LocalBound, Resolver, Subset, WrittenRule,
 };
@@ -307,6 +307,11 @@ impl Findings {
             self.table = format!("callers.{}.", table.name);
             let has_new_approvers = approvers.contains(&*table.name) && change.has_new_members();
             self.widens_if(has_new_approvers, "claims", &more_approvers);
+            self.widens_if(
+                table.name == Callers::METRICS_READERS && change.has_new_members(),
+                "claims",
+                format!("more callers may read the metrics of `{server}`, which name its tools"),
+            );
             self.table = format!("callers.{}.servers.{server}.", table.name);
             let start = self.found.len();
             for key in change.newly_reached() {

@@ -294,3 +294,22 @@ fn the_first_table_widens_if_it_gives_a_rule_its_approvers() {
     assert_eq!((&*wider.setting, wider.is_certain), ("callers.g.claims", true));
     assert_eq!(found("allow = [{ tool = 't' }]"), []);
 }
+
+#[test]
+fn more_readers_of_metrics_widen() {
+    let with = |claims: &str| {
+        config(&format!("{}[callers.metrics]\nclaims = {{ {claims} }}", table("", "")))
+    };
+    let found = |new: &ConfigFile, old: &ConfigFile| {
+        let found = new.widenings(old, None, &Lock::default()).unwrap();
+        Vec::from_iter(found.into_iter().map(|it| (it.setting, it.is_certain)))
+    };
+    let (none, few, more) = (config(&table("", "")), with("a = 'x', b = 'y'"), with("a = 'x'"));
+    let wider = [("callers.metrics.claims".to_owned(), true)];
+    assert_eq!(found(&few, &none), wider);
+    assert_eq!(found(&more, &few), wider);
+    // With no table at all, every token could read them.
+    for (new, old) in [(&few, &more), (&few, &few), (&none, &few), (&few, &config(""))] {
+        assert_eq!(found(new, old), []);
+    }
+}

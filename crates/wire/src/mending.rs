@@ -1,6 +1,6 @@
 //! A server's slips that have only one meaning. What is mended is then read like any other message.
 
-use crate::{Id, MessageError, code, compose, edit};
+use crate::{Id, Message, MessageError, Parser, code, compose, edit};
 
 /// The message as its server meant it, given bytes that were refused as `invalid`.
 ///
@@ -13,7 +13,10 @@ pub fn mended(bytes: &[u8], invalid: &MessageError) -> Option<String> {
         return None;
     }
     let text = with_finite_numbers(text);
-    let whole = with_one_outcome(&text).unwrap_or(text);
+    // Limits are for whoever reads it next.
+    let parser = Parser::new().with_max_depth(Parser::DEEPEST).with_max_values(usize::MAX);
+    let is_sound = Message::parse(text.as_bytes(), &parser).is_ok();
+    let whole = if is_sound { text } else { with_one_outcome(&text).unwrap_or(text) };
     (whole.as_bytes() != bytes).then_some(whole)
 }
 

@@ -61,6 +61,7 @@ fn an_answer_with_one_meaning_reaches_the_host_in_proper_form() {
     let error = json!({ "error": { "code": 1 } });
     for (line, expected) in [
         ("\u{feff}{\"jsonrpc\":\"2.0\",\"id\":#,\"result\":{\"a\":\"b\"}}", &result),
+        ("\u{feff}{\"jsonrpc\":\"2.0\",\"id\":#,\"result\":null}", &json!({ "result": null })),
         (r##"{"jsonrpc":"2.0","id":"#","result":{"a":"b"}}"##, &result),
         (r#"{"jsonrpc":"2.0","id":#,"result":{"a":"b"},"error":null}"#, &result),
         (r#"{"jsonrpc":"2.0","id":#,"method":null,"result":{"a":"b"}}"#, &result),

@@ -2,6 +2,8 @@
 
 use std::time::{Duration, SystemTime};
 
+use toolbound_provenance_lattice::Refusal;
+
 /// Parts an input into fields. It is ASCII's record separator, which no JSON text holds.
 pub const SEPARATOR: u8 = 0x1e;
 
@@ -28,4 +30,13 @@ macro_rules! reached {
         static ONCE: std::sync::Once = std::sync::Once::new();
         ONCE.call_once(|| eprintln!("reached: {}", $what));
     }};
+}
+
+/// `None` where the refusal is about the call's form or cost, and says nothing of the rules.
+pub fn verdict<T>(decision: Result<T, Refusal>) -> Option<bool> {
+    match decision.map_err(|refusal| (refusal.to_string(), refusal.code())) {
+        Ok(_) => Some(true),
+        Err((_, "bounds.over-budget" | "bounds.argument-ambiguous")) => None,
+        Err(_) => Some(false),
+    }
 }

@@ -3,10 +3,10 @@
 //! Fields: two bounds (the first may be a chain), a tool and its arguments.
 #![no_main]
 
-use toolbound_fuzz::{fields, text};
+use toolbound_fuzz::{fields, text, verdict};
 use toolbound_jcs::{Document, Node};
 use toolbound_provenance_lattice::{
-    ArgumentKind, Bound, Call, Chain, Conferral, Kinds, Limits, LocalBound, Refusal, Subset,
+    ArgumentKind, Bound, Call, Chain, Conferral, Kinds, Limits, LocalBound, Subset,
 };
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
@@ -42,15 +42,6 @@ fn readings(tool: &str, arguments: Node<'_>) -> [Kinds; 8] {
         kinds.set_case_folding(index >= 4);
         kinds
     })
-}
-
-/// `None` where the refusal is about the call's form or cost, and says nothing of the bound.
-fn verdict<T>(decision: Result<T, Refusal>) -> Option<bool> {
-    match decision.map_err(|refusal| (refusal.to_string(), refusal.code())) {
-        Ok(_) => Some(true),
-        Err((_, "bounds.over-budget" | "bounds.argument-ambiguous")) => None,
-        Err(_) => Some(false),
-    }
 }
 
 fn check_meet(a: &Bound, b: &Bound, calls: &[Call<'_>], limits: &Limits) {

@@ -8,10 +8,10 @@ use std::iter::empty;
 use std::sync::LazyLock;
 
 use serde_json::{Value, json};
-use toolbound_fuzz::{fields, reached, text};
+use toolbound_fuzz::{fields, reached, text, verdict};
 use toolbound_jcs::{Document, JsonKind, Node, quote};
 use toolbound_provenance_lattice::{
-    ArgumentKind, Bound, Call, Conferral, Kinds, Limits, LocalBound, Refusal, Source, Subset,
+    ArgumentKind, Bound, Call, Conferral, Kinds, Limits, LocalBound, Source, Subset,
 };
 
 static LIMITS: LazyLock<Limits> = LazyLock::new(|| {
@@ -58,15 +58,6 @@ fn kinds(reading: &[u8], tool: &str, arguments: Node<'_>) -> Kinds {
     }
     kinds.set_case_folding(index / 5 % 2 == 1).set_windows(index / 10 % 2 == 1);
     kinds
-}
-
-/// `None` where the refusal is about the call's form or cost, and says nothing of the rules.
-fn verdict<T>(decision: Result<T, Refusal>) -> Option<bool> {
-    match decision.map_err(|refusal| (refusal.to_string(), refusal.code())) {
-        Ok(_) => Some(true),
-        Err((_, "bounds.over-budget" | "bounds.argument-ambiguous")) => None,
-        Err(_) => Some(false),
-    }
 }
 
 /// Whether the call would be admitted once its terms were met.
